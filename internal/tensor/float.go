@@ -1,0 +1,50 @@
+package tensor
+
+import (
+	"math"
+
+	"github.com/x448/float16"
+
+	"github.com/fp4bench/fp4bench/internal/minifloat"
+)
+
+// Decode is the value of a BF16, F16 or F32 bit pattern.
+func (d DType) Decode(bits uint32) float32 {
+	switch d {
+	case BF16:
+		return minifloat.DecodeBF16(uint16(bits))
+	case F16:
+		return float16.Frombits(uint16(bits)).Float32()
+	default:
+		return math.Float32frombits(bits)
+	}
+}
+
+// Encode rounds to the nearest BF16, F16 or F32, ties to even.
+func (d DType) Encode(x float32) uint32 {
+	switch d {
+	case BF16:
+		return uint32(minifloat.EncodeBF16(x))
+	case F16:
+		return uint32(float16.Fromfloat32(x).Bits())
+	default:
+		return math.Float32bits(x)
+	}
+}
+
+// Load is the bit pattern of element i of BF16, F16 or F32 data.
+func (d DType) Load(data []byte, i int64) uint32 {
+	if d == F32 {
+		return View[uint32](data)[i]
+	}
+	return uint32(View[uint16](data)[i])
+}
+
+// Store sets the bit pattern of element i of BF16, F16 or F32 data.
+func (d DType) Store(data []byte, i int64, bits uint32) {
+	if d == F32 {
+		View[uint32](data)[i] = bits
+	} else {
+		View[uint16](data)[i] = uint16(bits)
+	}
+}

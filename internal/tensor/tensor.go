@@ -1,0 +1,85 @@
+// Package tensor describes tensors: a name, an element type and a shape, without the data.
+package tensor
+
+import (
+	"math"
+	"math/bits"
+	"strings"
+	"unsafe"
+)
+
+// DType is an element type, spelled as safetensors spells it.
+type DType string
+
+// The element types that workloads use.
+const (
+	BF16 DType = "BF16"
+	F16  DType = "F16"
+	F32  DType = "F32"
+	E4M3 DType = "F8_E4M3"
+	I32  DType = "I32"
+	U8   DType = "U8"
+)
+
+var sizes = map[DType]int64{BF16: 2, F16: 2, F32: 4, E4M3: 1, I32: 4, U8: 1}
+
+// FromFlag is the type that a --dtype value names.
+func FromFlag(name string) DType { return DType(strings.ToUpper(name)) }
+
+// Flag is the type's name in flags and in kernel names.
+func (d DType) Flag() string { return strings.ToLower(string(d)) }
+
+// Size is the bytes of one element, or 0 for a type that no workload uses.
+func (d DType) Size() int64 { return sizes[d] }
+
+// Spec describes one row-major tensor.
+type Spec struct {
+	Name  string
+	DType DType
+	Shape []int64
+}
+
+// New describes a tensor.
+func New(name string, dtype DType, shape ...int64) Spec { return Spec{name, dtype, shape} }
+
+// Elements is the product of the shape. It saturates, so an absurd shape stays absurd.
+func (s Spec) Elements() int64 {
+	const ceiling = math.MaxInt64 >> 8
+	n := uint64(1)
+	for _, extent := range s.Shape {
+		high, low := bits.Mul64(n, uint64(extent))
+		if n = min(low, ceiling); high != 0 {
+			n = ceiling
+		}
+	}
+	return int64(n)
+}
+
+// Bytes is the tensor's size in memory.
+func (s Spec) Bytes() int64 { return s.Elements() * s.DType.Size() }
+
+// TotalBytes is the size of the tensors together.
+func TotalBytes(specs ...Spec) int64 {
+	var total int64
+	for _, spec := range specs {
+		total += spec.Bytes()
+	}
+	return total
+}
+
+// Element is a type that raw tensor data can be viewed as.
+type Element interface {
+	uint8 | uint16 | uint32 | uint64 | float32
+}
+
+// View reinterprets little-endian data in place.
+func View[To, From Element](data []From) []To {
+	bytes := len(data) * int(unsafe.Sizeof(From(0)))
+	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(data))), bytes/int(unsafe.Sizeof(To(0))))
+}
+
+// CeilDiv is the number of pieces of the given size that cover n.
+func CeilDiv[T int | int64](n, size T) T { return (n + size - 1) / size }
+
+// RoundUp is the first multiple of size at or after n.
+func RoundUp[T int | int64](n, size T) T { return CeilDiv(n, size) * size }
