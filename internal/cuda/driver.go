@@ -1,0 +1,159 @@
+// Package cuda calls the CUDA driver and the NVIDIA libraries beside it.
+//
+// The core calls have two bindings: purego in the plain build, gorgonia.org/cu with -tags cuda.
+// Calls that gorgonia.org/cu lacks go through purego in both.
+package cuda
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"unsafe"
+)
+
+type (
+	// Pointer is an address in GPU memory.
+	Pointer uint64
+	// Module is a CUmodule.
+	Module uintptr
+	// Function is a CUfunction.
+	Function uintptr
+	// Stream is a CUstream.
+	Stream uintptr
+	// Event is a CUevent.
+	Event uintptr
+	// Graph is a CUgraphExec.
+	Graph uintptr
+)
+
+// Attribute names a device property by the driver's number for it.
+type Attribute int32
+
+// The device attributes in use.
+const (
+	Multiprocessors  Attribute = 16
+	L2Bytes          Attribute = 38
+	CapabilityMajor  Attribute = 75
+	CapabilityMinor  Attribute = 76
+	SharedBytesOptIn Attribute = 97
+)
+
+const (
+	oldestDriver = 12000
+
+	resultStubLibrary = 34
+	resultNoDevice    = 100
+)
+
+// Dim is a grid or block size. An extent left at 0 counts as 1.
+type Dim struct{ X, Y, Z int64 }
+
+func (d Dim) extents() (x, y, z uint32) {
+	return uint32(max(d.X, 1)), uint32(max(d.Y, 1)), uint32(max(d.Z, 1))
+}
+
+// Core is what each binding provides. Calls after MakeCurrent must stay on that OS thread.
+type Core interface {
+	Version() (int, error)
+	DeviceCount() (int, error)
+	DeviceName(ordinal int) (string, error)
+	DeviceUUID(ordinal int) ([16]byte, error)
+	DeviceMemory(ordinal int) (int64, error)
+	DeviceAttribute(ordinal int, attribute Attribute) (int, error)
+	MakeCurrent(ordinal int) error
+
+	FreeMemory() (int64, error)
+	Alloc(bytes int64) (Pointer, error)
+	Free(p Pointer) error
+	Upload(dst Pointer, src []byte) error
+	Download(dst []byte, src Pointer) error
+	Copy(dst, src Pointer, bytes int64, s Stream) error
+	Set(dst Pointer, value byte, bytes int64, s Stream) error
+
+	LoadModule(image []byte) (Module, error)
+	Function(m Module, name string) (Function, error)
+	Global(m Module, name string) (Pointer, error)
+	// Launch takes every argument in 8 bytes, because gorgonia.org/cu copies exactly that many.
+	Launch(f Function, grid, block Dim, sharedBytes int, s Stream, args []uint64) error
+
+	NewStream() (Stream, error)
+	SyncStream(s Stream) error
+	NewEvent() (Event, error)
+	RecordEvent(e Event, s Stream) error
+	ElapsedMilliseconds(start, stop Event) (float32, error)
+}
+
+// Driver is the loaded and initialised CUDA driver.
+type Driver struct {
+	Core
+}
+
+// ErrNoGPU marks a machine with no driver or no GPU, as opposed to a GPU that fails.
+var ErrNoGPU = errors.New("no CUDA GPU")
+
+// Load returns the process's one driver.
+var Load = sync.OnceValues(func() (*Driver, error) {
+	library, err := openLibrary("libcuda.so.1")
+	if err != nil {
+		return nil, fmt.Errorf("%w: the NVIDIA driver (libcuda.so.1) is not installed", ErrNoGPU)
+	}
+	if err := library.bind(sharedSymbols); err != nil {
+		return nil, fmt.Errorf("the NVIDIA driver is too old, so install one for CUDA 12 or later: %w", err)
+	}
+	switch result := cuInit(0); result {
+	case 0:
+	case resultNoDevice, resultStubLibrary:
+		return nil, fmt.Errorf("%w: the driver sees none (is CUDA_VISIBLE_DEVICES set?)", ErrNoGPU)
+	default:
+		return nil, check("cuInit", result)
+	}
+	core, err := newCore(library)
+	if err != nil {
+		return nil, err
+	}
+	version, err := core.Version()
+	if err == nil && version < oldestDriver {
+		err = fmt.Errorf("the NVIDIA driver supports CUDA %s: install one for CUDA 12 or later", VersionName(version))
+	}
+	return &Driver{core}, err
+})
+
+// VersionName spells a driver's version number, 13000, as 13.0.
+func VersionName(version int) string { return fmt.Sprintf("%d.%d", version/1000, version%1000/10) }
+
+// Error is a call that the driver or a library refused.
+type Error struct {
+	Call    string
+	Code    int32
+	Meaning string
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("%s: %s (error %d)", e.Call, e.Meaning, e.Code) }
+
+func check(call string, result int32) error {
+	if result == 0 {
+		return nil
+	}
+	var meaning *byte
+	if cuGetErrorString(result, &meaning) != 0 {
+		return &Error{call, result, "unknown error"}
+	}
+	return &Error{call, result, goString(meaning)}
+}
+
+func goString(text *byte) string {
+	length := 0
+	for *(*byte)(unsafe.Add(unsafe.Pointer(text), length)) != 0 {
+		length++
+	}
+	return string(unsafe.Slice(text, length))
+}
+
+// argumentPointers is the array of addresses that a launch takes.
+func argumentPointers(args []uint64) []unsafe.Pointer {
+	pointers := make([]unsafe.Pointer, len(args))
+	for i := range args {
+		pointers[i] = unsafe.Pointer(&args[i])
+	}
+	return pointers
+}

@@ -1,0 +1,87 @@
+package device
+
+import (
+	"errors"
+	"io"
+
+	"github.com/fp4bench/fp4bench/internal/cuda"
+)
+
+// Buffer is a range of device memory.
+type Buffer struct {
+	size    int64
+	pointer cuda.Pointer // on a GPU
+	host    []byte       // on the CPU
+}
+
+// Size is the buffer's length in bytes.
+func (b Buffer) Size() int64 { return b.size }
+
+// Bytes is the memory of a CPU buffer.
+func (b Buffer) Bytes() []byte { return b.host }
+
+// Pointer is the address of a GPU buffer.
+func (b Buffer) Pointer() cuda.Pointer { return b.pointer }
+
+// Slice is a view of part of the buffer. Like slicing in Go, it panics outside the bounds.
+func (b Buffer) Slice(offset, size int64) Buffer {
+	if offset < 0 || size < 0 || offset+size > b.size {
+		panic("device: slice out of range")
+	}
+	if b.host != nil {
+		return Buffer{size: size, host: b.host[offset : offset+size : offset+size]}
+	}
+	return Buffer{size: size, pointer: b.pointer + cuda.Pointer(offset)}
+}
+
+// Download copies a buffer to the host.
+func Download(dev Device, src Buffer) ([]byte, error) {
+	data := make([]byte, src.size)
+	return data, dev.Read(data, src)
+}
+
+// WithScratch lends use a buffer.
+func WithScratch(dev Device, bytes int64, use func(Buffer) error) (err error) {
+	scratch, err := dev.Alloc(bytes)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, dev.Free(scratch)) }()
+	return use(scratch)
+}
+
+// chunkBytes bounds the host memory that a transfer of any size takes.
+const chunkBytes = 16 << 20
+
+// WriteFrom fills a buffer from a stream.
+func WriteFrom(dev Device, dst Buffer, src io.Reader) error {
+	chunk := make([]byte, min(dst.size, chunkBytes))
+	for offset := int64(0); offset < dst.size; offset += chunkBytes {
+		size := min(chunkBytes, dst.size-offset)
+		if _, err := io.ReadFull(src, chunk[:size]); err != nil {
+			return err
+		}
+		if err := dev.Write(dst.Slice(offset, size), chunk[:size]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// NewReader streams a buffer's content.
+func NewReader(dev Device, src Buffer) io.Reader { return &reader{dev, src} }
+
+type reader struct {
+	dev    Device
+	unread Buffer
+}
+
+func (r *reader) Read(p []byte) (int, error) {
+	if r.unread.size == 0 {
+		return 0, io.EOF
+	}
+	size := min(int64(len(p)), r.unread.size)
+	err := r.dev.Read(p[:size], r.unread.Slice(0, size))
+	r.unread = r.unread.Slice(size, r.unread.size-size)
+	return int(size), err
+}

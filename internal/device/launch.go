@@ -1,0 +1,121 @@
+package device
+
+import (
+	"fmt"
+
+	"github.com/fp4bench/fp4bench/internal/cuda"
+	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/kernels"
+)
+
+// CommonModule holds the kernels that belong to no workload.
+const CommonModule = "common"
+
+// Kernel names a function in one of the embedded modules.
+type Kernel struct{ Module, Name string }
+
+// Launch is a kernel with its launch shape.
+type Launch struct {
+	Kernel      Kernel
+	Grid        cuda.Dim
+	Threads     int64
+	SharedBytes int
+	// Early lets the kernel start under the one before it: see cuda.Driver.LaunchEarly.
+	Early bool
+}
+
+type function struct {
+	handle      cuda.Function
+	sharedBytes int // the most that it has been allowed
+}
+
+// Covering gives a kernel enough blocks for every thread to take perThread of the items.
+func Covering(kernel Kernel, items, threads, perThread int64) Launch {
+	return Launch{Kernel: kernel, Grid: cuda.Dim{X: tensor.CeilDiv(items, threads*perThread)}, Threads: threads}
+}
+
+// Strided fills the GPU with a kernel whose threads loop over the work.
+func (g *GPU) Strided(kernel Kernel) Launch {
+	return Launch{Kernel: kernel, Grid: cuda.Dim{X: 8 * int64(g.info.Processors)}, Threads: 256}
+}
+
+// Launch queues a kernel. Each argument is a Buffer, an int64 or a uint64.
+func (g *GPU) Launch(l Launch, args ...any) error {
+	f, err := g.function(l.Kernel)
+	if err != nil {
+		return err
+	}
+	if l.SharedBytes > f.sharedBytes {
+		if err := g.driver.AllowSharedBytes(f.handle, l.SharedBytes); err != nil {
+			return err
+		}
+		f.sharedBytes = l.SharedBytes
+	}
+	words := make([]uint64, len(args))
+	for i, arg := range args {
+		switch arg := arg.(type) {
+		case Buffer:
+			words[i] = uint64(arg.pointer)
+		case cuda.Pointer:
+			words[i] = uint64(arg)
+		case int64:
+			words[i] = uint64(arg)
+		case uint64:
+			words[i] = arg
+		default:
+			return fmt.Errorf("%s: argument %d is a %T, which does not fill 8 bytes", l.Kernel.Name, i, arg)
+		}
+	}
+	launch := g.driver.Launch
+	if l.Early {
+		launch = g.driver.LaunchEarly
+	}
+	return launch(f.handle, l.Grid, cuda.Dim{X: l.Threads}, l.SharedBytes, g.stream, words)
+}
+
+// Arch is the architecture that the loaded build of a module was compiled for, such as 900.
+// Under CUDA_FORCE_PTX_JIT=1 it is the portable build's on any GPU.
+func (g *GPU) Arch(module string) (int, error) {
+	loaded, err := g.module(module)
+	if err != nil {
+		return 0, err
+	}
+	address, err := g.driver.Global(loaded, "module_arch")
+	if err != nil {
+		return 0, err
+	}
+	arch := make([]uint32, 1)
+	err = g.driver.Download(tensor.View[byte](arch), address)
+	return int(arch[0]), err
+}
+
+func (g *GPU) module(name string) (cuda.Module, error) {
+	if loaded, ok := g.modules[name]; ok {
+		return loaded, nil
+	}
+	image, err := kernels.Image(name)
+	if err != nil {
+		return 0, err
+	}
+	loaded, err := g.driver.LoadModule(image)
+	if err == nil {
+		g.modules[name] = loaded
+	}
+	return loaded, err
+}
+
+func (g *GPU) function(kernel Kernel) (*function, error) {
+	if f, ok := g.functions[kernel]; ok {
+		return f, nil
+	}
+	module, err := g.module(kernel.Module)
+	if err != nil {
+		return nil, err
+	}
+	handle, err := g.driver.Function(module, kernel.Name)
+	if err != nil {
+		return nil, err
+	}
+	g.functions[kernel] = &function{handle: handle}
+	return g.functions[kernel], nil
+}

@@ -1,0 +1,74 @@
+package result
+
+// Status is the verdict on a row.
+type Status string
+
+// A row that is not OK has a Reason.
+const (
+	OK      Status = "ok"
+	Wrong   Status = "wrong"
+	Failed  Status = "failed"
+	Skipped Status = "skipped"
+)
+
+// Row is one variant on one case. Workload, Params and Variant identify it.
+type Row struct {
+	Workload string            `json:"workload"`
+	Case     string            `json:"case"`
+	Params   map[string]string `json:"params"`
+	Variant  string            `json:"variant"`
+	Status   Status            `json:"status"`
+	Reason   string            `json:"reason,omitempty"`
+
+	// Config is the configuration that ran. Route is the other variant that a dispatching one chose.
+	Config string `json:"config,omitempty"`
+	Route  string `json:"route,omitempty"`
+
+	Timing
+
+	BytesMoved int64 `json:"bytes_moved"`
+	PeakBytes  int64 `json:"peak_bytes,omitempty"`
+
+	// Errors holds the check's figures by name. Notes holds what else the check or the harness saw.
+	Errors map[string]float64 `json:"errors,omitempty"`
+	Notes  []string           `json:"notes,omitempty"`
+}
+
+// Timing is empty in a row that was not timed. Every time is that of one pass.
+type Timing struct {
+	MedianNS  float64   `json:"median_ns,omitempty"`
+	MeanNS    float64   `json:"mean_ns,omitempty"`
+	SamplesNS []float64 `json:"samples_ns,omitempty"`
+	RoundsNS  []float64 `json:"rounds_ns,omitempty"`
+	FloorNS   float64   `json:"floor_ns,omitempty"`
+	PrepareNS float64   `json:"prepare_ns,omitempty"`
+
+	Baseline string  `json:"baseline,omitempty"`
+	Speedup  float64 `json:"speedup,omitempty"`
+
+	FloorConfig     string  `json:"floor_config,omitempty"`
+	PassesPerSample int     `json:"passes_per_sample,omitempty"`
+	Copies          int     `json:"copies,omitempty"`
+	CacheFlushed    bool    `json:"cache_flushed,omitempty"`
+	Trials          []Trial `json:"trials,omitempty"`
+}
+
+// Trial is the short timing of one configuration, by which the fastest was chosen.
+type Trial struct {
+	Config   string  `json:"config"`
+	MedianNS float64 `json:"median_ns"`
+}
+
+// Timed reports whether the row has times.
+func (t Timing) Timed() bool { return t.MedianNS > 0 }
+
+// Time is the row's headline time under the given Settings.Statistic.
+func (t Timing) Time(statistic string) float64 {
+	if statistic == Mean {
+		return t.MeanNS
+	}
+	return t.MedianNS
+}
+
+// Broken reports whether the row fails a run.
+func (r Row) Broken() bool { return r.Status == Wrong || r.Status == Failed }
