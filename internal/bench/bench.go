@@ -1,0 +1,147 @@
+// Package bench checks, warms up and times variants. It knows no workload. docs/method.md gives the reasons.
+package bench
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/variants"
+)
+
+// Request is one case to run.
+type Request struct {
+	Workload *variants.Workload
+	Case     variants.Case
+	Variants []variants.Variant
+	// Baseline is the variant that speedups refer to. Left empty, it is the first.
+	Baseline string
+}
+
+// Requests expands a workload's flag values into one request a case. No names means the default
+// variants, and a baseline runs whether or not it is among them.
+func Requests(w *variants.Workload, flags map[string]string, names []string, baseline string, cpu bool) ([]Request, error) {
+	selected, err := w.Select(names)
+	if err == nil && baseline != "" {
+		names = []string{baseline}
+		for _, v := range selected {
+			names = append(names, v.Name)
+		}
+		selected, err = w.Select(names)
+	}
+	if err != nil {
+		return nil, err
+	}
+	cases, err := w.Expand(flags, cpu)
+	requests := make([]Request, len(cases))
+	for i, c := range cases {
+		requests[i] = Request{w, c, selected, baseline}
+	}
+	return requests, err
+}
+
+// Options applies to all the cases of a run.
+type Options struct {
+	result.Settings
+	// Verify checks every configuration of every variant and times nothing.
+	Verify bool
+	// Required names variants that must be able to run at least one case.
+	Required []string
+	// DumpDir receives each variant's inputs and outputs.
+	DumpDir string
+	// Progress, if set, hears the share of the run that is done and what is running.
+	Progress func(done float64, doing string)
+}
+
+func (o Options) timed() bool { return !o.Verify && !o.Profile }
+
+// Run refuses what cannot fit or cannot run before it allocates anything, and then returns no file.
+// If it is interrupted or the device fails later, it returns the finished rows with the error.
+func Run(ctx context.Context, dev device.Device, requests []Request, options Options) (*result.File, error) {
+	jobs, err := planJobs(dev, requests, options)
+	if err != nil {
+		return nil, err
+	}
+	file := &result.File{
+		Schema:   result.Schema,
+		Started:  time.Now().UTC().Truncate(time.Second),
+		Settings: options.Settings,
+		Device:   dev.Info(),
+		Results:  []result.Row{},
+	}
+	for i, j := range jobs {
+		jobs[i] = nil // a finished job's reference can be large
+		j.progress = func(done float64, variant string) {
+			if options.Progress != nil {
+				options.Progress((float64(i)+done)/float64(len(jobs)), j.Workload.Name+" "+variant)
+			}
+		}
+		err = j.run(ctx)
+		file.Conditions.Merge(j.conditions)
+		file.Results = append(file.Results, j.rows(err == nil)...)
+		if err != nil {
+			break
+		}
+	}
+	file.Complete = err == nil
+	file.Warnings = warnings(file)
+	return file, err
+}
+
+func planJobs(dev device.Device, requests []Request, options Options) ([]*job, error) {
+	room, err := measureRoom(dev)
+	if err != nil {
+		return nil, err
+	}
+	jobs := make([]*job, len(requests))
+	for i, request := range requests {
+		if jobs[i], err = planJob(dev, request, options); err != nil {
+			return nil, err
+		}
+		if err := room.admit(jobs[i]); err != nil {
+			return nil, err
+		}
+	}
+	for _, name := range options.Required {
+		if reason := whyNeverRuns(jobs, name); reason != "" {
+			return nil, device.Error{Cause: fmt.Errorf("variant %s can run none of these cases: %s", name, reason)}
+		}
+	}
+	return jobs, nil
+}
+
+func whyNeverRuns(jobs []*job, variant string) (reason string) {
+	for _, j := range jobs {
+		if i := slices.IndexFunc(j.entries, func(e *entry) bool { return e.row.Variant == variant }); i >= 0 {
+			if j.entries[i].row.Status != result.Skipped {
+				return ""
+			}
+			reason = j.entries[i].row.Reason
+		}
+	}
+	return reason
+}
+
+// implausibleShare is the share of the floor's speed that noise alone does not reach.
+const implausibleShare = 1.10
+
+func warnings(file *result.File) []string {
+	var all []string
+	if reasons := file.Conditions.Throttling; len(reasons) > 0 {
+		all = append(all, fmt.Sprintf("the GPU was throttled (%s), so times may be high", strings.Join(reasons, ", ")))
+	}
+	if others := file.Conditions.OtherProcesses; others > 0 {
+		all = append(all, fmt.Sprintf("other processes were on the GPU (%d), so times may be high", others))
+	}
+	for _, row := range file.Results {
+		if file.Settings.Cache == result.ColdCache && row.Timed() && row.FloorNS > implausibleShare*row.MedianNS {
+			all = append(all, fmt.Sprintf("%s %s: %s ran at %.0f%% of the floor with a cold cache, so do not trust this measurement",
+				row.Workload, row.Case, row.Variant, 100*row.FloorNS/row.MedianNS))
+		}
+	}
+	return all
+}

@@ -1,0 +1,184 @@
+package bench_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"unsafe"
+
+	"github.com/fp4bench/fp4bench/internal/bench"
+	"github.com/fp4bench/fp4bench/internal/benchtest"
+	"github.com/fp4bench/fp4bench/internal/cuda"
+	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/variants/cast"
+)
+
+const size = 40_000
+
+func castRequest(t *testing.T, elements int64, names ...string) bench.Request {
+	return benchtest.Request(t, cast.Workload, variants.NewCase(variants.P("size", elements), variants.P("dtype", "bf16")), names...)
+}
+
+// tampered is direct with a change, beside an honest tuned.
+func tampered(t *testing.T, change func(*variants.Plan)) bench.Request {
+	request := castRequest(t, size, "direct", "tuned")
+	request.Variants[0] = benchtest.Tamper(request.Variants[0], change)
+	return request
+}
+
+// strayWrite writes two bytes at an offset that Slice would refuse.
+func strayWrite(dev device.Device, b device.Buffer, offset int64) error {
+	if gpu, ok := dev.(*device.GPU); ok {
+		zeroOne := device.Launch{Kernel: device.Kernel{Module: device.CommonModule, Name: "normal_bf16"}, Threads: 1}
+		return gpu.Launch(zeroOne, b.Pointer()+cuda.Pointer(offset), int64(1), int64(0), int64(0))
+	}
+	*(*uint16)(unsafe.Add(unsafe.Pointer(&b.Bytes()[0]), offset)) = 0
+	return nil
+}
+
+func TestEveryModeTimesAndMeasures(t *testing.T) {
+	benchtest.OnEachDevice(t, func(t *testing.T, dev device.Device) {
+		for _, timing := range []string{result.KernelTiming, result.EndToEndTiming} {
+			for _, cache := range []string{result.ColdCache, result.WarmCache} {
+				options := benchtest.Quick()
+				options.Timing, options.Cache, options.Runs, options.Rounds = timing, cache, new(7), 3
+				rows := benchtest.Run(t, dev, options, castRequest(t, size, "direct", "tuned"))
+				for i, peak := range []int64{4 * size, 2 * size} {
+					row := rows[i]
+					if row.Status != result.OK || len(row.SamplesNS) != 7 || len(row.RoundsNS) != 3 || row.FloorNS <= 0 ||
+						row.PeakBytes != peak || row.BytesMoved != 4*size || row.Speedup != rows[0].MedianNS/row.MedianNS {
+						t.Errorf("%s, %s: %+v", timing, cache, row)
+					}
+				}
+			}
+		}
+	})
+}
+
+func TestPlantedFaultsAreCaughtAndCostOneRow(t *testing.T) {
+	benchtest.OnEachDevice(t, func(t *testing.T, dev device.Device) {
+		passes := 0
+		for reason, change := range map[string]func(*variants.Plan){
+			"at byte 80000 of output": benchtest.After(func(b variants.Buffers) error { return strayWrite(dev, b["output"], 2*size) }),
+			"at byte -2 of output":    benchtest.After(func(b variants.Buffers) error { return strayWrite(dev, b["output"], -2) }),
+			"changed its input":       benchtest.After(func(b variants.Buffers) error { return dev.Set(b["input"].Slice(9, 1), 0xff) }),
+			"index 0: got NaN":        func(p *variants.Plan) { p.Run = func(variants.Buffers) error { return nil } },
+			"no such launch":          benchtest.After(func(variants.Buffers) error { return errors.New("no such launch") }),
+			"in the last timed pass": benchtest.After(func(b variants.Buffers) error {
+				if passes++; passes <= 10 {
+					return nil
+				}
+				return dev.Set(b["output"].Slice(0, 1), 1)
+			}),
+		} {
+			rows := benchtest.Run(t, dev, benchtest.Quick(), tampered(t, change))
+			if !rows[0].Broken() || !strings.Contains(rows[0].Reason, reason) || rows[0].Speedup != 0 {
+				t.Errorf("want %q, got %s: %s", reason, rows[0].Status, rows[0].Reason)
+			}
+			if rows[1].Status != result.OK || !rows[1].Timed() || rows[1].Speedup != 0 {
+				t.Errorf("beside a baseline with %q, tuned is %+v", reason, rows[1])
+			}
+		}
+	})
+}
+
+func TestAnInPlacePassAlwaysGetsFreshInput(t *testing.T) {
+	for _, cache := range []string{result.ColdCache, result.WarmCache} {
+		var first []byte
+		request := castRequest(t, size, "tuned")
+		request.Variants[0] = benchtest.Tamper(request.Variants[0], func(p *variants.Plan) {
+			run := p.Run
+			p.Run = func(b variants.Buffers) error {
+				if first == nil {
+					first = slices.Clone(b["output"].Bytes())
+				} else if !slices.Equal(first, b["output"].Bytes()) {
+					return errors.New("stale input")
+				}
+				return run(b)
+			}
+		})
+		options := benchtest.Quick()
+		options.Cache, options.Runs = cache, new(12)
+		if row := benchtest.Run(t, device.NewCPU(), options, request)[0]; row.Status != result.OK {
+			t.Errorf("%s: %s", cache, row.Reason)
+		}
+	}
+}
+
+func TestVariantsTakeTurnsInAShiftingOrder(t *testing.T) {
+	var order []string
+	options := benchtest.Quick()
+	options.Runs, options.Rounds = new(3), 3
+	options.Progress = func(done float64, doing string) {
+		if done > 0 {
+			order = append(order, strings.TrimPrefix(doing, "cast "))
+		}
+	}
+	benchtest.Run(t, device.NewCPU(), options, castRequest(t, 100, "direct", "tuned"))
+	if got, want := strings.Join(order, " "), "direct tuned floor tuned floor direct floor direct tuned"; got != want {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestWhatAPassAllocatesCountsTowardItsPeak(t *testing.T) {
+	dev := device.NewCPU()
+	request := tampered(t, benchtest.After(func(variants.Buffers) error {
+		return device.WithScratch(dev, 1000, func(device.Buffer) error { return nil })
+	}))
+	if row := benchtest.Run(t, dev, bench.Options{Verify: true}, request)[0]; row.PeakBytes != 4*size+1000 {
+		t.Errorf("peak is %d", row.PeakBytes)
+	}
+}
+
+func TestAProfileIsOnePass(t *testing.T) {
+	passes, options := 0, benchtest.Quick()
+	options.Profile = true
+	rows := benchtest.Run(t, device.NewCPU(), options, tampered(t, benchtest.After(func(variants.Buffers) error { passes++; return nil })))
+	if passes != 1 || rows[0].Timed() || rows[0].Status != result.OK {
+		t.Errorf("%d passes gave %+v", passes, rows[0])
+	}
+}
+
+func TestRefusalsComeBeforeAnyAllocation(t *testing.T) {
+	unable := castRequest(t, size, "direct", "tuned")
+	unable.Variants[1].Plans = func(variants.Problem) ([]variants.Plan, error) { return nil, variants.Unsupported("no such unit") }
+	benchtest.OnEachDevice(t, func(t *testing.T, dev device.Device) {
+		options := benchtest.Quick()
+		if row := benchtest.Run(t, dev, options, unable)[1]; row.Status != result.Skipped || row.Reason != "no such unit" {
+			t.Errorf("got %+v", row)
+		}
+		options.Required = []string{"tuned"}
+		for cause, requests := range map[string][]bench.Request{
+			"is free":      {castRequest(t, size), castRequest(t, 1<<44)},
+			"no such unit": {unable},
+		} {
+			peak, err := dev.Meter().Peak(func() error {
+				_, err := bench.Run(t.Context(), dev, requests, options)
+				return err
+			})
+			if _, ok := errors.AsType[device.Error](err); !ok || !strings.Contains(err.Error(), cause) || peak != 0 {
+				t.Errorf("got %v after allocating %d bytes", err, peak)
+			}
+		}
+	})
+}
+
+func TestAnInterruptKeepsFinishedRows(t *testing.T) {
+	benchtest.OnEachDevice(t, func(t *testing.T, dev device.Device) {
+		ctx, cancel := context.WithCancel(t.Context())
+		options := benchtest.Quick()
+		options.Progress = func(done float64, _ string) {
+			if done > 0.5 {
+				cancel()
+			}
+		}
+		file, err := bench.Run(ctx, dev, []bench.Request{castRequest(t, 100, "tuned"), castRequest(t, 200, "tuned")}, options)
+		if !errors.Is(err, context.Canceled) || file.Complete || len(file.Results) != 1 || !file.Results[0].Timed() {
+			t.Errorf("got %+v, %v", file, err)
+		}
+	})
+}

@@ -1,0 +1,97 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"path/filepath"
+
+	"github.com/fp4bench/fp4bench/internal/atomicfile"
+	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/safetensors"
+	"github.com/fp4bench/fp4bench/internal/variants"
+)
+
+// checkPlans runs each of an entry's configurations once between fences. One wrong one makes the row wrong.
+func (j *job) checkPlans(_ context.Context, e *entry) error {
+	j.progress(0, e.row.Variant)
+	for e.chosen = range e.plans {
+		plan := e.plan()
+		if err := j.prepare(plan); err != nil {
+			return err
+		}
+		if e == j.floor {
+			continue
+		}
+		copies := j.layOut(plan, 1)
+		if err := j.load(plan, copies); err != nil {
+			return err
+		}
+		if err := j.dev.Do(func() error { return plan.Run(copies[0].operands) }); err != nil {
+			return err
+		}
+		if err := j.judge(e, copies[0], ""); err != nil {
+			return err
+		}
+		if e.row.Status == result.Wrong {
+			return nil
+		}
+	}
+	e.chosen = 0
+	return nil
+}
+
+// judge checks what a pass of the entry's chosen plan left behind, and dumps it if the user asked.
+// A later pass's dump replaces an earlier one's, so the file shows what the row's verdict is about.
+func (j *job) judge(e *entry, pass fenced, when string) error {
+	verdict, err := j.verdict(e.plan(), pass)
+	if err != nil {
+		return err
+	}
+	e.row.Errors, e.row.Notes = verdict.Errors, verdict.Notes
+	if verdict.Fault != "" {
+		e.reject(result.Wrong, when+verdict.Fault)
+	}
+	if j.options.DumpDir != "" {
+		if err := j.dump(DumpPath(j.options.DumpDir, e.row.Variant), pass.operands); err != nil {
+			return harnessError{err}
+		}
+	}
+	return nil
+}
+
+func (j *job) verdict(plan *variants.Plan, pass fenced) (verdict variants.Verdict, err error) {
+	if verdict.Fault, err = j.brokenGuard(plan, pass); err != nil || verdict.Fault != "" {
+		return verdict, err
+	}
+	for _, o := range plan.Operands {
+		if o.Role != variants.Input {
+			continue
+		}
+		changed, err := j.dev.Compare(pass.operands[o.Name], j.sources[o.Source])
+		if err != nil || changed.Count > 0 {
+			verdict.Fault = fmt.Sprintf("changed its input %s: %d bytes, first at %d", o.Name, changed.Count, changed.First)
+			return verdict, err
+		}
+	}
+	err = j.dev.Do(func() (err error) {
+		verdict, err = plan.Check(j.sources, pass.operands)
+		return err
+	})
+	return verdict, err
+}
+
+// DumpPath is the file that a variant's tensors go to.
+func DumpPath(dir, variant string) string { return filepath.Join(dir, variant+".safetensors") }
+
+func (j *job) dump(path string, operands variants.Buffers) error {
+	var tensors []safetensors.Tensor
+	for _, input := range j.problem.Inputs() {
+		tensors = append(tensors, safetensors.Tensor{Spec: input, Data: device.NewReader(j.dev, j.sources[input.Name])})
+	}
+	for _, output := range j.problem.Outputs() {
+		tensors = append(tensors, safetensors.Tensor{Spec: output, Data: device.NewReader(j.dev, operands[output.Name])})
+	}
+	return atomicfile.Write(path, func(w io.Writer) error { return safetensors.Write(w, tensors) })
+}

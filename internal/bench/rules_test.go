@@ -1,0 +1,75 @@
+package bench
+
+import (
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/fp4bench/fp4bench/internal/result"
+)
+
+func TestAColdRotationTouchesTwiceTheCacheBetweenUses(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 5000 {
+		touched, cache := 1+random.Int64N(1<<random.IntN(36)), 1<<20+random.Int64N(100<<20)
+		passes, inPlace := 1+random.IntN(maxPasses), random.IntN(2) == 0
+		r := rotate(touched, cache, passes, true, inPlace)
+		reusedInSample := r.passes > r.copies
+		switch {
+		case r.copies%r.passes != 0 && r.passes%r.copies != 0, r.copies >= 2*maxCopies, r.passes < passes:
+			t.Fatalf("%+v is not a whole, bounded cycle of %d passes or more", r, passes)
+		case reusedInSample && (inPlace || r.flush):
+			t.Fatalf("%+v uses a copy twice with no reload or flush between", r)
+		case !r.flush && touched <= singleCopyFactor*cache && int64(r.copies-1)*touched < 2*cache:
+			t.Fatalf("%+v of %d bytes stays in a cache of %d", r, touched, cache)
+		}
+	}
+}
+
+func TestOneCopyServesLargeAndWarmCases(t *testing.T) {
+	if r := rotate(401, 100, 3, true, false); r != (rotation{copies: 1, passes: 3}) {
+		t.Errorf("large: %+v", r)
+	}
+	if r := rotate(10, 100, 3, false, false); r != (rotation{copies: 1, passes: 3}) {
+		t.Errorf("warm: %+v", r)
+	}
+}
+
+func TestStoppingRules(t *testing.T) {
+	for _, c := range []struct {
+		name    string
+		rule    rule
+		samples []float64
+		elapsed time.Duration
+		want    bool
+	}{
+		{"still speeding up", warmedUp, []float64{130, 110, 104}, 0, false},
+		{"settled", warmedUp, []float64{130, 100, 100.5, 100.2}, 0, true},
+		{"never settles", warmedUp, []float64{130, 110, 104}, time.Second, true},
+		{"no sample yet", steady, nil, time.Hour, false},
+		{"too few", steady, []float64{100, 100}, 0, false},
+		{"one slow sample", steady, []float64{100}, time.Second, true},
+		{"quiet", steady, []float64{100, 100.1, 100}, 0, true},
+		{"noisy", steady, []float64{100, 103, 98}, 0, false},
+	} {
+		if got := c.rule(c.samples, c.elapsed); got != c.want {
+			t.Errorf("%s: got %v", c.name, got)
+		}
+	}
+}
+
+func TestWarnings(t *testing.T) {
+	file := &result.File{
+		Settings:   result.Settings{Cache: result.ColdCache},
+		Conditions: result.Conditions{Throttling: []string{"power cap"}, OtherProcesses: 1},
+		Results: []result.Row{
+			{Variant: "honest", Timing: result.Timing{MedianNS: 99, FloorNS: 100}},
+			{Variant: "cached", Timing: result.Timing{MedianNS: 50, FloorNS: 100}},
+		},
+	}
+	got := warnings(file)
+	if len(got) != 3 || !strings.Contains(got[0], "power cap") || !strings.Contains(got[2], "cached ran at 200%") {
+		t.Errorf("got %q", got)
+	}
+}

@@ -1,0 +1,151 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/stats"
+	"github.com/fp4bench/fp4bench/internal/tensor"
+)
+
+// time lets the variants and the floor take turns, in an order that shifts each round.
+func (j *job) time(ctx context.Context) error {
+	if j.options.Timing == result.EndToEndTiming {
+		if err := j.free(&j.arena); err != nil {
+			return err
+		}
+	}
+	if err := j.each(ctx, j.live(), j.getReady); err != nil {
+		return err
+	}
+	for round := range j.options.Rounds {
+		live := j.live()
+		shift := round % len(live)
+		err := j.each(ctx, slices.Concat(live[shift:], live[:shift]), func(ctx context.Context, e *entry) error {
+			j.progress(float64(round+1)/float64(j.options.Rounds+1), e.row.Variant)
+			return j.timeRound(ctx, e, round)
+		})
+		if err != nil {
+			return err
+		}
+		j.conditions.Merge(j.dev.Observe())
+	}
+	j.summarise()
+	return nil
+}
+
+// turn samples until the rule holds, then calls after while the last pass's memory is still there.
+func turn(ctx context.Context, s sampler, enough rule, after func() error) (samples []float64, err error) {
+	defer func() { err = cmp.Or(err, s.endTurn()) }()
+	if err := s.beginTurn(); err != nil {
+		return nil, err
+	}
+	for start := time.Now(); !enough(samples, time.Since(start)); {
+		ns, err := s.sample()
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return nil, err
+		}
+		samples = append(samples, math.Round(ns*100)/100)
+	}
+	if after != nil {
+		err = after()
+	}
+	return samples, err
+}
+
+// getReady chooses the entry's fastest plan and warms it up.
+func (j *job) getReady(ctx context.Context, e *entry) (err error) {
+	j.progress(0, e.row.Variant)
+	if len(e.plans) > 1 {
+		if err := j.runTrials(ctx, e); err != nil {
+			return err
+		}
+	}
+	if e.sampler, err = j.newSampler(e.plan()); err != nil {
+		return err
+	}
+	enough := warmedUp
+	if passes := j.options.Warmup; passes != nil {
+		enough = exactly(tensor.CeilDiv(*passes, e.sampler.shape().passes))
+	}
+	_, err = turn(ctx, e.sampler, enough, nil)
+	return err
+}
+
+func (j *job) runTrials(ctx context.Context, e *entry) error {
+	best := 0
+	for e.chosen = range e.plans {
+		s, err := j.newSampler(e.plan())
+		if err != nil {
+			return err
+		}
+		samples, err := turn(ctx, s, steady, nil)
+		if err := cmp.Or(err, s.close()); err != nil {
+			return err
+		}
+		e.row.Trials = append(e.row.Trials, result.Trial{Config: e.plan().Config, MedianNS: stats.Median(samples)})
+		if e.row.Trials[e.chosen].MedianNS < e.row.Trials[best].MedianNS {
+			best = e.chosen
+		}
+	}
+	e.chosen = best
+	return nil
+}
+
+func (j *job) timeRound(ctx context.Context, e *entry, round int) error {
+	enough := steady
+	if runs := j.options.Runs; runs != nil {
+		enough = exactly(shareOfRound(*runs, j.options.Rounds, round))
+	}
+	var checkAgain func() error
+	if round == j.options.Rounds-1 && e != j.floor {
+		checkAgain = func() error { return j.judge(e, e.sampler.lastPass(), "in the last timed pass: ") }
+	}
+	samples, err := turn(ctx, e.sampler, enough, checkAgain)
+	if err != nil {
+		return err
+	}
+	e.row.SamplesNS = append(e.row.SamplesNS, samples...)
+	e.row.RoundsNS = append(e.row.RoundsNS, stats.Median(samples))
+	return nil
+}
+
+func (j *job) summarise() {
+	var baseline *result.Row
+	for _, e := range j.entries {
+		t := &e.row.Timing
+		if len(t.SamplesNS) == 0 {
+			continue
+		}
+		t.MedianNS, t.MeanNS = stats.Median(t.SamplesNS), stats.Mean(t.SamplesNS)
+		t.FloorNS, t.FloorConfig = stats.Median(j.floor.row.SamplesNS), j.floor.plan().Config
+		shape := e.sampler.shape()
+		t.PassesPerSample, t.Copies, t.CacheFlushed = shape.passes, shape.copies, shape.flush
+		for _, operand := range e.plan().Operands {
+			t.PrepareNS += j.prepareNS[operand.Source]
+		}
+		if e.row.Variant == cmp.Or(j.Baseline, j.Variants[0].Name) && e.row.Status == result.OK {
+			baseline = &e.row
+		}
+	}
+	for _, e := range j.entries {
+		if baseline != nil && e.row.Status == result.OK {
+			e.row.Baseline = baseline.Variant
+			e.row.Speedup = baseline.Time(j.options.Statistic) / e.row.Time(j.options.Statistic)
+		}
+	}
+}
+
+func (j *job) closeSamplers() (err error) {
+	for _, e := range append(slices.Clone(j.entries), j.floor) {
+		if e != nil && e.sampler != nil {
+			err = cmp.Or(err, e.sampler.close())
+			e.sampler = nil
+		}
+	}
+	return err
+}

@@ -1,0 +1,149 @@
+// Package benchtest helps tests drive the real pipeline on every device that the machine has.
+package benchtest
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/fp4bench/fp4bench/internal/bench"
+	"github.com/fp4bench/fp4bench/internal/cuda"
+	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/safetensors"
+	"github.com/fp4bench/fp4bench/internal/variants"
+)
+
+// RequireGPU names the environment variable that makes a missing GPU a failure rather than a skip.
+const RequireGPU = "FP4BENCH_TEST_REQUIRE_GPU"
+
+// Must fails the test on an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// GPU opens GPU 0 for this test's goroutine, or skips the test.
+func GPU(t *testing.T) *device.GPU {
+	t.Helper()
+	gpu, err := device.OpenGPU(0)
+	if errors.Is(err, cuda.ErrNoGPU) && os.Getenv(RequireGPU) == "" {
+		t.Skip(err)
+	}
+	Must(t, err)
+	t.Cleanup(func() { Must(t, gpu.Close()) })
+	return gpu
+}
+
+// OnEachDevice runs a test on the CPU and on the GPU, and fails it if it leaks device memory.
+// The test must not start subtests, which run on other goroutines.
+func OnEachDevice(t *testing.T, test func(t *testing.T, dev device.Device)) {
+	t.Helper()
+	leakFree := func(t *testing.T, dev device.Device) {
+		before := dev.Meter().Held()
+		test(t, dev)
+		if leaked := dev.Meter().Held() - before; leaked != 0 {
+			t.Errorf("leaked %d bytes", leaked)
+		}
+	}
+	t.Run("cpu", func(t *testing.T) { leakFree(t, device.NewCPU()) })
+	t.Run("gpu", func(t *testing.T) { leakFree(t, GPU(t)) })
+}
+
+// Quick times in as few samples as still make rounds.
+func Quick() bench.Options {
+	return bench.Options{Settings: result.Settings{
+		Timing: result.KernelTiming, Cache: result.ColdCache, Warmup: new(0), Runs: new(4), Rounds: 2,
+	}}
+}
+
+// Request asks for the named variants, or the default ones, on one case.
+func Request(t *testing.T, w *variants.Workload, c variants.Case, names ...string) bench.Request {
+	t.Helper()
+	selected, err := w.Select(names)
+	Must(t, err)
+	return bench.Request{Workload: w, Case: c, Variants: selected}
+}
+
+// Run returns the rows of the requests.
+func Run(t *testing.T, dev device.Device, options bench.Options, requests ...bench.Request) []result.Row {
+	t.Helper()
+	file, err := bench.Run(t.Context(), dev, requests, options)
+	Must(t, err)
+	return file.Results
+}
+
+// VerifyEdgeCases is `fp4bench verify` for one workload.
+func VerifyEdgeCases(t *testing.T, w *variants.Workload) {
+	t.Helper()
+	OnEachDevice(t, func(t *testing.T, dev device.Device) {
+		for _, c := range w.EdgeCases(false) {
+			for i, row := range Run(t, dev, bench.Options{Verify: true}, Request(t, w, c)) {
+				mustRun := i == 0 || row.Variant == "tuned"
+				if row.Broken() || mustRun && row.Status != result.OK {
+					t.Errorf("%s: %s is %s: %s", row.Case, row.Variant, row.Status, row.Reason)
+				}
+			}
+		}
+	})
+}
+
+// Tamper is the variant with its plans changed, to plant a fault.
+func Tamper(v variants.Variant, change func(*variants.Plan)) variants.Variant {
+	plansOf := v.Plans
+	v.Plans = func(p variants.Problem) ([]variants.Plan, error) {
+		plans, err := plansOf(p)
+		for i := range plans {
+			change(&plans[i])
+		}
+		return plans, err
+	}
+	return v
+}
+
+// After makes a change for Tamper that runs more work at the end of every pass.
+func After(more func(variants.Buffers) error) func(*variants.Plan) {
+	return func(plan *variants.Plan) {
+		run := plan.Run
+		plan.Run = func(b variants.Buffers) error { return errors.Join(run(b), more(b)) }
+	}
+}
+
+// Dump runs one variant and returns its row and its tensors by name.
+func Dump(t *testing.T, dev device.Device, w *variants.Workload, c variants.Case, variant string) (result.Row, map[string][]byte) {
+	t.Helper()
+	dir := t.TempDir()
+	rows := Run(t, dev, bench.Options{Verify: true, DumpDir: dir}, Request(t, w, c, variant))
+	return rows[0], ReadTensors(t, bench.DumpPath(dir, variant))
+}
+
+// ReadTensors loads a whole safetensors file.
+func ReadTensors(t *testing.T, path string) map[string][]byte {
+	t.Helper()
+	file, err := safetensors.Open(path)
+	Must(t, err)
+	defer func() { Must(t, file.Close()) }()
+	tensors := map[string][]byte{}
+	for _, name := range file.Names() {
+		_, data, err := file.Tensor(name)
+		Must(t, err)
+		tensors[name], err = io.ReadAll(data)
+		Must(t, err)
+	}
+	return tensors
+}
+
+// WriteTensors saves a safetensors file that lasts as long as the test.
+func WriteTensors(t *testing.T, tensors ...safetensors.Tensor) string {
+	t.Helper()
+	var content bytes.Buffer
+	Must(t, safetensors.Write(&content, tensors))
+	path := filepath.Join(t.TempDir(), "tensors.safetensors")
+	Must(t, os.WriteFile(path, content.Bytes(), 0o600))
+	return path
+}

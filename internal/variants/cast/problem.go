@@ -1,0 +1,94 @@
+package cast
+
+import (
+	"strings"
+
+	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/variants/floor"
+	"github.com/fp4bench/fp4bench/internal/variants/synth"
+)
+
+const (
+	module    = "cast"
+	deviation = 6
+
+	// everyPattern is the data of verify's exhaustive cases: each 16-bit pattern, and for f32 each
+	// top half with its neighbours on both sides, which lie just off the ties.
+	everyPattern = "every-pattern"
+	patternCount = 3 << 16
+
+	// The published kernels take 1,024 elements a block on four warps.
+	blockThreads      = 128
+	elementsPerThread = 8
+)
+
+type problem struct {
+	variants.Case
+	dev           device.Device
+	seed          uint64
+	input, output tensor.Spec
+}
+
+func open(c variants.Case, dev device.Device, seed uint64) (variants.Problem, error) {
+	input, err := c.InputSpec()
+	return &problem{c, dev, seed, input, tensor.New("output", input.DType, input.Shape...)}, err
+}
+
+func (p *problem) Inputs() []tensor.Spec  { return []tensor.Spec{p.input} }
+func (p *problem) Outputs() []tensor.Spec { return []tensor.Spec{p.output} }
+func (p *problem) BytesMoved() int64      { return tensor.TotalBytes(p.input, p.output) }
+func (p *problem) HostBytes() int64       { return 0 }
+func (p *problem) Floor() []variants.Plan { return floor.Copy(p.dev, p.input, p.output) }
+
+func (p *problem) Fill(inputs variants.Buffers) error {
+	dst, dtype := inputs["input"], p.input.DType
+	switch {
+	case p.InputPath != "":
+		return p.LoadInput(p.dev, dst)
+	case p.Text("data") == everyPattern:
+		data := make([]byte, dst.Size())
+		for i := range p.input.Elements() {
+			bits := uint32(i / 3)
+			if dtype == tensor.F32 {
+				bits = bits<<16 + uint32(i%3) - 1
+			}
+			dtype.Store(data, i, bits)
+		}
+		return p.dev.Write(dst, data)
+	}
+	return synth.New(p.seed, "input").FillNormal(p.dev, dst, dtype, deviation)
+}
+
+// method is a variant: a kernel of kernels/cast/methods.cuh and its Go twin.
+type method struct {
+	name       string
+	round      func(float32) float32
+	inPlace    bool
+	knownWrong bool
+}
+
+func (m method) variant(summary string) variants.Variant {
+	v := variants.Define(m.name, summary, m.plans)
+	v.OnlyWhenNamed = m.knownWrong
+	return v
+}
+
+func (m method) plans(p *problem) ([]variants.Plan, error) {
+	operands, source := append(variants.Reads(p.input), variants.Writes(p.output)), "input"
+	if m.inPlace {
+		operands, source = []variants.Operand{variants.Overwrites(p.input, p.output)}, "output"
+	}
+	dtype, count := p.input.DType, p.input.Elements()
+	run := func(b variants.Buffers) error {
+		castOnCPU(dtype, b["output"].Bytes(), b[source].Bytes(), m.round)
+		return nil
+	}
+	if gpu, ok := p.dev.(*device.GPU); ok {
+		name := "cast_" + strings.ReplaceAll(m.name, "-", "_") + "_" + dtype.Flag()
+		launch := device.Covering(device.Kernel{Module: module, Name: name}, count, blockThreads, elementsPerThread)
+		run = func(b variants.Buffers) error { return gpu.Launch(launch, b[source], b["output"], count) }
+	}
+	return []variants.Plan{{Operands: operands, Run: run, Check: p.check}}, nil
+}

@@ -1,0 +1,85 @@
+package variants
+
+import (
+	"fmt"
+
+	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/tensor"
+)
+
+// Buffers holds device memory by operand name.
+type Buffers map[string]device.Buffer
+
+// Plan is one configuration of a variant: the memory that it needs, and how to run a pass on it.
+// The harness owns all memory, so that it can fence it, rotate copies of it and count it.
+type Plan struct {
+	Config string
+	// Route names the variant that a dispatching one hands over to.
+	Route    string
+	Operands []Operand
+	// Run does one pass. On a GPU it only queues work, and may be captured into a graph.
+	Run func(Buffers) error
+	// Check judges what a pass left in its operands. inputs holds the problem's untouched inputs.
+	Check func(inputs, operands Buffers) (Verdict, error)
+}
+
+// Role is what a pass may do with an operand.
+type Role int
+
+// Outputs and workspaces start as NaN, so that nothing can rely on their content.
+const (
+	Input     Role = iota // starts as the source of its name, and must not change
+	Output                // is written
+	InPlace               // starts as Source, and is written
+	Workspace             // holds anything
+)
+
+// Operand is one buffer of a plan.
+type Operand struct {
+	Name  string
+	Role  Role
+	Bytes int64
+	// Source is the input that an Input or InPlace operand starts as.
+	Source string
+	// Prepare derives Source from the problem's inputs, once a case and outside the timing.
+	// It is nil where Source is one of those inputs.
+	Prepare func(dst device.Buffer, inputs Buffers) error
+}
+
+// Reads makes operands of a problem's inputs.
+func Reads(inputs ...tensor.Spec) []Operand {
+	operands := make([]Operand, len(inputs))
+	for i, input := range inputs {
+		operands[i] = Operand{Name: input.Name, Role: Input, Bytes: input.Bytes(), Source: input.Name}
+	}
+	return operands
+}
+
+// Writes makes an operand of a problem's output.
+func Writes(output tensor.Spec) Operand {
+	return Operand{Name: output.Name, Role: Output, Bytes: output.Bytes()}
+}
+
+// Overwrites makes one operand, named for the output, that starts as the input.
+func Overwrites(input, output tensor.Spec) Operand {
+	return Operand{Name: output.Name, Role: InPlace, Bytes: input.Bytes(), Source: input.Name}
+}
+
+// Prepared makes a read-only operand, such as repacked weights. Plans that give one name share it.
+func Prepared(name string, bytes int64, prepare func(dst device.Buffer, inputs Buffers) error) Operand {
+	return Operand{Name: name, Role: Input, Bytes: bytes, Source: name, Prepare: prepare}
+}
+
+// Verdict is the outcome of a check.
+type Verdict struct {
+	// Fault says what is wrong. It is empty when the check held.
+	Fault string
+	// Errors holds figures worth saving, by name. Notes holds findings that are no fault.
+	Errors map[string]float64
+	Notes  []string
+}
+
+// DescribeMismatches words a failed comparison the same way for every workload.
+func DescribeMismatches(found device.Mismatches, of int64, got, want any) string {
+	return fmt.Sprintf("%d of %d elements differ, first at index %d: got %v, want %v", found.Count, of, found.First, got, want)
+}

@@ -1,0 +1,32 @@
+// Package registry lists the workloads.
+package registry
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/variants/cast"
+)
+
+// Workloads is every workload, in the order that commands show them.
+var Workloads = []*variants.Workload{cast.Workload}
+
+// Names lists the workloads' names.
+func Names() []string {
+	names := make([]string, len(Workloads))
+	for i, w := range Workloads {
+		names[i] = w.Name
+	}
+	return names
+}
+
+// Find is the workload of that name.
+func Find(name string) (*variants.Workload, error) {
+	for _, w := range Workloads {
+		if w.Name == name {
+			return w, nil
+		}
+	}
+	return nil, fmt.Errorf("there is no workload %q: choose from %s", name, strings.Join(Names(), ", "))
+}

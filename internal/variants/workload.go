@@ -1,0 +1,89 @@
+// Package variants says what a workload and a variant are. Each workload is a folder beside this file,
+// and the registry folder lists them.
+package variants
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/tensor"
+)
+
+// Workload is a computation and the variants that race at it.
+type Workload struct {
+	Name, Summary, Example string
+	Flags                  []Flag
+	// Presets are named sets of flag values, which the user's own flags override.
+	Presets map[string]map[string]string
+	// Variants begins with the baseline.
+	Variants []Variant
+
+	// Cases validates flag values and expands their sweeps.
+	Cases func(Values) ([]Case, error)
+	// EdgeCases lists what `verify` runs: the inputs that break such kernels.
+	EdgeCases func(large bool) []Case
+	// Open describes a case on a device. It must be quick and allocate nothing there.
+	Open func(c Case, dev device.Device, seed uint64) (Problem, error)
+}
+
+// Problem is one case on one device.
+type Problem interface {
+	Inputs() []tensor.Spec
+	Outputs() []tensor.Spec
+	// BytesMoved is the least traffic that solves the problem: each input read and each output written once.
+	BytesMoved() int64
+	// HostBytes is the host memory that Fill and the checks need.
+	HostBytes() int64
+	// Fill writes the inputs.
+	Fill(inputs Buffers) error
+	// Floor lists kernels that only move BytesMoved. The fastest is the floor.
+	Floor() []Plan
+}
+
+// Variant is one method of solving a workload's problems.
+type Variant struct {
+	Name, Summary string
+	// OnlyWhenNamed keeps a variant that is known to be wrong out of default runs.
+	OnlyWhenNamed bool
+	// Plans lists configurations, the likeliest first. A short trial picks the fastest.
+	// It returns Unsupported for a problem or a device that the variant cannot take.
+	Plans func(Problem) ([]Plan, error)
+}
+
+// Define makes a variant of a workload whose Open returns a P.
+func Define[P Problem](name, summary string, plans func(P) ([]Plan, error)) Variant {
+	return Variant{Name: name, Summary: summary, Plans: func(p Problem) ([]Plan, error) { return plans(p.(P)) }}
+}
+
+// Unsupported is the reason that a variant is skipped.
+type Unsupported string
+
+func (u Unsupported) Error() string { return string(u) }
+
+// VariantNames lists all the variants.
+func (w *Workload) VariantNames() []string {
+	names := make([]string, len(w.Variants))
+	for i, v := range w.Variants {
+		names[i] = v.Name
+	}
+	return names
+}
+
+// Select returns the named variants in the workload's order, or the default ones for no names.
+func (w *Workload) Select(names []string) ([]Variant, error) {
+	known := w.VariantNames()
+	var selected []Variant
+	for _, v := range w.Variants {
+		if slices.Contains(names, v.Name) || len(names) == 0 && !v.OnlyWhenNamed {
+			selected = append(selected, v)
+		}
+	}
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("%s has no variant %q: choose from %s", w.Name, name, strings.Join(known, ", "))
+		}
+	}
+	return selected, nil
+}
