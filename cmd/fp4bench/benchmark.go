@@ -1,0 +1,142 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fp4bench/fp4bench/internal/atomicfile"
+	"github.com/fp4bench/fp4bench/internal/bench"
+	"github.com/fp4bench/fp4bench/internal/variants"
+)
+
+// benchmarkOptions are the flags of a workload's command, apart from the workload's own.
+type benchmarkOptions struct {
+	runFlags
+	workload               *variants.Workload
+	variants               []string
+	baseline, preset, dump string
+}
+
+func newBenchmarkCommand(w *variants.Workload) *cobra.Command {
+	o := &benchmarkOptions{workload: w}
+	cmd := &cobra.Command{
+		Use:               w.Name,
+		Short:             w.Summary,
+		Long:              w.Summary + ": check every variant, then time it.\nA list in a shape flag makes a sweep. `fp4bench list` describes the variants.",
+		Example:           w.Example,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	for _, flag := range w.Flags {
+		addWorkloadFlag(cmd, flag)
+	}
+	if presets := slices.Sorted(maps.Keys(w.Presets)); len(presets) > 0 {
+		flags.Var(choice{&o.preset, presets}, "preset", "a set of flags, which others override: "+strings.Join(presets, ", "))
+		complete(cmd, "preset", presets...)
+	}
+	flags.StringSliceVar(&o.variants, "variant", nil, "run only these `names`")
+	flags.StringVar(&o.baseline, "baseline", "", "the `name` that speedups refer to (default: the first that runs)")
+	complete(cmd, "variant", w.VariantNames()...)
+	complete(cmd, "baseline", w.VariantNames()...)
+	o.register(cmd)
+	flags.StringVar(&o.dump, "dump", "", "for one case, write each variant's tensors into this `folder`")
+	return cmd
+}
+
+func addWorkloadFlag(cmd *cobra.Command, flag variants.Flag) {
+	usage := flag.Usage
+	if len(flag.Choices) > 0 {
+		usage += ": " + strings.Join(flag.Choices, ", ")
+	}
+	if flag.CPUDefault != "" {
+		usage += "; on the CPU " + flag.CPUDefault
+	}
+	cmd.Flags().String(flag.Name, flag.DefaultOn(false), usage)
+	if len(flag.Choices) > 0 {
+		complete(cmd, flag.Name, flag.Choices...)
+	}
+}
+
+func (o *benchmarkOptions) run(cmd *cobra.Command) error {
+	if err := o.applyPreset(cmd); err != nil {
+		return err
+	}
+	given := map[string]string{}
+	for _, flag := range o.workload.Flags {
+		if cmd.Flags().Changed(flag.Name) {
+			given[flag.Name] = cmd.Flag(flag.Name).Value.String()
+		}
+	}
+	for i, name := range o.variants {
+		o.variants[i] = strings.TrimSpace(name)
+	}
+	requestsOn := func(cpu bool) ([]bench.Request, error) {
+		return bench.Requests(o.workload, given, o.variants, o.baseline, cpu)
+	}
+	// Bad input is refused before the slow start of a GPU.
+	requests, err := requestsOn(false)
+	if err != nil {
+		return err
+	}
+	r, err := o.newRunner()
+	if err != nil {
+		return err
+	}
+	if err := o.checkOutputs(requests); err != nil {
+		return err
+	}
+	r.options.DumpDir, r.options.Required = o.dump, append(o.variants, o.baseline)
+	return r.run(cmd, requestsOn)
+}
+
+func (o *benchmarkOptions) applyPreset(cmd *cobra.Command) error {
+	flags := cmd.Flags()
+	for name, value := range o.workload.Presets[o.preset] {
+		overridden := flags.Changed(name) || name == "size" && flags.Changed("input")
+		if !overridden {
+			if err := flags.Set(name, value); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// checkOutputs makes sure that --dump can be written, and that no output would replace the input.
+func (o *benchmarkOptions) checkOutputs(requests []bench.Request) error {
+	paths := []string{o.out}
+	if o.dump != "" {
+		if len(requests) > 1 {
+			return fmt.Errorf("--dump takes one case, and this sweep has %d", len(requests))
+		}
+		if err := os.MkdirAll(o.dump, 0o777); err != nil {
+			return fmt.Errorf("--dump: %w", err)
+		}
+		for _, variant := range requests[0].Variants {
+			path := bench.DumpPath(o.dump, variant.Name)
+			if err := atomicfile.Check(path); err != nil {
+				return err
+			}
+			paths = append(paths, path)
+		}
+	}
+	if slices.ContainsFunc(paths, func(path string) bool { return sameFile(path, requests[0].Case.InputPath) }) {
+		return errors.New("-o or --dump would overwrite the --input file: choose another path")
+	}
+	return nil
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}

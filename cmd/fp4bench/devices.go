@@ -1,0 +1,28 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fp4bench/fp4bench/internal/cuda"
+	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/report"
+)
+
+func newDevicesCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "devices",
+		Short: "List the devices that --device can name",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			gpus, err := device.ListGPUs()
+			if errors.Is(err, cuda.ErrNoGPU) {
+				notify(cmd.ErrOrStderr(), err.Error())
+			} else if err != nil {
+				return device.Error{Cause: err}
+			}
+			return report.Devices(cmd.OutOrStdout(), append(gpus, device.NewCPU().Info()))
+		},
+	}
+}

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"syscall"
+
+	"github.com/fp4bench/fp4bench/internal/bench"
+	"github.com/fp4bench/fp4bench/internal/cuda"
+	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/result"
+)
+
+const (
+	exitOK          = 0
+	exitCheckFailed = 1
+	exitUsage       = 2
+	exitDevice      = 3
+	exitSignalBase  = 128
+)
+
+// checkFailure is a run that worked and found something wrong.
+type checkFailure string
+
+func (c checkFailure) Error() string { return string(c) }
+
+type interruption struct{ signal syscall.Signal }
+
+func (interruption) Error() string { return "interrupted; the finished rows were kept" }
+
+func exitCode(err error) int {
+	if interrupted, ok := errors.AsType[interruption](err); ok {
+		return exitSignalBase + int(interrupted.signal)
+	}
+	switch {
+	case err == nil:
+		return exitOK
+	case is[checkFailure](err) || errors.Is(err, bench.ErrCrashed):
+		return exitCheckFailed
+	case is[device.Error](err) || is[*cuda.Error](err):
+		return exitDevice
+	}
+	return exitUsage
+}
+
+func is[T error](err error) bool {
+	_, ok := errors.AsType[T](err)
+	return ok
+}
+
+// withoutCancellation puts the signal in place of Go's "context canceled".
+func withoutCancellation(err, cause error) error {
+	if errors.Is(err, context.Canceled) {
+		return cause
+	}
+	return err
+}
+
+// brokenRows is a checkFailure if any row is wrong or failed.
+func brokenRows(rows []result.Row) error {
+	var broken []result.Row
+	for _, row := range rows {
+		if row.Broken() {
+			broken = append(broken, row)
+		}
+	}
+	if len(broken) == 0 {
+		return nil
+	}
+	first := broken[0]
+	message := fmt.Sprintf("%s %s: %s is %s: %s", first.Workload, first.Case, first.Variant, first.Status, first.Reason)
+	if len(broken) > 1 {
+		message += fmt.Sprintf("\nand %d more rows are wrong or failed", len(broken)-1)
+	}
+	return checkFailure(message)
+}

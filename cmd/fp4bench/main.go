@@ -1,0 +1,88 @@
+// Command fp4bench checks and times low-precision GPU kernels.
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fp4bench/fp4bench/internal/cuda"
+	"github.com/fp4bench/fp4bench/internal/report"
+	"github.com/fp4bench/fp4bench/internal/variants/registry"
+)
+
+func main() {
+	os.Exit(run(untilSignal(), os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// untilSignal ends at the first SIGINT or SIGTERM. A second one kills the process as usual.
+func untilSignal() context.Context {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		received := <-signals
+		signal.Stop(signals)
+		cancel(interruption{received.(syscall.Signal)})
+	}()
+	return ctx
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	root := newRootCommand()
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	err := root.ExecuteContext(ctx)
+	if err != nil && ctx.Err() != nil {
+		err = withoutCancellation(err, context.Cause(ctx))
+	}
+	if err != nil {
+		notify(stderr, err.Error())
+	}
+	return exitCode(err)
+}
+
+// notify writes a message to stderr. It may quote a user's file, so it is escaped.
+func notify(stderr io.Writer, message string) {
+	prefix := "fp4bench: "
+	for line := range strings.Lines(message) {
+		if line = strings.TrimSpace(line); line != "" {
+			_, _ = fmt.Fprintln(stderr, prefix+report.Plain(line)) // there is nowhere left to report a failure
+			prefix = "  "
+		}
+	}
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "fp4bench",
+		Short:         "Check and time low-precision GPU kernels",
+		Version:       fmt.Sprintf("%s (driver binding: %s)", toolVersion(), cuda.Binding),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w\nsee `%s --help`", err, cmd.CommandPath())
+	})
+	for _, workload := range registry.Workloads {
+		root.AddCommand(newBenchmarkCommand(workload))
+	}
+	root.AddCommand(newVerifyCommand(), newListCommand(), newDevicesCommand())
+	return root
+}
+
+// toolVersion is the module version that the Go toolchain stamped into the binary.
+func toolVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(info.Main.Version, "v") {
+		return info.Main.Version
+	}
+	return "devel"
+}

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/fp4bench/fp4bench/internal/benchtest"
+	"github.com/fp4bench/fp4bench/internal/cuda"
+	"github.com/fp4bench/fp4bench/internal/safetensors"
+	"github.com/fp4bench/fp4bench/internal/tensor"
+)
+
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"fp4bench": main})
+}
+
+func TestScripts(t *testing.T) {
+	_, gpuErr := cuda.Load()
+	if os.Getenv(benchtest.RequireGPU) != "" {
+		benchtest.Must(t, gpuErr)
+	}
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata/script",
+		Setup: func(env *testscript.Env) error {
+			for _, name := range []string{"LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "FP4BENCH_CUBLASLT"} {
+				if value, set := os.LookupEnv(name); set {
+					env.Setenv(name, value)
+				}
+			}
+			return nil
+		},
+		Condition: func(name string) (bool, error) {
+			holds, known := map[string]bool{"gpu": gpuErr == nil, "purego": cuda.Binding == "purego"}[name]
+			if !known {
+				return false, errors.New("unknown condition")
+			}
+			return holds, nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "tensors": writeTensors},
+	})
+}
+
+// exits CODE ARGS... runs fp4bench and demands that exit code, with a short message unless it is 0.
+func exits(ts *testscript.TestScript, _ bool, args []string) {
+	code := 0
+	err := ts.Exec("fp4bench", args[1:]...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		code = exit.ExitCode()
+	} else {
+		ts.Check(err)
+	}
+	if strconv.Itoa(code) != args[0] {
+		ts.Fatalf("exit code %d, want %s", code, args[0])
+	}
+	if lines := strings.Count(ts.ReadFile("stderr"), "\n"); code == exitUsage && (lines < 1 || lines > 3) {
+		ts.Fatalf("the message has %d lines", lines)
+	}
+}
+
+// tensors FILE NAME:DTYPE:COUNT... writes a safetensors file.
+func writeTensors(ts *testscript.TestScript, _ bool, args []string) {
+	var tensors []safetensors.Tensor
+	for _, arg := range args[1:] {
+		fields := strings.Split(arg, ":")
+		count, err := strconv.ParseInt(fields[2], 10, 64)
+		ts.Check(err)
+		spec := tensor.New(fields[0], tensor.DType(fields[1]), count)
+		tensors = append(tensors, safetensors.Tensor{Spec: spec, Data: bytes.NewReader(bytes.Repeat([]byte{0x3f, 0x40, 0xc0}, int(spec.Bytes())))})
+	}
+	var content bytes.Buffer
+	ts.Check(safetensors.Write(&content, tensors))
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), content.Bytes(), 0o600))
+}

@@ -1,0 +1,139 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fp4bench/fp4bench/internal/count"
+	"github.com/fp4bench/fp4bench/internal/report"
+	"github.com/fp4bench/fp4bench/internal/result"
+)
+
+const (
+	defaultRounds = 10
+	maxRuns       = 1_000_000
+)
+
+// runFlags are the flags of every command that times cases.
+type runFlags struct {
+	device, format, out  string
+	warmup, runs, rounds runCount
+	labels               []string
+	settings             result.Settings
+}
+
+func (f *runFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	addDeviceFlag(cmd, &f.device)
+	addChoiceFlag(cmd, &f.settings.Timing, "timing", "what a time covers", result.KernelTiming, result.EndToEndTiming)
+	addChoiceFlag(cmd, &f.settings.Cache, "cache", "the cache's state before a pass", result.ColdCache, result.WarmCache)
+	addChoiceFlag(cmd, &f.settings.Statistic, "statistic", "the time that tables and speedups use", result.Median, result.Mean)
+	f.warmup.zeroAllowed = true
+	flags.Var(&f.warmup, "warmup", "warm-up passes (default: until the time is steady)")
+	flags.Var(&f.runs, "runs", "timed samples in all (default: until the time is steady)")
+	flags.Var(&f.rounds, "rounds", "rounds that the samples are split among (default 10, or --runs if fewer)")
+	flags.BoolVar(&f.settings.Profile, "profile", false, "one plain pass of each variant and no timing, for use under ncu")
+	addSeedFlag(cmd, &f.settings.Seed)
+	addChoiceFlag(cmd, &f.format, "format", "what goes to stdout", report.FormatNames()...)
+	flags.StringVarP(&f.out, "out", "o", "", "also save the result `file`")
+	flags.StringArrayVar(&f.labels, "label", nil, "save `KEY=VALUE` in the result file; repeatable")
+}
+
+func addDeviceFlag(cmd *cobra.Command, value *string) {
+	cmd.Flags().StringVar(value, "device", "auto", "`where` to run: auto, cpu, cuda or cuda:N")
+	complete(cmd, "device", "auto", "cpu", "cuda")
+}
+
+func addSeedFlag(cmd *cobra.Command, value *uint64) {
+	cmd.Flags().Uint64Var(value, "seed", 0, "a `number`; the same seed gives the same inputs on every device")
+}
+
+// resolvedSettings settles the counts that depend on each other.
+func (f *runFlags) resolvedSettings() (result.Settings, error) {
+	s := f.settings
+	s.Warmup, s.Runs, s.Rounds = f.warmup.value, f.runs.value, defaultRounds
+	switch {
+	case f.rounds.value == nil && s.Runs != nil:
+		s.Rounds = min(defaultRounds, *s.Runs)
+	case f.rounds.value != nil:
+		s.Rounds = *f.rounds.value
+	}
+	if s.Runs != nil && s.Rounds > *s.Runs {
+		return s, fmt.Errorf("--rounds %d is more than --runs %d: every round needs a sample", s.Rounds, *s.Runs)
+	}
+	return s, nil
+}
+
+func (f *runFlags) parsedLabels() (map[string]string, error) {
+	labels := map[string]string{}
+	for _, label := range f.labels {
+		key, value, paired := strings.Cut(label, "=")
+		if !paired || key == "" {
+			return nil, fmt.Errorf("--label: %q is not KEY=VALUE", label)
+		}
+		if _, repeated := labels[key]; repeated {
+			return nil, fmt.Errorf("--label: %q is given twice", key)
+		}
+		labels[key] = value
+	}
+	return labels, nil
+}
+
+// runCount is a flag for a number of passes, samples or rounds. Its value is nil until it is set.
+type runCount struct {
+	value       *int
+	zeroAllowed bool
+}
+
+func (*runCount) Type() string { return "count" }
+
+func (c *runCount) String() string {
+	if c.value == nil {
+		return ""
+	}
+	return strconv.Itoa(*c.value)
+}
+
+func (c *runCount) Set(text string) error {
+	if c.zeroAllowed && text == "0" {
+		c.value = new(0)
+		return nil
+	}
+	n, err := count.Parse(text)
+	if n > maxRuns {
+		return fmt.Errorf("the limit is %d", maxRuns)
+	}
+	c.value = new(int(n))
+	return err
+}
+
+// choice is a flag that takes one of a few words.
+type choice struct {
+	value   *string
+	allowed []string
+}
+
+func (choice) Type() string     { return "word" }
+func (c choice) String() string { return *c.value }
+
+func (c choice) Set(text string) error {
+	if *c.value = strings.ToLower(text); !slices.Contains(c.allowed, *c.value) {
+		return fmt.Errorf("choose one of %s", strings.Join(c.allowed, ", "))
+	}
+	return nil
+}
+
+// addChoiceFlag takes the first allowed word as the default.
+func addChoiceFlag(cmd *cobra.Command, value *string, name, usage string, allowed ...string) {
+	*value = allowed[0]
+	cmd.Flags().Var(choice{value, allowed}, name, usage+": "+strings.Join(allowed, ", "))
+	complete(cmd, name, allowed...)
+}
+
+func complete(cmd *cobra.Command, flag string, words ...string) {
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)))
+}

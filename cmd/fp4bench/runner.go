@@ -1,0 +1,95 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"os"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/fp4bench/fp4bench/internal/atomicfile"
+	"github.com/fp4bench/fp4bench/internal/bench"
+	"github.com/fp4bench/fp4bench/internal/cuda"
+	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/report"
+	"github.com/fp4bench/fp4bench/internal/result"
+)
+
+// runner takes cases to a device and their results to the user.
+type runner struct {
+	device  device.Choice
+	options bench.Options
+	labels  map[string]string
+	out     string
+	render  func(io.Writer, *result.File) error
+}
+
+// newRunner validates the flags and the output path, before any device is opened.
+func (f *runFlags) newRunner() (*runner, error) {
+	choice, choiceErr := device.ParseChoice(f.device)
+	settings, settingsErr := f.resolvedSettings()
+	labels, labelsErr := f.parsedLabels()
+	format, formatErr := report.FindFormat(f.format)
+	err := cmp.Or(choiceErr, settingsErr, labelsErr, formatErr)
+	if err == nil && f.out != "" {
+		err = atomicfile.Check(f.out)
+	}
+	return &runner{choice, bench.Options{Settings: settings}, labels, f.out, format.Render}, err
+}
+
+// run asks for the requests once the device is known, because default shapes depend on it.
+func (r *runner) run(cmd *cobra.Command, requestsOn func(cpu bool) ([]bench.Request, error)) error {
+	stderr := cmd.ErrOrStderr()
+	dev, err := device.Open(r.device, func(notice string) { notify(stderr, notice) })
+	if err != nil {
+		return err
+	}
+	defer dev.Close()
+	requests, err := requestsOn(dev.Info().Kind == result.CPU)
+	if err != nil {
+		return err
+	}
+	options, clearProgress := withProgress(r.options, stderr)
+	file, runErr := bench.Run(cmd.Context(), dev, requests, options)
+	clearProgress()
+	if file == nil {
+		return runErr
+	}
+	file.Tool, file.Labels = result.Tool{Version: toolVersion(), Binding: cuda.Binding}, r.labels
+	// The file comes first: a closed pipe ends the process. A full disk still leaves the table.
+	var saveErr error
+	if r.out != "" {
+		saveErr = atomicfile.Write(r.out, file.Write)
+	}
+	for _, warning := range file.Warnings {
+		notify(stderr, "warning: "+warning)
+	}
+	if err := errors.Join(saveErr, r.render(cmd.OutOrStdout(), file)); err != nil {
+		return err
+	}
+	return cmp.Or(runErr, brokenRows(file.Results))
+}
+
+// withProgress draws a bar, but only on a terminal.
+func withProgress(options bench.Options, stderr io.Writer) (_ bench.Options, erase func()) {
+	if terminal, ok := stderr.(*os.File); !ok || !term.IsTerminal(int(terminal.Fd())) {
+		return options, func() {}
+	}
+	const steps = 1000
+	bar := progressbar.NewOptions(steps,
+		progressbar.OptionSetWriter(stderr),
+		progressbar.OptionSetWidth(24),
+		progressbar.OptionSetPredictTime(false),
+		progressbar.OptionThrottle(100*time.Millisecond),
+		progressbar.OptionShowDescriptionAtLineEnd(),
+	)
+	options.Progress = func(done float64, doing string) {
+		bar.Describe(report.Plain(doing))
+		_ = bar.Set(int(done * steps)) // a bar that cannot be drawn is no reason to stop
+	}
+	return options, func() { _ = bar.Clear() }
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fp4bench/fp4bench/internal/bench"
+	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/report"
+	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/variants/registry"
+)
+
+type verifyOptions struct {
+	device   string
+	large    bool
+	variants []string
+	seed     uint64
+}
+
+func newVerifyCommand() *cobra.Command {
+	o := &verifyOptions{}
+	cmd := &cobra.Command{
+		Use:   "verify [WORKLOAD...]",
+		Short: "Check every variant against its reference on edge shapes, with no timing",
+		Example: `  fp4bench verify
+  fp4bench verify cast --large
+  compute-sanitizer fp4bench verify`,
+		ValidArgs: registry.Names(),
+		RunE:      o.run,
+	}
+	addDeviceFlag(cmd, &o.device)
+	addSeedFlag(cmd, &o.seed)
+	cmd.Flags().BoolVar(&o.large, "large", false, "add sizes past 2^31 elements, which need a GPU with 52 GB free")
+	cmd.Flags().StringSliceVar(&o.variants, "variant", nil, "check only these `names`")
+	return cmd
+}
+
+func (o *verifyOptions) run(cmd *cobra.Command, names []string) error {
+	choice, err := device.ParseChoice(o.device)
+	if err != nil {
+		return err
+	}
+	if o.large && choice.CPU {
+		return errors.New("--large needs a GPU: leave it out on the CPU")
+	}
+	choice.Fallback = choice.Fallback && !o.large
+	requests, err := o.requests(names)
+	if err != nil {
+		return err
+	}
+	r := runner{
+		device:  choice,
+		options: bench.Options{Settings: result.Settings{Seed: o.seed}, Verify: true, Required: o.variants},
+		render:  report.Verification,
+	}
+	return r.run(cmd, func(bool) ([]bench.Request, error) { return requests, nil })
+}
+
+// requests lets --variant name variants of any of the workloads.
+func (o *verifyOptions) requests(names []string) ([]bench.Request, error) {
+	for _, name := range names {
+		if _, err := registry.Find(name); err != nil {
+			return nil, err
+		}
+	}
+	var requests []bench.Request
+	unknown := slices.Clone(o.variants)
+	for _, w := range registry.Workloads {
+		if len(names) > 0 && !slices.Contains(names, w.Name) {
+			continue
+		}
+		has := func(name string) bool { return slices.Contains(w.VariantNames(), name) }
+		own := slices.DeleteFunc(slices.Clone(o.variants), func(name string) bool { return !has(name) })
+		if len(own) == 0 && len(o.variants) > 0 {
+			continue
+		}
+		unknown = slices.DeleteFunc(unknown, has)
+		selected, err := w.Select(own)
+		if err != nil {
+			return nil, err
+		}
+		for _, c := range w.EdgeCases(o.large) {
+			requests = append(requests, bench.Request{Workload: w, Case: c, Variants: selected})
+		}
+	}
+	if len(unknown) > 0 {
+		return nil, fmt.Errorf("these workloads have no variant %q: `fp4bench list` shows theirs", unknown[0])
+	}
+	return requests, nil
+}

@@ -1,0 +1,67 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+
+	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/variants"
+)
+
+// Verification renders a run of `verify`: a line a variant, and every row that is not right.
+func Verification(w io.Writer, f *result.File) error {
+	s := section{columns: []column{
+		{"workload", false}, {"variant", false}, {"ok", true}, {"wrong", true}, {"failed", true}, {"skipped", true},
+	}}
+	for _, rows := range groupBy(f.Results, func(r result.Row) string { return r.Workload + " " + r.Variant }) {
+		counts := map[result.Status]int{}
+		for _, row := range rows {
+			if counts[row.Status]++; row.Broken() {
+				s.notes = append(s.notes, fmt.Sprintf("%s %s: %s is %s: %s", row.Workload, row.Case, row.Variant, row.Status, row.Reason))
+			} else if row.Status == result.Skipped && counts[row.Status] == 1 {
+				s.notes = append(s.notes, fmt.Sprintf("%s %s skips: %s", row.Workload, row.Variant, row.Reason))
+			}
+		}
+		cells := []string{rows[0].Workload, rows[0].Variant}
+		for _, status := range []result.Status{result.OK, result.Wrong, result.Failed, result.Skipped} {
+			cells = append(cells, strconv.Itoa(counts[status]))
+		}
+		s.rows = append(s.rows, cells)
+	}
+	closing := fmt.Sprintf("Cases checked on %s.", shortDevice(f.Device))
+	if !f.Complete {
+		closing += " Incomplete: the run stopped early."
+	}
+	return document{s, {notes: []string{closing}}}.writeText(w)
+}
+
+// Devices renders a line for each device.
+func Devices(w io.Writer, devices []result.Device) error {
+	s := section{columns: []column{{"device", false}, {"name", false}, {"memory", true}, {"L2", true}, {"details", false}}}
+	for _, d := range devices {
+		name, details := d.Kind, plural(d.Processors, "core")
+		if d.Kind == result.CUDA {
+			name, details = fmt.Sprintf("cuda:%d", d.Index), fmt.Sprintf("%d SMs, compute %s, CUDA %s", d.Processors, d.Capability, d.CUDAVersion)
+		}
+		s.rows = append(s.rows, []string{name, d.Name, size(d.MemoryBytes), size(d.CacheBytes), details})
+	}
+	return document{s}.writeText(w)
+}
+
+// Workloads renders each workload's variants.
+func Workloads(w io.Writer, workloads []*variants.Workload) error {
+	var d document
+	for _, workload := range workloads {
+		s := section{title: workload.Name + ": " + workload.Summary, columns: []column{{"variant", false}, {"method", false}}}
+		for _, v := range workload.Variants {
+			s.rows = append(s.rows, []string{v.Name, v.Summary})
+			if v.OnlyWhenNamed {
+				s.notes = append(s.notes, v.Name+" runs only when named with --variant.")
+			}
+		}
+		s.notes = append(s.notes, workload.Variants[0].Name+" is the baseline.")
+		d = append(d, s)
+	}
+	return d.writeText(w)
+}

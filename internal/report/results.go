@@ -1,0 +1,155 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/stats"
+)
+
+var caseColumns = []column{
+	{"variant", false}, {"time", true}, {"spread", true}, {"peak", true},
+	{"speedup", true}, {"GB/s", true}, {"floor", true}, {"check", false},
+}
+
+// resultDocument has a table for each case, a summary of each sweep, and a footer on the method.
+func resultDocument(f *result.File) document {
+	var d document
+	for _, workload := range groupBy(f.Results, func(r result.Row) string { return r.Workload }) {
+		cases := groupBy(workload, func(r result.Row) string { return r.Case })
+		for _, rows := range cases {
+			d = append(d, caseSection(rows, f))
+		}
+		if len(cases) > 1 && slices.ContainsFunc(workload, result.Row.Timed) {
+			d = append(d, sweepSection(cases, f.Settings.Statistic))
+		}
+	}
+	return append(d, section{notes: footer(f)})
+}
+
+// groupBy keeps the groups in the order that they first appear.
+func groupBy(rows []result.Row, key func(result.Row) string) [][]result.Row {
+	var groups [][]result.Row
+	index := map[string]int{}
+	for _, row := range rows {
+		if _, seen := index[key(row)]; !seen {
+			index[key(row)] = len(groups)
+			groups = append(groups, nil)
+		}
+		groups[index[key(row)]] = append(groups[index[key(row)]], row)
+	}
+	return groups
+}
+
+func caseSection(rows []result.Row, f *result.File) section {
+	s := section{title: fmt.Sprintf("%s %s on %s", rows[0].Workload, rows[0].Case, shortDevice(f.Device)), columns: caseColumns}
+	for _, row := range rows {
+		s.rows = append(s.rows, rowCells(row, f.Settings.Statistic))
+		if details := rowDetails(row); len(details) > 0 {
+			s.notes = append(s.notes, row.Variant+": "+strings.Join(details, "; "))
+		}
+	}
+	if i := slices.IndexFunc(rows, result.Row.Timed); i >= 0 && rows[i].FloorNS > 0 {
+		floor := fmt.Sprintf("floor: %s, %s GB/s", duration(rows[i].FloorNS), bandwidth(rows[i].BytesMoved, rows[i].FloorNS))
+		if rows[i].FloorConfig != "" {
+			floor += " (" + rows[i].FloorConfig + ")"
+		}
+		s.notes = append(s.notes, floor)
+	}
+	if slices.ContainsFunc(rows, func(r result.Row) bool { return r.CacheFlushed }) {
+		s.notes = append(s.notes, "This case is too small to evict itself, so the cache was flushed before each sample.")
+	}
+	return s
+}
+
+func rowCells(row result.Row, statistic string) []string {
+	name, time, spread, rate, share := row.Variant, absent, absent, absent, absent
+	if row.Route != "" {
+		name += " (" + row.Route + ")"
+	}
+	if row.Timed() {
+		time, rate = duration(row.Time(statistic)), bandwidth(row.BytesMoved, row.Time(statistic))
+	}
+	if len(row.SamplesNS) > 1 {
+		spread = fmt.Sprintf("±%.1f%%", 100*stats.Spread(row.SamplesNS))
+	}
+	if row.Timed() && row.FloorNS > 0 {
+		share = fmt.Sprintf("%.1f%%", 100*row.FloorNS/row.MedianNS)
+	}
+	return []string{name, time, spread, size(row.PeakBytes), speedup(row), rate, share, string(row.Status)}
+}
+
+func speedup(row result.Row) string {
+	switch {
+	case row.Speedup == 0:
+		return absent
+	case row.Baseline == row.Variant:
+		return "baseline"
+	}
+	return fmt.Sprintf("%.2fx", row.Speedup)
+}
+
+func rowDetails(row result.Row) []string {
+	details := []string{row.Reason}
+	if row.Status == result.OK {
+		details = append(details, row.Config)
+	}
+	if row.PrepareNS > 0 {
+		details = append(details, "prepared once in "+duration(row.PrepareNS))
+	}
+	return slices.DeleteFunc(append(details, row.Notes...), func(s string) bool { return s == "" })
+}
+
+func shortDevice(d result.Device) string {
+	if d.Kind == result.CPU {
+		return "the CPU"
+	}
+	return d.Name
+}
+
+func describeDevice(d result.Device) string {
+	if d.Kind == result.CPU {
+		return fmt.Sprintf("CPU figures, from Go versions of the kernels: %s, %s.", d.Name, plural(d.Processors, "core"))
+	}
+	return fmt.Sprintf("%s (cuda:%d), driver %s.", d.Name, d.Index, cmp.Or(d.Driver, "for CUDA "+d.CUDAVersion))
+}
+
+func footer(f *result.File) []string {
+	lines := []string{describeDevice(f.Device)}
+	if f.Settings.Profile {
+		lines = append(lines, "One checked pass of each variant, not timed.")
+	} else {
+		lines = append(lines, describeMethod(f))
+	}
+	for _, key := range slices.Sorted(maps.Keys(f.Labels)) {
+		lines = append(lines, fmt.Sprintf("Label %s=%s", key, f.Labels[key]))
+	}
+	for _, warning := range f.Warnings {
+		lines = append(lines, "Warning: "+warning+".")
+	}
+	if !f.Complete {
+		lines = append(lines, "Incomplete: the run stopped early, and only finished rows are shown.")
+	}
+	return lines
+}
+
+func describeMethod(f *result.File) string {
+	span := "kernel time"
+	if f.Settings.Timing == result.EndToEndTiming {
+		span = "end-to-end time (allocate, clone, run, wait)"
+	}
+	samples := "samples"
+	if f.Settings.Runs != nil {
+		samples = plural(*f.Settings.Runs, "sample")
+	}
+	if f.Settings.Rounds > 0 {
+		samples += " in " + plural(f.Settings.Rounds, "interleaved round")
+	}
+	return fmt.Sprintf("Each time is the %s %s of %s, with a %s cache. Spread is half the interquartile range. "+
+		"Floor is speed as a share of a kernel that only moves the bytes.",
+		cmp.Or(f.Settings.Statistic, result.Median), span, samples, f.Settings.Cache)
+}

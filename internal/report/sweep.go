@@ -1,0 +1,66 @@
+package report
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/fp4bench/fp4bench/internal/result"
+)
+
+// sweepSection shows a sweep at a glance: a line a case, with the baseline's time and the others' speedups.
+func sweepSection(cases [][]result.Row, statistic string) section {
+	all := slices.Concat(cases...)
+	params := varyingParams(all)
+	s := section{title: all[0].Workload + " summary: the baseline's time, and speedups over it"}
+	for _, name := range params {
+		s.columns = append(s.columns, column{name, true})
+	}
+	byVariant := groupBy(all, func(r result.Row) string { return r.Variant })
+	for _, rows := range byVariant {
+		s.columns = append(s.columns, column{rows[0].Variant, true})
+	}
+	for _, rows := range cases {
+		var cells []string
+		for _, name := range params {
+			cells = append(cells, cmp.Or(rows[0].Params[name], absent))
+		}
+		for _, variant := range byVariant {
+			cell := absent
+			if i := slices.IndexFunc(rows, func(r result.Row) bool { return r.Variant == variant[0].Variant }); i >= 0 {
+				cell = sweepCell(rows[i], statistic)
+			}
+			cells = append(cells, cell)
+		}
+		s.rows = append(s.rows, cells)
+	}
+	return s
+}
+
+func sweepCell(row result.Row, statistic string) string {
+	switch {
+	case row.Status != result.OK || !row.Timed():
+		return string(row.Status)
+	case row.Speedup == 0 || row.Baseline == row.Variant:
+		return duration(row.Time(statistic))
+	}
+	return strings.TrimSpace(row.Route + " " + speedup(row))
+}
+
+// varyingParams names the parameters that differ between rows, in the order that a case shows them.
+func varyingParams(rows []result.Row) []string {
+	position := map[string]int{}
+	for _, row := range rows {
+		for _, params := range []map[string]string{row.Params, rows[0].Params} {
+			for name := range params {
+				if row.Params[name] != rows[0].Params[name] {
+					position[name] = max(position[name], strings.Index("/"+row.Case, "/"+name+"="))
+				}
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Keys(position), func(a, b string) int {
+		return cmp.Or(cmp.Compare(position[a], position[b]), cmp.Compare(a, b))
+	})
+}

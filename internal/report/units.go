@@ -1,0 +1,45 @@
+package report
+
+import (
+	"fmt"
+	"strconv"
+)
+
+const absent = "-"
+
+// scaled shows a value with the given significant digits, in the largest unit that keeps it at 1 or more.
+// Each unit is a thousand of the one before.
+func scaled(value float64, digits int, units ...string) string {
+	value, _ = strconv.ParseFloat(strconv.FormatFloat(value, 'e', digits-1, 64), 64)
+	for value >= 1000 && len(units) > 1 {
+		value, units = value/1000, units[1:]
+	}
+	decimals := digits - len(strconv.Itoa(int(value)))
+	return fmt.Sprintf("%.*f %s", max(decimals, 0), value, units[0])
+}
+
+func duration(ns float64) string { return scaled(ns, 4, "ns", "µs", "ms", "s") }
+
+func size(bytes int64) string {
+	switch {
+	case bytes == 0:
+		return absent
+	case bytes < 1000:
+		return fmt.Sprintf("%d B", bytes)
+	}
+	return scaled(float64(bytes)/1000, 3, "kB", "MB", "GB", "TB")
+}
+
+func bandwidth(bytes int64, ns float64) string {
+	if rate := float64(bytes) / ns; rate < 100 {
+		return fmt.Sprintf("%.2f", rate)
+	}
+	return fmt.Sprintf("%.0f", float64(bytes)/ns)
+}
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Builds build/gpu-tests.tar.gz: fp4bench and its GPU tests in both bindings, for a machine with a GPU
+# and no Go. There:   tar xf gpu-tests.tar.gz && gpu-tests/run
+# The gorgonia.org/cu half needs CUDA_HOME, as scripts/with-cuda.sh does.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+bundle=build/gpu-tests
+rm -rf "$bundle"
+
+module=$(go list -m)
+packages=$(go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... |
+  awk '/ .*internal\/benchtest/ { print $1 }')
+
+build() {
+  local binding=$1
+  shift
+  "$@" go build -trimpath -ldflags=-s -o "$bundle/$binding/fp4bench" ./cmd/fp4bench
+  for package in $packages; do
+    local dir=${package#"$module/"}
+    "$@" go test -c -trimpath -ldflags=-s -o "$bundle/$binding/$dir/gpu.test" "$package"
+    if [[ -d $dir/testdata ]]; then cp -r "$dir/testdata" "$bundle/$binding/$dir/"; fi
+  done
+}
+build purego env CGO_ENABLED=0
+build gorgonia scripts/with-cuda.sh
+
+cp scripts/gpu-bundle-run.sh "$bundle/run"
+tar -C build -czf "$bundle.tar.gz" gpu-tests
+rm -r "$bundle"
+echo "$bundle.tar.gz"
