@@ -32,3 +32,27 @@ func TestE2M1CodesRoundTrip(t *testing.T) {
 		}
 	}
 }
+
+func TestE4M3RoundsToNearestEven(t *testing.T) {
+	for code := range uint8(0x7e) {
+		low, high := DecodeE4M3(code), DecodeE4M3(code+1)
+		tie := (low + high) / 2
+		for x, want := range map[float32]uint8{
+			low: code, math.Nextafter32(tie, 0): code, tie: code + code%2, math.Nextafter32(tie, high): code + 1,
+		} {
+			if got, negated := EncodeE4M3(x), EncodeE4M3(-x); got != want || negated != want|0x80 {
+				t.Fatalf("±%v gives %#x and %#x, want %#x", x, got, negated, want)
+			}
+		}
+	}
+}
+
+func TestScaleFormatsSpanTheirRange(t *testing.T) {
+	for got, want := range map[float32]float32{
+		DecodeE4M3(1): 0x1p-9, DecodeE4M3(0x38): 1, DecodeE4M3(EncodeE4M3(1e9)): 448, DecodeE8M0(0): 0x1p-127, DecodeE8M0(254): 0x1p127,
+	} {
+		if got != want {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	}
+}

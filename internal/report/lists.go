@@ -42,7 +42,7 @@ func Devices(w io.Writer, devices []result.Device) error {
 	for _, d := range devices {
 		name, details := d.Kind, plural(d.Processors, "core")
 		if d.Kind == result.CUDA {
-			name, details = fmt.Sprintf("cuda:%d", d.Index), fmt.Sprintf("%d SMs, compute %s, CUDA %s", d.Processors, d.Capability, d.CUDAVersion)
+			name, details = fmt.Sprintf("cuda:%d", d.Index), fmt.Sprintf("%d SMs, compute %s", d.Processors, d.Capability)
 		}
 		s.rows = append(s.rows, []string{name, d.Name, size(d.MemoryBytes), size(d.CacheBytes), details})
 	}

@@ -17,6 +17,9 @@ type Workload struct {
 	Flags                  []Flag
 	// Presets are named sets of flag values, which the user's own flags override.
 	Presets map[string]map[string]string
+	// Suite is this workload's part of the default suite, as sets of flag values. Only those in
+	// GPUSuite may name a shape too large for two CPU cores; they are left out on the CPU.
+	Suite, GPUSuite []map[string]string
 	// Variants begins with the baseline.
 	Variants []Variant
 

@@ -1,6 +1,7 @@
 package cast
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/fp4bench/fp4bench/internal/device"
@@ -20,7 +21,7 @@ const (
 	patternCount = 3 << 16
 
 	// The published kernels take 1,024 elements a block on four warps.
-	blockThreads      = 128
+	publishedThreads  = 128
 	elementsPerThread = 8
 )
 
@@ -67,6 +68,8 @@ type method struct {
 	round      func(float32) float32
 	inPlace    bool
 	knownWrong bool
+	// threads lists block sizes to try. A port has none, and keeps the published one.
+	threads []int64
 }
 
 func (m method) variant(summary string) variants.Variant {
@@ -81,14 +84,26 @@ func (m method) plans(p *problem) ([]variants.Plan, error) {
 		operands, source = []variants.Operand{variants.Overwrites(p.input, p.output)}, "output"
 	}
 	dtype, count := p.input.DType, p.input.Elements()
-	run := func(b variants.Buffers) error {
-		castOnCPU(dtype, b["output"].Bytes(), b[source].Bytes(), m.round)
-		return nil
+	gpu, onGPU := p.dev.(*device.GPU)
+	if !onGPU {
+		return []variants.Plan{{Operands: operands, Check: p.check, Run: func(b variants.Buffers) error {
+			castOnCPU(dtype, b["output"].Bytes(), b[source].Bytes(), m.round)
+			return nil
+		}}}, nil
 	}
-	if gpu, ok := p.dev.(*device.GPU); ok {
-		name := "cast_" + strings.ReplaceAll(m.name, "-", "_") + "_" + dtype.Flag()
-		launch := device.Covering(device.Kernel{Module: module, Name: name}, count, blockThreads, elementsPerThread)
-		run = func(b variants.Buffers) error { return gpu.Launch(launch, b[source], b["output"], count) }
+	kernel := device.Kernel{Module: module, Name: "cast_" + strings.ReplaceAll(m.name, "-", "_") + "_" + dtype.Flag()}
+	plan := func(config string, threads int64) variants.Plan {
+		launch := device.Covering(kernel, count, threads, elementsPerThread)
+		return variants.Plan{Config: config, Operands: operands, Check: p.check, Run: func(b variants.Buffers) error {
+			return gpu.Launch(launch, b[source], b["output"], count)
+		}}
 	}
-	return []variants.Plan{{Operands: operands, Run: run, Check: p.check}}, nil
+	if m.threads == nil {
+		return []variants.Plan{plan("", publishedThreads)}, nil
+	}
+	var plans []variants.Plan
+	for _, threads := range m.threads {
+		plans = append(plans, plan(fmt.Sprintf("%d threads", threads), threads))
+	}
+	return plans, nil
 }

@@ -25,13 +25,15 @@ var Workload = &variants.Workload{
 	Presets: map[string]map[string]string{
 		"published": {"size": "8.44e9", "timing": "end-to-end", "statistic": "mean", "runs": "200", "warmup": "10"},
 	},
+	Suite:    []map[string]string{{}},
+	GPUSuite: []map[string]string{{"size": "2^24", "dtype": "f16,f32"}},
 	Variants: []variants.Variant{
 		method{name: "original", round: original}.variant("two-sided range masks, then a multiply by the sign"),
 		method{name: "direct", round: direct}.variant("seven thresholds, then the sign bit ORed back"),
 		method{name: "current", round: current}.variant("seven thresholds, then a multiply by +1 or -1"),
 		method{name: "inplace", round: inplace, inPlace: true}.variant("in place, parking results at value + 7 (repaired)"),
 		method{name: "inplace-v2", round: inplaceV2, inPlace: true}.variant("in place, parking results at value / 32"),
-		method{name: "tuned", round: tuned, inPlace: true}.variant("in place, rounding by addition; keeps NaN and -0"),
+		method{name: "tuned", round: tuned, inPlace: true, threads: []int64{1024, 512, 256, 128}}.variant("in place, rounding by addition; keeps NaN and -0"),
 		method{name: "inplace-published", round: inplacePublished, inPlace: true, knownWrong: true}.variant("inplace as published, which is wrong"),
 	},
 	Cases:     cases,

@@ -9,6 +9,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/parallel"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/variants/synth"
 )
 
 // vectorBytes is the unit that floors move. They leave out a tail shorter than that.
@@ -16,7 +17,10 @@ const vectorBytes = 16
 
 type launchShape struct{ threads, vectors int64 }
 
-var copyShapes = []launchShape{{128, 1}, {256, 1}, {512, 1}, {1024, 1}, {128, 2}, {256, 2}, {512, 2}, {128, 4}, {256, 4}, {256, 8}}
+var (
+	copyShapes = []launchShape{{1024, 1}, {256, 1}, {128, 4}}
+	readShapes = []launchShape{{1024, 1}, {512, 2}, {1024, 2}, {256, 4}, {512, 4}, {128, 8}, {256, 8}, {512, 8}}
+)
 
 func (s launchShape) String() string {
 	return fmt.Sprintf("%d threads x %d bytes", s.threads, s.vectors*vectorBytes)
@@ -51,6 +55,27 @@ func Copy(dev device.Device, input, output tensor.Spec) []variants.Plan {
 		add(shape.String(), func(dst, src device.Buffer) error {
 			return gpu.Launch(shape.launch("copy", vectors), src, dst, vectors)
 		})
+	}
+	return plans
+}
+
+// Read is the floor of a problem whose traffic is nearly all reads.
+func Read(dev device.Device, bytes int64) []variants.Plan {
+	bytes = tensor.RoundUp(bytes, vectorBytes)
+	operands := []variants.Operand{variants.Prepared("floor", bytes, func(dst device.Buffer, _ variants.Buffers) error {
+		return synth.New(0, "floor").FillNormal(dev, dst, tensor.F32, 1)
+	})}
+	gpu, onGPU := dev.(*device.GPU)
+	if !onGPU {
+		return []variants.Plan{{Config: "read, all cores", Operands: operands, Run: func(b variants.Buffers) error {
+			return dev.Touch(b["floor"])
+		}}}
+	}
+	var plans []variants.Plan
+	for _, shape := range readShapes {
+		plans = append(plans, variants.Plan{Config: "read, " + shape.String(), Operands: operands, Run: func(b variants.Buffers) error {
+			return gpu.Launch(shape.launch("read", bytes/vectorBytes), b["floor"], bytes/vectorBytes)
+		}})
 	}
 	return plans
 }
