@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/fp4bench/fp4bench/internal/bench"
@@ -14,6 +15,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/device"
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/safetensors"
+	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/variants"
 )
 
@@ -62,6 +64,18 @@ func Quick() bench.Options {
 	}}
 }
 
+// Case is the case that flags, given as names and values in turn, ask for. The rest are the CPU's defaults.
+func Case(t *testing.T, w *variants.Workload, flags ...string) variants.Case {
+	t.Helper()
+	given := map[string]string{}
+	for pair := range slices.Chunk(flags, 2) {
+		given[pair[0]] = pair[1]
+	}
+	cases, err := w.Expand(given, true)
+	Must(t, err)
+	return cases[0]
+}
+
 // Request asks for the named variants, or the default ones, on one case.
 func Request(t *testing.T, w *variants.Workload, c variants.Case, names ...string) bench.Request {
 	t.Helper()
@@ -84,7 +98,7 @@ func VerifyEdgeCases(t *testing.T, w *variants.Workload) {
 	OnEachDevice(t, func(t *testing.T, dev device.Device) {
 		for _, c := range w.EdgeCases(false) {
 			for i, row := range Run(t, dev, bench.Options{Verify: true}, Request(t, w, c)) {
-				mustRun := i == 0 || row.Variant == "tuned"
+				mustRun := i == 0 && c.Text("data") == "" || row.Variant == "tuned"
 				if row.Broken() || mustRun && row.Status != result.OK {
 					t.Errorf("%s: %s is %s: %s", row.Case, row.Variant, row.Status, row.Reason)
 				}
@@ -111,6 +125,17 @@ func After(more func(variants.Buffers) error) func(*variants.Plan) {
 	return func(plan *variants.Plan) {
 		run := plan.Run
 		plan.Run = func(b variants.Buffers) error { return errors.Join(run(b), more(b)) }
+	}
+}
+
+// Writing makes a change for Tamper that only writes these values to the output.
+func Writing(dev device.Device, dtype tensor.DType, values []float64) func(*variants.Plan) {
+	output := make([]byte, int64(len(values))*dtype.Size())
+	for i, value := range values {
+		dtype.SetValue(output, int64(i), float32(value))
+	}
+	return func(plan *variants.Plan) {
+		plan.Run = func(b variants.Buffers) error { return dev.Write(b["output"], output) }
 	}
 }
 

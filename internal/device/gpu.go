@@ -20,6 +20,8 @@ type GPU struct {
 	stream cuda.Stream
 	timer  gpuTimer
 	tally  Buffer
+	// sharedBytes is the most shared memory that one block can have.
+	sharedBytes int
 
 	modules   map[string]cuda.Module
 	functions map[Kernel]*function
@@ -62,6 +64,9 @@ func OpenGPU(ordinal int) (_ *GPU, err error) {
 
 func (g *GPU) setUp(ordinal int) (err error) {
 	if g.info, err = describeGPU(g.driver, ordinal); err != nil {
+		return err
+	}
+	if g.sharedBytes, err = g.driver.DeviceAttribute(ordinal, cuda.SharedBytesOptIn); err != nil {
 		return err
 	}
 	if g.stream, err = g.driver.NewStream(); err != nil {

@@ -39,7 +39,16 @@ func (g *GPU) Strided(kernel Kernel) Launch {
 	return Launch{Kernel: kernel, Grid: cuda.Dim{X: 8 * int64(g.info.Processors)}, Threads: 256}
 }
 
-// Launch queues a kernel. Each argument is a Buffer, an int64 or a uint64.
+// SharedBytesEach is the shared memory that each of so many blocks can have on one SM.
+func (g *GPU) SharedBytesEach(blocks int64) int64 {
+	const reservedPerBlock = 1024
+	return (int64(g.sharedBytes)+reservedPerBlock)/blocks - reservedPerBlock
+}
+
+// Stream is the stream that all work goes to, for libraries that launch their own kernels.
+func (g *GPU) Stream() cuda.Stream { return g.stream }
+
+// Launch queues a kernel. Each argument is a Buffer, a pointer, an int64, a uint64 or a bool.
 func (g *GPU) Launch(l Launch, args ...any) error {
 	f, err := g.function(l.Kernel)
 	if err != nil {
@@ -62,6 +71,10 @@ func (g *GPU) Launch(l Launch, args ...any) error {
 			words[i] = uint64(arg)
 		case uint64:
 			words[i] = arg
+		case bool:
+			if arg {
+				words[i] = 1
+			}
 		default:
 			return fmt.Errorf("%s: argument %d is a %T, which does not fill 8 bytes", l.Kernel.Name, i, arg)
 		}

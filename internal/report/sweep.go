@@ -50,17 +50,20 @@ func sweepCell(row result.Row, statistic string) string {
 
 // varyingParams names the parameters that differ between rows, in the order that a case shows them.
 func varyingParams(rows []result.Row) []string {
-	position := map[string]int{}
+	position, varies := map[string]int{}, map[string]bool{}
 	for _, row := range rows {
-		for _, params := range []map[string]string{row.Params, rows[0].Params} {
-			for name := range params {
-				if row.Params[name] != rows[0].Params[name] {
-					position[name] = max(position[name], strings.Index("/"+row.Case, "/"+name+"="))
-				}
+		for name := range row.Params {
+			position[name] = max(position[name], strings.Index("/"+row.Case, "/"+name+"="))
+		}
+	}
+	for _, row := range rows {
+		for name := range position {
+			if row.Params[name] != rows[0].Params[name] {
+				varies[name] = true
 			}
 		}
 	}
-	return slices.SortedFunc(maps.Keys(position), func(a, b string) int {
+	return slices.SortedFunc(maps.Keys(varies), func(a, b string) int {
 		return cmp.Or(cmp.Compare(position[a], position[b]), cmp.Compare(a, b))
 	})
 }

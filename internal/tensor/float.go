@@ -48,3 +48,18 @@ func (d DType) Store(data []byte, i int64, bits uint32) {
 		View[uint16](data)[i] = uint16(bits)
 	}
 }
+
+// Value is element i of BF16, F16 or F32 data.
+func (d DType) Value(data []byte, i int64) float32 { return d.Decode(d.Load(data, i)) }
+
+// SetValue rounds x into element i of BF16, F16 or F32 data.
+func (d DType) SetValue(data []byte, i int64, x float32) { d.Store(data, i, d.Encode(x)) }
+
+// Round is the BF16, F16 or F32 value nearest to x.
+func (d DType) Round(x float32) float32 { return d.Decode(d.Encode(x)) }
+
+// Roundoff is the largest relative error of rounding a normal number to BF16 or F16.
+func (d DType) Roundoff() float64 { return map[DType]float64{BF16: 0x1p-8, F16: 0x1p-11}[d] }
+
+// Smallest is the spacing of BF16's or F16's subnormal numbers.
+func (d DType) Smallest() float64 { return float64(d.Decode(1)) }

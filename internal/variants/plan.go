@@ -65,6 +65,14 @@ func Overwrites(input, output tensor.Spec) Operand {
 	return Operand{Name: output.Name, Role: InPlace, Bytes: input.Bytes(), Source: input.Name}
 }
 
+// Scratch makes a workspace, or no operand at all for 0 bytes.
+func Scratch(name string, bytes int64) []Operand {
+	if bytes == 0 {
+		return nil
+	}
+	return []Operand{{Name: name, Role: Workspace, Bytes: bytes}}
+}
+
 // Prepared makes a read-only operand, such as repacked weights. Plans that give one name share it.
 func Prepared(name string, bytes int64, prepare func(dst device.Buffer, inputs Buffers) error) Operand {
 	return Operand{Name: name, Role: Input, Bytes: bytes, Source: name, Prepare: prepare}

@@ -3,6 +3,7 @@
 package synth
 
 import (
+	"encoding/binary"
 	"hash/fnv"
 	"math"
 	"math/bits"
@@ -29,6 +30,20 @@ func (s Stream) Bits(index int64) uint64 {
 	x = (x ^ x>>27) * 0x94d049bb133111eb
 	return x ^ x>>31
 }
+
+// FillBits fills host memory with random bits.
+func (s Stream) FillBits(data []byte) {
+	parallel.For(int64(len(data)), device.CPUGrain, func(start, end int64) {
+		var word [8]byte
+		for i := start; i < end; i += 8 {
+			binary.LittleEndian.PutUint64(word[:], s.Bits(i/8))
+			copy(data[i:end], word[:])
+		}
+	})
+}
+
+// Uniform is a number from 0 up to 1.
+func (s Stream) Uniform(index int64) float32 { return float32(s.Bits(index)>>40) / (1 << 24) }
 
 // bellSteps is close to normal without a logarithm or a cosine, which differ between devices:
 // 32 coin flips, with two uniform numbers to fill the gaps between their counts.
