@@ -1,0 +1,58 @@
+package gemv
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+
+	"github.com/fp4bench/fp4bench/internal/cuda"
+	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/variants"
+)
+
+const atomicColumnsPerThread = 4
+
+func atomicPlans(p *problem) ([]variants.Plan, error) {
+	if p.data == cancelling {
+		return nil, variants.Unsupported("partial sums past f16's range, which its 16-bit output cannot hold")
+	}
+	var plans []variants.Plan
+	for _, tileK := range []int64{64, 32} {
+		if !p.isFP4() && !p.spansTiles(tileK) {
+			continue
+		}
+		plan := variants.Plan{
+			Operands: append(variants.Reads(p.Inputs()...), variants.Writes(p.output())),
+			Check:    p.checker(p.atomicTolerance(tileK)),
+		}
+		gpu, onGPU := p.dev.(*device.GPU)
+		if !onGPU {
+			plan.Config, plan.Run = fmt.Sprintf("tiles of %d", tileK), p.sumTilesOnCPU(tileK)
+			return []variants.Plan{plan}, nil
+		}
+		for _, tileN := range []int64{512, 256, 1024, 2048} {
+			launch := device.Launch{
+				Kernel:  p.kernel("atomic", p.weights, tileK),
+				Grid:    cuda.Dim{X: tensor.CeilDiv(p.k, tileK), Y: tensor.CeilDiv(p.n, tileN), Z: p.batch},
+				Threads: tileN / atomicColumnsPerThread,
+			}
+			plan.Config = fmt.Sprintf("tiles of %dx%d", tileK, tileN)
+			plan.Run = func(b variants.Buffers) error {
+				return cmp.Or(gpu.Set(b["output"], 0), gpu.Launch(launch, p.sourceArgs(b, b["a"], b["output"])...))
+			}
+			plans = append(plans, plan)
+		}
+	}
+	return plans, nil
+}
+
+// atomicTolerance covers one 16-bit rounding of the running sum for each tile, in any order. That
+// sum stays within about two norms of the way to the result. The roundings are independent, so they
+// grow as the root of their number, and the factor 2 is more than six standard deviations.
+func (p *problem) atomicTolerance(tileK int64) tolerance {
+	tiles, roundoff, smallest := float64(tensor.CeilDiv(p.k, tileK)), p.dtype.Roundoff(), p.dtype.Smallest()
+	return func(sum, norm float64) float64 {
+		return 2*math.Sqrt(tiles)*roundoff*(math.Abs(sum)+2*norm) + tiles*smallest
+	}
+}

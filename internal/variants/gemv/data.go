@@ -1,0 +1,108 @@
+package gemv
+
+import (
+	"math"
+
+	"github.com/fp4bench/fp4bench/internal/minifloat"
+	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/variants/synth"
+)
+
+// The data of verify's exact cases, where rounding noise can hide nothing.
+const (
+	// oneHot makes each row of the output one row of the weights. The rows spread over every group.
+	oneHot = "one-hot"
+	// extremeScales is oneHot with E4M3 subnormals, or with MX scales far outside f16's range.
+	extremeScales = "extreme-scales"
+	// codesAtZero has every code equal to its zero point, which is by turns the lowest and the highest.
+	codesAtZero = "codes-at-zero"
+	// cancelling has weights of 1 under activations of +2048, then -2048. Its partial sums overflow f16.
+	cancelling = "cancelling"
+)
+
+func (p *problem) synthesise() variants.Host {
+	host := variants.NewHost(p.Inputs()...)
+	stream := func(name string) synth.Stream { return synth.New(p.seed, name) }
+	a := stream("a")
+	for i := range p.batch * p.k {
+		p.dtype.SetValue(host["a"], i, p.activation(a, i/p.k, i%p.k))
+	}
+	if p.isFP4() {
+		stream("codes").FillBits(host["codes"])
+		p.fillFP4Scales(host, stream("scales"))
+	} else {
+		stream("qweight").FillBits(host["qweight"])
+		stream("qzeros").FillBits(host["qzeros"])
+		p.fillIntegerScales(host, stream("scales"))
+	}
+	return host
+}
+
+func (p *problem) activation(random synth.Stream, row, k int64) float32 {
+	switch p.data {
+	case oneHot, extremeScales:
+		if k != row*p.k/p.batch {
+			return 0
+		}
+		if p.data == extremeScales && p.weights == "mxfp4" {
+			return []float32{0x1p-12, 0x1p12}[k/p.group%2] // brings the products back toward f16's range
+		}
+		return 1
+	case cancelling:
+		return []float32{2048, -2048}[2*k/p.k]
+	}
+	return random.Normal(row*p.k+k, 1)
+}
+
+func (p *problem) fillIntegerScales(host variants.Host, random synth.Stream) {
+	// Scales vary threefold, around a size that gives the weights the same range at any width.
+	typical := 0.16 / float32(int(1)<<p.bits)
+	for i := range p.groups() * p.n {
+		p.dtype.SetValue(host["scales"], i, typical*(0.5+random.Uniform(i)))
+	}
+	words, zeros := tensor.View[uint32](host["qweight"]), tensor.View[uint32](host["qzeros"])
+	switch p.data {
+	case codesAtZero:
+		for i := range zeros {
+			zeros[i] = 0xf0f0f0f0
+		}
+		for i := range int64(len(words)) {
+			words[i] = uint32(i/p.n*p.perWord()/p.group%2) * math.MaxUint32
+		}
+	case cancelling:
+		clear(zeros)
+		for i := range words {
+			words[i] = 0x11111111
+		}
+		for i := range p.groups() * p.n {
+			p.dtype.SetValue(host["scales"], i, 1)
+		}
+	}
+}
+
+func (p *problem) fillFP4Scales(host variants.Host, random synth.Stream) {
+	scales := host["scales"]
+	for i := range int64(len(scales)) {
+		bits := random.Bits(i)
+		switch {
+		case p.weights == "nvfp4" && p.data == extremeScales:
+			scales[i] = []byte{byte(bits % 8), byte(bits % 0x7f)}[bits>>63]
+		case p.weights == "nvfp4":
+			scales[i] = minifloat.EncodeE4M3(minifloat.MaxE4M3 / 3.0 * (1 + 2*random.Uniform(i)))
+		case p.data == extremeScales && i%p.groups()%2 == 0:
+			scales[i] = byte(127 + 17 + bits%8)
+		case p.data == extremeScales:
+			scales[i] = []byte{byte(127 - 26 - bits%8), byte(bits % 2)}[bits>>63]
+		default:
+			scales[i] = byte(127 - 8 + bits%3)
+		}
+	}
+	if p.weights == "nvfp4" {
+		global := float32(0.1 / 2688)
+		if p.data != "" {
+			global = 0x1p-3 // a power of two adds no rounding to an exact case
+		}
+		tensor.F32.SetValue(host["global_scale"], 0, global)
+	}
+}

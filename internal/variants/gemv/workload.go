@@ -1,0 +1,130 @@
+// Package gemv is the workload that multiplies a few rows of 16-bit activations by quantised weights.
+package gemv
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/fp4bench/fp4bench/internal/count"
+	"github.com/fp4bench/fp4bench/internal/variants"
+)
+
+const (
+	maxExtent = 1 << 20 // of K and N; a vocabulary is about a quarter of it
+	maxBatch  = 1024
+)
+
+var (
+	dtypes         = []string{"f16", "bf16"}
+	integerWeights = []string{"int4", "int2", "int8"}
+	fp4Weights     = []string{"nvfp4", "mxfp4"}
+	groupSizes     = []string{"128", "32", "64", "256", "-1"}
+)
+
+// Workload is the GEMV.
+var Workload = &variants.Workload{
+	Name:    "gemv",
+	Summary: "Multiply a few rows by quantised weights",
+	Example: `  fp4bench gemv
+  fp4bench gemv --shape 4096x4096,8192x28672 --batch 1,16
+  fp4bench gemv --weights int2,int8 --group-size 64 --dtype bf16
+  fp4bench gemv --weights nvfp4,mxfp4 --batch 1..16 --variant dense,tuned`,
+	Flags: []variants.Flag{
+		{Name: "k", Usage: "`counts` of inputs to each column", Default: "8192", CPUDefault: "1024"},
+		{Name: "n", Usage: "`counts` of output columns", Default: "8192", CPUDefault: "1024"},
+		{Name: "shape", Usage: "`KxN,...` in place of --k and --n"},
+		{Name: "batch", Usage: "`counts` of activation rows", Default: "1"},
+		{Name: "weights", Usage: "weight `formats`", Choices: slices.Concat(integerWeights, fp4Weights)},
+		{Name: "group-size", Usage: "integer `weights` to a scale, or -1 for all of K", Choices: groupSizes},
+		{Name: "dtype", Usage: "`types` of the activations and the output", Choices: dtypes},
+	},
+	Suite:    []map[string]string{{"weights": "int4,nvfp4"}},
+	GPUSuite: []map[string]string{{"shape": "4096x14336", "batch": "1,16", "dtype": "bf16"}},
+	Variants: []variants.Variant{
+		variants.Define("atomic", "tiles of K and N, added into the output with atomics", atomicPlans),
+		variants.Define("dense", "cuBLASLt on the dequantised 16-bit weights", densePlans),
+		variants.Define("tuned", "repacked weights on tensor cores; the same bits on every run", tunedPlans),
+	},
+	Cases:     cases,
+	EdgeCases: edgeCases,
+	Open:      open,
+}
+
+func cases(v variants.Values) ([]variants.Case, error) {
+	extents := []variants.Axis{v.Counts("k", count.ParseList), v.Counts("n", count.ParseList)}
+	if v.Given("shape") {
+		if v.Given("k") || v.Given("n") {
+			return nil, errors.New("--shape takes the place of --k and --n: give one or the other")
+		}
+		extents = []variants.Axis{shapes(v.Text("shape"))}
+	}
+	all, err := variants.Sweep(append(extents, v.Counts("batch", count.ParseList), formats(v), v.Choices("dtype"))...)
+	for _, c := range all {
+		if err := shapeOf(c).validate(); err != nil {
+			return nil, err
+		}
+	}
+	return all, err
+}
+
+func shapes(list string) variants.Axis {
+	var axis variants.Axis
+	for item := range strings.SplitSeq(list, ",") {
+		kText, nText, paired := strings.Cut(strings.NewReplacer("X", "x", "×", "x").Replace(item), "x")
+		k, kErr := count.Parse(kText)
+		n, nErr := count.Parse(nText)
+		if !paired {
+			return variants.Axis{Err: fmt.Errorf("--shape: %q is not KxN, like 4096x14336", item)}
+		} else if err := cmp.Or(kErr, nErr); err != nil {
+			return variants.Axis{Err: fmt.Errorf("--shape: %w", err)}
+		}
+		point := []variants.Param{variants.P("k", k), variants.P("n", n)}
+		if !slices.ContainsFunc(axis.Points, func(p []variants.Param) bool { return slices.Equal(p, point) }) {
+			axis.Points = append(axis.Points, point)
+		}
+	}
+	return axis
+}
+
+// formats pairs each integer format with each group size. An FP4 format fixes its own.
+func formats(v variants.Values) variants.Axis {
+	weights, groups := v.Choices("weights"), v.Choices("group-size")
+	axis, grouped := variants.Axis{Err: cmp.Or(weights.Err, groups.Err)}, false
+	for _, format := range weights.Points {
+		if slices.Contains(fp4Weights, format[0].Value) {
+			axis.Points = append(axis.Points, format)
+			continue
+		}
+		for _, group := range groups.Points {
+			axis.Points, grouped = append(axis.Points, slices.Concat(format, group)), true
+		}
+	}
+	if axis.Err == nil && v.Given("group-size") && !grouped {
+		axis.Err = errors.New("--group-size does not apply to FP4 weights: nvfp4 has blocks of 16, and mxfp4 of 32")
+	}
+	return axis
+}
+
+func edgeCases(large bool) []variants.Case {
+	along, grid := variants.Along[any], variants.Grid
+	int4 := variants.Axis{Points: [][]variants.Param{{variants.P("weights", "int4"), variants.P("group-size", 128)}}}
+	fp4, integers := variants.Along("weights", fp4Weights...), variants.Along("weights", integerWeights...)
+	one, f16, bothDTypes := along("batch", 1), along("dtype", "f16"), variants.Along("dtype", dtypes...)
+	edges := slices.Concat(
+		grid(shapes("128x1,192x8,1152x64,10944x72,11008x8,1x1,77x19,256x2200,64x17000"), one, int4, f16),
+		grid(shapes("1152x72"), along("batch", 3, 5, 16, 17, 64), int4, bothDTypes),
+		grid(shapes("330x37"), along("batch", 2), integers, variants.Along("group-size", groupSizes...), along("dtype", "bf16")),
+		grid(shapes("1216x24"), along("batch", 64), integers, along("group-size", 32, 128), bothDTypes, along("data", oneHot)),
+		grid(shapes("1152x72"), one, int4, bothDTypes, along("data", codesAtZero)),
+		grid(shapes("256x8"), one, int4, bothDTypes, along("data", cancelling)),
+		grid(shapes("32x1,1120x72"), along("batch", 1, 9), fp4, f16),
+		grid(shapes("960x24"), along("batch", 64), fp4, bothDTypes, along("data", oneHot, extremeScales)),
+	)
+	if large {
+		edges = append(edges, grid(shapes("16384x131201"), one, int4, f16)...)
+	}
+	return edges
+}

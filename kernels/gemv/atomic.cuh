@@ -1,0 +1,97 @@
+// The published design: a block for each tile of K and N, which dequantises and sums in f32, then
+// adds its partial sums into the 16-bit output with atomics. blockIdx.z is the row of the batch.
+#pragma once
+
+#include "../common/mma.cuh"
+#include "source.cuh"
+
+constexpr int kAtomicColumns = 4;  // a thread's, so that its loads of integer weights are 16 bytes
+
+template <class T>
+__device__ inline void add_columns(T* output, const float (&sums)[kAtomicColumns], int valid, bool aligned) {
+  if (!aligned) {
+#pragma unroll
+    for (int c = 0; c < kAtomicColumns; ++c) {
+      if (c < valid) atomicAdd(output + c, T(sums[c]));
+    }
+    return;
+  }
+  const Pair<T> low{T(sums[0]), T(sums[1])}, high{T(sums[2]), T(sums[3])};
+#if __CUDA_ARCH__ >= 900  // one vector atomic, as Triton emits
+#define ADD_TWO_PAIRS(type)                                                     \
+  asm volatile("red.global.add.noftz.v2." type " [%0], {%1,%2};" ::"l"(output), \
+               "r"(bit_cast<uint32_t>(low)), "r"(bit_cast<uint32_t>(high))      \
+               : "memory")
+  if constexpr (std::is_same_v<T, f16>) {
+    ADD_TWO_PAIRS("f16x2");
+  } else {
+    ADD_TWO_PAIRS("bf16x2");
+  }
+#else
+  atomicAdd(reinterpret_cast<Pair<T>*>(output), low);
+  atomicAdd(reinterpret_cast<Pair<T>*>(output) + 1, high);
+#endif
+}
+
+// Word `index` along K of each of the thread's columns. Columns past the edge repeat the last.
+template <class Weights>
+__device__ inline void load_words(uint32_t (&words)[kAtomicColumns], const Weights& w, int64_t index,
+                                  int64_t column, int valid, bool aligned) {
+  const uint32_t* all = static_cast<const uint32_t*>(w.codes);
+  if (Weights::kRowMajor && aligned) {
+    const uint4 v = __ldg(reinterpret_cast<const uint4*>(all + index * w.n + column));
+    words[0] = v.x, words[1] = v.y, words[2] = v.z, words[3] = v.w;
+    return;
+  }
+#pragma unroll
+  for (int c = 0; c < kAtomicColumns; ++c) {
+    const int64_t n = column + min(c, valid - 1);
+    words[c] = __ldg(all + (Weights::kRowMajor ? index * w.n + n : n * (w.k / Weights::kPerWord) + index));
+  }
+}
+
+// Span is how much of a tile shares one scale: all of it for integer weights, a block for FP4.
+template <class T, int TileK, int Span, class Weights>
+__device__ void atomic_gemv(Weights w, const T* a, T* output) {
+  constexpr int kWords = TileK / Weights::kPerWord;
+  const int first = blockIdx.x * TileK, last = w.k - 1;
+  const int64_t owned = (int64_t{blockIdx.y} * blockDim.x + threadIdx.x) * kAtomicColumns;
+  const bool aligned = w.n % kAtomicColumns == 0, active = owned < w.n;
+  const int64_t column = active ? owned : 0;
+  const int valid = min(w.n - column, int64_t{kAtomicColumns});
+
+  // Past the end of K, the last word and group stand in, and meet activations of zero.
+  uint32_t words[kWords][kAtomicColumns];
+#pragma unroll
+  for (int i = 0; i < kWords; ++i) {
+    load_words(words[i], w, min(first / Weights::kPerWord + i, last / Weights::kPerWord), column, valid,
+               aligned);
+  }
+  float zeros[TileK / Span][kAtomicColumns], scales[TileK / Span][kAtomicColumns];
+#pragma unroll
+  for (int span = 0; span < TileK / Span; ++span) {
+    const uint32_t g = static_cast<uint32_t>(min(first + span * Span, last)) / static_cast<uint32_t>(w.group);
+#pragma unroll
+    for (int c = 0; c < kAtomicColumns; ++c) {
+      zeros[span][c] = w.zero(g, column + min(c, valid - 1));
+      scales[span][c] = w.scale(g, column + min(c, valid - 1));
+    }
+  }
+  __shared__ __align__(16) float activations[TileK];
+  if (const int k = first + threadIdx.x; threadIdx.x < TileK) {
+    activations[threadIdx.x] = k <= last ? float(a[blockIdx.z * w.k + k]) : 0;
+  }
+  __syncthreads();
+
+  float sums[kAtomicColumns] = {};
+#pragma unroll
+  for (int k = 0; k < TileK; ++k) {
+#pragma unroll
+    for (int c = 0; c < kAtomicColumns; ++c) {
+      const uint32_t code = words[k / Weights::kPerWord][c] >> k % Weights::kPerWord * Weights::kBits &
+                            ((1 << Weights::kBits) - 1);
+      sums[c] += (w.level(code) - zeros[k / Span][c]) * scales[k / Span][c] * activations[k];
+    }
+  }
+  if (active) add_columns(output + blockIdx.z * w.n + column, sums, valid, aligned);
+}

@@ -1,0 +1,109 @@
+// NVFP4 and MXFP4 weights for the tuned kernel. unit.cuh says what a format provides.
+#pragma once
+
+#include "../common/mma.cuh"
+#include "packed.cuh"
+
+template <int Left>
+__device__ inline uint32_t shifted(uint32_t bits) {
+  if constexpr (Left >= 0) {
+    return bits << Left;
+  } else {
+    return bits >> -Left;
+  }
+}
+
+// Moves two codes' bits to where T has its sign, lowest exponent bits and top mantissa bit. That
+// reads as their values over 2^14 in f16 and 2^126 in bf16, with 0.5 a subnormal. Then it multiplies.
+template <class T, int Slot>
+__device__ inline uint32_t e2m1_times(uint32_t word, uint32_t factors) {
+  constexpr int kPosition = Slot * 4 % 16, kLowest = std::is_same_v<T, f16> ? 9 : 6;
+  const uint32_t magnitudes = shifted<kLowest - kPosition>(word) & (7 << kLowest) * 0x10001;
+  const uint32_t tiny = magnitudes | (word << (12 - kPosition) & 0x80008000);
+  return bit_cast<uint32_t>(bit_cast<Pair<T>>(tiny) * bit_cast<Pair<T>>(factors));
+}
+
+// A code times an E4M3 scale is exact in 16 bits, so the scale goes in before the MMA.
+// A record holds scales as normalised E5M3 bytes of 128 times their size, which a shift makes 16-bit.
+template <class T>
+struct NVFP4 {
+  using Source = NVFP4Source;
+  static constexpr int kScalesPerStep = 1;
+  static constexpr bool kHasGlobalScale = true;
+
+  // At 2 * row + part / 2: bytes for columns `row` and `row` + 8 in the step's first half, then in its
+  // second.
+  struct Record {
+    uint32_t scales[16];
+  };
+
+  // What E5M3 lacks, a sign and a zero, goes into the codes.
+  __device__ static uint32_t packed_code(const Source& w, int64_t row, int64_t column) {
+    const float scale = w.block_scale(row / 16, column);
+    return scale == 0 ? 0 : w.code(row, column) ^ (scale < 0 ? 8 : 0);
+  }
+
+  template <class GroupOf>
+  __device__ static void write_record(Record& record, int row, const Source& w, GroupOf group, int64_t upper,
+                                      int64_t lower) {
+    const auto both = [&](int g) {
+      const auto e5m3 = [&](int64_t column) {
+        return __half_as_ushort(f16(fabsf(w.block_scale(group(g), column)) * 128)) >> 7;
+      };
+      return static_cast<uint32_t>(e5m3(upper) | e5m3(lower) << 8);
+    };
+    for (int g = 0; g < 2; ++g) record.scales[2 * row + g] = both(g) | both(g + 2) << 16;
+  }
+
+  __device__ NVFP4(const Record& record, uint32_t lane) : scales(record.scales[lane / 2]) {}
+
+  // Gives the weights over 128.
+  template <int Slot>
+  __device__ uint32_t weights(uint32_t word) const {
+    const uint32_t byte = __byte_perm(scales, 0, 0x4040 + 0x0101 * (Slot / 8 * 2 + Slot % 2));
+    return e2m1_times<T, Slot>(word, std::is_same_v<T, f16> ? byte << 7 : (byte << 4) + 0x70007000);
+  }
+
+  __device__ float scale(int, int) const { return 128; }
+
+  uint32_t scales;
+};
+
+// These scales reach far outside f16, so they go on in f32, once a block.
+template <class T>
+struct MXFP4 {
+  using Source = MXFP4Source;
+  static constexpr int kScalesPerStep = 2;
+  static constexpr bool kHasGlobalScale = false;
+
+  // Bytes for columns `row` and `row` + 8 in the first block, then in the second.
+  struct Record {
+    uint32_t scales[8];
+  };
+
+  __device__ static uint32_t packed_code(const Source& w, int64_t row, int64_t column) {
+    return w.code(row, column);
+  }
+
+  template <class GroupOf>
+  __device__ static void write_record(Record& record, int row, const Source& w, GroupOf group, int64_t upper,
+                                      int64_t lower) {
+    const auto both = [&](int g) {
+      return w.stored_scale(group(g), upper, 32) | w.stored_scale(group(g), lower, 32) << 8;
+    };
+    record.scales[row] = both(0) | both(1) << 16;
+  }
+
+  __device__ MXFP4(const Record& record, uint32_t lane) : scales(record.scales[lane / 4]) {}
+
+  template <int Slot>
+  __device__ uint32_t weights(uint32_t word) const {
+    return e2m1_times<T, Slot>(word, std::is_same_v<T, f16> ? 0x74007400 : 0x7e807e80);  // 2^14, 2^126
+  }
+
+  __device__ float scale(int group, int lower) const {
+    return decode_e8m0(__byte_perm(scales, 0, 0x4440 + 2 * group + lower));
+  }
+
+  uint32_t scales;
+};
