@@ -7,10 +7,12 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/variants"
 	"github.com/fp4bench/fp4bench/internal/variants/cast"
+	"github.com/fp4bench/fp4bench/internal/variants/ffn"
+	"github.com/fp4bench/fp4bench/internal/variants/gemv"
 )
 
 // Workloads is every workload, in the order that commands show them.
-var Workloads = []*variants.Workload{cast.Workload}
+var Workloads = []*variants.Workload{cast.Workload, gemv.Workload, ffn.Workload}
 
 // Names lists the workloads' names.
 func Names() []string {

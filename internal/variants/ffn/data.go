@@ -1,0 +1,72 @@
+package ffn
+
+import (
+	"math"
+
+	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/minifloat"
+	"github.com/fp4bench/fp4bench/internal/parallel"
+	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/variants/synth"
+)
+
+// The data of verify's special cases.
+const (
+	// zeroRowAndBlock has activations whose largest magnitude is 0, which must not become NaN.
+	zeroRowAndBlock = "zeros"
+	// spreadScales has scales that differ by powers of two everywhere, so that a wrong scale is far off.
+	spreadScales = "spread-scales"
+	// tinyGateScales has gate scales near 1e-23, whose square is past f32's range.
+	tinyGateScales = "tiny-scales"
+)
+
+// weightDeviation lets a block's largest weights reach the top of E4M3, as a quantiser's would.
+const weightDeviation = minifloat.MaxE4M3 / 4.0
+
+func (p *problem) synthesise() variants.Host {
+	host := variants.NewHost(p.Inputs()...)
+	p.fillWeights(host, "w", p.hidden)
+	if p.data == tinyGateScales {
+		gateScales := tensor.View[float32](host["w_scales"])[:p.inter/block*p.hidden/block]
+		for i := range gateScales {
+			gateScales[i] *= 2e-20
+		}
+	}
+	x, random := make([]byte, 2*p.m*p.hidden), synth.New(p.seed, "x")
+	for i := range p.m * p.hidden {
+		value := random.Normal(i, p.spread("x", i/block))
+		if p.data == zeroRowAndBlock && (i/p.hidden == 1 || i/block == 2) {
+			value = 0
+		}
+		tensor.BF16.SetValue(x, i, value)
+	}
+	if p.full {
+		host["x"] = x
+		p.fillWeights(host, "w_down", p.inter)
+	} else {
+		quantiseBlocks(x, host["a"], host["a_scales"])
+	}
+	return host
+}
+
+// fillWeights scales the weights so that unit activations give unit outputs.
+func (p *problem) fillWeights(host variants.Host, name string, k int64) {
+	values, random := host[name], synth.New(p.seed, name)
+	parallel.For(int64(len(values)), device.CPUGrain, func(start, end int64) {
+		for i := start; i < end; i++ {
+			values[i] = minifloat.EncodeE4M3(random.Normal(i, weightDeviation))
+		}
+	})
+	scales, random := tensor.View[float32](host[scalesOf(name)]), synth.New(p.seed, scalesOf(name))
+	for i := range int64(len(scales)) {
+		scales[i] = (0.5 + random.Uniform(i)) * p.spread(name, i) / float32(weightDeviation*math.Sqrt(float64(k)))
+	}
+}
+
+func (p *problem) spread(name string, blockIndex int64) float32 {
+	if p.data != spreadScales {
+		return 1
+	}
+	return float32(int(1)<<(synth.New(p.seed, name+" spread").Bits(blockIndex)%6)) / 16
+}

@@ -1,0 +1,81 @@
+package ffn
+
+import (
+	"fmt"
+
+	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/variants"
+)
+
+// ownEngine is our kernels, which can also do the gate and up in one.
+type ownEngine interface {
+	engine
+	gatedKernels() []gatedKernel
+}
+
+// gatedKernel is one way to do gate, up and the activation in one launch.
+type gatedKernel struct {
+	config string
+	run    func(a, w matrix, output device.Buffer) error
+}
+
+// plainLayout is the part of an engine that takes the problem's tensors as they are.
+type plainLayout struct{ *problem }
+
+func (l plainLayout) rows() int64                                 { return l.m }
+func (l plainLayout) operands() []variants.Operand                { return variants.Reads(l.Inputs()...) }
+func (plainLayout) matrix(b variants.Buffers, name string) matrix { return matrixNamed(b, name) }
+
+// ownEngine may overlap a pass's launches, which only tuned does.
+func (p *problem) ownEngine(overlap bool) ownEngine {
+	if gpu, ok := p.dev.(*device.GPU); ok {
+		return gpuEngine{plainLayout{p}, gpu, overlap}
+	}
+	return cpuEngine{plainLayout{p}}
+}
+
+func unfusedPlans(p *problem) ([]variants.Plan, error) {
+	e := p.ownEngine(false)
+	return []variants.Plan{p.plan(e, p.unfusedArm(e), variants.F32SumError(p.hidden))}, nil
+}
+
+func fusedPlans(p *problem) ([]variants.Plan, error) {
+	e := p.ownEngine(false)
+	plan := p.plan(e, p.fusedArm(e), variants.F32SumError(p.hidden))
+	p.alsoCompareWithUnfused(&plan, e, func(v *variants.Verdict, differing int64) {
+		if differing > 0 {
+			v.Fault = fmt.Sprintf("%d bytes of gate, up and their product differ from unfused", differing)
+		}
+	})
+	return []variants.Plan{plan}, nil
+}
+
+// alsoCompareWithUnfused extends a fused plan's check.
+func (p *problem) alsoCompareWithUnfused(plan *variants.Plan, e engine, report func(v *variants.Verdict, differing int64)) {
+	check := plan.Check
+	plan.Check = func(inputs, operands variants.Buffers) (variants.Verdict, error) {
+		verdict, err := check(inputs, operands)
+		if err != nil || verdict.Fault != "" {
+			return verdict, err
+		}
+		differing, err := p.differsFromUnfused(p.unfusedArm(e), operands)
+		verdict.Errors["bytes_unlike_unfused"] = float64(differing)
+		report(&verdict, differing)
+		return verdict, err
+	}
+}
+
+func tunedPlans(p *problem) ([]variants.Plan, error) {
+	// The gate-up stage is one launch, which has nothing of its own pass to overlap.
+	e := p.ownEngine(p.full && p.dev.Info().KernelArch >= variants.Hopper)
+	var plans []variants.Plan
+	for _, kernel := range e.gatedKernels() {
+		epilogue := arm{run: func(b variants.Buffers, gated device.Buffer) error {
+			return kernel.run(e.matrix(b, "a"), e.matrix(b, "w"), gated)
+		}}
+		plan := p.plan(e, epilogue, variants.F32SumError(p.hidden))
+		plan.Config = kernel.config
+		plans = append(plans, plan)
+	}
+	return plans, nil
+}

@@ -1,0 +1,81 @@
+// Package ffn is the workload of a gated feed-forward layer in block-scaled FP8, for a few rows.
+package ffn
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/fp4bench/fp4bench/internal/count"
+	"github.com/fp4bench/fp4bench/internal/variants"
+)
+
+const (
+	maxRows   = 1024
+	maxExtent = 1 << 19 // of hidden and inter
+
+	gateUpStage, fullStage = "gate-up", "full"
+	silu, gelu             = "silu", "gelu"
+)
+
+// Workload is the FFN.
+var Workload = &variants.Workload{
+	Name:    "ffn",
+	Summary: "Run a gated FFN's projections in block-scaled FP8",
+	Example: `  fp4bench ffn --m 8
+  fp4bench ffn --m 1..32 --variant unfused,fused,dispatch,tuned
+  fp4bench ffn --stage full --hidden 4096 --inter 14336`,
+	Flags: []variants.Flag{
+		{Name: "m", Usage: "`counts` of rows", Default: "8"},
+		{Name: "hidden", Usage: "model `widths`, in multiples of 128", Default: "5120", CPUDefault: "512"},
+		{Name: "inter", Usage: "inner `widths`, in multiples of 128", Default: "17408", CPUDefault: "768"},
+		{Name: "stage", Usage: "the `parts` to time", Choices: []string{gateUpStage, fullStage}},
+		{Name: "activation", Usage: "the gate's `functions`", Choices: []string{silu, gelu}},
+	},
+	Suite:    []map[string]string{{}},
+	GPUSuite: []map[string]string{{"m": "16", "stage": fullStage}},
+	Variants: []variants.Variant{
+		variants.Define("unfused", "a GEMM for gate, one for up, then the activation", unfusedPlans),
+		variants.Define("fused", "the same GEMM once over both, then a strided activation", fusedPlans),
+		variants.Define("dispatch", "the published rule's choice of the two", dispatchPlans),
+		variants.Define("cublaslt-unfused", "unfused, on cuBLASLt", cublasLtUnfusedPlans),
+		variants.Define("cublaslt-fused", "fused, on cuBLASLt", cublasLtFusedPlans),
+		variants.Define("tuned", "the activation in the GEMM's epilogue", tunedPlans),
+	},
+	Cases:     cases,
+	EdgeCases: edgeCases,
+	Open:      open,
+}
+
+func cases(v variants.Values) ([]variants.Case, error) {
+	all, err := variants.Sweep(v.Counts("m", count.ParseList), v.Counts("hidden", count.ParseList), v.Counts("inter", count.ParseList),
+		v.Choices("stage"), v.Choices("activation"))
+	for _, c := range all {
+		if c.Int("m") > maxRows {
+			return nil, fmt.Errorf("--m %d is too large: the limit is %d", c.Int("m"), maxRows)
+		}
+		for _, name := range []string{"hidden", "inter"} {
+			if width := c.Int(name); width%block != 0 || width > maxExtent {
+				return nil, fmt.Errorf("--%s %d: it must be a multiple of %d, the block that shares a scale, up to %d", name, width, block, maxExtent)
+			}
+		}
+	}
+	return all, err
+}
+
+func edgeCases(large bool) []variants.Case {
+	along := variants.Along[any]
+	grid := func(rows variants.Axis, hidden, inter int, rest ...variants.Axis) []variants.Case {
+		return variants.Grid(append([]variants.Axis{rows, along("hidden", hidden), along("inter", inter)}, rest...)...)
+	}
+	gateUp, bothStages, withSiLU := along("stage", gateUpStage), along("stage", gateUpStage, fullStage), along("activation", silu)
+	edges := slices.Concat(
+		grid(along("m", 1, 4, 5, 8, 16, 17, 64), 1408, 256, gateUp, withSiLU),
+		grid(along("m", 1, 33), 128, 128, bothStages, along("activation", silu, gelu)),
+		grid(along("m", 5), 640, 384, bothStages, withSiLU, along("data", zeroRowAndBlock, spreadScales)),
+		grid(along("m", 16), 256, 256, gateUp, withSiLU, along("data", tinyGateScales)),
+	)
+	if large {
+		edges = append(edges, grid(along("m", 2), 16384, 65664, gateUp, withSiLU)...)
+	}
+	return edges
+}

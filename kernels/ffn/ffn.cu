@@ -1,0 +1,80 @@
+// The FFN kernels:
+//
+//   quantise   bf16 rows to E4M3 with a scale for each 128
+//   gemm       output = a * w^T in bf16, which `unfused` runs twice and `fused` once
+//   activate   activation(gate) * up, on rows with any stride
+//   gated      gemm, with activate as its epilogue
+//   streamed   the same result from a ring of bulk copies, where the activations fit shared memory
+#include "gemm.cuh"
+#include "quantise.cuh"
+#include "streamed.cuh"
+
+// Gate and up come rounded to bf16. The rest is f32, rounded once.
+__device__ inline bf16 gate_up(bf16 gate, bf16 up, bool gelu) {
+  const float g = gate;
+  // erfc keeps its precision for a negative gate, where 1 + erf would cancel.
+  const float activated = gelu ? 0.5f * g * erfcf(-0.70710678f * g) : g / (1 + expf(-g));
+  return bf16(activated * float(up));
+}
+
+KERNEL quantise(const bf16* x, uint8_t* values, float* scales, int64_t blocks_per_row, int64_t row_stride,
+                int64_t block_stride) {
+  allow_next_kernel();
+  wait_for_previous_kernel();
+  quantise_block(x, values, scales, blocks_per_row, row_stride, block_stride);
+}
+
+// A thread takes two columns of row blockIdx.y.
+KERNEL activate(const bf16* gate, const bf16* up, bf16* output, int64_t columns, int64_t stride,
+                int64_t gelu) {
+  const int64_t column = 2 * grid_thread();
+  if (column >= columns) return;
+  const auto pair = [&](const bf16* rows) {
+    return *reinterpret_cast<const __nv_bfloat162*>(rows + blockIdx.y * stride + column);
+  };
+  const __nv_bfloat162 g = pair(gate), u = pair(up);
+  *reinterpret_cast<__nv_bfloat162*>(output + blockIdx.y * columns + column) = {gate_up(g.x, u.x, gelu),
+                                                                                gate_up(g.y, u.y, gelu)};
+}
+
+#define PRODUCT_PARAMETERS                                                                                   \
+  const uint8_t *a, const float *a_scales, const uint8_t *w, const float *w_scales, bf16 *output, int64_t m, \
+      int64_t half, int64_t k
+#define OPERANDS \
+  Operands { a, w, a_scales, w_scales, int(m), int(half), int(k) }
+
+struct StoreBoth {
+  bf16* output;
+  int half;
+  __device__ void operator()(int row, int j, float top, float bottom) const {
+    output[2 * row * half + j] = bf16(top);
+    output[2 * row * half + half + j] = bf16(bottom);
+  }
+};
+
+struct StoreGated {
+  bf16* output;
+  int half;
+  bool gelu;
+  __device__ void operator()(int row, int j, float gate, float up) const {
+    output[row * half + j] = gate_up(bf16(gate), bf16(up), gelu);
+  }
+};
+
+#define PRODUCT_KERNELS(octets, blocks_per_sm)                                   \
+  KERNEL __launch_bounds__(32 * kGemmWarps, blocks_per_sm)                       \
+      gemm_##octets(PRODUCT_PARAMETERS, int64_t early) {                         \
+    gemm<octets>(OPERANDS, early, StoreBoth{output, int(half)});                 \
+  }                                                                              \
+  KERNEL __launch_bounds__(32 * kGemmWarps, blocks_per_sm)                       \
+      gated_##octets(PRODUCT_PARAMETERS, int64_t early, int64_t gelu) {          \
+    gemm<octets>(OPERANDS, early, StoreGated{output, int(half), gelu != 0});     \
+  }                                                                              \
+  KERNEL __launch_bounds__(32 * (kStreamProducers + 16), 1)                      \
+      streamed_##octets(PRODUCT_PARAMETERS, int64_t depth, int64_t gelu) {       \
+    streamed<octets>(OPERANDS, depth, StoreGated{output, int(half), gelu != 0}); \
+  }
+
+PRODUCT_KERNELS(1, 2)
+PRODUCT_KERNELS(2, 2)
+PRODUCT_KERNELS(4, 1)
