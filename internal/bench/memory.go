@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -61,7 +62,7 @@ func (j *job) need() int64 {
 		}
 	}
 	arena, flushed := j.arenaBytes()
-	need := tensor.TotalBytes(j.problem.Inputs()...) + arena + flushed + slackBytes
+	need := tensor.TotalBytes(j.filled()...) + arena + flushed + slackBytes
 	for _, bytes := range prepared {
 		need += bytes
 	}
@@ -112,9 +113,17 @@ func freeAll(dev device.Device, buffers variants.Buffers) (err error) {
 	return err
 }
 
+// filled lists the tensors that the problem's Fill writes.
+func (j *job) filled() []tensor.Spec {
+	if p, ok := j.problem.(variants.Expecter); ok {
+		return slices.Concat(j.problem.Inputs(), p.Expected())
+	}
+	return j.problem.Inputs()
+}
+
 func (j *job) makeInputs() error {
 	j.sources, j.prepareNS = variants.Buffers{}, map[string]float64{}
-	for _, input := range j.problem.Inputs() {
+	for _, input := range j.filled() {
 		b, err := j.dev.Alloc(input.Bytes())
 		if err != nil {
 			return err

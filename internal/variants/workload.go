@@ -45,6 +45,12 @@ type Problem interface {
 	Floor() []Plan
 }
 
+// Expecter is a Problem whose reference outputs are too large for the host, and stay on the device.
+// Fill writes them, and Fill and the checks find them among the inputs. They are never dumped.
+type Expecter interface {
+	Expected() []tensor.Spec
+}
+
 // Variant is one method of solving a workload's problems.
 type Variant struct {
 	Name, Summary string
