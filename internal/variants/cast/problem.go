@@ -15,10 +15,9 @@ const (
 	module    = "cast"
 	deviation = 6
 
-	// everyPattern is the data of verify's exhaustive cases: each 16-bit pattern, and for f32 each
-	// top half with its neighbours on both sides, which lie just off the ties.
+	// everyPattern is the data of verify's exhaustive cases.
 	everyPattern = "every-pattern"
-	patternCount = 3 << 16
+	patternCount = synth.Patterns
 
 	// The published kernels take 1,024 elements a block on four warps.
 	publishedThreads  = 128
@@ -51,11 +50,7 @@ func (p *problem) Fill(inputs variants.Buffers) error {
 	case p.Text("data") == everyPattern:
 		data := make([]byte, dst.Size())
 		for i := range p.input.Elements() {
-			bits := uint32(i / 3)
-			if dtype == tensor.F32 {
-				bits = bits<<16 + uint32(i%3) - 1
-			}
-			dtype.Store(data, i, bits)
+			dtype.Store(data, i, synth.Pattern(dtype, i))
 		}
 		return p.dev.Write(dst, data)
 	}
