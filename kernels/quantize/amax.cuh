@@ -1,0 +1,50 @@
+// The pass that finds the tensor's largest magnitude.
+#pragma once
+
+#include "../common/stream.cuh"
+#include "elements.cuh"
+
+// A kernel that is launched early starts under the one before it, once that one allows it. It must
+// wait before it touches that one's results. After a plain launch, neither call does anything.
+__device__ inline void allow_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+__device__ inline void wait_for_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+KERNEL clear_amax(float* amax) {
+  allow_next_kernel();
+  *amax = 0;
+}
+
+// Raises amax to the largest magnitude that the block's threads hold, with one atomic.
+// Floats without a sign are ordered as their bits are.
+__device__ inline void raise_amax(float* amax, float magnitude) {
+  __shared__ float of_warp[32];
+  magnitude = largest_among<32>(magnitude);
+  if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = magnitude;
+  __syncthreads();
+  if (threadIdx.x >= 32) return;
+  magnitude = largest_among<32>(threadIdx.x < blockDim.x / 32 ? of_warp[threadIdx.x] : 0);
+  if (threadIdx.x == 0) atomicMax(reinterpret_cast<int*>(amax), __float_as_int(magnitude));
+}
+
+// A thread takes four vectors. Whole blocks leave no element outside a vector.
+template <class T>
+__device__ inline void find_amax(const T* input, float* amax, int64_t vectors) {
+  allow_next_kernel();
+  float largest = 0;
+  for_block_vectors<4>(input, vectors, [&](int64_t, uint4 vector) {
+    float values[kPerVector<T>];
+    widen<T>(vector, values);
+    largest = fmaxf(largest, largest_magnitude(values));
+  });
+  wait_for_previous_kernel();
+  raise_amax(amax, largest);
+}

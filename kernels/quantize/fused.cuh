@@ -1,0 +1,80 @@
+// The whole recipe in one kernel. A thread takes a run of 16 elements, which is an nvfp4 block or
+// half an mxfp4 block, so a warp writes whole sectors of codes and nothing goes through shared memory.
+#pragma once
+
+#include "amax.cuh"
+#include "e2m1.cuh"
+#include "elements.cuh"
+#include "schemes.cuh"
+
+constexpr int kRun = 2 * kCodesPerWord;
+
+// The thread's run. After the amax pass the tensor's end is still in the cache, so the first
+// `backwards` blocks walk back from there, and the rest start from the front.
+__device__ inline int64_t own_run(uint32_t backwards) {
+  const uint32_t block = blockIdx.x < backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x - backwards;
+  return uint64_t{block} * blockDim.x + threadIdx.x;
+}
+
+template <class T>
+struct Run {
+  static constexpr int kVectors = kRun / kPerVector<T>;
+  uint4 vectors[kVectors];
+
+  __device__ Run(const T* input, int64_t run) {
+#pragma unroll
+    for (int v = 0; v < kVectors; ++v) vectors[v] = reinterpret_cast<const uint4*>(input)[run * kVectors + v];
+  }
+};
+
+// The elements after the last whole run, a byte a thread. Only a scheme without blocks has any.
+template <class Encoder, class T>
+__device__ inline void quantize_leftover(const T* input, uint8_t* codes, int64_t count) {
+  const int64_t i = (count & -kRun) + 2 * threadIdx.x;
+  if (i >= count) return;
+  const float pair[kCodesPerWord] = {input[i], i + 1 < count ? static_cast<float>(input[i + 1]) : 0};
+  codes[i / 2] = Encoder::encode(pair, true);
+}
+
+template <class Scheme, class Encoder, class T>
+__device__ inline void quantize(const T* input, const float* amax, uint8_t* codes, uint8_t* scales,
+                                float* global_scale, int64_t count, int64_t backwards) {
+  constexpr bool kScaled = Scheme::kBlock > 0;
+  if (!kScaled && blockIdx.x == 0) quantize_leftover<Encoder>(input, codes, count);
+  const int64_t run = own_run(backwards);
+  if (run >= static_cast<uint64_t>(count) / kRun) return;
+
+  const Run<T> loaded(input, run);
+  float values[kRun];
+#pragma unroll
+  for (int v = 0; v < Run<T>::kVectors; ++v) widen<T>(loaded.vectors[v], values + v * kPerVector<T>);
+
+  if constexpr (kScaled) {
+    constexpr uint32_t kLanes = Scheme::kBlock / kRun;
+    static_assert(kLanes * kRun == Scheme::kBlock, "a block is a whole number of runs");
+    if (std::is_same_v<Scheme, nvfp4>) wait_for_previous_kernel();
+    const Scheme scheme(amax);
+    if (run == 0) scheme.save(global_scale);
+    const Scale scale = scheme.scale(largest_among<kLanes>(largest_magnitude(values)));
+    if (threadIdx.x % kLanes == 0) scales[static_cast<uint64_t>(run) / kLanes] = scale.byte;
+#pragma unroll
+    for (float& x : values) x = __fmul_rn(x, scale.multiplier);
+  }
+  reinterpret_cast<uint2*>(codes)[run] = {Encoder::encode(values, !kScaled),
+                                          Encoder::encode(values + kCodesPerWord, !kScaled)};
+}
+
+// The floor: the same loads and stores in the same order, and no arithmetic but what keeps the loads alive.
+template <class Scheme, class T>
+__device__ inline void move_bytes(const T* input, uint8_t* codes, uint8_t* scales, int64_t count,
+                                  int64_t backwards) {
+  const int64_t run = own_run(backwards);
+  if (run >= static_cast<uint64_t>(count) / kRun) return;
+  uint2 folded = {};
+#pragma unroll
+  for (const uint4 v : Run<T>(input, run).vectors) folded = {folded.x ^ v.x ^ v.y, folded.y ^ v.z ^ v.w};
+  reinterpret_cast<uint2*>(codes)[run] = folded;
+  if constexpr (constexpr uint32_t kLanes = Scheme::kBlock / kRun; kLanes > 0) {
+    if (threadIdx.x % kLanes == 0) scales[static_cast<uint64_t>(run) / kLanes] = folded.x;
+  }
+}
