@@ -87,6 +87,9 @@ func Run(ctx context.Context, dev device.Device, requests []Request, options Opt
 			break
 		}
 	}
+	if err != nil && ctx.Err() == nil && len(file.Results) == 0 {
+		return nil, err // such as a refused input, which must not replace an earlier result file
+	}
 	file.Complete = err == nil
 	file.Warnings = warnings(file)
 	return file, err
