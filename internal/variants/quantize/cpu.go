@@ -1,0 +1,182 @@
+package quantize
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/parallel"
+	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/variants"
+)
+
+// The Go twins of kernels/quantize, which explains each method.
+
+func floats(b device.Buffer) []float32 { return tensor.View[float32](b.Bytes()) }
+
+// scaler gives a block's scale byte and its elements' multiplier.
+type scaler func(blockMax float32) (uint8, float32)
+
+// newScaler also writes the global scale, where the scheme has one.
+func newScaler(s scheme, b variants.Buffers) scaler {
+	if s == mxfp4 {
+		return func(blockMax float32) (uint8, float32) {
+			code := max(math.Float32bits(blockMax)>>23, 2) - 2
+			return uint8(code), math.Float32frombits((254 - code) << 23)
+		}
+	}
+	global := cmp.Or(floats(b["amax"])[0]/2688, 1)
+	floats(b["global_scale"])[0] = global
+	inverse := 1 / global
+	return func(blockMax float32) (uint8, float32) {
+		const dropped, rebias = 20, (127 - 7) << 3
+		wanted := math.Float32bits(min(max(blockMax/6/global, 0x1p-6), 448))
+		rounded := (wanted + 1<<(dropped-1) - 1 + wanted>>dropped&1) >> dropped
+		return uint8(rounded - rebias), inverse / math.Float32frombits(rounded<<dropped)
+	}
+}
+
+func (p *problem) naiveOnCPU(b variants.Buffers) error {
+	dtype, values, block := p.input.DType, b["input"].Bytes(), p.scheme.block()
+	if p.scheme != e2m1 {
+		maxima, multipliers, scaled := floats(b["maxima"]), floats(b["multipliers"]), floats(b["scaled"])
+		forPieces(dtype, values, func(first int64, piece []float32) {
+			for at := int64(0); at < int64(len(piece)); at += block {
+				maxima[(first+at)/block] = largest(piece[at : at+block])
+			}
+		})
+		if p.computesAmax() {
+			floats(b["amax"])[0] = largestIn(tensor.F32, b["maxima"].Bytes())
+		}
+		scale, scales := newScaler(p.scheme, b), b["scales"].Bytes()
+		forPieces(tensor.F32, b["maxima"].Bytes(), func(first int64, piece []float32) {
+			for i, blockMax := range piece {
+				scales[first+int64(i)], multipliers[first+int64(i)] = scale(blockMax)
+			}
+		})
+		forPieces(dtype, values, func(first int64, piece []float32) {
+			for at := int64(0); at < int64(len(piece)); at += block {
+				multiply(scaled[first+at:], piece[at:at+block], multipliers[(first+at)/block])
+			}
+		})
+		dtype, values = tensor.F32, b["scaled"].Bytes()
+	}
+	unpacked, codes := b["unpacked"].Bytes(), b["codes"].Bytes()
+	forPieces(dtype, values, func(first int64, piece []float32) {
+		for i, x := range piece {
+			unpacked[first+int64(i)] = codeByThresholds(x)
+		}
+	})
+	parallel.For(int64(len(unpacked)), device.CPUGrain, func(start, end int64) {
+		pack(codes[start/2:], unpacked[start:end], func(code uint8) uint8 { return code })
+	})
+	return nil
+}
+
+func (p *problem) fusedOnCPU(b variants.Buffers, encode func(float32) uint8) {
+	dtype, input, block := p.input.DType, b["input"].Bytes(), p.scheme.block()
+	if p.computesAmax() {
+		floats(b["amax"])[0] = largestIn(dtype, input)
+	}
+	var scale scaler
+	if p.scheme != e2m1 {
+		scale = newScaler(p.scheme, b)
+	}
+	codes, scales := b["codes"].Bytes(), b["scales"].Bytes()
+	forPieces(dtype, input, func(first int64, piece []float32) {
+		if scale != nil {
+			index := first / block
+			for elements := range slices.Chunk(piece, int(block)) {
+				var multiplier float32
+				scales[index], multiplier = scale(largest(elements))
+				multiply(elements, elements, multiplier)
+				index++
+			}
+		}
+		pack(codes[first/2:], piece, encode)
+	})
+}
+
+func multiply(products, values []float32, multiplier float32) {
+	for i, x := range values {
+		products[i] = x * multiplier
+	}
+}
+
+func pack[T any](codes []byte, values []T, encode func(T) uint8) {
+	for i := range len(values) / 2 {
+		codes[i] = encode(values[2*i]) | encode(values[2*i+1])<<4
+	}
+	if last := len(values) - 1; last%2 == 0 {
+		codes[last/2] = encode(values[last])
+	}
+}
+
+const nanCode = 7
+
+func signOfCode(x float32) uint8 { return uint8(math.Float32bits(x) >> 31 << 3) }
+
+// bit compiles to a flag read, where an if around a sum would branch.
+func bit(condition bool) uint8 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+func codeByThresholds(x float32) uint8 {
+	if x != x {
+		return nanCode
+	}
+	a := math.Float32frombits(math.Float32bits(x) &^ signBit)
+	return bit(a > 0.25) + bit(a >= 0.75) + bit(a > 1.25) + bit(a >= 1.75) + bit(a > 2.5) + bit(a >= 3.5) + bit(a > 5) | signOfCode(x)
+}
+
+// codeByFields follows cuda_fp4.h's method on GPUs without the instruction: widen to a double, then
+// shift its significand into place and round on the bits that fall off.
+func codeByFields(x float32) uint8 {
+	a := math.Abs(float64(x))
+	switch {
+	case x != x:
+		return nanCode
+	case a <= 0.25:
+		return signOfCode(x)
+	case a > maxE2M1:
+		return signOfCode(x) | 7
+	}
+	const fractionBits, bias = 52, 1023
+	bits := math.Float64bits(a)
+	exponent, significand := int(bits>>fractionBits)-bias, bits&(1<<fractionBits-1)|1<<fractionBits
+	dropped := fractionBits - 1 + max(-exponent, 0)
+	rounded := (significand + 1<<(dropped-1) - 1 + significand>>dropped&1) >> dropped
+	return signOfCode(x) | uint8(2*max(exponent, 0)+int(rounded))
+}
+
+func codeByAddition(x float32) uint8 {
+	if x != x {
+		return nanCode
+	}
+	const lift, sixBits = 1 << 23, 0x40c0_0000
+	a := math.Float32frombits(min(math.Float32bits(x)&^signBit, sixBits))
+	lifted := min(math.Float32bits(a*2+lift), math.Float32bits(a+(lift+2)), math.Float32bits(a*0.5+(lift+4)))
+	return uint8(lifted) | signOfCode(x)
+}
+
+// floorOnCPU copies at least one word from every cache line of the input, which brings in the whole line.
+func (p *problem) floorOnCPU(b variants.Buffers) error {
+	if p.computesAmax() {
+		if err := p.dev.Touch(b["input"]); err != nil {
+			return err
+		}
+	}
+	input, codes := tensor.View[uint64](b["input"].Bytes()), tensor.View[uint64](b["codes"].Bytes())
+	ratio := 2 * p.input.DType.Size()
+	parallel.For(int64(len(input))/ratio, device.CPUGrain/8/ratio, func(start, end int64) {
+		for i := start; i < end; i++ {
+			codes[i] = input[i*ratio]
+		}
+	})
+	copy(b["scales"].Bytes(), b["codes"].Bytes())
+	return nil
+}

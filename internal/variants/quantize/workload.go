@@ -1,0 +1,122 @@
+// Package quantize is the workload that packs a tensor into 4-bit codes and block scales.
+// docs/quantize.md gives the recipes.
+package quantize
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/fp4bench/fp4bench/internal/count"
+	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/variants"
+)
+
+// scheme is a 4-bit format.
+type scheme string
+
+const (
+	nvfp4 scheme = "nvfp4"
+	mxfp4 scheme = "mxfp4"
+	e2m1  scheme = "e2m1"
+)
+
+// block is the number of elements that share a scale, or 0 for a scheme without scales.
+func (s scheme) block() int64 {
+	switch s {
+	case nvfp4:
+		return 16
+	case mxfp4:
+		return 32
+	}
+	return 0
+}
+
+// The values of --amax.
+const amaxGiven, amaxComputed = "given", "compute"
+
+var dtypes = []string{"bf16", "f16", "f32"}
+
+// Workload is the quantiser.
+var Workload = &variants.Workload{
+	Name:    "quantize",
+	Summary: "Pack a tensor into 4-bit codes and block scales",
+	Example: `  fp4bench quantize
+  fp4bench quantize --scheme nvfp4,mxfp4,e2m1 --amax given,compute --variant tuned
+  fp4bench quantize --scheme nvfp4,mxfp4 --input model.safetensors --tensor lm_head.weight`,
+	Flags: append([]variants.Flag{
+		{Name: "scheme", Usage: "4-bit `formats`", Choices: []string{string(nvfp4), string(mxfp4), string(e2m1)}},
+		{Name: "amax", Usage: "`ways` that nvfp4 gets the tensor's largest magnitude", Choices: []string{amaxGiven, amaxComputed}},
+		{Name: "size", Usage: "`counts` of elements, such as 2^28, 8.44e9 or 16M,256Mi", Default: "2^28", CPUDefault: "2^20"},
+		{Name: "dtype", Usage: "element `types`", Choices: dtypes},
+	}, variants.InputFlags...),
+	Suite:    []map[string]string{{"scheme": "nvfp4,mxfp4"}},
+	GPUSuite: []map[string]string{{"size": "2^26", "amax": amaxComputed}, {"size": "2^26", "scheme": string(e2m1)}},
+	Variants: []variants.Variant{
+		variants.Define("naive", "one plain kernel a step, with intermediates in memory", naivePlans),
+		variants.Define("cuda-header", "one kernel, rounding with cuda_fp4.h", fused{"cuda_header", codeByFields}.plans),
+		variants.Define("tuned", "one kernel, rounding by addition", fused{"tuned", codeByAddition}.plans),
+	},
+	Cases:     cases,
+	EdgeCases: edgeCases,
+	Open:      open,
+}
+
+func cases(v variants.Values) (all []variants.Case, err error) {
+	recipes := recipeAxis(v.Choices("scheme"), v.Choices("amax"))
+	if v.UsesInput() {
+		all, err = v.InputCases(recipes)
+	} else {
+		all, err = variants.Sweep(recipes, v.Counts("size", count.ParseSizes), v.Choices("dtype"))
+	}
+	for _, c := range all {
+		if err := checkShape(c); err != nil {
+			return nil, err
+		}
+	}
+	return all, err
+}
+
+// recipeAxis pairs only nvfp4 with the --amax values, as no other scheme has a global scale.
+func recipeAxis(schemes, amaxModes variants.Axis) variants.Axis {
+	axis := variants.Axis{Err: cmp.Or(schemes.Err, amaxModes.Err)}
+	for _, point := range schemes.Points {
+		if scheme(point[0].Value) != nvfp4 {
+			axis.Points = append(axis.Points, point)
+			continue
+		}
+		for _, mode := range amaxModes.Points {
+			axis.Points = append(axis.Points, slices.Concat(point, mode))
+		}
+	}
+	return axis
+}
+
+func checkShape(c variants.Case) error {
+	s := scheme(c.Text("scheme"))
+	input, err := c.InputSpec()
+	switch {
+	case err != nil || s == e2m1 || lastAxis(input)%s.block() == 0:
+		return err
+	case c.InputPath == "":
+		return fmt.Errorf("--size %d is not a multiple of %d, the block of %s: try %d",
+			input.Elements(), s.block(), s, tensor.RoundUp(input.Elements(), s.block()))
+	}
+	return fmt.Errorf("%s has shape %v, and %s needs a last axis that is a multiple of %d: choose another tensor, or --scheme e2m1",
+		describeInput(c), input.Shape, s, s.block())
+}
+
+func describeInput(c variants.Case) string {
+	if c.InputPath == "" {
+		return "the input"
+	}
+	return fmt.Sprintf("%s: tensor %q", c.InputPath, c.Text("tensor"))
+}
+
+// lastAxis takes a scalar as one element.
+func lastAxis(spec tensor.Spec) int64 {
+	if len(spec.Shape) == 0 {
+		return 1
+	}
+	return spec.Shape[len(spec.Shape)-1]
+}
