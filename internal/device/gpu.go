@@ -152,7 +152,10 @@ func (g *GPU) Set(dst Buffer, value byte) error {
 
 // Compare implements Device.
 func (g *GPU) Compare(a, b Buffer) (Mismatches, error) {
-	return g.Tally(g.Strided(Kernel{CommonModule, "compare_bytes"}), a, b.Slice(0, a.size), a.size)
+	// Under racecheck even an idle block is slow, and verify compares hundreds of small buffers.
+	comparer := g.Strided(Kernel{CommonModule, "compare_bytes"})
+	comparer.Grid.X = min(comparer.Grid.X, a.size/(16*comparer.Threads)+1)
+	return g.Tally(comparer, a, b.Slice(0, a.size), a.size)
 }
 
 // Tally runs a comparer, whose last argument is the Tally of kernels/common/tally.cuh.
