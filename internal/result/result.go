@@ -24,6 +24,9 @@ type File struct {
 	Conditions Conditions        `json:"conditions,omitzero"`
 	Warnings   []string          `json:"warnings,omitempty"`
 	Results    []Row             `json:"results"`
+
+	// Path is where the file was read from. It is empty for a run that has just ended.
+	Path string `json:"-"`
 }
 
 // Tool is the build that made the file.

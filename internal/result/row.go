@@ -64,7 +64,7 @@ func (t Timing) Timed() bool { return t.MedianNS > 0 }
 
 // Time is the row's headline time under the given Settings.Statistic.
 func (t Timing) Time(statistic string) float64 {
-	if statistic == Mean {
+	if statistic == Mean && t.MeanNS > 0 {
 		return t.MeanNS
 	}
 	return t.MedianNS
@@ -72,3 +72,14 @@ func (t Timing) Time(statistic string) float64 {
 
 // Broken reports whether the row fails a run.
 func (r Row) Broken() bool { return r.Status == Wrong || r.Status == Failed }
+
+// Name is the row's workload/case/variant.
+func (r Row) Name() string { return Name(r.Workload, r.Case, r.Variant) }
+
+// Rounds is each round's median. A row that lists none counts as one round.
+func (t Timing) Rounds() []float64 {
+	if len(t.RoundsNS) == 0 && t.Timed() {
+		return []float64{t.MedianNS}
+	}
+	return t.RoundsNS
+}

@@ -1,0 +1,225 @@
+package result
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fp4bench/fp4bench/internal/textfile"
+)
+
+// MaxMiB is the size of the largest result file. A default suite writes well under one.
+const MaxMiB = 256
+
+// A time outside these bounds is no measurement, and could overflow a ratio.
+const (
+	shortestNS = 1e-3
+	longestNS  = 1e18
+)
+
+const howToMakeOne = "make one with `fp4bench suite -o FILE`"
+
+// Load reads a result file, or every .json file directly inside a folder.
+func Load(path string) ([]*File, error) {
+	paths := []string{path}
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		if paths, err = jsonFilesIn(path); err != nil {
+			return nil, err
+		}
+	}
+	files := make([]*File, len(paths))
+	for i, path := range paths {
+		text, err := textfile.Read(path, MaxMiB)
+		if err != nil {
+			return nil, err
+		}
+		if files[i], err = Parse(text); err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		files[i].Path = path
+	}
+	return files, nil
+}
+
+// jsonFilesIn passes over hidden files, such as the ._ companions in an archive made on macOS.
+func jsonFilesIn(folder string) (paths []string, err error) {
+	entries, err := os.ReadDir(folder)
+	for _, entry := range entries {
+		if name := entry.Name(); strings.EqualFold(filepath.Ext(name), ".json") && !strings.HasPrefix(name, ".") {
+			paths = append(paths, filepath.Join(folder, name))
+		}
+	}
+	if err == nil && len(paths) == 0 {
+		err = fmt.Errorf("the folder %s holds no .json file: %s", folder, howToMakeOne)
+	}
+	return paths, err
+}
+
+// Parse decodes and validates a result file. It accepts one that is marked incomplete.
+func Parse(text []byte) (*File, error) {
+	if err := checkSchema(text); err != nil {
+		return nil, err
+	}
+	var top struct {
+		File
+		Started json.RawMessage `json:"started"`
+		Results json.RawMessage `json:"results"`
+	}
+	if err := json.Unmarshal(text, &top); err != nil {
+		return nil, describeType(err)
+	}
+	f := &top.File
+	if f.Started.UnmarshalJSON(top.Started) != nil {
+		f.Started = time.Time{} // only shown, so a script's own way with dates costs no comparison
+	}
+	err := required(map[string]string{
+		"device.kind": f.Device.Kind, "device.name": f.Device.Name, "settings.timing": f.Settings.Timing, "settings.cache": f.Settings.Cache,
+	})
+	if err != nil {
+		return nil, err
+	}
+	f.Results, err = parseRows(top.Results)
+	return f, err
+}
+
+// checkSchema comes first, because another format's fields could fail in any misleading way.
+func checkSchema(text []byte) error {
+	if len(bytes.TrimSpace(text)) == 0 {
+		return errors.New("the file is empty: " + howToMakeOne)
+	}
+	var top struct{ Schema json.Number }
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	err := decoder.Decode(&top)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		line := 1 + bytes.Count(text[:max(syntax.Offset-1, 0)], []byte("\n"))
+		return fmt.Errorf("not a result file, as it is not valid JSON (line %d: %w)\n%s", line, err, howToMakeOne)
+	}
+	schema, _ := top.Schema.Float64()
+	switch {
+	case decoder.InputOffset() == 0:
+		return errors.New("the file is truncated, as its JSON stops midway: copy it or run the benchmark again")
+	case schema > Schema:
+		return fmt.Errorf("the file has schema %s, and this fp4bench reads schema %d: upgrade fp4bench", top.Schema, Schema)
+	case schema != Schema:
+		return fmt.Errorf(`not an fp4bench result file, as it lacks "schema": %d: %s`, Schema, howToMakeOne)
+	case len(bytes.TrimSpace(text[decoder.InputOffset():])) > 0:
+		return errors.New("more text follows the JSON: keep each run in a file of its own")
+	}
+	return nil
+}
+
+// describeType words a decoding error without Go's names.
+func describeType(err error) error {
+	wrong, ok := errors.AsType[*json.UnmarshalTypeError](err)
+	if !ok {
+		return err
+	}
+	want := map[reflect.Kind]string{
+		reflect.Bool: "true or false", reflect.String: "text in quotes", reflect.Float64: "a finite number",
+		reflect.Slice: "a list", reflect.Map: "an object", reflect.Struct: "an object",
+	}[wrong.Type.Kind()]
+	field := wrong.Field[strings.LastIndex(wrong.Field, ".")+1:]
+	return fmt.Errorf("%q holds a JSON %s where %s belongs", cmp.Or(field, "results"), wrong.Value, cmp.Or(want, "a whole number"))
+}
+
+func required(fields map[string]string) error {
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		if fields[name] == "" {
+			return fmt.Errorf("the required field %q is missing", name)
+		}
+	}
+	return nil
+}
+
+// parseRows takes one row at a time, so that an error can name its row.
+func parseRows(list []byte) ([]Row, error) {
+	decoder := json.NewDecoder(bytes.NewReader(list))
+	if opening, _ := decoder.Token(); opening != json.Delim('[') {
+		return nil, errors.New(`the required list "results" is missing`)
+	}
+	rows, numberOf := []Row{}, map[string]int{}
+	for decoder.More() {
+		number := len(rows) + 1
+		row, err := parseRow(decoder)
+		if err != nil && row.Workload != "" && row.Variant != "" {
+			return nil, fmt.Errorf("row %d (%s): %w", number, row.Name(), err)
+		} else if err != nil {
+			return nil, fmt.Errorf("row %d: %w", number, err)
+		}
+		identity := row.identity(nil)
+		if first, seen := numberOf[identity]; seen {
+			return nil, fmt.Errorf("rows %d and %d are duplicates (%s): keep repeat runs as separate files in a folder", first, number, row.Name())
+		}
+		numberOf[identity], rows = number, append(rows, row)
+	}
+	return rows, nil
+}
+
+func parseRow(decoder *json.Decoder) (Row, error) {
+	// The pointers tell a time of zero from an absent one.
+	var raw struct {
+		Row
+		Median *float64 `json:"median_ns"`
+		Mean   *float64 `json:"mean_ns"`
+		Floor  *float64 `json:"floor_ns"`
+	}
+	err := describeType(decoder.Decode(&raw))
+	row := raw.Row
+	row.Case = cmp.Or(row.Case, joinParams(row.Params))
+	single := func(name string, value, into *float64) error {
+		if value == nil {
+			return nil
+		}
+		*into = *value
+		return checkTimes(name, *value)
+	}
+	err = cmp.Or(err,
+		required(map[string]string{"workload": row.Workload, "variant": row.Variant, "status": string(row.Status)}),
+		single("median_ns", raw.Median, &row.MedianNS),
+		single("mean_ns", raw.Mean, &row.MeanNS),
+		single("floor_ns", raw.Floor, &row.FloorNS),
+		checkTimes("samples_ns", row.SamplesNS...),
+		checkTimes("rounds_ns", row.RoundsNS...),
+	)
+	switch {
+	case err != nil:
+	case row.Params == nil:
+		err = required(map[string]string{"params": ""})
+	case !row.Timed() && len(row.SamplesNS)+len(row.RoundsNS) > 0:
+		err = required(map[string]string{"median_ns": ""})
+	case !slices.Contains([]Status{OK, Wrong, Failed, Skipped}, row.Status):
+		err = fmt.Errorf("the status %q is not one of ok, wrong, failed, skipped", row.Status)
+	case row.BytesMoved < 0 || row.PeakBytes < 0 || row.PrepareNS < 0:
+		err = errors.New("bytes_moved, peak_bytes and prepare_ns cannot be negative")
+	}
+	return row, err
+}
+
+func checkTimes(field string, times ...float64) error {
+	for _, ns := range times {
+		if ns <= 0 {
+			return fmt.Errorf("%s holds %g, and a time cannot be zero or negative: leave out what was not timed", field, ns)
+		}
+		if ns < shortestNS || ns > longestNS {
+			return fmt.Errorf("%s holds %g, which is outside %g to %g nanoseconds", field, ns, shortestNS, longestNS)
+		}
+	}
+	return nil
+}
+
+func joinParams(params map[string]string) string {
+	var pairs []string
+	for _, name := range slices.Sorted(maps.Keys(params)) {
+		pairs = append(pairs, name+"="+params[name])
+	}
+	return strings.Join(pairs, "/")
+}
