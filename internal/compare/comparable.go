@@ -1,0 +1,94 @@
+package compare
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/fp4bench/fp4bench/internal/result"
+)
+
+// trait is something about a run that should be the same in all. An empty value is unknown.
+type trait struct {
+	name string
+	// decisive traits make times mean different things.
+	decisive bool
+	of       func(*result.File) string
+}
+
+var traits = []trait{
+	{"device kind", true, func(f *result.File) string {
+		if f.Device.Kind == result.CPU {
+			return "CPU"
+		}
+		return "GPU (" + f.Device.Kind + ")"
+	}},
+	{"device model", true, func(f *result.File) string { return f.Device.Name }},
+	{"timing mode", true, func(f *result.File) string { return f.Settings.Timing }},
+	{"cache mode", true, func(f *result.File) string { return f.Settings.Cache }},
+	{"number of cores or SMs", false, func(f *result.File) string {
+		if f.Device.Processors == 0 {
+			return ""
+		}
+		return strconv.Itoa(f.Device.Processors)
+	}},
+	{"driver", false, func(f *result.File) string { return f.Device.Driver }},
+	{"driver's CUDA version", false, func(f *result.File) string { return f.Device.CUDAVersion }},
+	{"tool version", false, func(f *result.File) string { return f.Tool.Version }},
+	{"driver binding", false, func(f *result.File) string { return f.Tool.Binding }},
+	{"seed", false, func(f *result.File) string { return strconv.FormatUint(f.Settings.Seed, 10) }},
+}
+
+// checkComparable refuses files that cannot be evidence, and notes lesser differences between them.
+func checkComparable(base, next []*result.File, allowMismatch bool) (notices []string, err error) {
+	files := slices.Concat(base, next)
+	for _, f := range files {
+		if err := checkFinished(f); err != nil {
+			return nil, err
+		}
+	}
+	for _, t := range traits {
+		difference := t.difference(files)
+		switch {
+		case difference == "":
+		case t.decisive && !allowMismatch:
+			return nil, fmt.Errorf("%s\nrun both sides alike, or pass --allow-mismatch", difference)
+		default:
+			notices = append(notices, difference)
+		}
+	}
+	return slices.Concat(notices, warnings("BASE", base), warnings("NEW", next)), nil
+}
+
+func checkFinished(f *result.File) error {
+	if !f.Complete {
+		return fmt.Errorf(`%s is incomplete, as it lacks "complete": true: run the benchmark to its end`, f.Path)
+	}
+	for _, row := range f.Results {
+		if row.Status == result.OK && !row.Timed() {
+			return fmt.Errorf("%s: %s has no times: run it again without --profile", f.Path, row.Name())
+		}
+	}
+	return nil
+}
+
+// difference names the first two files that disagree. It is empty if none do.
+func (t trait) difference(files []*result.File) string {
+	known := slices.DeleteFunc(slices.Clone(files), func(f *result.File) bool { return t.of(f) == "" })
+	for _, f := range known {
+		if first := known[0]; t.of(f) != t.of(first) {
+			return fmt.Sprintf("the %s differs: %s in %s, %s in %s", t.name, t.of(first), first.Path, t.of(f), f.Path)
+		}
+	}
+	return ""
+}
+
+func warnings(sideName string, files []*result.File) (all []string) {
+	for _, f := range files {
+		for _, warning := range f.Warnings {
+			all = append(all, "in "+sideName+", "+warning)
+		}
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}

@@ -1,0 +1,151 @@
+package compare
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/fp4bench/fp4bench/internal/result"
+)
+
+// Verdict is what became of a row.
+type Verdict string
+
+// The first four judge times. Missing covers a row that is newly skipped, and Skipped one that never ran.
+const (
+	Slower  Verdict = "slower"
+	Faster  Verdict = "faster"
+	Same    Verdict = "same"
+	Noisy   Verdict = "noisy"
+	Wrong   Verdict = Verdict(result.Wrong)
+	Failed  Verdict = Verdict(result.Failed)
+	Missing Verdict = "missing"
+	New     Verdict = "new"
+	Skipped Verdict = "skipped"
+)
+
+// The values of Row.JudgedOn.
+const (
+	OnRounds = "rounds"
+	OnRuns   = "runs"
+)
+
+// Row is the judgement of one variant on one case. Changes are shares of BASE: 0.05 is 5% slower.
+type Row struct {
+	Workload string            `json:"workload"`
+	Case     string            `json:"case"`
+	Params   map[string]string `json:"params"`
+	Variant  string            `json:"variant"`
+	Verdict  Verdict           `json:"verdict"`
+	Outcome  Outcome           `json:"outcome"`
+	Reason   string            `json:"reason,omitempty"`
+
+	BaseNS   float64   `json:"base_ns,omitempty"`
+	NewNS    float64   `json:"new_ns,omitempty"`
+	Change   *float64  `json:"change,omitempty"`
+	Interval []float64 `json:"interval,omitempty"`
+	// Count is the rounds or runs of the side with fewer.
+	JudgedOn string `json:"judged_on,omitempty"`
+	Count    int    `json:"count,omitempty"`
+	// A noisy row has one of these: the count a side that would settle it.
+	NeedsRounds int `json:"needs_rounds,omitempty"`
+	NeedsRuns   int `json:"needs_runs,omitempty"`
+
+	BasePeakBytes int64 `json:"base_peak_bytes,omitempty"`
+	NewPeakBytes  int64 `json:"new_peak_bytes,omitempty"`
+	MoreMemory    bool  `json:"more_memory,omitempty"`
+
+	tooShort bool
+}
+
+// Name is the row's workload/case/variant, which --accept matches.
+func (r Row) Name() string { return result.Name(r.Workload, r.Case, r.Variant) }
+
+// pair is a row on both sides.
+type pair struct {
+	*result.Row
+	base, next side
+}
+
+// patchy reports whether every run of BASE has the row, and only some of NEW.
+func (p pair) patchy() bool { return len(p.base.ok()) == len(p.base) && len(p.next.ok()) < len(p.next) }
+
+func (p pair) timedOnBoth(allowMissing bool) bool {
+	return len(p.base.ok()) > 0 && len(p.next.ok()) > 0 && len(p.next.broken()) == 0 && (allowMissing || !p.patchy())
+}
+
+// company is what a row's verdict takes from all the rows with times on both sides.
+type company struct {
+	rows    int
+	scatter float64
+}
+
+func (p pair) judge(options Options, others company) Row {
+	row := Row{
+		Workload: p.Workload, Case: p.Case, Params: p.Params, Variant: p.Variant,
+		BaseNS: p.base.medianNS(), NewNS: p.next.medianNS(), BasePeakBytes: p.base.peakBytes(), NewPeakBytes: p.next.peakBytes(),
+	}
+	if p.timedOnBoth(options.AllowMissing) {
+		row.judgeTimes(p.evidence(others), options.Threshold)
+		row.MoreMemory = row.BasePeakBytes > 0 && float64(row.NewPeakBytes)/float64(row.BasePeakBytes) > 1+options.MemoryThreshold+rounding
+	} else {
+		row.Verdict, row.Reason = p.judgeStatus()
+	}
+	switch v := row.Verdict; {
+	case v == Slower || v == Wrong || v == Failed || v == Missing || row.MoreMemory:
+		row.Outcome = Fail
+	case v == Noisy:
+		row.Outcome = Unsure
+	default:
+		row.Outcome = Pass
+	}
+	if row.Outcome != Pass && result.AnyMatches(options.Accept, row.Name()) || row.Verdict == Missing && options.AllowMissing {
+		row.Outcome = Waived
+	}
+	return row
+}
+
+// judgeStatus is the verdict on a row that has no two times to compare.
+func (p pair) judgeStatus() (verdict Verdict, reason string) {
+	switch broken, skipped := p.next.broken(), p.next.skipped(); {
+	case len(broken) > 0:
+		return Verdict(broken[0].Status), broken[0].Reason
+	case p.next.absent():
+		return Missing, "it is not in NEW"
+	case len(skipped) > 0 && p.base.ran():
+		return Missing, "it is newly skipped: " + skipped[0].Reason
+	case p.patchy():
+		return Missing, fmt.Sprintf("it is in only %d of NEW's %d runs", len(p.next.ok()), len(p.next))
+	case !p.next.ran():
+		return Skipped, skipped[0].Reason
+	case !p.base.absent():
+		return New, fmt.Sprintf("its status in BASE is %s", result.Line(p.base).Row().Status)
+	}
+	return New, ""
+}
+
+// evidence is each run's median where both sides have enough runs, and otherwise all their rounds.
+func (p pair) evidence(others company) evidence {
+	base, next := newSample(p.base.medians()), newSample(p.next.medians())
+	e := evidence{base: base, next: next, rows: others.rows}
+	if e.onRuns = e.count() >= FewestRuns; !e.onRuns {
+		e.scatter = others.scatter
+		e.unseen = max(math.Log1p(unseenShare), base.max()-base.min(), next.max()-next.min())
+		e.base, e.next = newSample(p.base.rounds()), newSample(p.next.rounds())
+	}
+	return e
+}
+
+func (r *Row) judgeTimes(e evidence, threshold float64) {
+	r.BaseNS, r.NewNS, r.Change = math.Exp(e.base.centre()), math.Exp(e.next.centre()), new(math.Expm1(e.shift()))
+	r.JudgedOn, r.Count, r.tooShort = OnRounds, e.count(), e.tooShort()
+	if e.onRuns {
+		r.JudgedOn = OnRuns
+	}
+	var low, high float64
+	if r.Verdict, low, high = e.judge(threshold); !math.IsInf(math.Expm1(high), 0) {
+		r.Interval = []float64{math.Expm1(low), math.Expm1(high)}
+	}
+	if r.Verdict == Noisy {
+		r.NeedsRounds, r.NeedsRuns = e.needs(threshold)
+	}
+}
