@@ -18,13 +18,12 @@ import (
 // benchmarkOptions are the flags of a workload's command, apart from the workload's own.
 type benchmarkOptions struct {
 	runFlags
-	workload               *variants.Workload
-	variants               []string
-	baseline, preset, dump string
+	caseFlags
+	preset, dump string
 }
 
 func newBenchmarkCommand(w *variants.Workload) *cobra.Command {
-	o := &benchmarkOptions{workload: w}
+	o := &benchmarkOptions{caseFlags: caseFlags{workload: w}}
 	cmd := &cobra.Command{
 		Use:               w.Name,
 		Short:             w.Summary,
@@ -36,54 +35,30 @@ func newBenchmarkCommand(w *variants.Workload) *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
+	o.caseFlags.register(flags)
 	for _, flag := range w.Flags {
-		addWorkloadFlag(cmd, flag)
+		if len(flag.Choices) > 0 {
+			complete(cmd, flag.Name, flag.Choices...)
+		}
 	}
+	complete(cmd, "variant", w.VariantNames()...)
+	complete(cmd, "baseline", w.VariantNames()...)
 	if presets := slices.Sorted(maps.Keys(w.Presets)); len(presets) > 0 {
 		flags.Var(choice{&o.preset, presets}, "preset", "a set of flags, which others override: "+strings.Join(presets, ", "))
 		complete(cmd, "preset", presets...)
 	}
-	flags.StringSliceVar(&o.variants, "variant", nil, "run only these `names`")
-	flags.StringVar(&o.baseline, "baseline", "", "the `name` that speedups refer to (default: the first that runs)")
-	complete(cmd, "variant", w.VariantNames()...)
-	complete(cmd, "baseline", w.VariantNames()...)
-	o.register(cmd)
+	o.runFlags.register(cmd)
 	flags.StringVar(&o.dump, "dump", "", "for one case, write each variant's tensors into this `folder`")
 	return cmd
-}
-
-func addWorkloadFlag(cmd *cobra.Command, flag variants.Flag) {
-	usage := flag.Usage
-	if len(flag.Choices) > 0 {
-		usage += ": " + strings.Join(flag.Choices, ", ")
-	}
-	if flag.CPUDefault != "" {
-		usage += "; on the CPU " + flag.CPUDefault
-	}
-	cmd.Flags().String(flag.Name, flag.DefaultOn(false), usage)
-	if len(flag.Choices) > 0 {
-		complete(cmd, flag.Name, flag.Choices...)
-	}
 }
 
 func (o *benchmarkOptions) run(cmd *cobra.Command) error {
 	if err := o.applyPreset(cmd); err != nil {
 		return err
 	}
-	given := map[string]string{}
-	for _, flag := range o.workload.Flags {
-		if cmd.Flags().Changed(flag.Name) {
-			given[flag.Name] = cmd.Flag(flag.Name).Value.String()
-		}
-	}
-	for i, name := range o.variants {
-		o.variants[i] = strings.TrimSpace(name)
-	}
-	requestsOn := func(cpu bool) ([]bench.Request, error) {
-		return bench.Requests(o.workload, given, o.variants, o.baseline, cpu)
-	}
+	entry := o.entry(cmd.Flags())
 	// Bad input is refused before the slow start of a GPU.
-	requests, err := requestsOn(false)
+	requests, err := entry.Requests(false)
 	if err != nil {
 		return err
 	}
@@ -94,8 +69,8 @@ func (o *benchmarkOptions) run(cmd *cobra.Command) error {
 	if err := o.checkOutputs(requests); err != nil {
 		return err
 	}
-	r.options.DumpDir, r.options.Required = o.dump, append(o.variants, o.baseline)
-	return r.run(cmd, requestsOn)
+	r.options.DumpDir, r.options.Required = o.dump, entry.Named()
+	return r.run(cmd, entry.Requests)
 }
 
 func (o *benchmarkOptions) applyPreset(cmd *cobra.Command) error {

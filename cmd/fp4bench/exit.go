@@ -17,6 +17,7 @@ const (
 	exitCheckFailed = 1
 	exitUsage       = 2
 	exitDevice      = 3
+	exitTooNoisy    = 4
 	exitSignalBase  = 128
 )
 
@@ -24,6 +25,9 @@ const (
 type checkFailure string
 
 func (c checkFailure) Error() string { return string(c) }
+
+// tooNoisy is a comparison under --strict in which nothing failed, but not everything could be told.
+type tooNoisy struct{ error }
 
 type interruption struct{ signal syscall.Signal }
 
@@ -40,6 +44,8 @@ func exitCode(err error) int {
 		return exitCheckFailed
 	case is[device.Error](err) || is[*cuda.Error](err):
 		return exitDevice
+	case is[tooNoisy](err):
+		return exitTooNoisy
 	}
 	return exitUsage
 }

@@ -75,7 +75,7 @@ func newRootCommand() *cobra.Command {
 	for _, workload := range registry.Workloads {
 		root.AddCommand(newBenchmarkCommand(workload))
 	}
-	root.AddCommand(newVerifyCommand(), newListCommand(), newDevicesCommand())
+	root.AddCommand(newSuiteCommand(), newVerifyCommand(), newCompareCommand(), newReportCommand(), newListCommand(), newDevicesCommand())
 	return root
 }
 

@@ -38,7 +38,7 @@ func (f *runFlags) register(cmd *cobra.Command) {
 	flags.Var(&f.rounds, "rounds", "rounds that the samples are split among (default 10, or --runs if fewer)")
 	flags.BoolVar(&f.settings.Profile, "profile", false, "one plain pass of each variant and no timing, for use under ncu")
 	addSeedFlag(cmd, &f.settings.Seed)
-	addChoiceFlag(cmd, &f.format, "format", "what goes to stdout", report.FormatNames()...)
+	addFormatFlag(cmd, &f.format, report.FormatNames(false))
 	flags.StringVarP(&f.out, "out", "o", "", "also save the result `file`")
 	flags.StringArrayVar(&f.labels, "label", nil, "save `KEY=VALUE` in the result file; repeatable")
 }
@@ -46,6 +46,10 @@ func (f *runFlags) register(cmd *cobra.Command) {
 func addDeviceFlag(cmd *cobra.Command, value *string) {
 	cmd.Flags().StringVar(value, "device", "auto", "`where` to run: auto, cpu, cuda or cuda:N")
 	complete(cmd, "device", "auto", "cpu", "cuda")
+}
+
+func addFormatFlag(cmd *cobra.Command, value *string, names []string) {
+	addChoiceFlag(cmd, value, "format", "what goes to stdout", names...)
 }
 
 func addSeedFlag(cmd *cobra.Command, value *uint64) {

@@ -33,12 +33,14 @@ func (f *runFlags) newRunner() (*runner, error) {
 	choice, choiceErr := device.ParseChoice(f.device)
 	settings, settingsErr := f.resolvedSettings()
 	labels, labelsErr := f.parsedLabels()
-	format, formatErr := report.FindFormat(f.format)
-	err := cmp.Or(choiceErr, settingsErr, labelsErr, formatErr)
+	err := cmp.Or(choiceErr, settingsErr, labelsErr)
 	if err == nil && f.out != "" {
 		err = atomicfile.Check(f.out)
 	}
-	return &runner{choice, bench.Options{Settings: settings}, labels, f.out, format.Render}, err
+	render := func(w io.Writer, file *result.File) error {
+		return report.FormatNamed(f.format).Runs(w, report.Runs{Files: []*result.File{file}})
+	}
+	return &runner{choice, bench.Options{Settings: settings}, labels, f.out, render}, err
 }
 
 // run asks for the requests once the device is known, because default shapes depend on it.

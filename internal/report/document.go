@@ -24,6 +24,8 @@ type section struct {
 	columns []column
 	rows    [][]string
 	notes   []string
+	// foldedAs, if set, is the line that markdown hides the section behind.
+	foldedAs string
 }
 
 type column struct {
@@ -93,8 +95,11 @@ func (s section) writeTextTable(out *bytes.Buffer) error {
 func (d document) writeMarkdown(w io.Writer) error {
 	var blocks []string
 	for _, s := range d {
+		if s.foldedAs != "" {
+			blocks = append(blocks, "<details><summary>"+Markdown(s.foldedAs)+"</summary>\n")
+		}
 		if s.title != "" {
-			blocks = append(blocks, "**"+Markdown(s.title)+"**\n")
+			blocks = append(blocks, "**"+Markdown(strings.TrimSpace(s.title))+"**\n")
 		}
 		if len(s.rows) > 0 {
 			blocks = append(blocks, s.markdownTable())
@@ -102,13 +107,17 @@ func (d document) writeMarkdown(w io.Writer) error {
 		if len(s.notes) > 0 {
 			blocks = append(blocks, "- "+strings.Join(escapeAll(s.notes, Markdown), "\n- ")+"\n")
 		}
+		if s.foldedAs != "" {
+			blocks = append(blocks, "</details>\n")
+		}
 	}
 	_, err := io.WriteString(w, strings.Join(blocks, "\n"))
 	return err
 }
 
+func markdownLine(cells []string) string { return "| " + strings.Join(cells, " | ") + " |\n" }
+
 func (s section) markdownTable() string {
-	line := func(cells []string) string { return "| " + strings.Join(cells, " | ") + " |\n" }
 	headers, rules := make([]string, len(s.columns)), make([]string, len(s.columns))
 	for i, c := range s.columns {
 		headers[i], rules[i] = Markdown(c.header), "---"
@@ -117,9 +126,9 @@ func (s section) markdownTable() string {
 		}
 	}
 	var table strings.Builder
-	table.WriteString(line(headers) + line(rules))
+	table.WriteString(markdownLine(headers) + markdownLine(rules))
 	for _, row := range s.rows {
-		table.WriteString(line(escapeAll(row, Markdown)))
+		table.WriteString(markdownLine(escapeAll(row, Markdown)))
 	}
 	return table.String()
 }

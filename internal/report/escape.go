@@ -19,10 +19,12 @@ func Plain(text string) string {
 	return plain.String()
 }
 
-// markdownEscapes covers emphasis, code, links, images, tables, HTML and mathematics.
+// markdownEscapes covers emphasis, code, links, images, tables, HTML and mathematics,
+// and what GitHub would turn into a link or a mention.
 var markdownEscapes = strings.NewReplacer(
 	`\`, `\\`, "`", "\\`", `*`, `\*`, `_`, `\_`, `~`, `\~`, `[`, `\[`, `]`, `\]`, `|`, `\|`, `#`, `\#`, `$`, `\$`,
 	`<`, `&lt;`, `>`, `&gt;`, `&`, `&amp;`,
+	`://`, `\://`, `www.`, `www\.`, `@`, `@&#8203;`,
 )
 
 // Markdown is Plain for a markdown cell or line.

@@ -1,41 +1,54 @@
-// Package report renders results. It never touches a device.
+// Package report renders results and comparisons. It never touches a device.
 package report
 
 import (
-	"fmt"
+	"encoding/json"
 	"io"
 	"slices"
-	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/compare"
 )
 
-// Format is one way to render a result file.
+// Format is one way to render. Comparison is nil for a format that only `report` has.
 type Format struct {
-	Name   string
-	Render func(io.Writer, *result.File) error
+	Name       string
+	Runs       func(io.Writer, Runs) error
+	Comparison func(io.Writer, *compare.Comparison) error
 }
 
 // Formats begins with the default.
 var Formats = []Format{
-	{"table", func(w io.Writer, f *result.File) error { return resultDocument(f).writeText(w) }},
-	{"markdown", func(w io.Writer, f *result.File) error { return resultDocument(f).writeMarkdown(w) }},
-	{"json", func(w io.Writer, f *result.File) error { return f.Write(w) }},
+	{"table", func(w io.Writer, r Runs) error { return r.document().writeText(w) }, writeComparisonText},
+	{"markdown", func(w io.Writer, r Runs) error { return r.document().writeMarkdown(w) }, writeComparisonMarkdown},
+	{"json", writeRunsJSON, func(w io.Writer, c *compare.Comparison) error { return writeJSON(w, c) }},
+	{"csv", writeRunsCSV, writeComparisonCSV},
+	{"gobench", writeRunsGobench, writeComparisonGobench},
+	{"html", writeHTML, nil},
 }
 
-// FormatNames lists the formats' names.
-func FormatNames() []string {
-	names := make([]string, len(Formats))
-	for i, format := range Formats {
-		names[i] = format.Name
+// FormatNames lists the formats of `report`, or only those that every command has.
+func FormatNames(all bool) (names []string) {
+	for _, format := range Formats {
+		if all || format.Comparison != nil {
+			names = append(names, format.Name)
+		}
 	}
 	return names
 }
 
-// FindFormat is the format of that name.
-func FindFormat(name string) (Format, error) {
-	if i := slices.Index(FormatNames(), name); i >= 0 {
-		return Formats[i], nil
+// FormatNamed takes one of FormatNames.
+func FormatNamed(name string) Format { return Formats[slices.Index(FormatNames(true), name)] }
+
+// writeRunsJSON keeps a single run a result file.
+func writeRunsJSON(w io.Writer, r Runs) error {
+	if len(r.Files) == 1 {
+		return r.Files[0].Write(w)
 	}
-	return Format{}, fmt.Errorf("%q is not one of %s", name, strings.Join(FormatNames(), ", "))
+	return writeJSON(w, r.Files)
+}
+
+func writeJSON(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
 }

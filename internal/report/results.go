@@ -11,6 +11,11 @@ import (
 	"github.com/fp4bench/fp4bench/internal/stats"
 )
 
+const (
+	notTimed   = "One checked pass of each variant, not timed."
+	incomplete = "Incomplete: the run stopped early, and only finished rows are shown."
+)
+
 var caseColumns = []column{
 	{"variant", false}, {"time", true}, {"spread", true}, {"peak", true},
 	{"speedup", true}, {"GB/s", true}, {"floor", true}, {"check", false},
@@ -20,7 +25,7 @@ var caseColumns = []column{
 func resultDocument(f *result.File) document {
 	var d document
 	for _, workload := range groupBy(f.Results, func(r result.Row) string { return r.Workload }) {
-		cases := groupBy(workload, func(r result.Row) string { return r.Case })
+		cases := groupBy(workload, caseKey)
 		for _, rows := range cases {
 			d = append(d, caseSection(rows, f))
 		}
@@ -32,15 +37,16 @@ func resultDocument(f *result.File) document {
 }
 
 // groupBy keeps the groups in the order that they first appear.
-func groupBy(rows []result.Row, key func(result.Row) string) [][]result.Row {
-	var groups [][]result.Row
+func groupBy[T any](rows []T, key func(T) string) [][]T {
+	var groups [][]T
 	index := map[string]int{}
 	for _, row := range rows {
-		if _, seen := index[key(row)]; !seen {
-			index[key(row)] = len(groups)
+		k := key(row)
+		if _, seen := index[k]; !seen {
+			index[k] = len(groups)
 			groups = append(groups, nil)
 		}
-		groups[index[key(row)]] = append(groups[index[key(row)]], row)
+		groups[index[k]] = append(groups[index[k]], row)
 	}
 	return groups
 }
@@ -112,16 +118,22 @@ func shortDevice(d result.Device) string {
 }
 
 func describeDevice(d result.Device) string {
-	if d.Kind == result.CPU {
-		return fmt.Sprintf("CPU figures, from Go versions of the kernels: %s, %s.", d.Name, plural(d.Processors, "core"))
+	text := fmt.Sprintf("%s (%s:%d)", d.Name, d.Kind, d.Index)
+	switch {
+	case d.Kind == result.CPU:
+		if text = "CPU figures, from Go versions of the kernels: " + d.Name; d.Processors > 0 {
+			text += ", " + plural(d.Processors, "core")
+		}
+	case d.Driver != "" || d.CUDAVersion != "":
+		text += ", driver " + cmp.Or(d.Driver, "for CUDA "+d.CUDAVersion)
 	}
-	return fmt.Sprintf("%s (cuda:%d), driver %s.", d.Name, d.Index, cmp.Or(d.Driver, "for CUDA "+d.CUDAVersion))
+	return text + "."
 }
 
 func footer(f *result.File) []string {
 	lines := []string{describeDevice(f.Device)}
 	if f.Settings.Profile {
-		lines = append(lines, "One checked pass of each variant, not timed.")
+		lines = append(lines, notTimed)
 	} else {
 		lines = append(lines, describeMethod(f))
 	}
@@ -132,24 +144,27 @@ func footer(f *result.File) []string {
 		lines = append(lines, "Warning: "+warning+".")
 	}
 	if !f.Complete {
-		lines = append(lines, "Incomplete: the run stopped early, and only finished rows are shown.")
+		lines = append(lines, incomplete)
 	}
 	return lines
 }
 
 func describeMethod(f *result.File) string {
-	span := "kernel time"
+	return describeTimes(f) + " Spread is half the interquartile range. Floor is speed as a share of a kernel that only moves the bytes."
+}
+
+func describeTimes(f *result.File) string {
+	span := f.Settings.Timing + " time"
 	if f.Settings.Timing == result.EndToEndTiming {
 		span = "end-to-end time (allocate, clone, run, wait)"
 	}
-	samples := "samples"
+	samples := "its samples"
 	if f.Settings.Runs != nil {
 		samples = plural(*f.Settings.Runs, "sample")
 	}
 	if f.Settings.Rounds > 0 {
 		samples += " in " + plural(f.Settings.Rounds, "interleaved round")
 	}
-	return fmt.Sprintf("Each time is the %s %s of %s, with a %s cache. Spread is half the interquartile range. "+
-		"Floor is speed as a share of a kernel that only moves the bytes.",
+	return fmt.Sprintf("Each time is the %s %s of %s, with a %s cache.",
 		cmp.Or(f.Settings.Statistic, result.Median), span, samples, f.Settings.Cache)
 }

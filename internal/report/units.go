@@ -2,15 +2,21 @@ package report
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 )
 
 const absent = "-"
 
+func significant(value float64, digits int) float64 {
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'e', digits-1, 64), 64)
+	return rounded
+}
+
 // scaled shows a value with the given significant digits, in the largest unit that keeps it at 1 or more.
 // Each unit is a thousand of the one before.
 func scaled(value float64, digits int, units ...string) string {
-	value, _ = strconv.ParseFloat(strconv.FormatFloat(value, 'e', digits-1, 64), 64)
+	value = significant(value, digits)
 	for value >= 1000 && len(units) > 1 {
 		value, units = value/1000, units[1:]
 	}
@@ -31,6 +37,9 @@ func size(bytes int64) string {
 }
 
 func bandwidth(bytes int64, ns float64) string {
+	if bytes == 0 {
+		return absent
+	}
 	if rate := float64(bytes) / ns; rate < 100 {
 		return fmt.Sprintf("%.2f", rate)
 	}
@@ -43,3 +52,17 @@ func plural(n int, noun string) string {
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
 }
+
+// signedPercent shows a change. The far end of a very wide interval needs no digits.
+func signedPercent(share float64) string {
+	switch {
+	case share >= 1000:
+		return ">1000x"
+	case math.Abs(share) < 0.0005:
+		return "0.0%"
+	}
+	return fmt.Sprintf("%+.1f%%", 100*share)
+}
+
+// Percent shows a share as a user would type it.
+func Percent(share float64) string { return number(100*share) + "%" }

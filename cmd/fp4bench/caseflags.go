@@ -1,0 +1,115 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/google/shlex"
+	"github.com/spf13/pflag"
+
+	"github.com/fp4bench/fp4bench/internal/suite"
+	"github.com/fp4bench/fp4bench/internal/textfile"
+	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/variants/registry"
+)
+
+const maxCasesMiB = 4
+
+var lineEnd = regexp.MustCompile(`\r\n?|\n`)
+
+// caseFlags say what to run, as opposed to how to time it. A workload's command and a line of a
+// cases file both take them.
+type caseFlags struct {
+	workload *variants.Workload
+	variants []string
+	baseline string
+}
+
+func (c *caseFlags) register(flags *pflag.FlagSet) {
+	for _, flag := range c.workload.Flags {
+		usage := flag.Usage
+		if len(flag.Choices) > 0 {
+			usage += ": " + strings.Join(flag.Choices, ", ")
+		}
+		if flag.CPUDefault != "" {
+			usage += "; on the CPU " + flag.CPUDefault
+		}
+		flags.String(flag.Name, flag.DefaultOn(false), usage)
+	}
+	flags.StringSliceVar(&c.variants, "variant", nil, "run only these `names`")
+	flags.StringVar(&c.baseline, "baseline", "", "the `name` that speedups refer to (default: the first that runs)")
+}
+
+func (c *caseFlags) entry(flags *pflag.FlagSet) suite.Entry {
+	entry := suite.Entry{Workload: c.workload, Flags: map[string]string{}, Baseline: c.baseline}
+	for _, flag := range c.workload.Flags {
+		if flags.Changed(flag.Name) {
+			entry.Flags[flag.Name] = flags.Lookup(flag.Name).Value.String()
+		}
+	}
+	for _, name := range c.variants {
+		entry.Variants = append(entry.Variants, strings.TrimSpace(name))
+	}
+	return entry
+}
+
+// readCases reads a file in which each line is a workload and its flags, quoted as in a shell.
+func readCases(path string) (entries []suite.Entry, err error) {
+	text, err := textfile.Read(path, maxCasesMiB)
+	if err != nil {
+		return nil, err
+	}
+	for i, line := range lineEnd.Split(string(text), -1) {
+		origin := fmt.Sprintf("%s:%d", path, i+1)
+		words, err := shlex.Split(line)
+		if err != nil {
+			return nil, fmt.Errorf("%s: a quote is left open, or the line ends in a backslash: keep each command on one line", origin)
+		}
+		if len(words) == 0 {
+			continue
+		}
+		entry, err := parseCase(words, filepath.Dir(path))
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", origin, err)
+		}
+		entry.Origin = origin
+		entries = append(entries, entry)
+	}
+	if len(entries) == 0 {
+		return nil, fmt.Errorf("%s names no case: write a workload and its flags on each line, like `cast --size 2^24`", path)
+	}
+	return entries, nil
+}
+
+func parseCase(words []string, folder string) (suite.Entry, error) {
+	if words[0] == "fp4bench" && len(words) > 1 {
+		words = words[1:] // pasted from a terminal
+	}
+	workload, err := registry.Find(words[0])
+	if err != nil {
+		return suite.Entry{}, fmt.Errorf("%w\neach line is a workload and its flags, like `cast --size 2^24`", err)
+	}
+	c, flags := caseFlags{workload: workload}, pflag.NewFlagSet(workload.Name, pflag.ContinueOnError)
+	c.register(flags)
+	flags.SetOutput(io.Discard)
+	err = flags.ParseAll(words[1:], func(flag *pflag.Flag, value string) error {
+		// A flag holds a path if its help calls the value a file.
+		if kind, _ := pflag.UnquoteUsage(flag); kind == "file" && value != "" && !filepath.IsAbs(value) {
+			value = filepath.Join(folder, value)
+		}
+		return flags.Set(flag.Name, value)
+	})
+	if err == nil && flags.NArg() > 0 {
+		return suite.Entry{}, fmt.Errorf("%q follows no flag: write a list without spaces, and quote a path that has them", flags.Arg(0))
+	}
+	if err != nil {
+		var names []string
+		flags.VisitAll(func(flag *pflag.Flag) { names = append(names, "--"+flag.Name) })
+		err = errors.Join(err, fmt.Errorf("a line of %s takes %s; flags for the whole run go after `suite`", workload.Name, strings.Join(names, ", ")))
+	}
+	return c.entry(flags), err
+}

@@ -1,0 +1,44 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fp4bench/fp4bench/internal/report"
+	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/suite"
+	"github.com/fp4bench/fp4bench/internal/variants/registry"
+)
+
+func newReportCommand() *cobra.Command {
+	var format string
+	cmd := &cobra.Command{
+		Use:   "report FILE...",
+		Short: "Render saved results",
+		Long:  "Render saved results. Several files, or a folder of them, appear side by side. No GPU is needed.",
+		Example: `  fp4bench report run.json --format markdown
+  fp4bench report h100.json b200.json --format html > report.html`,
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			if len(paths) == 0 {
+				return errors.New("report needs a result file: make one with `fp4bench suite -o FILE`")
+			}
+			runs := report.Runs{Implied: suite.Defaults(registry.Workloads)}
+			for _, path := range paths {
+				files, err := result.Load(path)
+				if err != nil {
+					return err
+				}
+				runs.Files = append(runs.Files, files...)
+			}
+			for _, f := range runs.Files {
+				if !f.Complete {
+					notify(cmd.ErrOrStderr(), "warning: "+f.Path+" is incomplete, so only its finished rows are shown")
+				}
+			}
+			return report.FormatNamed(format).Runs(cmd.OutOrStdout(), runs)
+		},
+	}
+	addFormatFlag(cmd, &format, report.FormatNames(true))
+	return cmd
+}

@@ -1,0 +1,212 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/fp4bench/fp4bench/internal/compare"
+	"github.com/fp4bench/fp4bench/internal/result"
+)
+
+// The room for rows and for notices in markdown. GitHub refuses a comment past 65,536 characters.
+const (
+	commentBytes   = 50_000
+	commentNotices = 20
+)
+
+var judgementColumns = []column{
+	{"variant", false}, {"base", true}, {"new", true}, {"change", true}, {"interval", true}, {"verdict", false},
+}
+
+// writeComparisonText ends with the outcome, where the eye lands in a terminal or a log.
+func writeComparisonText(w io.Writer, c *compare.Comparison) error {
+	var d document
+	for _, rows := range groupBy(c.Rows, func(r compare.Row) string { return r.Workload + " " + r.Case }) {
+		s := section{title: rows[0].Workload + " " + rows[0].Case, columns: judgementColumns}
+		for _, row := range rows {
+			s.rows = append(s.rows, judgementCells(row))
+			if details := judgementDetails(row); details != "" {
+				s.notes = append(s.notes, row.Variant+": "+details)
+			}
+		}
+		d = append(d, s)
+	}
+	closing := section{notes: append([]string{headline(c)}, tally(c)...)}
+	for _, row := range notable(c) {
+		closing.notes = append(closing.notes, verdictText(row)+": "+row.Name())
+	}
+	return append(d, section{notes: comparisonFooter(c)}, closing).writeText(w)
+}
+
+// writeComparisonMarkdown begins with the outcome and the rows to act on, and folds the rest away.
+func writeComparisonMarkdown(w io.Writer, c *compare.Comparison) error {
+	room := commentBytes
+	urgent := judgementTable(notable(c), &room)
+	urgent.title = "fp4bench gate. " + headline(c)
+	about := section{notes: append(tally(c), comparisonFooter(c)...)}
+	for _, notice := range c.Notices[:min(len(c.Notices), commentNotices)] {
+		about.notes = append(about.notes, "Notice: "+notice+".")
+	}
+	d := document{urgent, about}
+	if rest := ordinary(c); len(rest) > 0 {
+		folded := judgementTable(rest, &room)
+		folded.foldedAs = plural(len(rest), "row") + " with nothing to act on"
+		d = append(d, folded)
+	}
+	return d.writeMarkdown(w)
+}
+
+// judgementTable takes rows while they fit the room, and uses it up.
+func judgementTable(rows []compare.Row, room *int) section {
+	s := section{columns: slices.Concat([]column{{"case", false}}, judgementColumns, []column{{"note", false}})}
+	for i, row := range rows {
+		cells := slices.Concat([]string{row.Workload + " " + row.Case}, judgementCells(row), []string{judgementDetails(row)})
+		if *room -= len(markdownLine(escapeAll(cells, Markdown))); *room < 0 {
+			s.notes = []string{fmt.Sprintf("%d more would not fit in a comment. --format csv has every row.", len(rows)-i)}
+			break
+		}
+		s.rows = append(s.rows, cells)
+	}
+	return s
+}
+
+func isNotable(row compare.Row) bool {
+	return row.Outcome != compare.Pass || row.Verdict == compare.Faster
+}
+
+// notable lists the rows that a reviewer should see, the gravest first.
+func notable(c *compare.Comparison) []compare.Row {
+	rows := slices.Concat(c.With(compare.Fail), c.With(compare.Unsure), c.With(compare.Waived), c.With(compare.Pass))
+	return slices.DeleteFunc(rows, func(r compare.Row) bool { return !isNotable(r) })
+}
+
+func ordinary(c *compare.Comparison) []compare.Row {
+	return slices.DeleteFunc(slices.Clone(c.Rows), isNotable)
+}
+
+func judgementCells(row compare.Row) []string {
+	time := func(ns float64) string {
+		if ns == 0 {
+			return absent
+		}
+		return duration(ns)
+	}
+	change, interval := absent, absent
+	if row.Change != nil {
+		change = signedPercent(*row.Change)
+	}
+	if row.Interval != nil {
+		interval = signedPercent(row.Interval[0]) + " to " + signedPercent(row.Interval[1])
+	}
+	return []string{row.Variant, time(row.BaseNS), time(row.NewNS), change, interval, verdictText(row)}
+}
+
+// verdictText puts what fails the gate in capitals, which need no colour to stand out.
+func verdictText(row compare.Row) string {
+	text := string(row.Verdict)
+	if row.Verdict == compare.Noisy {
+		text = "too noisy"
+	}
+	if row.MoreMemory && row.Verdict == compare.Same {
+		text = "more memory"
+	} else if row.MoreMemory {
+		text += ", more memory"
+	}
+	switch row.Outcome {
+	case compare.Fail:
+		return strings.ToUpper(text)
+	case compare.Waived:
+		return text + " (waived)"
+	}
+	return text
+}
+
+func judgementDetails(row compare.Row) string {
+	var details []string
+	if row.Reason != "" {
+		details = append(details, row.Reason)
+	}
+	if row.MoreMemory {
+		details = append(details, fmt.Sprintf("peak memory rose from %s to %s (%s)",
+			size(row.BasePeakBytes), size(row.NewPeakBytes), signedPercent(float64(row.NewPeakBytes)/float64(row.BasePeakBytes)-1)))
+	}
+	switch {
+	case max(row.NeedsRounds, row.NeedsRuns) == compare.MostNeeded:
+		details = append(details, "only a quieter machine or a higher --threshold would settle it")
+	case row.NeedsRounds > 0:
+		details = append(details, fmt.Sprintf("about %d rounds a side (--rounds) would settle it", row.NeedsRounds))
+	case row.NeedsRuns > 0:
+		details = append(details, fmt.Sprintf("a folder of about %d runs a side would settle it", row.NeedsRuns))
+	}
+	return strings.Join(details, "; ")
+}
+
+// Culprits says in two lines at most which rows keep a comparison from passing.
+func Culprits(c *compare.Comparison) string {
+	rows := c.With(c.Outcome)
+	first := rows[0]
+	text := Plain(first.Name()) + ": " + strings.ToLower(verdictText(first))
+	if first.Verdict == compare.Slower {
+		text += " (" + signedPercent(*first.Change) + ")"
+	}
+	if details := judgementDetails(first); details != "" {
+		text += ": " + Plain(details)
+	}
+	if len(rows) > 1 {
+		text += "\nand " + plural(len(rows)-1, "more row")
+	}
+	return text
+}
+
+func headline(c *compare.Comparison) string {
+	of := plural(len(c.Rows), "row")
+	switch c.Outcome {
+	case compare.Fail:
+		return fmt.Sprintf("FAIL: %d of %s.", len(c.With(compare.Fail)), of)
+	case compare.Unsure:
+		return fmt.Sprintf("Nothing failed. Too noisy to tell: %d of %s.", len(c.With(compare.Unsure)), of)
+	}
+	if waived := len(c.With(compare.Waived)); waived > 0 {
+		return fmt.Sprintf("Pass, with %d of %s waived.", waived, of)
+	}
+	return fmt.Sprintf("Pass: %s.", of)
+}
+
+func tally(c *compare.Comparison) []string {
+	var counts []string
+	for _, rows := range groupBy(slices.Concat(notable(c), ordinary(c)), func(r compare.Row) string { return strings.ToLower(verdictText(r)) }) {
+		counts = append(counts, fmt.Sprintf("%d %s", len(rows), strings.ToLower(verdictText(rows[0]))))
+	}
+	lines := []string{"Rows: " + strings.Join(counts, "; ") + "."}
+	if c.GeomeanChange != nil {
+		lines = append(lines, fmt.Sprintf("Geometric mean change in time: %s, over %s.", signedPercent(*c.GeomeanChange), plural(c.Matched, "matched row")))
+	}
+	return lines
+}
+
+func comparisonFooter(c *compare.Comparison) []string {
+	evidence := "rounds"
+	if min(len(c.Base), len(c.New)) >= compare.FewestRuns {
+		evidence = "each run's median"
+	}
+	return []string{
+		"BASE: " + describeSide(c.Base), "NEW: " + describeSide(c.New),
+		fmt.Sprintf("Slower means over %s and beyond the noise, judged on %s. The intervals hold together with %s confidence. Peak memory may rise %s.",
+			Percent(c.Threshold), evidence, Percent(c.Confidence), Percent(c.MemoryThreshold)),
+	}
+}
+
+// describeSide shows only the labels that all of a side's runs share.
+func describeSide(files []*result.File) string {
+	first := files[0]
+	text := fmt.Sprintf("%s on %s, %s timing, %s cache", plural(len(files), "run"), shortDevice(first.Device), first.Settings.Timing, first.Settings.Cache)
+	for _, key := range slices.Sorted(maps.Keys(first.Labels)) {
+		if !slices.ContainsFunc(files, func(f *result.File) bool { return f.Labels[key] != first.Labels[key] }) {
+			text += ", " + key + "=" + first.Labels[key]
+		}
+	}
+	return text + "."
+}

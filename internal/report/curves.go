@@ -1,0 +1,160 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/fp4bench/fp4bench/internal/result"
+)
+
+// sweepView is the charts of cases that differ in one number.
+type sweepView struct {
+	Along  string
+	Fixed  []string
+	Legend []series
+	Charts []chart
+}
+
+// sweep is cases in order of x.
+type sweep struct {
+	along string
+	cases []caseLines
+	x     func(caseLines) float64
+}
+
+const alongBytes = "bytes moved"
+
+// findSweeps draws along the numeric parameter that leaves the fewest separate groups. Cases that are
+// then alone, as in a list of shapes, go along the bytes that they move.
+func findSweeps(cases []caseLines) (sweeps []sweep) {
+	numeric := numericParams(cases)
+	groupsWithout := func(cases []caseLines, params ...string) [][]caseLines {
+		return groupBy(cases, func(c caseLines) string {
+			rest := maps.Clone(c.first().Params)
+			for _, param := range params {
+				delete(rest, param)
+			}
+			return fmt.Sprintf("%q", rest)
+		})
+	}
+	if len(numeric) == 0 {
+		return nil
+	}
+	along := slices.MinFunc(numeric, func(a, b string) int { return cmp.Compare(len(groupsWithout(cases, a)), len(groupsWithout(cases, b))) })
+	var alone []caseLines
+	for _, group := range groupsWithout(cases, along) {
+		if len(group) == 1 {
+			alone = append(alone, group...)
+		}
+		sweeps = append(sweeps, sweep{along, group, func(c caseLines) float64 { return paramValue(c, along) }})
+	}
+	for _, group := range groupsWithout(alone, numeric...) {
+		sweeps = append(sweeps, sweep{alongBytes, group, func(c caseLines) float64 { return float64(c.first().BytesMoved) }})
+	}
+	for _, s := range sweeps {
+		slices.SortStableFunc(s.cases, func(a, b caseLines) int { return cmp.Compare(s.x(a), s.x(b)) })
+	}
+	return slices.DeleteFunc(sweeps, func(s sweep) bool { return s.x(s.cases[0]) == s.x(s.cases[len(s.cases)-1]) })
+}
+
+func paramValue(c caseLines, name string) float64 {
+	value, _ := strconv.ParseInt(c.first().Params[name], 10, 64)
+	return float64(value)
+}
+
+// numericParams names those that are a count in every case.
+func numericParams(cases []caseLines) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(cases[0].first().Params)), func(name string) bool {
+		return slices.ContainsFunc(cases, func(c caseLines) bool { return paramValue(c, name) <= 0 })
+	})
+}
+
+// fixed lists the flag=value pairs that all the cases share.
+func (s sweep) fixed() []string {
+	return slices.DeleteFunc(strings.Split(s.cases[0].first().Case, "/"), func(pair string) bool {
+		return slices.ContainsFunc(s.cases, func(c caseLines) bool { return !slices.Contains(strings.Split(c.first().Case, "/"), pair) })
+	})
+}
+
+// curve is the times of one variant in one file. With no variant, it is that file's floor.
+func (s sweep) curve(file int, statistic, variant string) (points []point) {
+	for _, c := range s.cases {
+		for _, line := range c {
+			row := line[file]
+			if !measured(row) || row.Variant != variant && (variant != "" || row.FloorNS == 0) {
+				continue
+			}
+			ns := row.FloorNS
+			if variant != "" {
+				ns = row.Time(statistic)
+			}
+			points = append(points, point{x: s.x(c), ns: ns, bytes: row.BytesMoved, of: row.Case})
+			break
+		}
+	}
+	return points
+}
+
+// sweeps colours the curves by variant for one file. For several, colours go by file as they do on
+// the rest of the page, and each variant has a chart.
+func (r Runs) sweeps(cases []caseLines, names []string) (views []sweepView) {
+	var variants []string
+	for _, lines := range groupBy(slices.Concat(cases...), func(l result.Line) string { return l.Row().Variant }) {
+		variants = append(variants, lines[0].Row().Variant)
+	}
+	for _, s := range findSweeps(cases) {
+		view := sweepView{Along: s.along, Fixed: s.fixed()}
+		if len(r.Files) == 1 {
+			view.Legend, view.Charts = r.chartsOfOne(s, variants)
+		} else {
+			view.Legend, view.Charts = r.chartsOfSeveral(s, variants, names)
+		}
+		if len(view.Charts) > 0 {
+			views = append(views, view)
+		}
+	}
+	return views
+}
+
+func (r Runs) chartsOfOne(s sweep, variants []string) (curves []series, charts []chart) {
+	for i, variant := range variants {
+		curves = append(curves, series{Name: variant, Colour: i % colours, points: s.curve(0, r.Files[0].Settings.Statistic, variant)})
+	}
+	curves = drawable(append(curves, series{Name: "floor", Floor: true, Colour: -1, points: s.curve(0, "", "")}))
+	if len(curves) == 0 {
+		return nil, nil
+	}
+	charts = []chart{newChart("Time", timeMeasure, s.along, curves, wide)}
+	if !slices.ContainsFunc(s.cases, func(c caseLines) bool { return c.first().BytesMoved == 0 }) {
+		charts = append(charts, newChart("Bandwidth, GB/s", rateMeasure, s.along, curves, wide))
+	}
+	return curves, charts
+}
+
+func (r Runs) chartsOfSeveral(s sweep, variants, names []string) (legend []series, charts []chart) {
+	var floors []series
+	byVariant := make([][]series, len(variants))
+	for file, f := range r.Files {
+		floors = append(floors, series{Name: "floor in " + names[file], Floor: true, Colour: file % colours, points: s.curve(file, "", "")})
+		for i, variant := range variants {
+			byVariant[i] = append(byVariant[i], series{Name: names[file], Colour: file % colours, points: s.curve(file, f.Settings.Statistic, variant)})
+		}
+		if slices.ContainsFunc(byVariant, func(curves []series) bool { return len(curves[file].points) > 0 }) {
+			legend = append(legend, series{Name: names[file], Colour: file % colours})
+		}
+	}
+	for i, curves := range byVariant {
+		if curves = drawable(curves); len(curves) > 0 {
+			charts = append(charts, newChart(variants[i], timeMeasure, s.along, slices.Concat(drawable(floors), curves), narrow))
+		}
+	}
+	return append(legend, series{Name: "floor", Floor: true, Colour: -1}), charts
+}
+
+func drawable(curves []series) []series {
+	return slices.DeleteFunc(slices.Clone(curves), func(s series) bool { return len(s.points) == 0 })
+}

@@ -1,0 +1,55 @@
+package report
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"strings"
+	"unicode"
+
+	"github.com/fp4bench/fp4bench/internal/compare"
+	"github.com/fp4bench/fp4bench/internal/result"
+)
+
+func writeRunsGobench(w io.Writer, r Runs) error {
+	_, err := w.Write(gobench(r.Files))
+	return err
+}
+
+// writeComparisonGobench is for `benchstat -col side`.
+func writeComparisonGobench(w io.Writer, c *compare.Comparison) error {
+	_, err := fmt.Fprintf(w, "side: base\n%sside: new\n%s", gobench(c.Base), gobench(c.New))
+	return err
+}
+
+// gobench has a line a round, since samples within one are not independent. Labels stay out:
+// benchstat would put runs with different ones, such as two commits, in separate tables.
+func gobench(files []*result.File) []byte {
+	var out bytes.Buffer
+	for _, f := range files {
+		fmt.Fprintf(&out, "device-kind: %s\ndevice: %s\ntiming: %s\ncache: %s\n",
+			Plain(f.Device.Kind), Plain(f.Device.Name), Plain(f.Settings.Timing), Plain(f.Settings.Cache))
+		for _, row := range f.Results {
+			if measured(&row) {
+				writeRounds(&out, row)
+			}
+		}
+	}
+	return out.Bytes()
+}
+
+func writeRounds(out *bytes.Buffer, row result.Row) {
+	// A benchmark's name is one word, with a capital first.
+	name := []rune(strings.Join(strings.Fields(Plain(result.Name(row.Workload, row.Case, "variant="+row.Variant))), "_"))
+	name[0] = unicode.ToUpper(name[0])
+	for _, ns := range row.Rounds() {
+		fmt.Fprintf(out, "Benchmark%s 1 %s ns/op", string(name), number(ns))
+		if row.BytesMoved > 0 {
+			fmt.Fprintf(out, " %s MB/s", number(significant(float64(row.BytesMoved)/ns*1e3, 6)))
+		}
+		if row.PeakBytes > 0 {
+			fmt.Fprintf(out, " %d peak-B", row.PeakBytes)
+		}
+		out.WriteByte('\n')
+	}
+}

@@ -1,0 +1,120 @@
+// Package suite turns sets of flag values from many workloads into one list of requests.
+package suite
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/fp4bench/fp4bench/internal/bench"
+	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/variants"
+)
+
+// Entry is what one benchmark command would run.
+type Entry struct {
+	Workload *variants.Workload
+	Flags    map[string]string
+	Variants []string
+	Baseline string
+	// Origin says where the entry was written, for messages.
+	Origin string
+}
+
+// Requests expands the entry, with the defaults of the CPU or of a GPU.
+func (e Entry) Requests(cpu bool) ([]bench.Request, error) {
+	return bench.Requests(e.Workload, e.Flags, e.Variants, e.Baseline, cpu)
+}
+
+// Named lists the variants that the entry asks for by name.
+func (e Entry) Named() []string { return append(slices.Clone(e.Variants), e.Baseline) }
+
+// Default is each workload's own part of the suite.
+func Default(workloads []*variants.Workload, cpu bool) (entries []Entry) {
+	for _, w := range workloads {
+		sets := w.Suite
+		if !cpu {
+			sets = slices.Concat(sets, w.GPUSuite)
+		}
+		for _, flags := range sets {
+			entries = append(entries, Entry{Workload: w, Flags: flags, Origin: "the default suite"})
+		}
+	}
+	return entries
+}
+
+// Requests expands the entries. A case that several of them name runs once, with all their variants,
+// because a result file cannot hold a row twice.
+func Requests(entries []Entry, cpu bool) ([]bench.Request, error) {
+	var all []bench.Request
+	indexOf := map[string]int{}
+	for _, entry := range entries {
+		requests, err := entry.Requests(cpu)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", entry.Origin, err)
+		}
+		for _, request := range requests {
+			name := request.Workload.Name + " " + request.Case.String()
+			if i, seen := indexOf[name]; !seen {
+				indexOf[name], all = len(all), append(all, request)
+			} else if err := merge(&all[i], request); err != nil {
+				return nil, fmt.Errorf("%s: %s %w", entry.Origin, name, err)
+			}
+		}
+		if len(all) > variants.MaxCases {
+			return nil, fmt.Errorf("%s: the suite passes the limit of %d cases: split it", entry.Origin, variants.MaxCases)
+		}
+	}
+	return all, nil
+}
+
+func merge(into *bench.Request, again bench.Request) error {
+	if into.Case.InputPath != again.Case.InputPath {
+		return fmt.Errorf("would name the rows of both %s and %s: rename one file", into.Case.InputPath, again.Case.InputPath)
+	}
+	if into.Baseline = cmp.Or(into.Baseline, again.Baseline); again.Baseline != "" && again.Baseline != into.Baseline {
+		return fmt.Errorf("already has the baseline %s: give a case only one", into.Baseline)
+	}
+	for _, variant := range again.Variants {
+		if !slices.ContainsFunc(into.Variants, func(v variants.Variant) bool { return v.Name == variant.Name }) {
+			into.Variants = append(slices.Clip(into.Variants), variant) // the cases of a sweep share one slice
+		}
+	}
+	return nil
+}
+
+// RowNames lists the rows that the requests make.
+func RowNames(requests ...bench.Request) (names []string) {
+	for _, request := range requests {
+		for _, variant := range request.Variants {
+			names = append(names, rowName(request, variant))
+		}
+	}
+	return names
+}
+
+func rowName(r bench.Request, v variants.Variant) string {
+	return result.Name(r.Workload.Name, r.Case.String(), v.Name)
+}
+
+// Filter keeps the rows that a pattern picks, or all for no patterns. A pattern that picks none is a mistake.
+func Filter(requests []bench.Request, patterns []result.Pattern) (kept []bench.Request, err error) {
+	if len(patterns) == 0 {
+		return requests, nil
+	}
+	names := RowNames(requests...)
+	for _, pattern := range patterns {
+		if !slices.ContainsFunc(names, pattern.Matches) {
+			return nil, fmt.Errorf("--filter %q matches no row: `fp4bench suite --list` names them\n%s", pattern, result.PatternRule)
+		}
+	}
+	for _, request := range requests {
+		request.Variants = slices.DeleteFunc(slices.Clone(request.Variants), func(v variants.Variant) bool {
+			return !result.AnyMatches(patterns, rowName(request, v))
+		})
+		if len(request.Variants) > 0 {
+			kept = append(kept, request)
+		}
+	}
+	return kept, nil
+}
