@@ -3,6 +3,7 @@ package compare
 import (
 	"math"
 	"slices"
+	"sort"
 
 	"gonum.org/v1/gonum/stat/distuv"
 
@@ -165,11 +166,9 @@ func (e evidence) settled(threshold float64) bool {
 
 // needs estimates the rounds or runs a side that would settle a noisy row. One of the two is set.
 func (e evidence) needs(threshold float64) (rounds, runs int) {
-	fewest := func(count int, marginWith func(int) float64) int {
-		for count < MostNeeded && marginWith(count) > headroom*math.Log1p(threshold) {
-			count += 1 + count/10
-		}
-		return min(count, MostNeeded)
+	fewest := func(from int, marginWith func(int) float64) int {
+		from = min(from, MostNeeded)
+		return from + sort.Search(MostNeeded-from, func(more int) bool { return marginWith(from+more) <= headroom*math.Log1p(threshold) })
 	}
 	sampling := func(count int) float64 { return e.sampling(count, e.rows) }
 	switch between := e.betweenRuns(e.rows); {
