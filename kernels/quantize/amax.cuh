@@ -1,22 +1,9 @@
 // The pass that finds the tensor's largest magnitude.
 #pragma once
 
+#include "../common/overlap.cuh"
 #include "../common/stream.cuh"
 #include "elements.cuh"
-
-// A kernel that is launched early starts under the one before it, once that one allows it. It must
-// wait before it touches that one's results. After a plain launch, neither call does anything.
-__device__ inline void allow_next_kernel() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
-
-__device__ inline void wait_for_previous_kernel() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-}
 
 KERNEL clear_amax(float* amax) {
   allow_next_kernel();

@@ -19,7 +19,7 @@ type launchShape struct{ threads, vectors int64 }
 
 var (
 	copyShapes = []launchShape{{1024, 1}, {256, 1}, {128, 4}}
-	readShapes = []launchShape{{1024, 1}, {512, 2}, {1024, 2}, {256, 4}, {512, 4}, {128, 8}, {256, 8}, {512, 8}}
+	readShapes = []launchShape{{512, 2}, {1024, 2}, {256, 4}, {512, 4}, {256, 8}}
 )
 
 func (s launchShape) String() string {

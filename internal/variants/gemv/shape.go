@@ -45,7 +45,7 @@ func (s shape) validate() error {
 	case s.batch > maxBatch:
 		return fmt.Errorf("--batch %d is too large: the limit is %d", s.batch, maxBatch)
 	case s.isFP4() && s.k%s.group != 0:
-		return fmt.Errorf("K is %d, and %s weights need a multiple of their block, %d", s.k, s.weights, s.group)
+		return fmt.Errorf("%s weights need K to be a multiple of their block, %d, and it is %d", s.weights, s.group, s.k)
 	}
 	return nil
 }
