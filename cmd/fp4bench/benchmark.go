@@ -104,10 +104,14 @@ func (o *benchmarkOptions) checkOutputs(requests []bench.Request) error {
 			paths = append(paths, path)
 		}
 	}
-	if slices.ContainsFunc(paths, func(path string) bool { return sameFile(path, requests[0].Case.InputPath) }) {
-		return errors.New("-o or --dump would overwrite the --input file: choose another path")
+	if slices.ContainsFunc(paths, func(path string) bool { return readsFile(requests[0].Case, path) }) {
+		return errors.New("-o or --dump would overwrite the --input or --model file: choose another path")
 	}
 	return nil
+}
+
+func readsFile(c variants.Case, path string) bool {
+	return slices.ContainsFunc(c.Files(), func(input string) bool { return sameFile(path, input) })
 }
 
 func sameFile(a, b string) bool {

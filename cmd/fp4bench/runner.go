@@ -17,6 +17,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/device"
 	"github.com/fp4bench/fp4bench/internal/report"
 	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/suite"
 )
 
 // runner takes cases to a device and their results to the user.
@@ -62,6 +63,7 @@ func (r *runner) run(cmd *cobra.Command, requestsOn func(cpu bool) ([]bench.Requ
 		return runErr
 	}
 	file.Tool, file.Labels = result.Tool{Version: toolVersion(), Binding: cuda.Binding}, r.labels
+	file.SetModels(suite.Models(requests))
 	// The file comes first: a closed pipe ends the process. A full disk still leaves the table.
 	var saveErr error
 	if r.out != "" {

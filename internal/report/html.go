@@ -36,7 +36,25 @@ type page struct {
 	Several   bool
 	Runs      []runCard
 	Broken    []brokenRow
+	Models    []tableView
 	Workloads []workloadView
+}
+
+// tableView is a section of a document, shown as a card.
+type tableView struct {
+	Title   string
+	Headers []string
+	Numeric []bool
+	Rows    [][]string
+	Notes   []string
+}
+
+func newTableView(s section) tableView {
+	view := tableView{Title: s.title, Rows: s.rows, Notes: s.notes}
+	for _, c := range s.columns {
+		view.Headers, view.Numeric = append(view.Headers, c.header), append(view.Numeric, c.numeric)
+	}
+	return view
 }
 
 type runCard struct {
@@ -80,6 +98,9 @@ func writeHTML(w io.Writer, r Runs) error {
 	p := page{Style: template.CSS(pageCSS), Title: strings.Join(escapeAll(names, Plain), ", "), Several: len(r.Files) > 1}
 	for i, f := range r.Files {
 		p.Runs = append(p.Runs, newRunCard(f, names[i], i%colours))
+	}
+	for _, s := range r.modelSections() {
+		p.Models = append(p.Models, newTableView(s))
 	}
 	for i, cases := range r.byWorkload() {
 		view := workloadView{Anchor: fmt.Sprintf("w%d", i), Name: cases[0].first().Workload, Count: plural(len(cases), "case"), Sweeps: r.sweeps(cases, names)}

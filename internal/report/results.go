@@ -21,7 +21,7 @@ var caseColumns = []column{
 	{"speedup", true}, {"GB/s", true}, {"floor", true}, {"check", false},
 }
 
-// resultDocument has a table for each case, a summary of each sweep, and a footer on the method.
+// resultDocument has a table for each case, a summary of each sweep and model, and a footer on the method.
 func resultDocument(f *result.File) document {
 	var d document
 	for _, workload := range groupBy(f.Results, func(r result.Row) string { return r.Workload }) {
@@ -33,7 +33,7 @@ func resultDocument(f *result.File) document {
 			d = append(d, sweepSection(cases, f.Settings.Statistic))
 		}
 	}
-	return append(d, section{notes: footer(f)})
+	return append(append(d, modelSections(f, "")...), section{notes: footer(f)})
 }
 
 // groupBy keeps the groups in the order that they first appear.

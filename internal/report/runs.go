@@ -88,6 +88,7 @@ func (r Runs) document() document {
 	for _, c := range slices.Concat(r.byWorkload()...) {
 		d = append(d, r.sideBySide(c, names))
 	}
+	d = append(d, r.modelSections()...)
 	for i, f := range r.Files {
 		d = append(d, section{title: names[i], notes: footer(f)})
 	}

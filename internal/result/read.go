@@ -84,7 +84,7 @@ func Parse(text []byte) (*File, error) {
 	err := required(map[string]string{
 		"device.kind": f.Device.Kind, "device.name": f.Device.Name, "settings.timing": f.Settings.Timing, "settings.cache": f.Settings.Cache,
 	})
-	if err != nil {
+	if err = cmp.Or(err, checkModels(f.Models)); err != nil {
 		return nil, err
 	}
 	f.Results, err = parseRows(top.Results)

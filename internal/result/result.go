@@ -24,6 +24,7 @@ type File struct {
 	Conditions Conditions        `json:"conditions,omitzero"`
 	Warnings   []string          `json:"warnings,omitempty"`
 	Results    []Row             `json:"results"`
+	Models     []Model           `json:"models,omitempty"`
 
 	// Path is where the file was read from. It is empty for a run that has just ended.
 	Path string `json:"-"`

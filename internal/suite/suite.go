@@ -75,6 +75,7 @@ func merge(into *bench.Request, again bench.Request) error {
 	if into.Baseline = cmp.Or(into.Baseline, again.Baseline); again.Baseline != "" && again.Baseline != into.Baseline {
 		return fmt.Errorf("already has the baseline %s: give a case only one", into.Baseline)
 	}
+	into.Case.Absorb(again.Case)
 	for _, variant := range again.Variants {
 		if !slices.ContainsFunc(into.Variants, func(v variants.Variant) bool { return v.Name == variant.Name }) {
 			into.Variants = append(slices.Clip(into.Variants), variant) // the cases of a sweep share one slice

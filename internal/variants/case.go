@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/fp4bench/fp4bench/internal/result"
 )
 
 // MaxCases is the most cases in one sweep.
@@ -22,6 +24,20 @@ type Case struct {
 	// InputPath is the file behind the input parameter, which holds only its base name so that
 	// results from two checkouts match.
 	InputPath string
+	// Models lists the models that have a layer of this shape. They are no part of a row's identity.
+	Models []result.Model
+}
+
+// Absorb makes the case also stand for the models of another with the same parameters.
+func (c *Case) Absorb(same Case) { c.Models = append(slices.Clip(c.Models), same.Models...) }
+
+// Files lists the user's files that the case came from.
+func (c Case) Files() []string {
+	paths := []string{c.InputPath}
+	for _, m := range c.Models {
+		paths = append(paths, m.Config)
+	}
+	return paths
 }
 
 // NewCase makes a case of the parameters.

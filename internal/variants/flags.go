@@ -32,11 +32,13 @@ type Values struct {
 	flags []Flag
 	given map[string]string
 	cpu   bool
+	// defaults come from a model, and go before the flags' own.
+	defaults map[string]string
 }
 
 // Expand turns flag values into cases, with the defaults of the CPU or of a GPU for those not given.
 func (w *Workload) Expand(given map[string]string, cpu bool) ([]Case, error) {
-	return w.Cases(Values{w.Flags, given, cpu})
+	return w.Cases(Values{flags: w.Flags, given: given, cpu: cpu})
 }
 
 func (v Values) flag(name string) Flag {
@@ -54,7 +56,7 @@ func (v Values) Text(name string) string {
 	if v.Given(name) {
 		return v.given[name]
 	}
-	return v.flag(name).DefaultOn(v.cpu)
+	return cmp.Or(v.defaults[name], v.flag(name).DefaultOn(v.cpu))
 }
 
 // Counts reads a flag as a list of counts.

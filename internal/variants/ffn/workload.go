@@ -23,14 +23,15 @@ var Workload = &variants.Workload{
 	Summary: "Run a gated FFN's projections in block-scaled FP8",
 	Example: `  fp4bench ffn --m 8
   fp4bench ffn --m 1..32 --variant unfused,fused,dispatch,tuned
-  fp4bench ffn --stage full --hidden 4096 --inter 14336`,
-	Flags: []variants.Flag{
+  fp4bench ffn --stage full --hidden 4096 --inter 14336
+  fp4bench ffn --stage full --model Qwen3-32B/config.json --tp 2`,
+	Flags: append([]variants.Flag{
 		{Name: "m", Usage: "`counts` of rows", Default: "8"},
 		{Name: "hidden", Usage: "model `widths`, in multiples of 128", Default: "5120", CPUDefault: "512"},
 		{Name: "inter", Usage: "inner `widths`, in multiples of 128", Default: "17408", CPUDefault: "768"},
 		{Name: "stage", Usage: "the `parts` to time", Choices: []string{gateUpStage, fullStage}},
 		{Name: "activation", Usage: "the gate's `functions`", Choices: []string{silu, gelu}},
-	},
+	}, variants.ModelFlags...),
 	Suite:    []map[string]string{{}},
 	GPUSuite: []map[string]string{{"m": "16", "stage": fullStage}},
 	Variants: []variants.Variant{
@@ -41,7 +42,7 @@ var Workload = &variants.Workload{
 		variants.Define("cublaslt-fused", "fused, on cuBLASLt", cublasLtFusedPlans),
 		variants.Define("tuned", "the activation in the GEMM's epilogue", tunedPlans),
 	},
-	Cases:     cases,
+	Cases:     modelUse.Expand,
 	EdgeCases: edgeCases,
 	Open:      open,
 }

@@ -31,8 +31,9 @@ var Workload = &variants.Workload{
 	Example: `  fp4bench gemv
   fp4bench gemv --shape 4096x4096,8192x28672 --batch 1,16
   fp4bench gemv --weights int2,int8 --group-size 64 --dtype bf16
-  fp4bench gemv --weights nvfp4,mxfp4 --batch 1..16 --variant dense,tuned`,
-	Flags: []variants.Flag{
+  fp4bench gemv --weights nvfp4,mxfp4 --batch 1..16 --variant dense,tuned
+  fp4bench gemv --model Llama-3.1-8B/config.json --tp 2`,
+	Flags: append([]variants.Flag{
 		{Name: "k", Usage: "`counts` of inputs to each column", Default: "8192", CPUDefault: "1024"},
 		{Name: "n", Usage: "`counts` of output columns", Default: "8192", CPUDefault: "1024"},
 		{Name: "shape", Usage: "`KxN,...` in place of --k and --n"},
@@ -40,7 +41,7 @@ var Workload = &variants.Workload{
 		{Name: "weights", Usage: "weight `formats`", Choices: slices.Concat(integerWeights, fp4Weights)},
 		{Name: "group-size", Usage: "integer `weights` to a scale, or -1 for all of K", Choices: groupSizes},
 		{Name: "dtype", Usage: "`types` of the activations and the output", Choices: dtypes},
-	},
+	}, variants.ModelFlags...),
 	Suite:    []map[string]string{{"weights": "int4,nvfp4"}},
 	GPUSuite: []map[string]string{{"shape": "4096x14336", "batch": "1,16", "dtype": "bf16"}},
 	Variants: []variants.Variant{
@@ -48,7 +49,7 @@ var Workload = &variants.Workload{
 		variants.Define("dense", "cuBLASLt on the dequantised 16-bit weights", densePlans),
 		variants.Define("tuned", "repacked weights on tensor cores; the same bits on every run", tunedPlans),
 	},
-	Cases:     cases,
+	Cases:     modelUse.Expand,
 	EdgeCases: edgeCases,
 	Open:      open,
 }
