@@ -22,7 +22,7 @@ func WarpTotalsBytes(tiles, octets int64) int64 { return 4 * 8 * octets * (16*ti
 // Sizes of kernels/common/ring.cuh.
 const (
 	RingStartBytes = 128
-	MaxRingDepth   = 4
+	MaxRingDepth   = 6
 )
 
 // EvenBlocks is the fewest blocks that share the tiles with no more each than the given number of

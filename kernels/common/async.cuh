@@ -13,9 +13,18 @@ __device__ inline void copy_vector(uint32_t to, const void* from) {
 #endif
 }
 
-// Makes a group of this thread's latest copy_vector calls, and waits for all but the newest Pending groups.
+// The same for 4 bytes, which need only be aligned to 4.
+__device__ inline void copy_word(uint32_t to, const void* from) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared_address(to)), "l"(from) : "memory");
+#else
+  shared_at<uint32_t>(to) = *static_cast<const uint32_t*>(from);
+#endif
+}
+
+// Makes a group of this thread's latest such copies, and waits for all but the newest Pending groups.
 template <int Pending>
-__device__ inline void finish_vector_copies() {
+__device__ inline void finish_copies() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.commit_group; cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 #endif

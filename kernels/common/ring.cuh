@@ -12,7 +12,7 @@
 
 #include "async.cuh"
 
-constexpr int kMaxDepth = 4;
+constexpr int kMaxDepth = 6;
 constexpr uint32_t kRingStart = 128;  // the barriers come first
 
 // Taken from lane 0, so that the compiler knows it to be the same across the warp.
@@ -25,6 +25,7 @@ __device__ inline uint32_t pinned(uint32_t value) { return __shfl_xor_sync(~0u, 
 // stream() takes items 0 to count - 1 through the ring. Every thread must call it.
 //   fill(producer, item, stage, copy) calls copy(to, from, bytes) for each of that producer's pieces.
 //   consumer(each_stage) calls each_stage(use) once, which calls use(item, stage) for every item.
+//   each_stage(use, then) also calls then() after each, when the stage is already being refilled.
 // A stage is an offset in shared memory. Before Hopper the producers enter consumer too, but not use.
 struct Ring {
   uint32_t stage_bytes;
@@ -44,7 +45,8 @@ struct Ring {
     if (const int warp = warp_index(); warp < producers) {
       produce(warp, count, fill);
     } else {
-      consumer([&](auto use) { consume(count, use); });
+      wait_for_block();  // first, because the other producers wait here too
+      consumer([&](auto use, auto... then) { consume(count, use, then...); });
     }
   }
 
@@ -56,7 +58,7 @@ struct Ring {
   __device__ void make_barriers() const {
     if (elect_one()) {
 #pragma unroll
-      for (int slot = 0; slot < kMaxDepth; ++slot) {
+      for (int slot = 0; slot < kMaxDepth && slot < depth; ++slot) {
         full(slot).init(producers);
         empty(slot).init(blockDim.x / 32 - producers);
       }
@@ -83,14 +85,14 @@ struct Ring {
     __syncwarp();
   }
 
-  template <class Use>
-  __device__ void consume(int count, Use use) const {
-    wait_for_block();
+  template <class Use, class... Then>
+  __device__ void consume(int count, Use use, Then... then) const {
     each_item(count, [&](int item, int slot, uint32_t parity) {
       full(slot).wait(parity);
       use(item, stage(slot));
       __syncwarp();
       if (elect_one()) empty(slot).arrive();
+      (then(), ...);
     });
   }
 
@@ -112,15 +114,15 @@ struct Ring {
 #pragma unroll 1
       for (uint32_t i = threadIdx.x * 16; i < bytes; i += blockDim.x * 16) copy_vector(to + i, from + i);
     };
-    consumer([&](auto use) {
+    consumer([&](auto use, auto... then) {
 #pragma unroll 1
       for (int next = 0; next <= count; ++next) {
 #pragma unroll 1
         for (int producer = 0; producer < producers && next < count; ++producer)
           fill(producer, next, stage(next % 2), copy);
-        finish_vector_copies<1>();
+        finish_copies<1>();
         __syncthreads();
-        if (next > 0 && warp_index() >= producers) use(next - 1, stage((next - 1) % 2));
+        if (next > 0 && warp_index() >= producers) use(next - 1, stage((next - 1) % 2)), (then(), ...);
         __syncthreads();
       }
     });

@@ -64,7 +64,7 @@ struct StoreGated {
 #define PRODUCT_KERNELS(octets, blocks_per_sm)                                   \
   KERNEL __launch_bounds__(32 * kGemmWarps, blocks_per_sm)                       \
       gemm_##octets(PRODUCT_PARAMETERS, int64_t early) {                         \
-    gemm<octets>(OPERANDS, early, StoreBoth{output, int(half)});                 \
+    gemm<octets>(OPERANDS, early & 1, StoreBoth{output, int(half)});             \
   }                                                                              \
   KERNEL __launch_bounds__(32 * kGemmWarps, blocks_per_sm)                       \
       gated_##octets(PRODUCT_PARAMETERS, int64_t early, int64_t gelu) {          \

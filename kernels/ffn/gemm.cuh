@@ -30,7 +30,7 @@ __device__ inline uint4 load_weights(const uint8_t* from) {
 // Calls store(row of a, j, sum for weight row j, sum for weight row half + j) once for each pair.
 // blockIdx.x counts groups of Octets * 8 rows of a.
 template <int Octets, class Store>
-__device__ inline void gemm(const Operands p, bool early, Store store) {
+__device__ inline void gemm(const Operands p, int early, Store store) {
   const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, blocks = p.k / kBlock;
   const int first_row = blockIdx.x * Octets * 8, rows = min(p.m - first_row, Octets * 8);
   const int share = p.half / gridDim.y, taller_blocks = p.half % gridDim.y;
@@ -44,7 +44,8 @@ __device__ inline void gemm(const Operands p, bool early, Store store) {
   };
 
   allow_next_kernel();
-  if (early && warp < blocks) {  // memory can work on the first weights while the kernel before this one ends
+  if ((early & 1) &&
+      warp < blocks) {  // memory can work on the first weights while the kernel before this one ends
     asm volatile("prefetch.global.L2 [%0];" ::"l"(
         p.w + int64_t{w_row(lane / kTileRows, lane % kTileRows)} * p.k + warp * kBlock));
   }
@@ -69,6 +70,9 @@ __device__ inline void gemm(const Operands p, bool early, Store store) {
       for (int i = 0; i < 2; ++i)
         own.a_scales[o][i] = p.a_scales[a_row(o * 8 + lane % 4 * 2 + i) * blocks + block];
     }
+    if (lane < (early >> 1) && block + kGemmWarps < blocks)
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(
+          p.w + int64_t{w_row(lane / kTileRows, lane % kTileRows)} * p.k + (block + kGemmWarps) * kBlock));
     own.add_product_to(totals);
   }
 

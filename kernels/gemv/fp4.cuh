@@ -13,15 +13,29 @@ __device__ inline uint32_t shifted(uint32_t bits) {
   }
 }
 
-// Moves two codes' bits to where T has its sign, lowest exponent bits and top mantissa bit. That
-// reads as their values over 2^14 in f16 and 2^126 in bf16, with 0.5 a subnormal. Then it multiplies.
-template <class T, int Slot>
-__device__ inline uint32_t e2m1_times(uint32_t word, uint32_t factors) {
-  constexpr int kPosition = Slot * 4 % 16, kLowest = std::is_same_v<T, f16> ? 9 : 6;
-  const uint32_t magnitudes = shifted<kLowest - kPosition>(word) & (7 << kLowest) * 0x10001;
-  const uint32_t tiny = magnitudes | (word << (12 - kPosition) & 0x80008000);
-  return bit_cast<uint32_t>(bit_cast<Pair<T>>(tiny) * bit_cast<Pair<T>>(factors));
-}
+// E2M1's sign, and its other three bits, read as a number where T has its sign, lowest exponent bits
+// and top mantissa bit: the value over 2^14 in f16 and 2^126 in bf16, with 0.5 a subnormal.
+// A half word's four codes are stored so that one is in place, and another gets there in one shift.
+template <class T>
+struct E2M1Codes {
+  static constexpr int kLowest = std::is_same_v<T, f16> ? 9 : 6;
+
+  __device__ static constexpr int sign_at(int slot) { return slot == 0 ? 15 : slot == 1 ? 12 : 16 - slot; }
+  __device__ static constexpr int magnitude_at(int slot) {
+    return slot < 3 ? (kLowest + 6 - 3 * slot) % 9 + 3 : 0;
+  }
+
+  __device__ static uint32_t place(uint32_t code, int slot) {
+    return code >> 3 << sign_at(slot) | (code & 7) << magnitude_at(slot);
+  }
+
+  template <int Slot>
+  __device__ static uint32_t times(uint32_t word, uint32_t factors) {
+    const uint32_t magnitudes = shifted<kLowest - magnitude_at(Slot % 4)>(word) & (7 << kLowest) * 0x10001;
+    const uint32_t tiny = magnitudes | (word << (15 - sign_at(Slot % 4)) & 0x80008000);
+    return bit_cast<uint32_t>(bit_cast<Pair<T>>(tiny) * bit_cast<Pair<T>>(factors));
+  }
+};
 
 // A code times an E4M3 scale is exact in 16 bits, so the scale goes in before the MMA.
 // A record holds scales as normalised E5M3 bytes of 128 times their size, which a shift makes 16-bit.
@@ -38,9 +52,9 @@ struct NVFP4 {
   };
 
   // What E5M3 lacks, a sign and a zero, goes into the codes.
-  __device__ static uint32_t packed_code(const Source& w, int64_t row, int64_t column) {
+  __device__ static uint32_t packed_code(const Source& w, int64_t row, int64_t column, int slot) {
     const float scale = w.block_scale(row / 16, column);
-    return scale == 0 ? 0 : w.code(row, column) ^ (scale < 0 ? 8 : 0);
+    return scale == 0 ? 0 : E2M1Codes<T>::place(w.code(row, column) ^ (scale < 0 ? 8 : 0), slot);
   }
 
   template <class GroupOf>
@@ -61,7 +75,8 @@ struct NVFP4 {
   template <int Slot>
   __device__ uint32_t weights(uint32_t word) const {
     const uint32_t byte = __byte_perm(scales, 0, 0x4040 + 0x0101 * (Slot / 8 * 2 + Slot % 2));
-    return e2m1_times<T, Slot>(word, std::is_same_v<T, f16> ? byte << 7 : (byte << 4) + 0x70007000);
+    return E2M1Codes<T>::template times<Slot>(word,
+                                              std::is_same_v<T, f16> ? byte << 7 : (byte << 4) + 0x70007000);
   }
 
   __device__ float scale(int, int) const { return 128; }
@@ -81,8 +96,8 @@ struct MXFP4 {
     uint32_t scales[8];
   };
 
-  __device__ static uint32_t packed_code(const Source& w, int64_t row, int64_t column) {
-    return w.code(row, column);
+  __device__ static uint32_t packed_code(const Source& w, int64_t row, int64_t column, int slot) {
+    return E2M1Codes<T>::place(w.code(row, column), slot);
   }
 
   template <class GroupOf>
@@ -98,7 +113,8 @@ struct MXFP4 {
 
   template <int Slot>
   __device__ uint32_t weights(uint32_t word) const {
-    return e2m1_times<T, Slot>(word, std::is_same_v<T, f16> ? 0x74007400 : 0x7e807e80);  // 2^14, 2^126
+    return E2M1Codes<T>::template times<Slot>(
+        word, std::is_same_v<T, f16> ? 0x74007400 : 0x7e807e80);  // 2^14, 2^126
   }
 
   __device__ float scale(int group, int lower) const {

@@ -24,8 +24,8 @@ struct Integer {
     std::conditional_t<Bits == 8, uint16_t, uint8_t> zeros[Groups][8];
   };
 
-  __device__ static uint32_t packed_code(const Source& w, int64_t row, int64_t column) {
-    return w.code(row, column);
+  __device__ static uint32_t packed_code(const Source& w, int64_t row, int64_t column, int slot) {
+    return w.code(row, column) << slot * Bits;
   }
 
   template <class GroupOf>

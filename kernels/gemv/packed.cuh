@@ -41,7 +41,8 @@ __device__ uint32_t packed_word(const typename Format::Source& w, int64_t tile, 
     const int slot = first_slot + field % kSlotsPerWord, half = field / kSlotsPerWord;
     const int64_t column = tile * kTileColumns + lane / 4 + 8 * (slot % 2);
     const int64_t row = step * kStep + 32 * (slot / 8) + 8 * (lane % 4) + 2 * (slot % 8 / 2) + half;
-    if (row < w.k && column < w.n) word |= Format::packed_code(w, row, column) << field * kBits;
+    if (row < w.k && column < w.n)
+      word |= Format::packed_code(w, row, column, field % kSlotsPerWord) << 16 * half;
   }
   return word;
 }

@@ -62,7 +62,7 @@ struct NVFP4Source : FP4Source {
 };
 
 // Byte 0 is 2^-127, which is subnormal in f32.
-__device__ inline float decode_e8m0(uint32_t byte) { return __uint_as_float(max(byte << 23, 1u << 22)); }
+__device__ inline float decode_e8m0(uint32_t byte) { return fmaxf(__uint_as_float(byte << 23), 0x1p-127f); }
 
 struct MXFP4Source : FP4Source {
   __device__ float scale(int64_t g, int64_t column) const { return decode_e8m0(stored_scale(g, column, 32)); }

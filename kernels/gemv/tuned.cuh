@@ -50,8 +50,8 @@ __device__ inline void tuned_gemv(const TunedProblem p) {
   const int tiles = p.tiles_per_block + (blockIdx.x < p.larger_blocks);
   const int first_row = blockIdx.y * Octets * 8, rows = min(p.batch - first_row, Octets * 8);
 
-  // A stage is | activations | slabs |. The 64 puts the two rows that a quarter of a warp reads in different
-  // banks.
+  // A stage is | activations | slabs |.
+  // The 64 puts the two rows that a quarter of a warp reads in different banks.
   const uint32_t pitch = slab_steps * kStepBytes + 64, slabs_at = (rows * pitch + 127) / 128 * 128;
 
   // Blocks start at different places along K, or all would ask the same L2 slices for activations at once.
@@ -87,13 +87,16 @@ __device__ inline void tuned_gemv(const TunedProblem p) {
 #pragma unroll
     for (int o = 0; o < Octets; ++o)
       rows_at[o] = pinned(min(o * 8 + lane / 4, rows - 1) * pitch + own_step * kStepBytes + lane % 4 * 16);
-    const uint32_t slab_at = slabs_at + own_tile * p.slabs.bytes, kept_lane = pinned(lane);
+    const uint32_t slab_at = slabs_at + own_tile * p.slabs.bytes;
     const uint32_t words_at =
         pinned(slab_at + own_step * kUnitBytes + lane * 4 * kWordsPerLoad<Format::Source::kBits>);
     const uint32_t record_at = pinned(slab_at + slab_steps * kUnitBytes +
                                       (own_step >> p.slabs.record_shift) * sizeof(typename Format::Record));
     const bool ends_early = (p.slabs.count - 1) * slab_steps + own_step >= p.steps;
-    const int item_past_k = pinned(ends_early ? p.slabs.count - 1 - first_slab : -1);
+    // Two scales a step on two octets leave no registers for these.
+    constexpr bool kRoomy = Format::kScalesPerStep == 1 || Octets == 1;
+    const auto keep = [](int value) -> int { return kRoomy ? pinned(value) : value; };
+    const int item_past_k = keep(ends_early ? p.slabs.count - 1 - first_slab : -1), kept_lane = keep(lane);
 
     float totals[kWarpTiles][Octets][4] = {};
     each_stage([&](int item, uint32_t stage) {

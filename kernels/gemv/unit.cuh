@@ -1,6 +1,7 @@
 // The tuned GEMV's arithmetic. The weights are the wide operand of an MMA, and the batch the narrow one.
 //
 // A Format holds one lane's scales for one unit, and provides:
+//   packed_code(w, slot)   a weight's bits, where that slot has them in a half word
 //   Format(record, lane)   fetch them
 //   weights<Slot>(word)    the two exact 16-bit weights of a slot, before scale()
 //   scale(group, lower)    the f32 factor of column `row` or `row` + 8, kScalesPerStep times a step

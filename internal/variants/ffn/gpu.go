@@ -71,10 +71,10 @@ func (e gpuEngine) gemmLaunch(family string, half int64) device.Launch {
 func (e gpuEngine) gatedKernels() []gatedKernel {
 	var kernels []gatedKernel
 	octets := variants.Octets(e.m)
-	for _, shape := range []struct{ warps, depth int64 }{{8, 4}, {8, 3}, {16, 2}, {16, 3}} {
+	for _, shape := range []struct{ warps, depth int64 }{{8, 3}, {8, 4}, {8, 5}, {8, 6}, {16, 2}, {16, 3}} {
 		sharedBytes := variants.RingStartBytes + shape.depth*2*pairsPerTile*(shape.warps*block+64) +
-			2*shape.warps*variants.WarpTotalsBytes(1, octets) + e.hidden/block*8*octets*(block+4)
-		if e.m > 8*octets || sharedBytes > e.gpu.SharedBytesEach(1) {
+			2*shape.warps*(variants.WarpTotalsBytes(1, octets)+128) + e.hidden/block*8*octets*(block+4)
+		if e.m > 8*octets || e.hidden > 16*shape.warps*block || sharedBytes > e.gpu.SharedBytesEach(1) {
 			continue
 		}
 		for _, blocks := range []int64{132, variants.EvenBlocks(e.inter/pairsPerTile, int64(e.gpu.Info().Processors))} {
@@ -92,7 +92,14 @@ func (e gpuEngine) gatedKernels() []gatedKernel {
 			})
 		}
 	}
-	return append(kernels, gatedKernel{"direct loads", func(a, w matrix, output device.Buffer) error {
-		return e.multiply(e.gemmLaunch("gated", e.inter), a, w, output, e.inter, e.hidden, e.overlap, e.gelu)
-	}})
+	for _, lanes := range []int64{0, 16, 32} {
+		early := lanes << 1
+		if e.overlap {
+			early++
+		}
+		kernels = append(kernels, gatedKernel{fmt.Sprint("direct loads", lanes), func(a, w matrix, output device.Buffer) error {
+			return e.multiply(e.gemmLaunch("gated", e.inter), a, w, output, e.inter, e.hidden, early, e.gelu)
+		}})
+	}
+	return kernels
 }

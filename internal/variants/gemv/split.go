@@ -14,6 +14,7 @@ const (
 	// more, some SMs fall far behind the others.
 	inFlightBytes = 72 << 10
 	stageBytes    = 20 << 10
+	deepest       = 4
 	// Up to this many rows, activations are too small for their traffic to matter.
 	fewRows = 4
 )
@@ -67,7 +68,7 @@ func (s shape) chooseSplit(gpu result.Device, sharedBytesEach func(blocks int64)
 			c.producers = min(1+rows, 5, warps-c.consumers)
 			c.stageBytes = tensor.RoundUp(rows*(slabSteps*stepBytes+64), 128) + tensor.RoundUp(tensor.RoundUp(tiles, warpTiles)*c.slabBytes, 128)
 			others, weightBytes := variants.RingStartBytes+c.consumers*variants.WarpTotalsBytes(warpTiles, octets), together*tiles*c.slabBytes
-			c.depth = min(variants.MaxRingDepth+1-together, max(inFlightBytes/weightBytes, 3), (sharedBytesEach(together)-others)/c.stageBytes)
+			c.depth = min(deepest+1-together, max(inFlightBytes/weightBytes, 3), (sharedBytesEach(together)-others)/c.stageBytes)
 			c.sharedBytes = others + c.depth*c.stageBytes
 			if together*c.consumers <= mostConsumers && c.depth >= 3 && (weightBytes <= stageBytes || slabSteps == 1) {
 				return c
