@@ -56,7 +56,10 @@ func (o *benchmarkOptions) run(cmd *cobra.Command) error {
 	if err := o.applyPreset(cmd); err != nil {
 		return err
 	}
-	entry := o.entry(cmd.Flags())
+	entry, err := o.entry(cmd.Flags())
+	if err != nil {
+		return err
+	}
 	// Bad input is refused before the slow start of a GPU.
 	requests, err := entry.Requests(false)
 	if err != nil {
@@ -104,14 +107,18 @@ func (o *benchmarkOptions) checkOutputs(requests []bench.Request) error {
 			paths = append(paths, path)
 		}
 	}
-	if slices.ContainsFunc(paths, func(path string) bool { return readsFile(requests[0].Case, path) }) {
-		return errors.New("-o or --dump would overwrite the --input or --model file: choose another path")
+	if slices.ContainsFunc(paths, func(path string) bool { return readsFile(requests[0], path) }) {
+		return errors.New("-o or --dump would overwrite the --input, --model or --kernel file: choose another path")
 	}
 	return nil
 }
 
-func readsFile(c variants.Case, path string) bool {
-	return slices.ContainsFunc(c.Files(), func(input string) bool { return sameFile(path, input) })
+func readsFile(request bench.Request, path string) bool {
+	inputs := request.Case.Files()
+	for _, kernel := range kernelsOf(request) {
+		inputs = append(inputs, kernel.Files()...)
+	}
+	return slices.ContainsFunc(inputs, func(input string) bool { return sameFile(path, input) })
 }
 
 func sameFile(a, b string) bool {

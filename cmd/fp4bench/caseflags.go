@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/google/shlex"
@@ -13,13 +12,12 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/suite"
 	"github.com/fp4bench/fp4bench/internal/textfile"
+	"github.com/fp4bench/fp4bench/internal/userkernel"
 	"github.com/fp4bench/fp4bench/internal/variants"
 	"github.com/fp4bench/fp4bench/internal/variants/registry"
 )
 
 const maxCasesMiB = 4
-
-var lineEnd = regexp.MustCompile(`\r\n?|\n`)
 
 // caseFlags say what to run, as opposed to how to time it. A workload's command and a line of a
 // cases file both take them.
@@ -27,6 +25,7 @@ type caseFlags struct {
 	workload *variants.Workload
 	variants []string
 	baseline string
+	kernels  kernelFlags
 }
 
 func (c *caseFlags) register(flags *pflag.FlagSet) {
@@ -42,10 +41,15 @@ func (c *caseFlags) register(flags *pflag.FlagSet) {
 	}
 	flags.StringSliceVar(&c.variants, "variant", nil, "run only these `names`")
 	flags.StringVar(&c.baseline, "baseline", "", "the `name` that speedups refer to (default: the first that runs)")
+	c.kernels.register(flags)
 }
 
-func (c *caseFlags) entry(flags *pflag.FlagSet) suite.Entry {
-	entry := suite.Entry{Workload: c.workload, Flags: map[string]string{}, Baseline: c.baseline}
+func (c *caseFlags) entry(flags *pflag.FlagSet) (suite.Entry, error) {
+	kernels, err := c.kernels.read()
+	if err != nil {
+		return suite.Entry{}, err
+	}
+	entry := suite.Entry{Flags: map[string]string{}, Baseline: c.baseline}
 	for _, flag := range c.workload.Flags {
 		if flags.Changed(flag.Name) {
 			entry.Flags[flag.Name] = flags.Lookup(flag.Name).Value.String()
@@ -54,16 +58,18 @@ func (c *caseFlags) entry(flags *pflag.FlagSet) suite.Entry {
 	for _, name := range c.variants {
 		entry.Variants = append(entry.Variants, strings.TrimSpace(name))
 	}
-	return entry
+	entry.Variants = withKernels(entry.Variants, kernels)
+	entry.Workload, err = userkernel.Join(c.workload, kernels)
+	return entry, err
 }
 
 // readCases reads a file in which each line is a workload and its flags, quoted as in a shell.
 func readCases(path string) (entries []suite.Entry, err error) {
-	text, err := textfile.Read(path, maxCasesMiB)
+	lines, err := textfile.ReadLines(path, maxCasesMiB)
 	if err != nil {
 		return nil, err
 	}
-	for i, line := range lineEnd.Split(string(text), -1) {
+	for i, line := range lines {
 		origin := fmt.Sprintf("%s:%d", path, i+1)
 		words, err := shlex.Split(line)
 		if err != nil {
@@ -97,8 +103,8 @@ func parseCase(words []string, folder string) (suite.Entry, error) {
 	c.register(flags)
 	flags.SetOutput(io.Discard)
 	err = flags.ParseAll(words[1:], func(flag *pflag.Flag, value string) error {
-		// A flag holds a path if its help calls the value a file.
-		if kind, _ := pflag.UnquoteUsage(flag); kind == "file" && value != "" && !filepath.IsAbs(value) {
+		// A flag holds a path if its help calls the value a file or a folder.
+		if kind, _ := pflag.UnquoteUsage(flag); (kind == "file" || kind == "folder") && value != "" && !filepath.IsAbs(value) {
 			value = filepath.Join(folder, value)
 		}
 		return flags.Set(flag.Name, value)
@@ -109,7 +115,7 @@ func parseCase(words []string, folder string) (suite.Entry, error) {
 	if err != nil {
 		var names []string
 		flags.VisitAll(func(flag *pflag.Flag) { names = append(names, "--"+flag.Name) })
-		err = errors.Join(err, fmt.Errorf("a line of %s takes %s; flags for the whole run go after `suite`", workload.Name, strings.Join(names, ", ")))
+		return suite.Entry{}, errors.Join(err, fmt.Errorf("a line of %s takes %s; flags for the whole run go after `suite`", workload.Name, strings.Join(names, ", ")))
 	}
-	return c.entry(flags), err
+	return c.entry(flags)
 }

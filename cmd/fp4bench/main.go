@@ -76,6 +76,7 @@ func newRootCommand() *cobra.Command {
 		root.AddCommand(newBenchmarkCommand(workload))
 	}
 	root.AddCommand(newSuiteCommand(), newVerifyCommand(), newCompareCommand(), newReportCommand(), newListCommand(), newDevicesCommand())
+	root.AddCommand(newTemplateCommand(), newWorkerCommand())
 	return root
 }
 

@@ -23,6 +23,7 @@ type runFlags struct {
 	device, format, out  string
 	warmup, runs, rounds runCount
 	labels               []string
+	timeLimit            timeLimit
 	settings             result.Settings
 }
 
@@ -37,6 +38,7 @@ func (f *runFlags) register(cmd *cobra.Command) {
 	flags.Var(&f.runs, "runs", "timed samples in all (default: until the time is steady)")
 	flags.Var(&f.rounds, "rounds", "rounds that the samples are split among (default 10, or --runs if fewer)")
 	flags.BoolVar(&f.settings.Profile, "profile", false, "one plain pass of each variant and no timing, for use under ncu")
+	addTimeLimitFlag(cmd, &f.timeLimit)
 	addSeedFlag(cmd, &f.settings.Seed)
 	addFormatFlag(cmd, &f.format, report.FormatNames(false))
 	flags.StringVarP(&f.out, "out", "o", "", "also save the result `file`")

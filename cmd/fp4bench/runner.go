@@ -41,7 +41,7 @@ func (f *runFlags) newRunner() (*runner, error) {
 	render := func(w io.Writer, file *result.File) error {
 		return report.FormatNamed(f.format).Runs(w, report.Runs{Files: []*result.File{file}})
 	}
-	return &runner{choice, bench.Options{Settings: settings}, labels, f.out, render}, err
+	return &runner{choice, bench.Options{Settings: settings, TimeLimit: f.timeLimit.Duration}, labels, f.out, render}, err
 }
 
 // run asks for the requests once the device is known, because default shapes depend on it.
@@ -56,9 +56,7 @@ func (r *runner) run(cmd *cobra.Command, requestsOn func(cpu bool) ([]bench.Requ
 	if err != nil {
 		return err
 	}
-	options, clearProgress := withProgress(r.options, stderr)
-	file, runErr := bench.Run(cmd.Context(), dev, requests, options)
-	clearProgress()
+	file, runErr := r.measure(cmd, dev, requests)
 	if file == nil {
 		return runErr
 	}
@@ -76,6 +74,25 @@ func (r *runner) run(cmd *cobra.Command, requestsOn func(cpu bool) ([]bench.Requ
 		return err
 	}
 	return cmp.Or(runErr, brokenRows(file.Results))
+}
+
+func (r *runner) measure(cmd *cobra.Command, dev device.Device, requests []bench.Request) (*result.File, error) {
+	options, clearProgress := withProgress(r.options, cmd.ErrOrStderr())
+	defer clearProgress()
+	if len(kernelsOf(requests...)) > 0 {
+		if r.device.CPU {
+			return nil, errors.New("--kernel runs only on an NVIDIA GPU: leave out --device cpu")
+		} else if dev.Info().Kind == result.CPU {
+			return nil, device.Error{Cause: errors.New("--kernel runs only on an NVIDIA GPU, and there is none")}
+		}
+		workers, err := newWorkers(dev.Info().Index, cmd.ErrOrStderr())
+		if err != nil {
+			return nil, err
+		}
+		defer workers.Close()
+		options.Isolator = workers
+	}
+	return bench.Run(cmd.Context(), dev, requests, options)
 }
 
 // withProgress draws a bar, but only on a terminal.

@@ -72,7 +72,7 @@ func (o *suiteOptions) run(cmd *cobra.Command, _ []string) error {
 		}
 		return nil
 	}
-	if sameFile(o.out, o.cases) || slices.ContainsFunc(requests, func(r bench.Request) bool { return readsFile(r.Case, o.out) }) {
+	if sameFile(o.out, o.cases) || slices.ContainsFunc(requests, func(r bench.Request) bool { return readsFile(r, o.out) }) {
 		return errors.New("-o would overwrite the cases file or one of its inputs: choose another path")
 	}
 	for _, entry := range entries {

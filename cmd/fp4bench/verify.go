@@ -11,14 +11,18 @@ import (
 	"github.com/fp4bench/fp4bench/internal/device"
 	"github.com/fp4bench/fp4bench/internal/report"
 	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/userkernel"
+	"github.com/fp4bench/fp4bench/internal/variants"
 	"github.com/fp4bench/fp4bench/internal/variants/registry"
 )
 
 type verifyOptions struct {
-	device   string
-	large    bool
-	variants []string
-	seed     uint64
+	device    string
+	large     bool
+	variants  []string
+	seed      uint64
+	kernels   kernelFlags
+	timeLimit timeLimit
 }
 
 func newVerifyCommand() *cobra.Command {
@@ -28,6 +32,7 @@ func newVerifyCommand() *cobra.Command {
 		Short: "Check every variant against its reference on edge shapes, with no timing",
 		Example: `  fp4bench verify
   fp4bench verify cast --large
+  fp4bench verify --kernel mine.cu
   compute-sanitizer fp4bench verify`,
 		ValidArgs: registry.Names(),
 		RunE:      o.run,
@@ -36,6 +41,8 @@ func newVerifyCommand() *cobra.Command {
 	addSeedFlag(cmd, &o.seed)
 	cmd.Flags().BoolVar(&o.large, "large", false, "add sizes past 2^31 elements, which need a GPU with 52 GB free")
 	cmd.Flags().StringSliceVar(&o.variants, "variant", nil, "check only these `names`")
+	o.kernels.register(cmd.Flags())
+	addTimeLimitFlag(cmd, &o.timeLimit)
 	return cmd
 }
 
@@ -54,27 +61,57 @@ func (o *verifyOptions) run(cmd *cobra.Command, names []string) error {
 	}
 	r := runner{
 		device:  choice,
-		options: bench.Options{Settings: result.Settings{Seed: o.seed}, Verify: true, Required: o.variants},
+		options: bench.Options{Settings: result.Settings{Seed: o.seed}, Verify: true, Required: o.variants, TimeLimit: o.timeLimit.Duration},
 		render:  report.Verification,
 	}
 	return r.run(cmd, func(bool) ([]bench.Request, error) { return requests, nil })
 }
 
-// requests lets --variant name variants of any of the workloads.
-func (o *verifyOptions) requests(names []string) ([]bench.Request, error) {
+// workloads gives the named workloads with the user's kernels in them. No names means the kernels'
+// workloads, or else all.
+func (o *verifyOptions) workloads(names []string, kernels []userkernel.Kernel) (workloads []*variants.Workload, err error) {
+	named := len(names) > 0
+	for _, k := range kernels {
+		if named && !slices.Contains(names, k.Workload()) {
+			return nil, fmt.Errorf("%s states that its workload is %s: name that one too", k.Path, k.Workload())
+		}
+		names = append(names, k.Workload())
+	}
 	for _, name := range names {
 		if _, err := registry.Find(name); err != nil {
 			return nil, err
 		}
 	}
-	var requests []bench.Request
-	unknown := slices.Clone(o.variants)
 	for _, w := range registry.Workloads {
 		if len(names) > 0 && !slices.Contains(names, w.Name) {
 			continue
 		}
+		others := func(k userkernel.Kernel) bool { return k.Workload() != w.Name }
+		joined, err := userkernel.Join(w, slices.DeleteFunc(slices.Clone(kernels), others))
+		if err != nil {
+			return nil, err
+		}
+		workloads = append(workloads, joined)
+	}
+	return workloads, nil
+}
+
+// requests lets --variant name variants of any of the workloads.
+func (o *verifyOptions) requests(names []string) ([]bench.Request, error) {
+	kernels, err := o.kernels.read()
+	if err != nil {
+		return nil, err
+	}
+	workloads, err := o.workloads(names, kernels)
+	if err != nil {
+		return nil, err
+	}
+	var requests []bench.Request
+	wanted := withKernels(o.variants, kernels)
+	unknown := slices.Clone(wanted)
+	for _, w := range workloads {
 		has := func(name string) bool { return slices.Contains(w.VariantNames(), name) }
-		own := slices.DeleteFunc(slices.Clone(o.variants), func(name string) bool { return !has(name) })
+		own := slices.DeleteFunc(slices.Clone(wanted), func(name string) bool { return !has(name) })
 		if len(own) == 0 && len(o.variants) > 0 {
 			continue
 		}

@@ -49,10 +49,16 @@ type Options struct {
 	result.Settings
 	// Verify checks every configuration of every variant and times nothing.
 	Verify bool
-	// Required names variants that must be able to run at least one case.
+	// Required names variants that must be able to run at least one case, as users' kernels always must.
 	Required []string
 	// DumpDir receives each variant's inputs and outputs.
 	DumpDir string
+	// Isolator runs users' kernels. Without one they run in this process.
+	Isolator Isolator
+	// Overrun, if set, is called when an untrusted pass or sample has taken TimeLimit. Nothing can stop
+	// a running kernel, so it should end the process.
+	Overrun   func()
+	TimeLimit time.Duration
 	// Progress, if set, hears the share of the run that is done and what is running.
 	Progress func(done float64, doing string)
 }
@@ -80,7 +86,9 @@ func Run(ctx context.Context, dev device.Device, requests []Request, options Opt
 				options.Progress((float64(i)+done)/float64(len(jobs)), j.Workload.Name+" "+variant)
 			}
 		}
-		err = j.run(ctx)
+		if err = j.run(ctx); err == nil {
+			err = j.runIsolated(ctx)
+		}
 		file.Conditions.Merge(j.conditions)
 		file.Results = append(file.Results, j.rows(err == nil)...)
 		if err != nil {
@@ -109,7 +117,15 @@ func planJobs(dev device.Device, requests []Request, options Options) ([]*job, e
 			return nil, err
 		}
 	}
-	for _, name := range options.Required {
+	required := slices.Clone(options.Required)
+	for _, request := range requests {
+		for _, v := range request.Variants {
+			if v.UserKernel != nil && !slices.Contains(required, v.Name) {
+				required = append(required, v.Name)
+			}
+		}
+	}
+	for _, name := range required {
 		if reason := whyNeverRuns(jobs, name); reason != "" {
 			return nil, device.Error{Cause: fmt.Errorf("variant %s can run none of these cases: %s", name, reason)}
 		}

@@ -145,7 +145,7 @@ func TestAProfileIsOnePass(t *testing.T) {
 
 func TestRefusalsComeBeforeAnyAllocation(t *testing.T) {
 	unable := castRequest(t, size, "direct", "tuned")
-	unable.Variants[1].Plans = func(variants.Problem) ([]variants.Plan, error) { return nil, variants.Unsupported("no such unit") }
+	unable.Variants[1].Plans = func(variants.Posed) ([]variants.Plan, error) { return nil, variants.Unsupported("no such unit") }
 	benchtest.OnEachDevice(t, func(t *testing.T, dev device.Device) {
 		options := benchtest.Quick()
 		if row := benchtest.Run(t, dev, options, unable)[1]; row.Status != result.Skipped || row.Reason != "no such unit" {

@@ -13,7 +13,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/variants"
 )
 
-// checkPlans runs each of an entry's configurations once between fences. One wrong one makes the row wrong.
+// checkPlans runs each of an entry's configurations between fences. One wrong one makes the row wrong.
 func (j *job) checkPlans(_ context.Context, e *entry) error {
 	j.progress(0, e.row.Variant)
 	for e.chosen = range e.plans {
@@ -24,27 +24,41 @@ func (j *job) checkPlans(_ context.Context, e *entry) error {
 		if e == j.floor {
 			continue
 		}
-		copies := j.layOut(plan, 1)
-		if err := j.load(plan, copies); err != nil {
+		if err := j.checkCalls(e); err != nil || e.row.Status == result.Wrong {
 			return err
-		}
-		if err := j.dev.Do(func() error { return plan.Run(copies[0].operands) }); err != nil {
-			return err
-		}
-		if err := j.judge(e, copies[0], ""); err != nil {
-			return err
-		}
-		if e.row.Status == result.Wrong {
-			return nil
 		}
 	}
 	e.chosen = 0
 	return nil
 }
 
-// judge checks what a pass of the entry's chosen plan left behind, and dumps it if the user asked.
+// untrustedCalls is how many calls of a user's kernel are each checked, as state can make a later one wrong.
+const untrustedCalls = 16
+
+func (j *job) checkCalls(e *entry) error {
+	plan, calls := e.plan(), 1
+	if plan.Untrusted && !j.options.Profile {
+		calls = untrustedCalls
+	}
+	copies := j.layOut(plan, 1)
+	for call, when := 1, ""; call <= calls && e.row.Status == result.OK; call++ {
+		if err := j.load(plan, copies); err != nil {
+			return err
+		}
+		if err := j.do(plan, func() error { return plan.Run(copies[0].operands) }); err != nil {
+			return err
+		}
+		if err := j.judge(e, copies[0], when, call == calls); err != nil {
+			return err
+		}
+		when = fmt.Sprintf("in call %d: ", call+1)
+	}
+	return nil
+}
+
+// judge checks what a pass of the entry's chosen plan left behind, and dumps the last of a series if the user asked.
 // A later pass's dump replaces an earlier one's, so the file shows what the row's verdict is about.
-func (j *job) judge(e *entry, pass fenced, when string) error {
+func (j *job) judge(e *entry, pass fenced, when string, last bool) error {
 	verdict, err := j.verdict(e.plan(), pass)
 	if err != nil {
 		return err
@@ -53,7 +67,7 @@ func (j *job) judge(e *entry, pass fenced, when string) error {
 	if verdict.Fault != "" {
 		e.reject(result.Wrong, when+verdict.Fault)
 	}
-	if j.options.DumpDir != "" {
+	if j.options.DumpDir != "" && (last || verdict.Fault != "") {
 		if err := j.dump(DumpPath(j.options.DumpDir, e.row.Variant), pass.operands); err != nil {
 			return harnessError{err}
 		}

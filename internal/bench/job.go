@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/fp4bench/fp4bench/internal/device"
 	"github.com/fp4bench/fp4bench/internal/result"
@@ -41,6 +42,8 @@ type entry struct {
 	// chosen is the index of the plan that the row reports.
 	chosen  int
 	sampler sampler
+	// isolated is the variant, if another process runs it.
+	isolated *variants.Variant
 }
 
 func (e *entry) plan() *variants.Plan { return &e.plans[e.chosen] }
@@ -67,11 +70,15 @@ func planJob(dev device.Device, request Request, options Options) (*job, error) 
 			Status:     result.OK,
 			BytesMoved: problem.BytesMoved(),
 		}}
-		e.plans, err = variant.Plans(problem)
+		e.plans, err = variant.Plans(variants.Posed{Problem: problem, Case: request.Case, Device: dev.Info()})
 		if unsupported, ok := errors.AsType[variants.Unsupported](err); ok {
 			e.reject(result.Skipped, string(unsupported))
-		} else if err != nil {
+		} else if err != nil && variant.UserKernel == nil {
 			return nil, err
+		} else if err != nil {
+			e.reject(result.Failed, err.Error())
+		} else if variant.UserKernel != nil && options.Isolator != nil {
+			e.isolated = &variant
 		} else if options.Profile {
 			e.plans = e.plans[:1]
 		}
@@ -83,14 +90,17 @@ func planJob(dev device.Device, request Request, options Options) (*job, error) 
 	return j, nil
 }
 
-// live lists the entries that are still in the race, with the floor last.
+// live lists the entries that are still in this process's race, with the floor last.
 func (j *job) live() []*entry {
 	return slices.DeleteFunc(append(slices.Clone(j.entries), j.floor), func(e *entry) bool {
-		return e == nil || e.row.Status != result.OK
+		return e == nil || e.row.Status != result.OK || e.isolated != nil
 	})
 }
 
 func (j *job) run(ctx context.Context) (err error) {
+	if !slices.ContainsFunc(j.live(), func(e *entry) bool { return e != j.floor }) {
+		return ctx.Err()
+	}
 	defer func() { err = cmp.Or(err, j.closeSamplers(), j.freeArena(), j.freeSources()) }()
 	if err := cmp.Or(ctx.Err(), j.makeInputs()); err != nil {
 		return err
@@ -138,6 +148,19 @@ func (j *job) each(ctx context.Context, entries []*entry, step func(context.Cont
 	return nil
 }
 
+// watched runs work that waits for a plan's passes.
+func (j *job) watched(plan *variants.Plan, work func() error) error {
+	if plan.Untrusted && j.options.Overrun != nil {
+		defer time.AfterFunc(j.options.TimeLimit, j.options.Overrun).Stop()
+	}
+	return work()
+}
+
+// do queues a plan's work and waits for the device.
+func (j *job) do(plan *variants.Plan, work func() error) error {
+	return j.watched(plan, func() error { return j.dev.Do(work) })
+}
+
 // harnessError is a failure during a variant's step that is not the variant's doing.
 type harnessError struct{ error }
 
@@ -145,7 +168,7 @@ type harnessError struct{ error }
 func (j *job) rows(finished bool) []result.Row {
 	var rows []result.Row
 	for _, e := range j.entries {
-		if e.row.Status != result.Skipped {
+		if len(e.plans) > 0 {
 			e.row.Config, e.row.Route = e.plan().Config, e.plan().Route
 		}
 		if !finished {

@@ -147,7 +147,7 @@ func (j *job) prepare(plan *variants.Plan) error {
 		var start time.Time
 		for i := 0; i < 2 && err == nil; i++ {
 			start = time.Now()
-			err = j.dev.Do(func() error { return operand.Prepare(b, j.sources) })
+			err = j.do(plan, func() error { return operand.Prepare(b, j.sources) })
 		}
 		if err != nil {
 			return cmp.Or(err, j.dev.Free(b))
@@ -177,7 +177,7 @@ func (j *job) allocFresh(plan *variants.Plan, operands variants.Buffers) error {
 // measurePeak counts a pass on exact allocations, which is also where a memory checker can see an
 // overrun. Under verify every configuration gets one.
 func (j *job) measurePeak(_ context.Context, e *entry) error {
-	if e.row.Status == result.Skipped || e.row.Status == result.Failed {
+	if e.row.Status == result.Skipped || e.row.Status == result.Failed || e.isolated != nil {
 		return nil
 	}
 	for i := range e.plans {
@@ -192,7 +192,7 @@ func (j *job) measurePeak(_ context.Context, e *entry) error {
 			if e.row.Status == result.Wrong || j.options.Profile {
 				return nil // a wrong kernel does not run without fences, and a profile holds one pass
 			}
-			return j.dev.Do(func() error { return e.plans[i].Run(operands) })
+			return j.do(&e.plans[i], func() error { return e.plans[i].Run(operands) })
 		})
 		if err := cmp.Or(err, freeAll(j.dev, operands)); err != nil {
 			return err

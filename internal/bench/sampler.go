@@ -30,7 +30,7 @@ func (j *job) newSampler(plan *variants.Plan) (sampler, error) {
 	for first := 0; first < r.copies; first += r.passes {
 		recording, err := j.dev.Record(func() (err error) {
 			for pass := first; pass < first+r.passes && err == nil; pass++ {
-				err = plan.Run(s.fenced[pass%r.copies].operands)
+				err = j.watched(plan, func() error { return plan.Run(s.fenced[pass%r.copies].operands) })
 			}
 			return err
 		})
@@ -86,7 +86,11 @@ func (s *kernelSampler) sample() (float64, error) {
 		return 0, err
 	}
 	s.replayed++
-	ns, err := s.recordings[next].Time()
+	var ns float64
+	err := s.job.watched(s.plan, func() (err error) {
+		ns, err = s.recordings[next].Time()
+		return err
+	})
 	return ns / float64(s.passes), err
 }
 
@@ -117,7 +121,7 @@ func (s *endToEndSampler) sample() (float64, error) {
 		return 0, err
 	}
 	start := time.Now()
-	err := dev.Do(func() error {
+	err := s.job.do(s.plan, func() error {
 		if err := s.job.allocFresh(s.plan, s.operands); err != nil {
 			return err
 		}

@@ -32,7 +32,7 @@ func (j *job) time(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		j.conditions.Merge(j.dev.Observe())
+		j.observe(j.dev.Observe())
 	}
 	j.summarise()
 	return nil
@@ -103,7 +103,7 @@ func (j *job) timeRound(ctx context.Context, e *entry, round int) error {
 	}
 	var checkAgain func() error
 	if round == j.options.Rounds-1 && e != j.floor {
-		checkAgain = func() error { return j.judge(e, e.sampler.lastPass(), "in the last timed pass: ") }
+		checkAgain = func() error { return j.judge(e, e.sampler.lastPass(), "in the last timed pass: ", true) }
 	}
 	samples, err := turn(ctx, e.sampler, enough, checkAgain)
 	if err != nil {
@@ -115,7 +115,6 @@ func (j *job) timeRound(ctx context.Context, e *entry, round int) error {
 }
 
 func (j *job) summarise() {
-	var baseline *result.Row
 	for _, e := range j.entries {
 		t := &e.row.Timing
 		if len(t.SamplesNS) == 0 {
@@ -128,14 +127,27 @@ func (j *job) summarise() {
 		for _, operand := range e.plan().Operands {
 			t.PrepareNS += j.prepareNS[operand.Source]
 		}
-		if e.row.Variant == cmp.Or(j.Baseline, j.Variants[0].Name) && e.row.Status == result.OK {
-			baseline = &e.row
-		}
 	}
+	j.setSpeedups()
+}
+
+// baseline is the entry that speedups refer to, or nil if it is not in this job.
+func (j *job) baseline() *entry {
+	name := cmp.Or(j.Baseline, j.Variants[0].Name)
+	if i := slices.IndexFunc(j.entries, func(e *entry) bool { return e.row.Variant == name }); i >= 0 {
+		return j.entries[i]
+	}
+	return nil
+}
+
+// setSpeedups leaves alone a row that another process has timed beside the baseline.
+func (j *job) setSpeedups() {
+	counts := func(e *entry) bool { return e != nil && e.row.Status == result.OK && e.row.Timed() }
+	baseline := j.baseline()
 	for _, e := range j.entries {
-		if baseline != nil && e.row.Status == result.OK {
-			e.row.Baseline = baseline.Variant
-			e.row.Speedup = baseline.Time(j.options.Statistic) / e.row.Time(j.options.Statistic)
+		if counts(baseline) && counts(e) && e.row.Baseline != baseline.row.Variant {
+			e.row.Baseline = baseline.row.Variant
+			e.row.Speedup = baseline.row.Time(j.options.Statistic) / e.row.Time(j.options.Statistic)
 		}
 	}
 }

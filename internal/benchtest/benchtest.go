@@ -110,7 +110,7 @@ func VerifyEdgeCases(t *testing.T, w *variants.Workload) {
 // Tamper is the variant with its plans changed, to plant a fault.
 func Tamper(v variants.Variant, change func(*variants.Plan)) variants.Variant {
 	plansOf := v.Plans
-	v.Plans = func(p variants.Problem) ([]variants.Plan, error) {
+	v.Plans = func(p variants.Posed) ([]variants.Plan, error) {
 		plans, err := plansOf(p)
 		for i := range plans {
 			change(&plans[i])

@@ -14,7 +14,7 @@ const Binding = "gorgonia.org/cu"
 
 type gorgoniaCore struct{}
 
-func newCore(library) (Core, error) { return gorgoniaCore{}, nil }
+func newCore(Library) (Core, error) { return gorgoniaCore{}, nil }
 
 // handle converts between our handles and cu's, which are structs around one private pointer.
 // The shared calls need the raw value.

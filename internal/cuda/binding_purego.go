@@ -34,9 +34,9 @@ type puregoCore struct {
 	eventElapsed     func(milliseconds *float32, start, stop Event) int32
 }
 
-func newCore(driver library) (Core, error) {
+func newCore(driver Library) (Core, error) {
 	c := &puregoCore{}
-	return c, driver.bind(symbols{
+	return c, driver.Bind(symbols{
 		"cuDriverGetVersion":       &c.driverGetVersion,
 		"cuDeviceGetCount":         &c.deviceGetCount,
 		"cuDeviceGetName":          &c.deviceGetName,

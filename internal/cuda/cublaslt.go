@@ -83,11 +83,11 @@ var loadCublasLt = sync.OnceValues(func() (lt cublasLt, err error) {
 	if err != nil {
 		return lt, err
 	}
-	library, path, err := openCublasLt(version)
+	library, path, err := cublasLtLibrary.open(version)
 	if err != nil {
 		return lt, err
 	}
-	if err := library.bind(ltSymbols); err != nil {
+	if err := library.Bind(ltSymbols); err != nil {
 		return lt, fmt.Errorf("%s is not cuBLASLt: %w", path, err)
 	}
 	if err := cmp.Or(checkLt("cublasLtCreate", ltCreate(&lt.handle)),

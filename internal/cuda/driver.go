@@ -93,13 +93,14 @@ var ErrNoGPU = errors.New("no CUDA GPU")
 
 // Load returns the process's one driver.
 var Load = sync.OnceValues(func() (*Driver, error) {
-	library, err := openLibrary("libcuda.so.1")
+	library, err := OpenLibrary("libcuda.so.1")
 	if err != nil {
 		return nil, fmt.Errorf("%w: the NVIDIA driver (libcuda.so.1) is not installed", ErrNoGPU)
 	}
-	if err := library.bind(sharedSymbols); err != nil {
+	if err := library.Bind(sharedSymbols); err != nil {
 		return nil, fmt.Errorf("the NVIDIA driver is too old, so install one for CUDA 12 or later: %w", err)
 	}
+	_ = library.Bind(symbols{"cuFuncGetParamInfo": &cuFuncGetParamInfo}) // optional
 	switch result := cuInit(0); result {
 	case 0:
 	case resultNoDevice, resultStubLibrary:

@@ -6,13 +6,14 @@ import (
 	"github.com/ebitengine/purego"
 )
 
-// library is a shared library that stays loaded for the life of the process.
-type library uintptr
+// Library is a shared library that stays loaded for the life of the process.
+type Library uintptr
 
 // symbols maps C names to the addresses of the Go function variables that will call them.
-type symbols map[string]any
+type symbols = map[string]any
 
-func (l library) bind(table symbols) error {
+// Bind points function variables at the C functions of those names.
+func (l Library) Bind(table symbols) error {
 	for name, function := range table {
 		address, err := l.lookup(name)
 		if err != nil {

@@ -2,9 +2,10 @@ package cuda
 
 import "github.com/ebitengine/purego"
 
-func openLibrary(path string) (library, error) {
+// OpenLibrary loads a shared library, whose symbols stay its own.
+func OpenLibrary(path string) (Library, error) {
 	handle, err := purego.Dlopen(path, purego.RTLD_LAZY|purego.RTLD_LOCAL)
-	return library(handle), err
+	return Library(handle), err
 }
 
-func (l library) lookup(name string) (uintptr, error) { return purego.Dlsym(uintptr(l), name) }
+func (l Library) lookup(name string) (uintptr, error) { return purego.Dlsym(uintptr(l), name) }

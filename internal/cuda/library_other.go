@@ -6,6 +6,7 @@ import "errors"
 
 var errNotLinux = errors.New("fp4bench loads NVIDIA's libraries on Linux only")
 
-func openLibrary(string) (library, error) { return 0, errNotLinux }
+// OpenLibrary loads a shared library, whose symbols stay its own.
+func OpenLibrary(string) (Library, error) { return 0, errNotLinux }
 
-func (library) lookup(string) (uintptr, error) { return 0, errNotLinux }
+func (Library) lookup(string) (uintptr, error) { return 0, errNotLinux }

@@ -18,8 +18,8 @@ const maxProcesses = 256
 type processInfo [4]uint64
 
 var loadNVML = sync.OnceValue(func() bool {
-	library, err := openLibrary("libnvidia-ml.so.1")
-	return err == nil && library.bind(symbols{
+	library, err := OpenLibrary("libnvidia-ml.so.1")
+	return err == nil && library.Bind(symbols{
 		"nvmlInit_v2":                               &nvmlInit,
 		"nvmlSystemGetDriverVersion":                &nvmlDriverVersion,
 		"nvmlDeviceGetHandleByUUID":                 &nvmlDeviceByUUID,

@@ -20,8 +20,11 @@ var (
 	cuMemHostGetDevicePointer   func(p *Pointer, host *uint32, flags uint32) int32
 	cuFuncSetAttribute          func(f Function, attribute, value int32) int32
 	cuLaunchKernelEx            func(config *launchConfig, f Function, args *unsafe.Pointer, extra uintptr) int32
+	cuModuleLoadDataEx          func(m *Module, image *byte, count uint32, options *[2]int32, values *[2]uintptr) int32
+	cuFuncGetParamInfo          func(f Function, index int64, offset, size *int64) int32 // nil before CUDA 12.4
 
 	sharedSymbols = symbols{
+		"cuModuleLoadDataEx":           &cuModuleLoadDataEx,
 		"cuInit":                       &cuInit,
 		"cuGetErrorString":             &cuGetErrorString,
 		"cuStreamBeginCapture_v2":      &cuStreamBeginCapture,

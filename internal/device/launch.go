@@ -1,6 +1,7 @@
 package device
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/fp4bench/fp4bench/internal/cuda"
@@ -11,14 +12,16 @@ import (
 // CommonModule holds the kernels that belong to no workload.
 const CommonModule = "common"
 
-// Kernel names a function in one of the embedded modules.
+// Kernel names a function in an embedded module, or in one that AddModule loaded.
 type Kernel struct{ Module, Name string }
 
 // Launch is a kernel with its launch shape.
 type Launch struct {
-	Kernel      Kernel
-	Grid        cuda.Dim
-	Threads     int64
+	Kernel  Kernel
+	Grid    cuda.Dim
+	Threads int64
+	// Block takes the place of Threads, for a block with several dimensions.
+	Block       cuda.Dim
 	SharedBytes int
 	// Early lets the kernel start under the one before it: see cuda.Driver.LaunchEarly.
 	Early bool
@@ -50,16 +53,6 @@ func (g *GPU) Stream() cuda.Stream { return g.stream }
 
 // Launch queues a kernel. Each argument is a Buffer, a pointer, an int64, a uint64 or a bool.
 func (g *GPU) Launch(l Launch, args ...any) error {
-	f, err := g.function(l.Kernel)
-	if err != nil {
-		return err
-	}
-	if l.SharedBytes > f.sharedBytes {
-		if err := g.driver.AllowSharedBytes(f.handle, l.SharedBytes); err != nil {
-			return err
-		}
-		f.sharedBytes = l.SharedBytes
-	}
 	words := make([]uint64, len(args))
 	for i, arg := range args {
 		switch arg := arg.(type) {
@@ -79,11 +72,26 @@ func (g *GPU) Launch(l Launch, args ...any) error {
 			return fmt.Errorf("%s: argument %d is a %T, which does not fill 8 bytes", l.Kernel.Name, i, arg)
 		}
 	}
+	return g.LaunchWords(l, words)
+}
+
+// LaunchWords queues a kernel whose arguments are the low bytes of these words.
+func (g *GPU) LaunchWords(l Launch, words []uint64) error {
+	f, err := g.function(l.Kernel)
+	if err != nil {
+		return err
+	}
+	if l.SharedBytes > f.sharedBytes {
+		if err := g.driver.AllowSharedBytes(f.handle, l.SharedBytes); err != nil {
+			return err
+		}
+		f.sharedBytes = l.SharedBytes
+	}
 	launch := g.driver.Launch
 	if l.Early {
 		launch = g.driver.LaunchEarly
 	}
-	return launch(f.handle, l.Grid, cuda.Dim{X: l.Threads}, l.SharedBytes, g.stream, words)
+	return launch(f.handle, l.Grid, cmp.Or(l.Block, cuda.Dim{X: l.Threads}), l.SharedBytes, g.stream, words)
 }
 
 // Arch is the architecture that the loaded build of a module was compiled for, such as 900.
@@ -100,6 +108,34 @@ func (g *GPU) Arch(module string) (int, error) {
 	arch := make([]uint32, 1)
 	err = g.driver.Download(tensor.View[byte](arch), address)
 	return int(arch[0]), err
+}
+
+// AddModule loads PTX, a cubin or a fatbin under a name. The log holds the assembler's complaints.
+func (g *GPU) AddModule(name string, image []byte) (log string, err error) {
+	loaded, log, err := g.driver.LoadForeign(image)
+	if err == nil {
+		g.modules[name] = loaded
+	}
+	return log, err
+}
+
+// ParameterSizes lists the bytes of each of a kernel's parameters, where the driver can tell.
+func (g *GPU) ParameterSizes(kernel Kernel) (sizes []int64, known bool, err error) {
+	f, err := g.function(kernel)
+	if err != nil {
+		return nil, false, err
+	}
+	sizes, known = g.driver.ParameterSizes(f.handle)
+	return sizes, known, nil
+}
+
+// Compiler loads an NVRTC that suits the driver.
+func (g *GPU) Compiler() (*cuda.Compiler, error) {
+	version, err := g.driver.Version()
+	if err != nil {
+		return nil, err
+	}
+	return cuda.LoadCompiler(version)
 }
 
 func (g *GPU) module(name string) (cuda.Module, error) {

@@ -4,6 +4,7 @@ package suite
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/bench"
@@ -77,8 +78,11 @@ func merge(into *bench.Request, again bench.Request) error {
 	}
 	into.Case.Absorb(again.Case)
 	for _, variant := range again.Variants {
-		if !slices.ContainsFunc(into.Variants, func(v variants.Variant) bool { return v.Name == variant.Name }) {
+		i := slices.IndexFunc(into.Variants, func(v variants.Variant) bool { return v.Name == variant.Name })
+		if i < 0 {
 			into.Variants = append(slices.Clip(into.Variants), variant) // the cases of a sweep share one slice
+		} else if !reflect.DeepEqual(into.Variants[i].UserKernel, variant.UserKernel) {
+			return fmt.Errorf("already has another kernel named %s: give each its own name", variant.Name)
 		}
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"regexp"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -33,4 +34,12 @@ func Read(path string, maxMiB int64) (text []byte, err error) {
 	}
 	text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
 	return text, err
+}
+
+var lineEnd = regexp.MustCompile(`\r\n?|\n`)
+
+// ReadLines is Read, split at any system's line ends.
+func ReadLines(path string, maxMiB int64) ([]string, error) {
+	text, err := Read(path, maxMiB)
+	return lineEnd.Split(string(text), -1), err
 }

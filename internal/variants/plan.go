@@ -18,10 +18,14 @@ type Plan struct {
 	Route    string
 	Operands []Operand
 	// Run does one pass. On a GPU it only queues work, and may be captured into a graph.
-	Run func(Buffers) error
-	// Check judges what a pass left in its operands. inputs holds the problem's untouched inputs.
-	Check func(inputs, operands Buffers) (Verdict, error)
+	Run   func(Buffers) error
+	Check Check
+	// Untrusted gives a user's kernel more checks, and a time limit.
+	Untrusted bool
 }
+
+// Check judges what a pass left in its operands. inputs holds the problem's untouched inputs.
+type Check func(inputs, operands Buffers) (Verdict, error)
 
 // Role is what a pass may do with an operand.
 type Role int

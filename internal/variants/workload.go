@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 )
 
@@ -20,6 +21,8 @@ type Workload struct {
 	// Suite is this workload's part of the default suite, as sets of flag values. Only those in
 	// GPUSuite may name a shape too large for two CPU cores; they are left out on the CPU.
 	Suite, GPUSuite []map[string]string
+	// Exact says that outputs must match bit for bit, so that no kernel may ask for a tolerance.
+	Exact bool
 	// Variants begins with the baseline.
 	Variants []Variant
 
@@ -43,6 +46,9 @@ type Problem interface {
 	Fill(inputs Buffers) error
 	// Floor lists kernels that only move BytesMoved. The fastest is the floor.
 	Floor() []Plan
+	// Checker judges outputs as it does tuned's. Unless the workload is exact, each sum may also be off
+	// by that share of the norm of its terms.
+	Checker(tolerance float64) Check
 }
 
 // Expecter is a Problem whose reference outputs are too large for the host, and stay on the device.
@@ -51,19 +57,33 @@ type Expecter interface {
 	Expected() []tensor.Spec
 }
 
+// Deriver is a Problem with numbers that follow from its parameters, and that users' kernels need too.
+type Deriver interface {
+	Derived() map[string]int64
+}
+
 // Variant is one method of solving a workload's problems.
 type Variant struct {
 	Name, Summary string
 	// OnlyWhenNamed keeps a variant that is known to be wrong out of default runs.
 	OnlyWhenNamed bool
+	// UserKernel describes a kernel of the user's, so that another process can run it. It is nil for ours.
+	UserKernel any
 	// Plans lists configurations, the likeliest first. A short trial picks the fastest.
 	// It returns Unsupported for a problem or a device that the variant cannot take.
-	Plans func(Problem) ([]Plan, error)
+	Plans func(Posed) ([]Plan, error)
+}
+
+// Posed is a problem with what it was opened from.
+type Posed struct {
+	Problem
+	Case   Case
+	Device result.Device
 }
 
 // Define makes a variant of a workload whose Open returns a P.
 func Define[P Problem](name, summary string, plans func(P) ([]Plan, error)) Variant {
-	return Variant{Name: name, Summary: summary, Plans: func(p Problem) ([]Plan, error) { return plans(p.(P)) }}
+	return Variant{Name: name, Summary: summary, Plans: func(p Posed) ([]Plan, error) { return plans(p.Problem.(P)) }}
 }
 
 // Unsupported is the reason that a variant is skipped.
@@ -78,6 +98,12 @@ func (w *Workload) VariantNames() []string {
 		names[i] = v.Name
 	}
 	return names
+}
+
+// With is the workload with more variants.
+func (w Workload) With(more ...Variant) *Workload {
+	w.Variants = slices.Concat(w.Variants, more)
+	return &w
 }
 
 // Select returns the named variants in the workload's order, or the default ones for no names.

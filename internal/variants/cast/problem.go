@@ -42,6 +42,8 @@ func (p *problem) BytesMoved() int64      { return tensor.TotalBytes(p.input, p.
 func (p *problem) HostBytes() int64       { return 0 }
 func (p *problem) Floor() []variants.Plan { return floor.Copy(p.dev, p.input, p.output) }
 
+func (p *problem) Checker(float64) variants.Check { return p.check }
+
 func (p *problem) Fill(inputs variants.Buffers) error {
 	dst, dtype := inputs["input"], p.input.DType
 	switch {

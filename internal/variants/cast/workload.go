@@ -27,6 +27,7 @@ var Workload = &variants.Workload{
 	},
 	Suite:    []map[string]string{{}},
 	GPUSuite: []map[string]string{{"size": "2^24", "dtype": "f16,f32"}},
+	Exact:    true,
 	Variants: []variants.Variant{
 		method{name: "original", round: original}.variant("two-sided range masks, then a multiply by the sign"),
 		method{name: "direct", round: direct}.variant("seven thresholds, then the sign bit ORed back"),

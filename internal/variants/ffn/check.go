@@ -9,7 +9,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/variants"
 )
 
-// A GEMM's error before its output is rounded, as a share of the norm of a sum's terms.
+// A GEMM's error beyond that of f32 sums, as a share of the norm of a sum's terms.
 const (
 	// fp8UnitError is for Hopper's FP8 tensor cores, which keep about 14 bits while they sum a block.
 	fp8UnitError = 0x1p-8
@@ -18,14 +18,14 @@ const (
 	requantisingError = 0x1p-3
 )
 
-// checker judges the output of a variant whose GEMM errs by sumError.
-func (p *problem) checker(sumError float64) func(_, operands variants.Buffers) (variants.Verdict, error) {
+func (p *problem) Checker(tolerance float64) variants.Check {
+	sumError := variants.F32SumError(p.hidden) + tolerance
 	return func(_, operands variants.Buffers) (variants.Verdict, error) {
 		roundoff, r := tensor.BF16.Roundoff(), p.expected
 		want, allowed := r.gated, func(i int64) float64 { return p.gatedTolerance(i, sumError, roundoff) }
 		if p.full {
 			want, allowed = r.down.sums, func(i int64) float64 {
-				return roundoff*math.Abs(r.down.sums[i]) + requantisingError*r.down.norms[i]
+				return roundoff*math.Abs(r.down.sums[i]) + (requantisingError+tolerance)*r.down.norms[i]
 			}
 		}
 		return variants.CheckWithin(p.dev, operands["output"], tensor.BF16, want, allowed)

@@ -81,12 +81,12 @@ func (p *problem) gatedName() string {
 	return "output"
 }
 
-// plan puts an arm into the problem's stage. sumError is that of the engine's GEMM.
-func (p *problem) plan(e engine, middle arm, sumError float64) variants.Plan {
+// plan puts an arm into the problem's stage. tolerance is that of the engine's GEMM.
+func (p *problem) plan(e engine, middle arm, tolerance float64) variants.Plan {
 	plan := variants.Plan{
 		Operands: slices.Concat(e.operands(), middle.workspaces, []variants.Operand{variants.Writes(p.output())}),
 		Run:      func(b variants.Buffers) error { return middle.run(b, b["output"]) },
-		Check:    p.checker(sumError),
+		Check:    p.Checker(tolerance),
 	}
 	if !p.full {
 		return plan

@@ -36,12 +36,12 @@ func (p *problem) ownEngine(overlap bool) ownEngine {
 
 func unfusedPlans(p *problem) ([]variants.Plan, error) {
 	e := p.ownEngine(false)
-	return []variants.Plan{p.plan(e, p.unfusedArm(e), variants.F32SumError(p.hidden))}, nil
+	return []variants.Plan{p.plan(e, p.unfusedArm(e), 0)}, nil
 }
 
 func fusedPlans(p *problem) ([]variants.Plan, error) {
 	e := p.ownEngine(false)
-	plan := p.plan(e, p.fusedArm(e), variants.F32SumError(p.hidden))
+	plan := p.plan(e, p.fusedArm(e), 0)
 	p.alsoCompareWithUnfused(&plan, e, func(v *variants.Verdict, differing int64) {
 		if differing > 0 {
 			v.Fault = fmt.Sprintf("%d bytes of gate, up and their product differ from unfused", differing)
@@ -73,7 +73,7 @@ func tunedPlans(p *problem) ([]variants.Plan, error) {
 		epilogue := arm{run: func(b variants.Buffers, gated device.Buffer) error {
 			return kernel.run(e.matrix(b, "a"), e.matrix(b, "w"), gated)
 		}}
-		plan := p.plan(e, epilogue, variants.F32SumError(p.hidden))
+		plan := p.plan(e, epilogue, 0)
 		plan.Config = kernel.config
 		plans = append(plans, plan)
 	}

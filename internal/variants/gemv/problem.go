@@ -35,6 +35,11 @@ func (p *problem) Floor() []variants.Plan { return floor.Read(p.dev, p.BytesMove
 // HostBytes is the inputs, and in float64 the activations and the reference's two figures an output.
 func (p *problem) HostBytes() int64 { return p.BytesMoved() + 8*p.batch*(p.k+2*p.n) }
 
+// Derived implements variants.Deriver.
+func (p *problem) Derived() map[string]int64 {
+	return map[string]int64{"bits": p.bits, "group": p.group}
+}
+
 func (p *problem) Fill(inputs variants.Buffers) error {
 	host := p.synthesise()
 	p.expected = newReference(p.shape, host)

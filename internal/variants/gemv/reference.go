@@ -62,9 +62,13 @@ type tolerance func(sum, norm float64) float64
 
 func noMore(_, _ float64) float64 { return 0 }
 
+func (p *problem) Checker(share float64) variants.Check {
+	return p.checker(func(_, norm float64) float64 { return share * norm })
+}
+
 // checker allows every variant f32 sums and one rounding to the output type. The special data of
 // verify has exact answers, and is allowed nothing.
-func (p *problem) checker(own tolerance) func(_, operands variants.Buffers) (variants.Verdict, error) {
+func (p *problem) checker(own tolerance) variants.Check {
 	return func(_, operands variants.Buffers) (variants.Verdict, error) {
 		want, roundoff, f32Error := p.expected.sums, p.dtype.Roundoff(), variants.F32SumError(p.k)
 		allowed := func(i int64) float64 {

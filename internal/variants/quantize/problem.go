@@ -84,6 +84,8 @@ func (p *problem) HostBytes() int64 {
 	return min(p.input.Elements(), chunkElements) * (p.input.DType.Size() + 1)
 }
 
+func (p *problem) Checker(float64) variants.Check { return p.check }
+
 func (p *problem) Fill(inputs variants.Buffers) error {
 	if err := p.fillInput(inputs["input"]); err != nil {
 		return err

@@ -52,6 +52,7 @@ var Workload = &variants.Workload{
 	}, variants.InputFlags...),
 	Suite:    []map[string]string{{"scheme": "nvfp4,mxfp4"}},
 	GPUSuite: []map[string]string{{"size": "2^26", "amax": amaxComputed}, {"size": "2^26", "scheme": string(e2m1)}},
+	Exact:    true,
 	Variants: []variants.Variant{
 		variants.Define("naive", "one plain kernel a step, with intermediates in memory", naivePlans),
 		variants.Define("cuda-header", "one kernel, rounding with cuda_fp4.h", fused{"cuda_header", codeByFields}.plans),

@@ -1,0 +1,120 @@
+package userkernel
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/fp4bench/fp4bench/internal/expr"
+	"github.com/fp4bench/fp4bench/internal/variants"
+)
+
+// scope works out a kernel's statements for one case. It keeps the first error.
+type scope struct {
+	Kernel
+	names expr.Names
+	err   error
+}
+
+func (k Kernel) scope(posed variants.Posed) *scope {
+	s := &scope{Kernel: k, names: expr.Names{"sms": int64(posed.Device.Processors), "data": ""}}
+	for _, p := range posed.Case.Params {
+		name := strings.ReplaceAll(p.Name, "-", "_")
+		s.names[name] = p.Value
+		if number, err := strconv.ParseInt(p.Value, 10, 64); err == nil {
+			s.names[name] = number
+		}
+	}
+	if deriver, ok := posed.Problem.(variants.Deriver); ok {
+		for name, number := range deriver.Derived() {
+			s.names[name] = number
+		}
+	}
+	return s
+}
+
+func (s *scope) fail(key string, err error) {
+	if err != nil {
+		s.err = cmp.Or(s.err, fmt.Errorf("%s: %w", key, err))
+	}
+}
+
+// applies reports whether all of the kernel's requirements hold.
+func (s *scope) applies() bool {
+	for _, condition := range s.list("requires") {
+		holds, err := s.names.Bool(condition)
+		if s.fail("requires", err); !holds {
+			return false
+		}
+	}
+	return true
+}
+
+// numbers evaluates a statement's values, of which each lies between least and its own limit.
+// Those left out are least.
+func (s *scope) numbers(key string, least int64, limits ...int64) []int64 {
+	numbers := slices.Repeat([]int64{least}, len(limits))
+	for i, e := range s.list(key) {
+		number, err := s.names.Int(e)
+		if err == nil && (number < least || number > limits[i]) {
+			err = fmt.Errorf("%d is outside %d to %d", number, least, limits[i])
+		}
+		if s.fail(key, err); err == nil {
+			numbers[i] = number
+		}
+	}
+	return numbers
+}
+
+var placeholder = regexp.MustCompile(`\{\w+\}`)
+
+// entry is the entry point, with each {name} replaced by its value.
+func (s *scope) entry() string {
+	return placeholder.ReplaceAllStringFunc(s.Statements["entry"], func(braced string) string {
+		value, known := s.names[strings.Trim(braced, "{}")]
+		if !known {
+			s.fail("entry", fmt.Errorf("this case has no %s", braced))
+		}
+		return strings.ReplaceAll(fmt.Sprint(value), "-", "_")
+	})
+}
+
+// argument is a buffer's name, or else a number.
+type argument struct {
+	buffer string
+	number int64
+}
+
+// arguments evaluates a list in which a name is first sought among the tensors, which map to their buffers.
+func (s *scope) arguments(key string, tensors map[string]string) (args []argument) {
+	for _, e := range s.list(key) {
+		name := expr.Name(e)
+		if buffer, isTensor := tensors[name]; isTensor {
+			args = append(args, argument{buffer: buffer})
+			continue
+		}
+		number, err := s.names.Int(e)
+		if _, known := s.names[name]; name != "" && !known && len(tensors) > 0 {
+			err = fmt.Errorf("%w, and the tensors %s", err, strings.Join(slices.Sorted(maps.Keys(tensors)), ", "))
+		}
+		s.fail(key, err)
+		args = append(args, argument{number: number})
+	}
+	return args
+}
+
+// words is the arguments as a launch takes them.
+func words(args []argument, buffers variants.Buffers) []uint64 {
+	all := make([]uint64, len(args))
+	for i, arg := range args {
+		all[i] = uint64(arg.number)
+		if arg.buffer != "" {
+			all[i] = uint64(buffers[arg.buffer].Pointer())
+		}
+	}
+	return all
+}

@@ -1,0 +1,176 @@
+// Package userkernel makes a variant of a kernel that the user brings: CUDA source, PTX, a cubin or a
+// shared library. docs/kernels.md is its manual.
+package userkernel
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/fp4bench/fp4bench/internal/expr"
+	"github.com/fp4bench/fp4bench/internal/textfile"
+	"github.com/fp4bench/fp4bench/internal/variants"
+)
+
+const (
+	// sidecar ends the name of a file that holds the statements of the kernel file beside it.
+	sidecar = ".fp4bench"
+
+	maxFileMiB      = 256
+	maxStatementLen = 1000
+)
+
+// The kinds of kernel file.
+const source, ptx, cubin, library = ".cu", ".ptx", ".cubin", ".so"
+
+var (
+	commonKeys  = []string{"workload", "name", "requires", "args", "in-place", "workspace", "zeroed", "tolerance"}
+	launchKeys  = []string{"entry", "grid", "block", "shared"}
+	libraryKeys = []string{"prepare-args", "prepared"}
+	// mostExpressions holds the keys whose values are expressions.
+	mostExpressions = map[string]int{
+		"requires": 16, "args": 256, "prepare-args": 256, "zeroed": 16, "grid": 3, "block": 3, "shared": 1, "workspace": 1, "prepared": 1,
+	}
+
+	statementLine = regexp.MustCompile(`^[\s/*#]*fp4bench\s+([\w-]+)\s*:(.*?)(?://.*|\*/\s*)?$`)
+	validName     = regexp.MustCompile(`^[A-Za-z0-9][\w.+-]{0,39}$`)
+)
+
+// Kernel is a kernel file with what the user states about it. It is plain data, for a worker to load.
+type Kernel struct {
+	Path       string
+	Statements map[string]string
+	// Options are the compiler's -I and -D, for source.
+	Options []string
+}
+
+// Read takes the statements from the file beside the kernel, or else from the kernel's comments.
+func Read(path string, options []string) (Kernel, error) {
+	k := Kernel{Path: filepath.Clean(path), Statements: map[string]string{}}
+	if !slices.Contains([]string{source, ptx, cubin, library}, k.kind()) {
+		return k, fmt.Errorf("--kernel %q: the name must end in .cu, .ptx, .cubin or .so", path)
+	}
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return k, fmt.Errorf("--kernel %s: %w", path, errors.Unwrap(err))
+	case !info.Mode().IsRegular() || info.Size() == 0:
+		return k, fmt.Errorf("--kernel %s: it is empty, or not a plain file", path)
+	case k.kind() == source:
+		k.Options = options
+	}
+	holder := path + sidecar
+	if _, err := os.Stat(holder); errors.Is(err, fs.ErrNotExist) && (k.kind() == source || k.kind() == ptx) {
+		holder = path
+	} else if err != nil {
+		return k, fmt.Errorf("--kernel %s: a binary needs its statements in %s\n`fp4bench template WORKLOAD` shows some", path, holder)
+	}
+	lines, err := textfile.ReadLines(holder, maxFileMiB)
+	if err != nil {
+		return k, err
+	}
+	for i, line := range lines {
+		if match := statementLine.FindStringSubmatch(line); match != nil {
+			if err := k.add(match[1], strings.TrimSpace(match[2])); err != nil {
+				return k, fmt.Errorf("%s:%d: %w", holder, i+1, err)
+			}
+		}
+	}
+	if err := k.complete(); err != nil {
+		return k, fmt.Errorf("%s: %w", holder, err)
+	}
+	return k, nil
+}
+
+func (k Kernel) kind() string { return strings.ToLower(filepath.Ext(k.Path)) }
+
+// Name is the variant's name.
+func (k Kernel) Name() string {
+	return cmp.Or(k.Statements["name"], strings.TrimSuffix(filepath.Base(k.Path), filepath.Ext(k.Path)))
+}
+
+// Workload is the name of the workload that the kernel solves.
+func (k Kernel) Workload() string { return k.Statements["workload"] }
+
+// Files lists what the kernel is read from.
+func (k Kernel) Files() []string { return []string{k.Path, k.Path + sidecar} }
+
+func (k Kernel) add(key, value string) error {
+	keys := slices.Concat(commonKeys, launchKeys)
+	if k.kind() == library {
+		keys = slices.Concat(commonKeys, libraryKeys)
+	}
+	switch {
+	case !slices.Contains(keys, key):
+		return fmt.Errorf("a %s kernel has no statement %q: choose from %s", k.kind(), key, strings.Join(keys, ", "))
+	case k.Statements[key] != "":
+		return fmt.Errorf("%s is stated twice", key)
+	case value == "" || len(value) > maxStatementLen:
+		return fmt.Errorf("%s needs a value, of up to %d characters", key, maxStatementLen)
+	case key == "in-place" && value != "yes" && value != "no":
+		return errors.New("in-place is yes or no")
+	}
+	k.Statements[key] = value
+	if isShare := k.tolerance() > 0 && k.tolerance() < 1; key == "tolerance" && !isShare {
+		return errors.New("tolerance is a share between 0 and 1, like 0.004")
+	}
+	if most, isList := mostExpressions[key]; isList {
+		list, err := expr.Parse(value)
+		if err != nil {
+			return fmt.Errorf("%s: %w", key, err)
+		} else if len(list) > most {
+			return fmt.Errorf("%s has %d values, and takes at most %d", key, len(list), most)
+		}
+	}
+	return nil
+}
+
+func (k Kernel) complete() error {
+	needed := []string{"workload", "args"}
+	if k.kind() != library {
+		needed = append(needed, "entry", "grid", "block")
+	}
+	for _, key := range needed {
+		if k.Statements[key] == "" {
+			return fmt.Errorf("there is no line `fp4bench %s: ...`\n`fp4bench template WORKLOAD` prints a kernel with all that is needed", key)
+		}
+	}
+	if !validName.MatchString(k.Name()) {
+		return fmt.Errorf("%q cannot name a variant: state `fp4bench name: ...` with up to 40 letters, digits and _.+-", k.Name())
+	}
+	return nil
+}
+
+// Join is the workload with the kernels as variants, if their statements suit it.
+func Join(w *variants.Workload, kernels []Kernel) (*variants.Workload, error) {
+	for _, k := range kernels {
+		switch {
+		case k.Workload() != w.Name:
+			return nil, fmt.Errorf("%s states that its workload is %s, not %s", k.Path, k.Workload(), w.Name)
+		case slices.Contains(w.VariantNames(), k.Name()):
+			return nil, fmt.Errorf("%s: %s already has a variant %s: state another with `fp4bench name: ...`", k.Path, w.Name, k.Name())
+		case w.Exact && k.tolerance() > 0:
+			return nil, fmt.Errorf("%s: %s is checked bit for bit, so it takes no tolerance", k.Path, w.Name)
+		}
+		w = w.With((&Loaded{Kernel: k}).Variant())
+	}
+	return w, nil
+}
+
+func (k Kernel) tolerance() float64 {
+	share, _ := strconv.ParseFloat(k.Statements["tolerance"], 64) // 0 where there is none
+	return share
+}
+
+// list is a statement's expressions, which add has checked.
+func (k Kernel) list(key string) expr.List {
+	list, _ := expr.Parse(k.Statements[key])
+	return list
+}
