@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds build/gpu-tests.tar.gz: fp4bench and its GPU tests in both bindings, for a machine with a GPU
-# and no Go. There:   tar xf gpu-tests.tar.gz && gpu-tests/run
+# Builds build/gpu-tests.tar.xz: fp4bench and its GPU tests in both bindings, for a machine with a GPU
+# and no Go. There:   tar xf gpu-tests.tar.xz && gpu-tests/run
 # The gorgonia.org/cu half needs CUDA_HOME, as scripts/with-cuda.sh does.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -20,11 +20,12 @@ build() {
     "$@" go test -c -trimpath -ldflags=-s -o "$bundle/$binding/$dir/gpu.test" "$package"
     if [[ -d $dir/testdata ]]; then cp -r "$dir/testdata" "$bundle/$binding/$dir/"; fi
   done
+  cp -r examples include "$bundle/$binding/"
 }
 build purego env CGO_ENABLED=0
 build gorgonia scripts/with-cuda.sh
 
 cp scripts/gpu-bundle-run.sh "$bundle/run"
-tar -C build -czf "$bundle.tar.gz" gpu-tests
+XZ_OPT=-3 tar -C build -cJf "$bundle.tar.xz" gpu-tests
 rm -r "$bundle"
-echo "$bundle.tar.gz"
+echo "$bundle.tar.xz"

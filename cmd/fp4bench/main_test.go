@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -29,14 +30,22 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/script",
 		Setup: func(env *testscript.Env) error {
-			for _, name := range []string{"LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "FP4BENCH_CUBLASLT"} {
+			for _, name := range []string{
+				"LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "CUDA_HOME", "VIRTUAL_ENV", "CONDA_PREFIX", "FP4BENCH_CUBLASLT", "FP4BENCH_NVRTC",
+			} {
 				if value, set := os.LookupEnv(name); set {
 					env.Setenv(name, value)
 				}
 			}
-			return nil
+			root, err := filepath.Abs("../..")
+			env.Setenv("ROOT", root)
+			return err
 		},
 		Condition: func(name string) (bool, error) {
+			if name == "triton" {
+				const probe = "from importlib.util import find_spec; assert find_spec('torch') and find_spec('triton')"
+				return exec.CommandContext(t.Context(), "python3", "-c", probe).Run() == nil, nil
+			}
 			holds, known := map[string]bool{"gpu": gpuErr == nil, "purego": cuda.Binding == "purego"}[name]
 			if !known {
 				return false, errors.New("unknown condition")
