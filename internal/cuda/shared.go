@@ -21,6 +21,7 @@ var (
 	cuFuncSetAttribute          func(f Function, attribute, value int32) int32
 	cuLaunchKernelEx            func(config *launchConfig, f Function, args *unsafe.Pointer, extra uintptr) int32
 	cuModuleLoadDataEx          func(m *Module, image *byte, count uint32, options *[2]int32, values *[2]uintptr) int32
+	cuOccupancy                 func(blocks *int32, f Function, threads int32, sharedBytes int64) int32
 	cuFuncGetParamInfo          func(f Function, index int64, offset, size *int64) int32 // nil before CUDA 12.4
 
 	sharedSymbols = symbols{
@@ -38,6 +39,8 @@ var (
 		"cuMemHostGetDevicePointer_v2": &cuMemHostGetDevicePointer,
 		"cuFuncSetAttribute":           &cuFuncSetAttribute,
 		"cuLaunchKernelEx":             &cuLaunchKernelEx,
+
+		"cuOccupancyMaxActiveBlocksPerMultiprocessor": &cuOccupancy,
 	}
 )
 
@@ -87,6 +90,13 @@ func (*Driver) MappedWord() (host *uint32, onDevice Pointer, err error) {
 func (*Driver) AllowSharedBytes(f Function, bytes int) error {
 	const maxDynamicShared = 8
 	return check("cuFuncSetAttribute", cuFuncSetAttribute(f, maxDynamicShared, int32(bytes)))
+}
+
+// BlocksPerProcessor is how many such blocks of a function fit on one SM at a time.
+func (*Driver) BlocksPerProcessor(f Function, threads, sharedBytes int) (int, error) {
+	var blocks int32
+	err := check("cuOccupancyMaxActiveBlocksPerMultiprocessor", cuOccupancy(&blocks, f, int32(threads), int64(sharedBytes)))
+	return int(blocks), err
 }
 
 // launchConfig is CUlaunchConfig.

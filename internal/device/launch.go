@@ -48,6 +48,16 @@ func (g *GPU) SharedBytesEach(blocks int64) int64 {
 	return (int64(g.sharedBytes)+reservedPerBlock)/blocks - reservedPerBlock
 }
 
+// Wave is how many of a launch's blocks the GPU runs at a time.
+func (g *GPU) Wave(l Launch) (int64, error) {
+	f, err := g.function(l.Kernel)
+	if err != nil {
+		return 0, err
+	}
+	blocks, err := g.driver.BlocksPerProcessor(f.handle, int(l.Threads), l.SharedBytes)
+	return int64(blocks * g.info.Processors), err
+}
+
 // Stream is the stream that all work goes to, for libraries that launch their own kernels.
 func (g *GPU) Stream() cuda.Stream { return g.stream }
 

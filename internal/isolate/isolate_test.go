@@ -87,9 +87,9 @@ func expect(t *testing.T, rows []result.Row, want ...string) {
 }
 
 func TestAMistakeCostsOneRow(t *testing.T) {
-	expect(t, race(t, time.Minute, "dies", "unloadable", "tires", "right", "also-right"),
-		"tuned ok", "dies failed its process died (exit status 7)", "unloadable failed it does not load", "tires wrong in call 11", "right ok", "also-right ok",
-		"tuned ok", "dies ok", "unloadable failed it does not load", "tires ", "right ok", "also-right ok")
+	expect(t, race(t, time.Minute, "dies", "unloadable", "tires", "right", "second", "third", "fourth"),
+		"tuned ok", "dies failed its process died (exit status 7)", "unloadable failed it does not load", "tires wrong in call 11", "right ok", "second ok", "third ok", "fourth ok",
+		"tuned ok", "dies ok", "unloadable failed it does not load", "tires ", "right ok", "second ok", "third ok", "fourth ok")
 }
 
 func TestAHangIsCutShort(t *testing.T) {

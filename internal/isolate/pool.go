@@ -39,8 +39,8 @@ type reply struct {
 	Row        result.Row
 	Conditions result.Conditions
 	Failure    string
-	// Spent says that the worker can take no more orders.
-	Spent bool
+	// Spent says that the worker can take no more orders. Unloadable says that another would not help.
+	Spent, Unloadable bool
 }
 
 // Pool implements bench.Isolator.
@@ -49,7 +49,10 @@ type Pool struct {
 	Command []string
 	Output  io.Writer
 
-	workers map[string]*worker // by their kernel's description
+	// These go by the kernel's description.
+	workers    map[string]*worker
+	unloadable map[string]reply
+	latest     string
 }
 
 // Processes implements bench.Isolator.
@@ -77,32 +80,45 @@ func (p *Pool) send(ctx context.Context, o order, kernel any) (r reply, err erro
 		return r, err
 	}
 	key := string(o.Kernel)
+	if r, known := p.unloadable[key]; known {
+		return r, nil
+	}
+	if p.workers == nil {
+		p.workers, p.unloadable = map[string]*worker{}, map[string]reply{}
+	}
 	w := p.workers[key]
 	if w == nil {
-		if len(p.workers) == maxWorkers || p.workers == nil {
-			p.Close()
+		if len(p.workers) == maxWorkers {
+			p.end(p.latest) // kernels take turns, so its next one is the furthest off
 		}
 		if w, err = p.start(ctx); err != nil {
 			return r, fmt.Errorf("its process did not start: %w", err)
 		}
 		p.workers[key] = w
 	}
+	p.latest = key
 	err = cmp.Or(json.NewEncoder(w.orders).Encode(o), json.NewDecoder(w.replies).Decode(&r))
 	if err != nil || r.Spent {
-		delete(p.workers, key)
-		if state := w.stop(); err != nil {
+		if state := p.end(key); err != nil {
 			err = fmt.Errorf("its process died (%s)", state)
 		}
+	}
+	if r.Unloadable {
+		p.unloadable[key] = r
 	}
 	return r, err
 }
 
+func (p *Pool) end(key string) *os.ProcessState {
+	defer delete(p.workers, key)
+	return p.workers[key].stop()
+}
+
 // Close ends all the workers.
 func (p *Pool) Close() {
-	for _, w := range p.workers {
-		w.stop()
+	for key := range p.workers {
+		p.end(key)
 	}
-	p.workers = map[string]*worker{}
 }
 
 type worker struct {

@@ -38,17 +38,16 @@ func Serve[Description any](dev device.Device, load func(Description) (Kernel, e
 		}
 	}
 	var kernel Kernel
-	var loadErr error
 	for o := range readOrders() {
-		if kernel == nil && loadErr == nil {
+		if kernel == nil {
 			var description Description
-			if loadErr = json.Unmarshal(o.Kernel, &description); loadErr == nil {
-				kernel, loadErr = load(description)
+			err := json.Unmarshal(o.Kernel, &description)
+			if err == nil {
+				kernel, err = load(description)
 			}
-		}
-		if loadErr != nil {
-			send(reply{Failure: loadErr.Error()})
-			continue
+			if err != nil {
+				send(reply{Failure: err.Error(), Spent: true, Unloadable: true})
+			}
 		}
 		send(o.carryOut(dev, kernel, func() {
 			send(reply{Failure: fmt.Sprintf("it overran the time limit of %v, which --time-limit sets", o.TimeLimit), Spent: true})

@@ -32,7 +32,7 @@ func (l *Loaded) launch(s *scope, args []argument) (run func(variants.Buffers) e
 		}
 		return l.gpu.LaunchWords(launch, words(args, b))
 	}
-	return run, fmt.Sprintf("%d blocks of %d threads", grid[0]*grid[1]*grid[2], threads)
+	return run, fmt.Sprintf("a grid of %d, blocks of %d threads", grid[0]*grid[1]*grid[2], threads)
 }
 
 // checkLaunch names what the driver would only call invalid, or would not notice.

@@ -1,7 +1,5 @@
 package variants
 
-import "github.com/fp4bench/fp4bench/internal/tensor"
-
 // Hopper is the KernelArch of the build for the H100 and its kin.
 const Hopper = 900
 
@@ -18,15 +16,3 @@ func Octets(batch int64) int64 {
 
 // WarpTotalsBytes is the shared memory of one warp in kernels/common/totals.cuh.
 func WarpTotalsBytes(tiles, octets int64) int64 { return 4 * 8 * octets * (16*tiles + 4) }
-
-// Sizes of kernels/common/ring.cuh.
-const (
-	RingStartBytes = 128
-	MaxRingDepth   = 6
-)
-
-// EvenBlocks is the fewest blocks that share the tiles with no more each than the given number of
-// blocks would. Memory is the limit, not the SMs, and it is used best when all blocks end together.
-func EvenBlocks(tiles, blocks int64) int64 {
-	return tensor.CeilDiv(tiles, tensor.CeilDiv(tiles, blocks))
-}

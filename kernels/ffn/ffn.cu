@@ -4,10 +4,8 @@
 //   gemm       output = a * w^T in bf16, which `unfused` runs twice and `fused` once
 //   activate   activation(gate) * up, on rows with any stride
 //   gated      gemm, with activate as its epilogue
-//   streamed   the same result from a ring of bulk copies, where the activations fit shared memory
 #include "gemm.cuh"
 #include "quantise.cuh"
-#include "streamed.cuh"
 
 // Gate and up come rounded to bf16. The rest is f32, rounded once.
 __device__ inline bf16 gate_up(bf16 gate, bf16 up, bool gelu) {
@@ -61,20 +59,16 @@ struct StoreGated {
   }
 };
 
-#define PRODUCT_KERNELS(octets, blocks_per_sm)                                   \
-  KERNEL __launch_bounds__(32 * kGemmWarps, blocks_per_sm)                       \
-      gemm_##octets(PRODUCT_PARAMETERS, int64_t early) {                         \
-    gemm<octets>(OPERANDS, early & 1, StoreBoth{output, int(half)});             \
-  }                                                                              \
-  KERNEL __launch_bounds__(32 * kGemmWarps, blocks_per_sm)                       \
-      gated_##octets(PRODUCT_PARAMETERS, int64_t early, int64_t gelu) {          \
-    gemm<octets>(OPERANDS, early, StoreGated{output, int(half), gelu != 0});     \
-  }                                                                              \
-  KERNEL __launch_bounds__(32 * (kStreamProducers + 16), 1)                      \
-      streamed_##octets(PRODUCT_PARAMETERS, int64_t depth, int64_t gelu) {       \
-    streamed<octets>(OPERANDS, depth, StoreGated{output, int(half), gelu != 0}); \
+#define PRODUCT_KERNELS(octets, blocks_per_sm)                               \
+  KERNEL __launch_bounds__(32 * kMaxGemmWarps, blocks_per_sm)                \
+      gemm_##octets(PRODUCT_PARAMETERS, int64_t early) {                     \
+    gemm<octets>(OPERANDS, early, StoreBoth{output, int(half)});             \
+  }                                                                          \
+  KERNEL __launch_bounds__(32 * kMaxGemmWarps, blocks_per_sm)                \
+      gated_##octets(PRODUCT_PARAMETERS, int64_t early, int64_t gelu) {      \
+    gemm<octets>(OPERANDS, early, StoreGated{output, int(half), gelu != 0}); \
   }
 
-PRODUCT_KERNELS(1, 2)
-PRODUCT_KERNELS(2, 2)
+PRODUCT_KERNELS(1, 4)
+PRODUCT_KERNELS(2, 3)
 PRODUCT_KERNELS(4, 1)

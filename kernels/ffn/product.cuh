@@ -41,7 +41,7 @@ struct Operands {
   int m, half, k;
 };
 
-// A lane's quarter of one row of a K block: 16 bytes at 16 * (lane % 4), and those 64 further on.
+// A lane's quarter of one row of a K block: the 32 bytes at 32 * (lane % 4).
 struct RowPart {
   uint4 halves[2];
 

@@ -12,8 +12,8 @@
 // At the end the block adds its warps' totals in a fixed order, so every run gives the same bits.
 #pragma once
 
-#include "../common/ring.cuh"
 #include "../common/totals.cuh"
+#include "ring.cuh"
 #include "unit.cuh"
 
 constexpr int kWarpTiles = 2;

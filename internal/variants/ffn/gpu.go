@@ -11,11 +11,26 @@ import (
 
 const module = "ffn"
 
-// Sizes of kernels/ffn/gemm.cuh and streamed.cuh.
-const (
-	gemmWarps, tileRows, gemmBlocksPerSM = 8, 16, 2
-	streamProducers, pairsPerTile        = 4, 8
+// tiling is how kernels/ffn/gemm.cuh shares out a product.
+type tiling struct {
+	warps int64
+	// wholeWaves makes tiles shorter until they fill the last wave, so that no few blocks run on alone.
+	wholeWaves bool
+}
+
+var (
+	// gemmTiling is fixed, because the order of a sum must not depend on N.
+	gemmTiling = tiling{8, true}
+	// gatedTilings go to trial, as the best one depends on how the shape falls into waves.
+	gatedTilings = []tiling{{4, false}, {4, true}, {8, false}, {8, true}, {2, false}, {2, true}}
 )
+
+func (t tiling) String() string {
+	if t.wholeWaves {
+		return fmt.Sprintf("%d warps a block, in whole waves", t.warps)
+	}
+	return fmt.Sprintf("%d warps a block, on full tiles", t.warps)
+}
 
 // gpuEngine launches kernels/ffn.
 type gpuEngine struct {
@@ -44,62 +59,35 @@ func (e gpuEngine) activate(gate, up, output device.Buffer, stride int64) error 
 }
 
 func (e gpuEngine) gemm(_ variants.Buffers, a, w matrix, output device.Buffer, n, k int64) error {
-	return e.multiply(e.gemmLaunch("gemm", n/2), a, w, output, n/2, k, e.overlap)
+	return e.multiply("gemm", gemmTiling, a, w, output, n/2, k)
 }
 
-func (e gpuEngine) multiply(launch device.Launch, a, w matrix, output device.Buffer, half, k int64, more ...any) error {
-	launch.Early = e.overlap
-	return e.gpu.Launch(launch, append([]any{a.values, a.scales, w.values, w.scales, output, e.m, half, k}, more...)...)
-}
-
-func (e gpuEngine) kernel(family string) device.Kernel {
-	return device.Kernel{Module: module, Name: fmt.Sprintf("%s_%d", family, variants.Octets(e.m))}
-}
-
-// gemmLaunch makes tiles shorter until they fill whole waves, so that no few blocks run on alone at the end.
-func (e gpuEngine) gemmLaunch(family string, half int64) device.Launch {
-	octets := variants.Octets(e.m)
-	wave := gemmBlocksPerSM * int64(e.gpu.Info().Processors)
-	return device.Launch{
-		Kernel:      e.kernel(family),
-		Grid:        cuda.Dim{X: tensor.CeilDiv(e.m, 8*octets), Y: min(tensor.RoundUp(half/tileRows, wave), half/4)},
-		Threads:     32 * gemmWarps,
-		SharedBytes: int(gemmWarps * variants.WarpTotalsBytes(2, octets)),
-	}
-}
-
-func (e gpuEngine) gatedKernels() []gatedKernel {
-	var kernels []gatedKernel
-	octets := variants.Octets(e.m)
-	for _, shape := range []struct{ warps, depth int64 }{{8, 3}, {8, 4}, {8, 5}, {8, 6}, {16, 2}, {16, 3}} {
-		sharedBytes := variants.RingStartBytes + shape.depth*2*pairsPerTile*(shape.warps*block+64) +
-			2*shape.warps*(variants.WarpTotalsBytes(1, octets)+128) + e.hidden/block*8*octets*(block+4)
-		if e.m > 8*octets || e.hidden > 16*shape.warps*block || sharedBytes > e.gpu.SharedBytesEach(1) {
-			continue
-		}
-		for _, blocks := range []int64{132, variants.EvenBlocks(e.inter/pairsPerTile, int64(e.gpu.Info().Processors))} {
-			launch := device.Launch{
-				Kernel:      e.kernel("streamed"),
-				Grid:        cuda.Dim{X: min(blocks, e.inter/pairsPerTile)},
-				Threads:     32 * (streamProducers + shape.warps),
-				SharedBytes: int(sharedBytes),
-			}
-			kernels = append(kernels, gatedKernel{
-				fmt.Sprintf("ring of %d stages of %d along K %d", shape.depth, shape.warps*block, blocks),
-				func(a, w matrix, output device.Buffer) error {
-					return e.multiply(launch, a, w, output, e.inter, e.hidden, shape.depth, e.gelu)
-				},
-			})
-		}
-	}
-	for _, lanes := range []int64{0, 16, 32} {
-		early := lanes << 1
-		if e.overlap {
-			early++
-		}
-		kernels = append(kernels, gatedKernel{fmt.Sprint("direct loads", lanes), func(a, w matrix, output device.Buffer) error {
-			return e.multiply(e.gemmLaunch("gated", e.inter), a, w, output, e.inter, e.hidden, early, e.gelu)
+func (e gpuEngine) gatedKernels() (kernels []gatedKernel) {
+	for _, t := range gatedTilings {
+		kernels = append(kernels, gatedKernel{t.String(), func(a, w matrix, output device.Buffer) error {
+			return e.multiply("gated", t, a, w, output, e.inter, e.hidden, e.gelu)
 		}})
 	}
 	return kernels
+}
+
+// multiply launches a kernel of that family on weights that have two halves of so many rows.
+func (e gpuEngine) multiply(family string, t tiling, a, w matrix, output device.Buffer, half, k int64, more ...any) error {
+	octets := variants.Octets(e.m)
+	tiles := tensor.CeilDiv(octets, 2)
+	launch := device.Launch{
+		Kernel:      device.Kernel{Module: module, Name: fmt.Sprintf("%s_%d", family, octets)},
+		Grid:        cuda.Dim{X: tensor.CeilDiv(e.m, 8*octets), Y: half / (8 * tiles)},
+		Threads:     32 * t.warps,
+		SharedBytes: int(t.warps * variants.WarpTotalsBytes(tiles, octets)),
+		Early:       e.overlap,
+	}
+	if t.wholeWaves {
+		wave, err := e.gpu.Wave(launch)
+		if err != nil {
+			return err
+		}
+		launch.Grid.Y = min(tensor.RoundUp(launch.Grid.Y, wave), half/4)
+	}
+	return e.gpu.Launch(launch, append([]any{a.values, a.scales, w.values, w.scales, output, e.m, half, k, e.overlap}, more...)...)
 }

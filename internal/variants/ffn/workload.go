@@ -11,7 +11,7 @@ import (
 
 const (
 	maxRows   = 1024
-	maxExtent = 1 << 19 // of hidden and inter
+	maxExtent = 1 << 18 // of hidden and inter; a grid has under 2^16 tiles of 8 rows
 
 	gateUpStage, fullStage = "gate-up", "full"
 	silu, gelu             = "silu", "gelu"
@@ -74,6 +74,7 @@ func edgeCases(large bool) []variants.Case {
 		grid(along("m", 1, 33), 128, 128, bothStages, along("activation", silu, gelu)),
 		grid(along("m", 5), 640, 384, bothStages, withSiLU, along("data", zeroRowAndBlock, spreadScales)),
 		grid(along("m", 16), 256, 256, gateUp, withSiLU, along("data", tinyGateScales)),
+		grid(along("m", 3, 17), 128, 4224, gateUp, withSiLU), // whole waves make tiles of two heights
 	)
 	if large {
 		edges = append(edges, grid(along("m", 2), 16384, 65664, gateUp, withSiLU)...)

@@ -14,7 +14,8 @@ const (
 	// more, some SMs fall far behind the others.
 	inFlightBytes = 72 << 10
 	stageBytes    = 20 << 10
-	deepest       = 4
+	// kMaxDepth and kRingStart of kernels/gemv/ring.cuh.
+	deepest, ringStartBytes = 4, 128
 	// Up to this many rows, activations are too small for their traffic to matter.
 	fewRows = 4
 )
@@ -45,6 +46,12 @@ func maxWarps(octets int64, arch int) int64 {
 	return 16
 }
 
+// evenBlocks is the fewest blocks that share the tiles with no more each than the given number of
+// blocks would. Memory is the limit, not the SMs, and it is used best when all blocks end together.
+func evenBlocks(tiles, blocks int64) int64 {
+	return tensor.CeilDiv(tiles, tensor.CeilDiv(tiles, blocks))
+}
+
 // chooseSplit takes the longest stages that fit. sharedBytesEach is the room of each of so many blocks on an SM.
 func (s shape) chooseSplit(gpu result.Device, sharedBytesEach func(blocks int64) int64) split {
 	octets, allTiles := variants.Octets(s.batch), tensor.CeilDiv(s.n, tileColumns)
@@ -56,7 +63,7 @@ func (s shape) chooseSplit(gpu result.Device, sharedBytesEach func(blocks int64)
 		together = 2
 	}
 	for waves := tensor.CeilDiv(allTiles, sms*mostConsumers); ; waves++ {
-		blocks := variants.EvenBlocks(allTiles, waves*together*sms)
+		blocks := evenBlocks(allTiles, waves*together*sms)
 		tiles := tensor.CeilDiv(allTiles, blocks)
 		longest := int64(8)
 		if tiles == 1 {
@@ -67,7 +74,7 @@ func (s shape) chooseSplit(gpu result.Device, sharedBytesEach func(blocks int64)
 			c.consumers = slabSteps * tensor.CeilDiv(tiles, warpTiles)
 			c.producers = min(1+rows, 5, warps-c.consumers)
 			c.stageBytes = tensor.RoundUp(rows*(slabSteps*stepBytes+64), 128) + tensor.RoundUp(tensor.RoundUp(tiles, warpTiles)*c.slabBytes, 128)
-			others, weightBytes := variants.RingStartBytes+c.consumers*variants.WarpTotalsBytes(warpTiles, octets), together*tiles*c.slabBytes
+			others, weightBytes := ringStartBytes+c.consumers*variants.WarpTotalsBytes(warpTiles, octets), together*tiles*c.slabBytes
 			c.depth = min(deepest+1-together, max(inFlightBytes/weightBytes, 3), (sharedBytesEach(together)-others)/c.stageBytes)
 			c.sharedBytes = others + c.depth*c.stageBytes
 			if together*c.consumers <= mostConsumers && c.depth >= 3 && (weightBytes <= stageBytes || slabSteps == 1) {

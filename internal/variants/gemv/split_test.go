@@ -23,7 +23,7 @@ func TestEverySplitFitsItsGPUAndCoversTheProblem(t *testing.T) {
 		sharedBytes := []int64{64 << 10, 99 << 10, 227 << 10}[random.IntN(3)]
 		c := s.chooseSplit(gpu, func(blocks int64) int64 { return sharedBytes / blocks })
 
-		fits := c.sharedBytes <= sharedBytes && c.producers+c.consumers <= maxWarps(c.octets, gpu.KernelArch) && c.depth <= variants.MaxRingDepth
+		fits := c.sharedBytes <= sharedBytes && c.producers+c.consumers <= maxWarps(c.octets, gpu.KernelArch) && c.depth <= deepest
 		covers := c.consumers/c.slabSteps*warpTiles >= tensor.CeilDiv(c.tiles, c.blocks) && c.blocks <= c.tiles && c.producers >= 2
 		if !fits || !covers {
 			t.Fatalf("%+v on %+v gives %#v", s, gpu, c)

@@ -2,7 +2,7 @@
 // multiples of 16, and shared memory is addressed by offset.
 #pragma once
 
-#include "shared.cuh"
+#include "../common/shared.cuh"
 
 // Starts copying 16 bytes, past L1. Before Ampere it finishes at once.
 __device__ inline void copy_vector(uint32_t to, const void* from) {
@@ -10,15 +10,6 @@ __device__ inline void copy_vector(uint32_t to, const void* from) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from) : "memory");
 #else
   shared_at<uint4>(to) = *static_cast<const uint4*>(from);
-#endif
-}
-
-// The same for 4 bytes, which need only be aligned to 4.
-__device__ inline void copy_word(uint32_t to, const void* from) {
-#if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared_address(to)), "l"(from) : "memory");
-#else
-  shared_at<uint32_t>(to) = *static_cast<const uint32_t*>(from);
 #endif
 }
 

@@ -12,7 +12,7 @@
 
 #include "async.cuh"
 
-constexpr int kMaxDepth = 6;
+constexpr int kMaxDepth = 4;
 constexpr uint32_t kRingStart = 128;  // the barriers come first
 
 // Taken from lane 0, so that the compiler knows it to be the same across the warp.
@@ -25,18 +25,12 @@ __device__ inline uint32_t pinned(uint32_t value) { return __shfl_xor_sync(~0u, 
 // stream() takes items 0 to count - 1 through the ring. Every thread must call it.
 //   fill(producer, item, stage, copy) calls copy(to, from, bytes) for each of that producer's pieces.
 //   consumer(each_stage) calls each_stage(use) once, which calls use(item, stage) for every item.
-//   each_stage(use, then) also calls then() after each, when the stage is already being refilled.
 // A stage is an offset in shared memory. Before Hopper the producers enter consumer too, but not use.
 struct Ring {
   uint32_t stage_bytes;
   int depth, producers;
 
   __device__ uint32_t end() const { return stage(depth); }
-
-  // A barrier for the consumers alone.
-  __device__ void sync_consumers() const {
-    asm volatile("bar.sync 2, %0;" ::"r"(blockDim.x - 32 * producers) : "memory");
-  }
 
 #if __CUDA_ARCH__ >= 900
 
@@ -46,7 +40,7 @@ struct Ring {
       produce(warp, count, fill);
     } else {
       wait_for_block();  // first, because the other producers wait here too
-      consumer([&](auto use, auto... then) { consume(count, use, then...); });
+      consumer([&](auto use) { consume(count, use); });
     }
   }
 
@@ -85,14 +79,13 @@ struct Ring {
     __syncwarp();
   }
 
-  template <class Use, class... Then>
-  __device__ void consume(int count, Use use, Then... then) const {
+  template <class Use>
+  __device__ void consume(int count, Use use) const {
     each_item(count, [&](int item, int slot, uint32_t parity) {
       full(slot).wait(parity);
       use(item, stage(slot));
       __syncwarp();
       if (elect_one()) empty(slot).arrive();
-      (then(), ...);
     });
   }
 
@@ -114,7 +107,7 @@ struct Ring {
 #pragma unroll 1
       for (uint32_t i = threadIdx.x * 16; i < bytes; i += blockDim.x * 16) copy_vector(to + i, from + i);
     };
-    consumer([&](auto use, auto... then) {
+    consumer([&](auto use) {
 #pragma unroll 1
       for (int next = 0; next <= count; ++next) {
 #pragma unroll 1
@@ -122,7 +115,7 @@ struct Ring {
           fill(producer, next, stage(next % 2), copy);
         finish_copies<1>();
         __syncthreads();
-        if (next > 0 && warp_index() >= producers) use(next - 1, stage((next - 1) % 2)), (then(), ...);
+        if (next > 0 && warp_index() >= producers) use(next - 1, stage((next - 1) % 2));
         __syncthreads();
       }
     });
