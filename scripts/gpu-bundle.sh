@@ -26,6 +26,7 @@ build purego env CGO_ENABLED=0
 build gorgonia scripts/with-cuda.sh
 
 cp scripts/gpu-bundle-run.sh "$bundle/run"
-XZ_OPT=-3 tar -C build -cJf "$bundle.tar.xz" gpu-tests
+# The binaries share most of their bytes, which only a long dictionary finds.
+XZ_OPT=--lzma2=preset=1,dict=64MiB tar -C build -cJf "$bundle.tar.xz" gpu-tests
 rm -r "$bundle"
 echo "$bundle.tar.xz"

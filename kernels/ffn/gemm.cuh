@@ -35,13 +35,13 @@ LOAD_VECTOR(load_weights, ".nc.L1::evict_first.L2::128B")
 LOAD_VECTOR(load_activations, ".L1::evict_last")
 
 // Calls store(row of a, j, sum for weight row j, sum for weight row half + j) once for each pair.
-// blockIdx.x counts groups of Octets * 8 rows of a.
+// With 4 Octets, blockIdx.x counts groups of 32 rows of a. With fewer, they must hold all the rows.
 template <int Octets, class Store>
 __device__ inline void gemm(const Operands p, bool early, Store store) {
   // One tile needs the fewest registers. With many rows, two halve the traffic of the activations.
   constexpr int kTiles = Octets < 4 ? 1 : 2, kPairs = 8 * kTiles;
   const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, warps = blockDim.x / 32, blocks = p.k / kBlock;
-  const int first_row = blockIdx.x * Octets * 8, rows = min(p.m - first_row, Octets * 8);
+  const int first_row = Octets < 4 ? 0 : blockIdx.x * Octets * 8, rows = min(p.m - first_row, Octets * 8);
   const int share = p.half / gridDim.y, taller_blocks = p.half % gridDim.y;
   const int first = blockIdx.y * share + min(blockIdx.y, taller_blocks),
             height = share + (blockIdx.y < taller_blocks);
@@ -74,9 +74,12 @@ __device__ inline void gemm(const Operands p, bool early, Store store) {
     for (int o = 0; o < Octets; ++o) {
       const uint8_t* a = p.a + (a_row(o * 8 + lane / 4) * p.k + column);
       own.a[o] = {load_activations(a), load_activations(a + 16)};
-      for (int i = 0; i < 2; ++i)
-        own.a_scales[o][i] = p.a_scales[a_row(o * 8 + lane % 4 * 2 + i) * blocks + block];
     }
+    const float row_scale = p.a_scales[a_row(lane) * blocks + block];
+    __syncwarp();  // or the compiler saves registers by loading late, and the warp waits for memory twice
+#pragma unroll
+    for (int i = 0; i < 2 * Octets; ++i)
+      own.a_scales[i / 2][i % 2] = __shfl_sync(~0u, row_scale, i / 2 * 8 + lane % 4 * 2 + i % 2);
     own.add_product_to(totals);
   }
 

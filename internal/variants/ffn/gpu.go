@@ -22,7 +22,7 @@ var (
 	// gemmTiling is fixed, because the order of a sum must not depend on N.
 	gemmTiling = tiling{8, true}
 	// gatedTilings go to trial, as the best one depends on how the shape falls into waves.
-	gatedTilings = []tiling{{4, false}, {4, true}, {8, false}, {8, true}, {2, false}, {2, true}}
+	gatedTilings = []tiling{{4, false}, {4, true}, {8, false}, {8, true}}
 )
 
 func (t tiling) String() string {
