@@ -2,6 +2,7 @@ package bench
 
 import (
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -71,5 +72,16 @@ func TestWarnings(t *testing.T) {
 	got := warnings(file)
 	if len(got) != 3 || !strings.Contains(got[0], "power cap") || !strings.Contains(got[2], "cached ran at 200%") {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestOneDisturbedTurnDoesNotDecideATrial(t *testing.T) {
+	turns := [][]float64{{101.5, 100, 100}, {100.6, 100.6, 100.6}, {120}}
+	medians, err := race(len(turns), trialHeats, func(plan int) (ns float64, _ error) {
+		ns, turns[plan] = turns[plan][0], turns[plan][1:]
+		return ns, nil
+	})
+	if err != nil || !slices.Equal(medians, []float64{100, 100.6, 120}) {
+		t.Errorf("got %v, %v", medians, err)
 	}
 }

@@ -76,26 +76,6 @@ func (j *job) getReady(ctx context.Context, e *entry) (err error) {
 	return err
 }
 
-func (j *job) runTrials(ctx context.Context, e *entry) error {
-	best := 0
-	for e.chosen = range e.plans {
-		s, err := j.newSampler(e.plan())
-		if err != nil {
-			return err
-		}
-		samples, err := turn(ctx, s, steady, nil)
-		if err := cmp.Or(err, s.close()); err != nil {
-			return err
-		}
-		e.row.Trials = append(e.row.Trials, result.Trial{Config: e.plan().Config, MedianNS: stats.Median(samples)})
-		if e.row.Trials[e.chosen].MedianNS < e.row.Trials[best].MedianNS {
-			best = e.chosen
-		}
-	}
-	e.chosen = best
-	return nil
-}
-
 func (j *job) timeRound(ctx context.Context, e *entry, round int) error {
 	enough := steady
 	if runs := j.options.Runs; runs != nil {

@@ -1,0 +1,65 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/stats"
+)
+
+// Plans that come this close to the best are timed again, so that one disturbed turn does not change
+// which of them two runs report.
+const (
+	closeRival = 1.02
+	trialHeats = 3
+)
+
+// runTrials chooses the entry's fastest plan.
+func (j *job) runTrials(ctx context.Context, e *entry) error {
+	heats := trialHeats
+	if e == j.floor {
+		heats = 1 // no verdict rests on it
+	}
+	medians, err := race(len(e.plans), heats, func(plan int) (float64, error) {
+		e.chosen = plan
+		s, err := j.newSampler(e.plan())
+		if err != nil {
+			return 0, err
+		}
+		samples, err := turn(ctx, s, steady, nil)
+		if err := cmp.Or(err, s.close()); err != nil {
+			return 0, err
+		}
+		return stats.Median(samples), nil
+	})
+	if err != nil {
+		return err
+	}
+	for i, plan := range e.plans {
+		e.row.Trials = append(e.row.Trials, result.Trial{Config: plan.Config, MedianNS: medians[i]})
+	}
+	e.chosen = slices.Index(medians, slices.Min(medians))
+	return nil
+}
+
+// race gives each plan's median over its heats. All run in the first, and close rivals in the others.
+func race(plans, heats int, timeOf func(plan int) (float64, error)) ([]float64, error) {
+	times, medians, rivals := make([][]float64, plans), make([]float64, plans), make([]int, plans)
+	for i := range rivals {
+		rivals[i] = i
+	}
+	for heat := 0; heat < heats && (heat == 0 || len(rivals) > 1); heat++ {
+		for _, i := range rivals {
+			ns, err := timeOf(i)
+			if err != nil {
+				return nil, err
+			}
+			times[i] = append(times[i], ns)
+			medians[i] = stats.Median(times[i])
+		}
+		rivals = slices.DeleteFunc(rivals, func(i int) bool { return medians[i] > closeRival*slices.Min(medians) })
+	}
+	return medians, nil
+}
