@@ -14,7 +14,7 @@ step() {
 
 go_test() { step env -C "$1" ./gpu.test -test.skip '/^cpu$'; }
 
-# These measure the GPU's free memory, so they run alone. All else runs side by side.
+# These measure the GPU's free memory, so they run alone. The other tests run side by side.
 go_test purego/internal/device
 go_test gorgonia/internal/device
 while read -r package; do
@@ -25,6 +25,7 @@ done < <(find purego gorgonia -name gpu.test -not -path '*/device/*' -printf '%h
 # the sanitizer: its kernels are not ours to check, and racecheck reports hazards in them.
 export FP4BENCH_CUBLASLT=none
 step env CUDA_FORCE_PTX_JIT=1 purego/fp4bench verify --device cuda &
+wait # racecheck would starve them of the GPU
 
 if command -v compute-sanitizer >/dev/null; then
   for tool in memcheck racecheck; do

@@ -11,7 +11,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/variants"
 )
 
-const atomicColumnsPerThread = 4
+const atomicColumnsPerThread, narrowestTile = 4, 256
 
 func atomicPlans(p *problem) ([]variants.Plan, error) {
 	if p.data == cancelling {
@@ -31,7 +31,10 @@ func atomicPlans(p *problem) ([]variants.Plan, error) {
 			plan.Config, plan.Run = fmt.Sprintf("tiles of %d", tileK), p.sumTilesOnCPU(tileK)
 			return []variants.Plan{plan}, nil
 		}
-		for _, tileN := range []int64{512, 256, 1024, 2048} {
+		for _, tileN := range []int64{512, narrowestTile, 1024, 2048} {
+			if tileN > narrowestTile && tileN/2 >= p.n {
+				continue // it would only add idle threads to a narrower one
+			}
 			launch := device.Launch{
 				Kernel:  p.kernel("atomic", p.weights, tileK),
 				Grid:    cuda.Dim{X: tensor.CeilDiv(p.k, tileK), Y: tensor.CeilDiv(p.n, tileN), Z: p.batch},
