@@ -30,15 +30,17 @@ func (e Entry) Requests(cpu bool) ([]bench.Request, error) {
 // Named lists the variants that the entry asks for by name.
 func (e Entry) Named() []string { return append(slices.Clone(e.Variants), e.Baseline) }
 
-// Default is each workload's own part of the suite.
+// Default is each workload's own part of the suite, without the variants that run a library's kernels.
 func Default(workloads []*variants.Workload, cpu bool) (entries []Entry) {
 	for _, w := range workloads {
 		sets := w.Suite
 		if !cpu {
 			sets = slices.Concat(sets, w.GPUSuite)
 		}
+		own := *w
+		own.Variants = slices.DeleteFunc(slices.Clone(w.Variants), func(v variants.Variant) bool { return v.Library })
 		for _, flags := range sets {
-			entries = append(entries, Entry{Workload: w, Flags: flags, Origin: "the default suite"})
+			entries = append(entries, Entry{Workload: &own, Flags: flags, Origin: "the default suite"})
 		}
 	}
 	return entries

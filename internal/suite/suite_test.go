@@ -2,6 +2,7 @@ package suite
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/fp4bench/fp4bench/internal/bench"
@@ -14,8 +15,13 @@ func TestTheDefaultSuiteCoversEveryWorkload(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
+		for _, name := range RowNames(requests...) {
+			if strings.HasSuffix(name, "/dense") || strings.Contains(name, "/cublaslt") {
+				t.Errorf("%s runs a library's kernel", name)
+			}
+		}
 		for _, w := range registry.Workloads {
-			if !slices.ContainsFunc(requests, func(r bench.Request) bool { return r.Workload == w }) {
+			if !slices.ContainsFunc(requests, func(r bench.Request) bool { return r.Workload.Name == w.Name }) {
 				t.Errorf("%s has no case with cpu=%v", w.Name, cpu)
 			}
 		}

@@ -67,6 +67,9 @@ type Variant struct {
 	Name, Summary string
 	// OnlyWhenNamed keeps a variant that is known to be wrong out of default runs.
 	OnlyWhenNamed bool
+	// Library keeps a variant that runs NVIDIA's kernels out of the default suite. Their time can differ
+	// by 7% between two processes, and no change to this code mends that.
+	Library bool
 	// UserKernel describes a kernel of the user's, so that another process can run it. It is nil for ours.
 	UserKernel any
 	// Plans lists configurations, the likeliest first. A short trial picks the fastest.
@@ -84,6 +87,12 @@ type Posed struct {
 // Define makes a variant of a workload whose Open returns a P.
 func Define[P Problem](name, summary string, plans func(P) ([]Plan, error)) Variant {
 	return Variant{Name: name, Summary: summary, Plans: func(p Posed) ([]Plan, error) { return plans(p.Problem.(P)) }}
+}
+
+// OnLibrary is the variant with Library set.
+func (v Variant) OnLibrary() Variant {
+	v.Library = true
+	return v
 }
 
 // Unsupported is the reason that a variant is skipped.

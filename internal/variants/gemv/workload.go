@@ -46,7 +46,7 @@ var Workload = &variants.Workload{
 	GPUSuite: []map[string]string{{"shape": "4096x14336", "batch": "1,16", "dtype": "bf16"}},
 	Variants: []variants.Variant{
 		variants.Define("atomic", "tiles of K and N, added into the output with atomics", atomicPlans),
-		variants.Define("dense", "cuBLASLt on the dequantised 16-bit weights", densePlans),
+		variants.Define("dense", "cuBLASLt on the dequantised 16-bit weights", densePlans).OnLibrary(),
 		variants.Define("tuned", "repacked weights on tensor cores; the same bits on every run", tunedPlans),
 	},
 	Cases:     modelUse.Expand,
