@@ -131,5 +131,19 @@ func (s *endToEndSampler) sample() (float64, error) {
 }
 
 func (s *endToEndSampler) lastPass() fenced { return fenced{operands: s.operands} }
-func (s *endToEndSampler) endTurn() error   { return freeAll(s.job.dev, s.operands) }
-func (s *endToEndSampler) close() error     { return s.endTurn() }
+
+// freedBytesPerNS sets the pause after a free, which keeps its cost out of the next sample. On an H100,
+// allocating straight after a free of 34 GB stalled for 60 ms half of the time.
+const freedBytesPerNS = 250
+
+func (s *endToEndSampler) endTurn() error {
+	dev := s.job.dev
+	held := dev.Meter().Held()
+	err := freeAll(dev, s.operands)
+	if dev.Info().Kind != result.CPU {
+		time.Sleep(time.Duration((held - dev.Meter().Held()) / freedBytesPerNS))
+	}
+	return err
+}
+
+func (s *endToEndSampler) close() error { return s.endTurn() }
