@@ -22,15 +22,15 @@ typedef union fp4bench_arg {
 
 #define FP4BENCH_EXPORT __attribute__((visibility("default")))
 
-// Runs once a case, outside the timing, with the values of `prepare-args`. It may fill `prepared`, and
-// leave anything in *state for the other two functions.
+// Runs before a case's passes, outside the timing, with the values of `prepare-args`. It may fill
+// `prepared`, and leave anything in *state for the other two functions.
 FP4BENCH_EXPORT const char* fp4bench_prepare(void** state, const fp4bench_arg* args, fp4bench_stream stream);
 
 // Queues one pass on the stream, with the values of `args`. The pointers change from call to call, and so
 // does that of `prepared`. The work is captured into a graph, so this must not synchronise or allocate.
 FP4BENCH_EXPORT const char* fp4bench_run(void* state, const fp4bench_arg* args, fp4bench_stream stream);
 
-// Runs once for each prepare that succeeded, after the case's last pass has ended.
+// Runs once for each prepare that succeeded, before the next one and when no pass is running.
 FP4BENCH_EXPORT void fp4bench_release(void* state);
 
 #ifdef __cplusplus
