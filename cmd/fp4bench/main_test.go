@@ -23,9 +23,15 @@ func TestMain(m *testing.M) {
 }
 
 func TestScripts(t *testing.T) {
-	_, gpuErr := cuda.Load()
+	driver, gpuErr := cuda.Load()
+	nvrtcErr := gpuErr
+	if gpuErr == nil {
+		version, err := driver.Version()
+		benchtest.Must(t, err)
+		_, nvrtcErr = cuda.LoadCompiler(version)
+	}
 	if os.Getenv(benchtest.RequireGPU) != "" {
-		benchtest.Must(t, gpuErr)
+		benchtest.Must(t, nvrtcErr)
 	}
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/script",
@@ -46,7 +52,7 @@ func TestScripts(t *testing.T) {
 				const probe = "from importlib.util import find_spec; assert find_spec('torch') and find_spec('triton')"
 				return exec.CommandContext(t.Context(), "python3", "-c", probe).Run() == nil, nil
 			}
-			holds, known := map[string]bool{"gpu": gpuErr == nil, "purego": cuda.Binding == "purego"}[name]
+			holds, known := map[string]bool{"gpu": gpuErr == nil, "nvrtc": nvrtcErr == nil, "purego": cuda.Binding == "purego"}[name]
 			if !known {
 				return false, errors.New("unknown condition")
 			}
