@@ -132,8 +132,8 @@ func (s *endToEndSampler) sample() (float64, error) {
 
 func (s *endToEndSampler) lastPass() fenced { return fenced{operands: s.operands} }
 
-// freedBytesPerNS sets the pause after a free, which keeps its cost out of the next sample. On an H100,
-// allocating straight after a free of 34 GB stalled for 60 ms half of the time.
+// freedBytesPerNS sets the pause after a free, which is meant to keep its cost out of the next sample.
+// On an H100, allocating straight after a free of 34 GB stalled for 60 ms half of the time.
 const freedBytesPerNS = 250
 
 func (s *endToEndSampler) endTurn() error {
