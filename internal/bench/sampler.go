@@ -132,9 +132,9 @@ func (s *endToEndSampler) sample() (float64, error) {
 
 func (s *endToEndSampler) lastPass() fenced { return fenced{operands: s.operands} }
 
-// freedBytesPerNS sets the pause after a free, which is meant to keep its cost out of the next sample.
-// On an H100, allocating straight after a free of 34 GB stalled for 60 ms half of the time.
-const freedBytesPerNS = 250
+// freedBytesPerNS sets the pause after a free, in which the driver scrubs the memory. With no pause, an
+// H100's next allocation of 34 GB stalls for 75 ms half of the time. With a much longer one it slows again.
+const freedBytesPerNS = 1000
 
 func (s *endToEndSampler) endTurn() error {
 	dev := s.job.dev
