@@ -42,11 +42,8 @@ func (g *GPU) Strided(kernel Kernel) Launch {
 	return Launch{Kernel: kernel, Grid: cuda.Dim{X: 8 * int64(g.info.Processors)}, Threads: 256}
 }
 
-// SharedBytesEach is the shared memory that each of so many blocks can have on one SM.
-func (g *GPU) SharedBytesEach(blocks int64) int64 {
-	const reservedPerBlock = 1024
-	return (int64(g.sharedBytes)+reservedPerBlock)/blocks - reservedPerBlock
-}
+// SharedBytes is the most shared memory that a block can have.
+func (g *GPU) SharedBytes() int64 { return int64(g.sharedBytes) }
 
 // Wave is how many of a launch's blocks the GPU runs at a time.
 func (g *GPU) Wave(l Launch) (int64, error) {

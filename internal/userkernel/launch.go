@@ -39,7 +39,7 @@ func (l *Loaded) launch(s *scope, args []argument) (run func(variants.Buffers) e
 func (l *Loaded) checkLaunch(launch device.Launch, args []argument) error {
 	name := launch.Kernel.Name
 	sizes, known, err := l.gpu.ParameterSizes(launch.Kernel)
-	switch most := l.gpu.SharedBytesEach(1); {
+	switch most := l.gpu.SharedBytes(); {
 	case err != nil:
 		return fmt.Errorf(`entry: %w; in C++ a kernel must be extern "C"`, err)
 	case int64(launch.SharedBytes) > most:

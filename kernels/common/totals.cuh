@@ -6,7 +6,7 @@
 // Each warp has a table [row of the batch][Tiles * 16 columns] in shared memory.
 template <int Tiles, int Octets>
 struct WarpTotals {
-  static constexpr int kColumns = Tiles * 16, kMaxWarps = 16;
+  static constexpr int kColumns = Tiles * 16;
   static constexpr int kPitch = kColumns + 4;  // the 4 spreads a warp's stores over all banks
   static constexpr int kFloats = Octets * 8 * kPitch;
 
@@ -21,14 +21,29 @@ struct WarpTotals {
     }
   }
 
-  // Adds one entry of `warps` consecutive tables. That count is a power of two.
-  __device__ float sum(int first_warp, int warps, int row, int column) const {
-    const float* entry = table(first_warp) + row * kPitch + column;
-    float total = *entry;
+  // Adds one entry of the first `warps` tables. Eight loads at a time share one wait.
+  __device__ float sum(int warps, int row, int column) const {
+    const float* entry = table(0) + row * kPitch + column;
+    float total = 0;
+#pragma unroll 1
+    for (int first = 0; first < warps; first += 8) {
+      float v[8];
 #pragma unroll
-    for (int warp = 1; warp < kMaxWarps; ++warp) {
+      for (int i = 0; i < 8; ++i) v[i] = first + i < warps ? entry[(first + i) * kFloats] : 0;
+      total += ((v[0] + v[1]) + (v[2] + v[3])) + ((v[4] + v[5]) + (v[6] + v[7]));
+    }
+    return total;
+  }
+
+  // Adds four entries in a row, from a column that is a multiple of four, of 1, 2, 4 or 8 tables.
+  __device__ float4 sum_four(int first_warp, int warps, int row, int column) const {
+    const auto* entry = reinterpret_cast<const float4*>(table(first_warp) + row * kPitch + column);
+    float4 total = *entry;
+#pragma unroll
+    for (int warp = 1; warp < 8; ++warp) {
       if ((warp & (warp - 1)) == 0 && warp == warps) break;
-      total += entry[warp * kFloats];
+      const float4 part = entry[warp * kFloats / 4];
+      total = {total.x + part.x, total.y + part.y, total.z + part.z, total.w + part.w};
     }
     return total;
   }

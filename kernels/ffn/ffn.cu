@@ -3,7 +3,10 @@
 //   quantise   bf16 rows to E4M3 with a scale for each 128
 //   gemm       output = a * w^T in bf16, which `unfused` runs twice and `fused` once
 //   activate   activation(gate) * up, on rows with any stride
+//   pack       weights into the order that the next two read
 //   gated      gemm, with activate as its epilogue
+//   down       gemm, on packed weights
+#include "../common/overlap.cuh"
 #include "gemm.cuh"
 #include "quantise.cuh"
 
@@ -59,16 +62,38 @@ struct StoreGated {
   }
 };
 
-#define PRODUCT_KERNELS(octets, blocks_per_sm)                               \
-  KERNEL __launch_bounds__(32 * kMaxGemmWarps, blocks_per_sm)                \
-      gemm_##octets(PRODUCT_PARAMETERS, int64_t early) {                     \
-    gemm<octets>(OPERANDS, early, StoreBoth{output, int(half)});             \
-  }                                                                          \
-  KERNEL __launch_bounds__(32 * kMaxGemmWarps, blocks_per_sm)                \
-      gated_##octets(PRODUCT_PARAMETERS, int64_t early, int64_t gelu) {      \
-    gemm<octets>(OPERANDS, early, StoreGated{output, int(half), gelu != 0}); \
+KERNEL pack(const uint8_t* w, uint4* packed, int64_t half, int64_t k) { pack_weights(w, packed, half, k); }
+
+template <int Octets, int Tiles, class Store>
+__device__ inline void packed_gemm(const Operands p, bool early, Store store) {
+  const Packed<Tiles> weights(p);
+  allow_next_kernel();
+  // Memory can work on the first weights while the kernel before this one ends.
+  if (const int block = threadIdx.x / 32; early && block < p.k / kBlock) weights.prefetch(block);
+  wait_for_previous_kernel();
+  gemm<Octets>(p, weights, store);
+}
+
+#define PRODUCT_KERNEL(blocks_per_sm) KERNEL __launch_bounds__(32 * kMaxGemmWarps, blocks_per_sm)
+
+#define GATED_KERNEL(octets, tiles, blocks_per_sm)                                                          \
+  PRODUCT_KERNEL(blocks_per_sm) gated_##octets##_##tiles(PRODUCT_PARAMETERS, int64_t early, int64_t gelu) { \
+    packed_gemm<octets, tiles>(OPERANDS, early, StoreGated{output, int(half), gelu != 0});                  \
   }
 
-PRODUCT_KERNELS(1, 4)
-PRODUCT_KERNELS(2, 3)
-PRODUCT_KERNELS(4, 1)
+#define PRODUCT_KERNELS(octets, tiles, blocks_per_sm)                                        \
+  PRODUCT_KERNEL(blocks_per_sm) gemm_##octets##_##tiles(PRODUCT_PARAMETERS) {                \
+    const Operands p = OPERANDS;                                                             \
+    gemm<octets>(p, RowMajor<tiles>(p), StoreBoth{output, int(half)});                       \
+  }                                                                                          \
+  PRODUCT_KERNEL(blocks_per_sm) down_##octets##_##tiles(PRODUCT_PARAMETERS, int64_t early) { \
+    packed_gemm<octets, tiles>(OPERANDS, early, StoreBoth{output, int(half)});               \
+  }                                                                                          \
+  GATED_KERNEL(octets, tiles, blocks_per_sm)
+
+// One tile needs the fewest registers. Two halve the traffic of the activations, which many rows need.
+PRODUCT_KERNELS(1, 1, 4)
+PRODUCT_KERNELS(2, 1, 3)
+PRODUCT_KERNELS(4, 2, 1)
+GATED_KERNEL(1, 2, 2)
+GATED_KERNEL(2, 2, 2)

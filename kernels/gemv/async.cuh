@@ -88,3 +88,11 @@ __device__ inline void copy_bulk(uint32_t to, const void* from, uint32_t bytes, 
 }
 
 #endif
+
+// Asks L2 to fetch these bytes. Before Hopper it does nothing.
+__device__ inline void prefetch_bulk(const void* from, uint32_t bytes) {
+#if __CUDA_ARCH__ >= 900
+  if (elect_one())
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes) : "memory");
+#endif
+}

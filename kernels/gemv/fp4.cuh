@@ -1,16 +1,11 @@
-// NVFP4 and MXFP4 weights for the tuned kernel. unit.cuh says what a format provides.
+// NVFP4 and MXFP4 weights for the tuned kernels. unit.cuh says what a format provides.
 #pragma once
 
 #include "../common/mma.cuh"
 #include "packed.cuh"
 
-template <int Left>
-__device__ inline uint32_t shifted(uint32_t bits) {
-  if constexpr (Left >= 0) {
-    return bits << Left;
-  } else {
-    return bits >> -Left;
-  }
+__device__ inline uint32_t shifted(uint32_t bits, int left) {
+  return left >= 0 ? bits << left : bits >> -left;
 }
 
 // E2M1's sign, and its other three bits, read as a number where T has its sign, lowest exponent bits
@@ -29,10 +24,9 @@ struct E2M1Codes {
     return code >> 3 << sign_at(slot) | (code & 7) << magnitude_at(slot);
   }
 
-  template <int Slot>
-  __device__ static uint32_t times(uint32_t word, uint32_t factors) {
-    const uint32_t magnitudes = shifted<kLowest - magnitude_at(Slot % 4)>(word) & (7 << kLowest) * 0x10001;
-    const uint32_t tiny = magnitudes | (word << (15 - sign_at(Slot % 4)) & 0x80008000);
+  __device__ static uint32_t times(uint32_t word, int slot, uint32_t factors) {
+    const uint32_t magnitudes = shifted(word, kLowest - magnitude_at(slot % 4)) & (7 << kLowest) * 0x10001;
+    const uint32_t tiny = magnitudes | (word << (15 - sign_at(slot % 4)) & 0x80008000);
     return bit_cast<uint32_t>(bit_cast<Pair<T>>(tiny) * bit_cast<Pair<T>>(factors));
   }
 };
@@ -40,21 +34,20 @@ struct E2M1Codes {
 // A code times an E4M3 scale is exact in 16 bits, so the scale goes in before the MMA.
 // A record holds scales as normalised E5M3 bytes of 128 times their size, which a shift makes 16-bit.
 template <class T>
-struct NVFP4 {
+struct NVFP4 : E2M1Codes<T> {
   using Source = NVFP4Source;
   static constexpr int kScalesPerStep = 1;
-  static constexpr bool kHasGlobalScale = true;
+  static constexpr bool kHasGlobalScale = true, kAllowsPairs = false;
 
-  // At 2 * row + part / 2: bytes for columns `row` and `row` + 8 in the step's first half, then in its
-  // second.
+  // At 2 * row + part / 2: bytes for columns `row` and `row` + 8, vector after vector.
   struct Record {
-    uint32_t scales[16];
+    uint2 scales[16];
   };
 
   // What E5M3 lacks, a sign and a zero, goes into the codes.
-  __device__ static uint32_t packed_code(const Source& w, int64_t row, int64_t column, int slot) {
+  __device__ static uint32_t code(const Source& w, int64_t row, int64_t column) {
     const float scale = w.block_scale(row / 16, column);
-    return scale == 0 ? 0 : E2M1Codes<T>::place(w.code(row, column) ^ (scale < 0 ? 8 : 0), slot);
+    return scale == 0 ? 0 : w.code(row, column) ^ (scale < 0 ? 8 : 0);
   }
 
   template <class GroupOf>
@@ -66,38 +59,40 @@ struct NVFP4 {
       };
       return static_cast<uint32_t>(e5m3(upper) | e5m3(lower) << 8);
     };
-    for (int g = 0; g < 2; ++g) record.scales[2 * row + g] = both(g) | both(g + 2) << 16;
+#pragma unroll 1
+    for (int g = 0; g < 2; ++g)
+      record.scales[2 * row + g] = {both(g) | both(g + 2) << 16, both(g + 4) | both(g + 6) << 16};
   }
 
+  NVFP4() = default;
   __device__ NVFP4(const Record& record, uint32_t lane) : scales(record.scales[lane / 2]) {}
 
   // Gives the weights over 128.
-  template <int Slot>
-  __device__ uint32_t weights(uint32_t word) const {
-    const uint32_t byte = __byte_perm(scales, 0, 0x4040 + 0x0101 * (Slot / 8 * 2 + Slot % 2));
-    return E2M1Codes<T>::template times<Slot>(word,
-                                              std::is_same_v<T, f16> ? byte << 7 : (byte << 4) + 0x70007000);
+  __device__ uint32_t weights(uint32_t word, int slot) const {
+    const uint32_t byte =
+        __byte_perm(slot < 16 ? scales.x : scales.y, 0, 0x4040 + 0x0101 * (slot / 8 % 2 * 2 + slot % 2));
+    return this->times(word, slot, std::is_same_v<T, f16> ? byte << 7 : (byte << 4) + 0x70007000);
   }
 
   __device__ float scale(int, int) const { return 128; }
 
-  uint32_t scales;
+  uint2 scales;
 };
 
 // These scales reach far outside f16, so they go on in f32, once a block.
 template <class T>
-struct MXFP4 {
+struct MXFP4 : E2M1Codes<T> {
   using Source = MXFP4Source;
-  static constexpr int kScalesPerStep = 2;
-  static constexpr bool kHasGlobalScale = false;
+  static constexpr int kScalesPerStep = 4;
+  static constexpr bool kHasGlobalScale = false, kAllowsPairs = false;
 
-  // Bytes for columns `row` and `row` + 8 in the first block, then in the second.
+  // Bytes for columns `row` and `row` + 8, block after block.
   struct Record {
-    uint32_t scales[8];
+    uint2 scales[8];
   };
 
-  __device__ static uint32_t packed_code(const Source& w, int64_t row, int64_t column, int slot) {
-    return E2M1Codes<T>::place(w.code(row, column), slot);
+  __device__ static uint32_t code(const Source& w, int64_t row, int64_t column) {
+    return w.code(row, column);
   }
 
   template <class GroupOf>
@@ -106,20 +101,19 @@ struct MXFP4 {
     const auto both = [&](int g) {
       return w.stored_scale(group(g), upper, 32) | w.stored_scale(group(g), lower, 32) << 8;
     };
-    record.scales[row] = both(0) | both(1) << 16;
+    record.scales[row] = {both(0) | both(1) << 16, both(2) | both(3) << 16};
   }
 
+  MXFP4() = default;
   __device__ MXFP4(const Record& record, uint32_t lane) : scales(record.scales[lane / 4]) {}
 
-  template <int Slot>
-  __device__ uint32_t weights(uint32_t word) const {
-    return E2M1Codes<T>::template times<Slot>(
-        word, std::is_same_v<T, f16> ? 0x74007400 : 0x7e807e80);  // 2^14, 2^126
+  __device__ uint32_t weights(uint32_t word, int slot) const {
+    return this->times(word, slot, std::is_same_v<T, f16> ? 0x74007400 : 0x7e807e80);  // 2^14, 2^126
   }
 
   __device__ float scale(int group, int lower) const {
-    return decode_e8m0(__byte_perm(scales, 0, 0x4440 + 2 * group + lower));
+    return decode_e8m0(__byte_perm(group < 2 ? scales.x : scales.y, 0, 0x4440 + group % 2 * 2 + lower));
   }
 
-  uint32_t scales;
+  uint2 scales;
 };

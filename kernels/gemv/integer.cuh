@@ -1,88 +1,97 @@
-// Integer weights for the tuned kernel. unit.cuh says what a format provides.
+// Integer weights for the tuned kernels. unit.cuh says what a format provides.
 #pragma once
 
 #include "../common/mma.cuh"
 #include "packed.cuh"
 
-// (bits & Mask) | Set. The compiler would spend two instructions on two constants.
-template <uint32_t Mask, uint32_t Set>
-__device__ inline uint32_t mask_and_set(uint32_t bits) {
-  asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(bits) : "n"(Mask), "n"(Set));
+// (bits & mask) | set. The compiler would spend two instructions on two constants.
+__device__ inline uint32_t mask_and_set(uint32_t bits, uint32_t mask, uint32_t set) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(bits) : "r"(mask), "r"(set));
   return bits;
 }
 
-// Groups is 2 for groups of 32, and 1 for those that span whole steps.
+template <int Bits>
+using Unsigned = std::conditional_t<
+    Bits <= 8, uint8_t,
+    std::conditional_t<Bits <= 16, uint16_t, std::conditional_t<Bits <= 32, uint32_t, uint64_t>>>;
+
+// Groups is how many a step has: 4, 2, or 1 for those that span whole steps.
 template <class T, int Bits, int Groups>
 struct Integer {
   using Source = IntegerSource<T, Bits>;
   static constexpr int kScalesPerStep = Groups;
-  static constexpr bool kHasGlobalScale = false;
+  static constexpr bool kHasGlobalScale = false, kAllowsPairs = Groups < 4;
+
+  struct alignas(4 * Groups) Scales {
+    uint32_t pairs[Groups];
+  };
+  static constexpr int kZeroPairBits = Bits == 8 ? 16 : 8;
+  using Zeros = Unsigned<Groups * kZeroPairBits>;
 
   // Each entry serves columns `row` and `row` + 8.
   struct Record {
-    uint32_t scales[Groups][8];
-    std::conditional_t<Bits == 8, uint16_t, uint8_t> zeros[Groups][8];
+    Scales scales[8];
+    Zeros zeros[8];
   };
 
-  __device__ static uint32_t packed_code(const Source& w, int64_t row, int64_t column, int slot) {
-    return w.code(row, column) << slot * Bits;
+  __device__ static uint32_t code(const Source& w, int64_t row, int64_t column) {
+    return w.code(row, column);
   }
+  __device__ static uint32_t place(uint32_t code, int slot) { return code << slot * Bits; }
 
   template <class GroupOf>
   __device__ static void write_record(Record& record, int row, const Source& w, GroupOf group, int64_t upper,
                                       int64_t lower) {
+    uint64_t zeros = 0;
+#pragma unroll 1
     for (int g = 0; g < Groups; ++g) {
-      record.scales[g][row] =
-          bit_cast<uint32_t>(Pair<T>{w.stored_scale(group(g), upper), w.stored_scale(group(g), lower)});
-      record.zeros[g][row] = w.zero(group(g), upper) | w.zero(group(g), lower) << Bits;
+      const int64_t own = group(g);
+      record.scales[row].pairs[g] =
+          bit_cast<uint32_t>(Pair<T>{w.stored_scale(own, upper), w.stored_scale(own, lower)});
+      zeros |= uint64_t{w.zero(own, upper) | w.zero(own, lower) << Bits} << g * kZeroPairBits;
     }
+    record.zeros[row] = zeros;
   }
 
-  __device__ Integer(const Record& record, uint32_t lane) {
-#pragma unroll
-    for (int g = 0; g < Groups; ++g) {
-      scales[g] = record.scales[g][lane / 4];
-      zeros[g] = record.zeros[g][lane / 4];
-    }
-  }
+  Integer() = default;
+  __device__ Integer(const Record& record, uint32_t lane)
+      : scales_(record.scales[lane / 4]), zeros_(record.zeros[lane / 4]) {}
 
   // The zero points go through the same unpacking as the codes, so their offsets cancel exactly.
-  template <int Slot>
-  __device__ uint32_t weights(uint32_t word) const {
-    const uint32_t zero_word = __byte_perm(zeros[Slot / 8 * Groups / 2], 0, 0x1010);
-    constexpr int kPosition = Slot * Bits % 16, kZeroPosition = Slot % 2 * Bits;
+  __device__ uint32_t weights(uint32_t word, int slot) const {
+    const uint32_t zero_word = __byte_perm(zeros_ >> slot * Groups / 32 * kZeroPairBits, 0, 0x1010);
+    const int position = slot * Bits % 16, zero_position = slot % 2 * Bits;
     if constexpr (Bits > kMantissaBits) {
       // Eight bits do not fit bf16's mantissa. The top one goes alone, and doubles the offset of 128.
-      const uint32_t q = word >> kPosition, z = zero_word >> kZeroPosition;
-      return bit_cast<uint32_t>((offset<0x7f, 0>(q) - offset<0x7f, 0>(z)) +
-                                (offset<0x80, 0>(q) - offset<0x80, 0>(z)));
+      const uint32_t q = word >> position, z = zero_word >> zero_position;
+      return bit_cast<uint32_t>((offset(q, 0x7f, 0) - offset(z, 0x7f, 0)) +
+                                (offset(q, 0x80, 0) - offset(z, 0x80, 0)));
     } else {
-      return bit_cast<uint32_t>(field<kPosition>(word) - field<kZeroPosition>(zero_word));
+      return bit_cast<uint32_t>(field(word, position) - field(zero_word, zero_position));
     }
   }
 
   __device__ float scale(int group, int lower) const {
-    const auto pair = bit_cast<Pair<T>>(scales[group]);
+    const auto pair = bit_cast<Pair<T>>(scales_.pairs[group]);
     return lower ? pair.y : pair.x;
   }
-
-  uint32_t scales[Groups], zeros[Groups];
 
  private:
   static constexpr int kMantissaBits = std::is_same_v<T, f16> ? 10 : 7;
   static constexpr int kExponentBias = std::is_same_v<T, f16> ? 15 : 127;
 
   // Bits in a mantissa, under the exponent at which the lowest is worth 1, read as a power of two plus them.
-  template <uint32_t Mask, int Position>
-  __device__ static Pair<T> offset(uint32_t word) {
-    constexpr uint32_t kExponent = (kExponentBias + kMantissaBits - Position) << kMantissaBits;
-    return bit_cast<Pair<T>>(mask_and_set<(Mask << Position) * 0x10001, kExponent * 0x10001>(word));
+  __device__ static Pair<T> offset(uint32_t word, uint32_t mask, int position) {
+    const uint32_t exponent = (kExponentBias + kMantissaBits - position) << kMantissaBits;
+    return bit_cast<Pair<T>>(mask_and_set(word, (mask << position) * 0x10001, exponent * 0x10001));
   }
 
   // Where two fields fit the mantissa, they share a shift.
-  template <int Position>
-  __device__ static Pair<T> field(uint32_t word) {
+  __device__ static Pair<T> field(uint32_t word, int position) {
     constexpr int kWindow = 2 * Bits <= kMantissaBits ? 2 * Bits : Bits;
-    return offset<(1 << Bits) - 1, Position % kWindow>(word >> Position / kWindow * kWindow);
+    return offset(word >> position / kWindow * kWindow, (1 << Bits) - 1, position % kWindow);
   }
+
+  Scales scales_;
+  std::common_type_t<Zeros, uint32_t> zeros_;
 };

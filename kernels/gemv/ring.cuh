@@ -18,10 +18,6 @@ constexpr uint32_t kRingStart = 128;  // the barriers come first
 // Taken from lane 0, so that the compiler knows it to be the same across the warp.
 __device__ inline int warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
 
-// The same value, from a shuffle. The compiler must then keep it in a register, where it would
-// otherwise work it out afresh in every turn of a loop.
-__device__ inline uint32_t pinned(uint32_t value) { return __shfl_xor_sync(~0u, value, 0); }
-
 // stream() takes items 0 to count - 1 through the ring. Every thread must call it.
 //   fill(producer, item, stage, copy) calls copy(to, from, bytes) for each of that producer's pieces.
 //   consumer(each_stage) calls each_stage(use) once, which calls use(item, stage) for every item.
@@ -54,7 +50,7 @@ struct Ring {
 #pragma unroll
       for (int slot = 0; slot < kMaxDepth && slot < depth; ++slot) {
         full(slot).init(producers);
-        empty(slot).init(blockDim.x / 32 - producers);
+        empty(slot).init(blockDim.x - 32 * producers);
       }
       publish_barriers();
     }
@@ -84,8 +80,7 @@ struct Ring {
     each_item(count, [&](int item, int slot, uint32_t parity) {
       full(slot).wait(parity);
       use(item, stage(slot));
-      __syncwarp();
-      if (elect_one()) empty(slot).arrive();
+      empty(slot).arrive();
     });
   }
 

@@ -1,71 +1,60 @@
 // The tuned GEMV's arithmetic. The weights are the wide operand of an MMA, and the batch the narrow one.
 //
 // A Format holds one lane's scales for one unit, and provides:
-//   packed_code(w, slot)   a weight's bits, where that slot has them in a half word
+//   code(w, k, n)          a weight's bits
+//   place(code, slot)      those bits, where that slot has them in a half word
+//   write_record(...)      the scales of columns `row` and `row` + 8
 //   Format(record, lane)   fetch them
-//   weights<Slot>(word)    the two exact 16-bit weights of a slot, before scale()
+//   weights(word, slot)    the two exact 16-bit weights of a slot, before scale()
 //   scale(group, lower)    the f32 factor of column `row` or `row` + 8, kScalesPerStep times a step
 #pragma once
 
 #include "../common/mma.cuh"
-#include "../common/shared.cuh"
 #include "packed.cuh"
 
-// Adds one unit's products to a tile's totals. Octets is the batch in eights.
-template <class T, class Format, int Octets>
-class UnitProduct {
-  static constexpr int kBits = Format::Source::kBits;
+// What a lane holds of one unit.
+template <class Format>
+struct Unit {
+  static constexpr int kBits = Format::Source::kBits, kVectors = kBits / 2, kVectorStride = 32 * 16;
 
- public:
-  __device__ UnitProduct(uint32_t words, uint32_t record, uint32_t lane)
-      : format_(shared_at<typename Format::Record>(record), lane) {
-    if constexpr (kBits == 2) {
-      const uint64_t both = shared_at<uint64_t>(words);
-      words_[0] = both, words_[1] = both >> 32;
-    } else {
+  uint4 vectors[kVectors];
+  Format format;
+
+  __device__ uint32_t weights(int slot) const {
+    const int word = slot * kBits / 16;
+    const uint4 v = vectors[word / 4];
+    return format.weights(word % 4 == 0 ? v.x : word % 4 == 1 ? v.y : word % 4 == 2 ? v.z : v.w, slot);
+  }
+};
+
+// Adds one step's products to the totals. Octets is the batch in eights, and activations(octet, vector)
+// gives the 8 that start at first_k(vector).
+template <class T, class Format, int Tiles, int Octets, class Activations>
+__device__ inline void add_products(float (&totals)[Tiles][Octets][4], const Unit<Format> (&units)[Tiles],
+                                    Activations activations) {
+  constexpr int kVectorsPerScale = 4 / Format::kScalesPerStep;
 #pragma unroll
-      for (int i = 0; i < kBits; i += 4) {
-        const uint4 v = shared_vector(words + i * 128);
-        words_[i] = v.x, words_[i + 1] = v.y, words_[i + 2] = v.z, words_[i + 3] = v.w;
+  for (int group = 0; group < Format::kScalesPerStep; ++group) {
+    float sums[Tiles][Octets][4] = {};
+#pragma unroll
+    for (int vector = group * kVectorsPerScale; vector < (group + 1) * kVectorsPerScale; ++vector) {
+      uint4 a[Octets];
+#pragma unroll
+      for (int o = 0; o < Octets; ++o) a[o] = activations(o, vector);
+#pragma unroll
+      for (int i = 0; i < 2 * Tiles; ++i) {
+        const int t = i % Tiles, second = i / Tiles, slot = 8 * vector + 4 * second;
+        const uint32_t wide[4] = {units[t].weights(slot), units[t].weights(slot + 1),
+                                  units[t].weights(slot + 2), units[t].weights(slot + 3)};
+#pragma unroll
+        for (int o = 0; o < Octets; ++o)
+          mma<T>(sums[t][o], wide, second ? a[o].z : a[o].x, second ? a[o].w : a[o].y);
       }
     }
-  }
-
-  __device__ void add_to(float (&totals)[Octets][4], const uint4 (&activations)[Octets][2]) const {
-    float sums[Octets][4] = {};
-    multiply<0>(sums, activations);
-    multiply<1>(sums, activations);
-    if constexpr (Format::kScalesPerStep == 2) apply_scale(totals, sums, 0);
-    multiply<2>(sums, activations);
-    multiply<3>(sums, activations);
-    apply_scale(totals, sums, Format::kScalesPerStep - 1);
-  }
-
- private:
-  template <int Slot>
-  __device__ uint32_t weights() const {
-    return format_.template weights<Slot>(words_[Slot * kBits / 16]);
-  }
-
-  template <int Mma>
-  __device__ void multiply(float (&sums)[Octets][4], const uint4 (&activations)[Octets][2]) const {
-    const uint32_t wide[4] = {weights<4 * Mma>(), weights<4 * Mma + 1>(), weights<4 * Mma + 2>(),
-                              weights<4 * Mma + 3>()};
 #pragma unroll
-    for (int o = 0; o < Octets; ++o) {
-      const uint4 a = activations[o][Mma / 2];
-      mma<T>(sums[o], wide, Mma % 2 ? a.z : a.x, Mma % 2 ? a.w : a.y);
+    for (int i = 0; i < Tiles * Octets * 4; ++i) {
+      const int t = i / (Octets * 4), o = i / 4 % Octets;
+      totals[t][o][i % 4] += sums[t][o][i % 4] * units[t].format.scale(group, i % 4 / 2);
     }
   }
-
-  __device__ void apply_scale(float (&totals)[Octets][4], float (&sums)[Octets][4], int group) const {
-#pragma unroll
-    for (int i = 0; i < Octets * 4; ++i) {
-      totals[i / 4][i % 4] += sums[i / 4][i % 4] * format_.scale(group, i % 4 / 2);
-      sums[i / 4][i % 4] = 0;
-    }
-  }
-
-  Format format_;
-  uint32_t words_[kBits];
-};
+}

@@ -37,7 +37,7 @@ func cublasLtFusedPlans(p *problem) ([]variants.Plan, error) {
 }
 
 func (p *problem) cublasLtPlans(planOn func(engine) variants.Plan) ([]variants.Plan, error) {
-	own, onGPU := p.ownEngine(false).(gpuEngine)
+	own, onGPU := p.ownEngine().(gpuEngine)
 	if !onGPU {
 		return nil, variants.Unsupported("cuBLASLt needs a GPU")
 	}

@@ -11,26 +11,13 @@ import (
 
 const module = "ffn"
 
-// tiling is how kernels/ffn/gemm.cuh shares out a product.
-type tiling struct {
-	warps int64
-	// wholeWaves makes tiles shorter until they fill the last wave, so that no few blocks run on alone.
-	wholeWaves bool
-}
+// tiling is a block of kernels/ffn/gemm.cuh: its warps, and its tiles of 8 rows from each half of the weights.
+type tiling struct{ warps, tiles int64 }
 
-var (
-	// gemmTiling is fixed, because the order of a sum must not depend on N.
-	gemmTiling = tiling{8, true}
-	// gatedTilings go to trial, as the best one depends on how the shape falls into waves.
-	gatedTilings = []tiling{{4, false}, {4, true}, {8, false}, {8, true}}
-)
+func (t tiling) String() string { return fmt.Sprintf("%d warps on %d rows a block", t.warps, 16*t.tiles) }
 
-func (t tiling) String() string {
-	if t.wholeWaves {
-		return fmt.Sprintf("%d warps a block, in whole waves", t.warps)
-	}
-	return fmt.Sprintf("%d warps a block, on full tiles", t.warps)
-}
+// gemmTiling does not depend on N, so neither does the order of a sum.
+func (p *problem) gemmTiling() tiling { return tiling{8, tensor.CeilDiv(variants.Octets(p.m), 2)} }
 
 // gpuEngine launches kernels/ffn.
 type gpuEngine struct {
@@ -58,36 +45,25 @@ func (e gpuEngine) activate(gate, up, output device.Buffer, stride int64) error 
 	return e.gpu.Launch(launch, gate, up, output, e.inter, stride, e.gelu)
 }
 
+// gemm makes its tiles shorter until they fill the last wave, so that no few blocks run on alone.
 func (e gpuEngine) gemm(_ variants.Buffers, a, w matrix, output device.Buffer, n, k int64) error {
-	return e.multiply("gemm", gemmTiling, a, w, output, n/2, k)
-}
-
-func (e gpuEngine) gatedKernels() (kernels []gatedKernel) {
-	for _, t := range gatedTilings {
-		kernels = append(kernels, gatedKernel{t.String(), func(a, w matrix, output device.Buffer) error {
-			return e.multiply("gated", t, a, w, output, e.inter, e.hidden, e.gelu)
-		}})
+	launch := e.product("gemm", e.gemmTiling(), n/2)
+	wave, err := e.gpu.Wave(launch)
+	if err != nil {
+		return err
 	}
-	return kernels
+	launch.Grid.Y = min(tensor.RoundUp(launch.Grid.Y, wave), n/8)
+	return e.gpu.Launch(launch, a.values, a.scales, w.values, w.scales, output, e.m, n/2, k)
 }
 
-// multiply launches a kernel of that family on weights that have two halves of so many rows.
-func (e gpuEngine) multiply(family string, t tiling, a, w matrix, output device.Buffer, half, k int64, more ...any) error {
+// product is a launch of a kernel of that family, on weights that have two halves of so many rows.
+func (e gpuEngine) product(family string, t tiling, half int64) device.Launch {
 	octets := variants.Octets(e.m)
-	tiles := tensor.CeilDiv(octets, 2)
-	launch := device.Launch{
-		Kernel:      device.Kernel{Module: module, Name: fmt.Sprintf("%s_%d", family, octets)},
-		Grid:        cuda.Dim{X: tensor.CeilDiv(e.m, 8*octets), Y: half / (8 * tiles)},
+	return device.Launch{
+		Kernel:      device.Kernel{Module: module, Name: fmt.Sprintf("%s_%d_%d", family, octets, t.tiles)},
+		Grid:        cuda.Dim{X: tensor.CeilDiv(e.m, 8*octets), Y: half / (8 * t.tiles)},
 		Threads:     32 * t.warps,
-		SharedBytes: int(t.warps * variants.WarpTotalsBytes(tiles, octets)),
+		SharedBytes: int(t.warps * variants.WarpTotalsBytes(t.tiles, octets)),
 		Early:       e.overlap,
 	}
-	if t.wholeWaves {
-		wave, err := e.gpu.Wave(launch)
-		if err != nil {
-			return err
-		}
-		launch.Grid.Y = min(tensor.RoundUp(launch.Grid.Y, wave), half/4)
-	}
-	return e.gpu.Launch(launch, append([]any{a.values, a.scales, w.values, w.scales, output, e.m, half, k, e.overlap}, more...)...)
 }

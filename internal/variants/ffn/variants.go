@@ -7,8 +7,8 @@ import (
 	"github.com/fp4bench/fp4bench/internal/variants"
 )
 
-// ownEngine is our kernels, which can also do the gate and up in one.
-type ownEngine interface {
+// gatedEngine can also do the gate and up in one.
+type gatedEngine interface {
 	engine
 	gatedKernels() []gatedKernel
 }
@@ -26,21 +26,21 @@ func (l plainLayout) rows() int64                                 { return l.m }
 func (l plainLayout) operands() []variants.Operand                { return variants.Reads(l.Inputs()...) }
 func (plainLayout) matrix(b variants.Buffers, name string) matrix { return matrixNamed(b, name) }
 
-// ownEngine may overlap a pass's launches, which only tuned does.
-func (p *problem) ownEngine(overlap bool) ownEngine {
+// ownEngine is our kernels on the problem's own tensors.
+func (p *problem) ownEngine() engine {
 	if gpu, ok := p.dev.(*device.GPU); ok {
-		return gpuEngine{plainLayout{p}, gpu, overlap}
+		return gpuEngine{plainLayout: plainLayout{p}, gpu: gpu}
 	}
 	return cpuEngine{plainLayout{p}}
 }
 
 func unfusedPlans(p *problem) ([]variants.Plan, error) {
-	e := p.ownEngine(false)
+	e := p.ownEngine()
 	return []variants.Plan{p.plan(e, p.unfusedArm(e), 0)}, nil
 }
 
 func fusedPlans(p *problem) ([]variants.Plan, error) {
-	e := p.ownEngine(false)
+	e := p.ownEngine()
 	plan := p.plan(e, p.fusedArm(e), 0)
 	p.alsoCompareWithUnfused(&plan, e, func(v *variants.Verdict, differing int64) {
 		if differing > 0 {
@@ -66,8 +66,12 @@ func (p *problem) alsoCompareWithUnfused(plan *variants.Plan, e engine, report f
 }
 
 func tunedPlans(p *problem) ([]variants.Plan, error) {
-	// The gate-up stage is one launch, which has nothing of its own pass to overlap.
-	e := p.ownEngine(p.full && p.dev.Info().KernelArch >= variants.Hopper)
+	var e gatedEngine = cpuEngine{plainLayout{p}}
+	if own, onGPU := p.ownEngine().(gpuEngine); onGPU {
+		// The gate-up stage is one launch, which has nothing of its own pass to overlap.
+		own.overlap = p.full && p.dev.Info().KernelArch >= variants.Hopper
+		e = packedEngine{own}
+	}
 	var plans []variants.Plan
 	for _, kernel := range e.gatedKernels() {
 		epilogue := arm{run: func(b variants.Buffers, gated device.Buffer) error {

@@ -40,7 +40,7 @@ var Workload = &variants.Workload{
 		variants.Define("dispatch", "the published rule's choice of the two", dispatchPlans),
 		variants.Define("cublaslt-unfused", "unfused, on cuBLASLt", cublasLtUnfusedPlans).OnLibrary(),
 		variants.Define("cublaslt-fused", "fused, on cuBLASLt", cublasLtFusedPlans).OnLibrary(),
-		variants.Define("tuned", "the activation in the GEMM's epilogue", tunedPlans),
+		variants.Define("tuned", "repacked weights, and the activation in the GEMM's epilogue", tunedPlans),
 	},
 	Cases:     modelUse.Expand,
 	EdgeCases: edgeCases,

@@ -2,6 +2,7 @@ package gemv
 
 import (
 	"bytes"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -132,6 +133,33 @@ func TestTunedGivesTheSameBitsOnEveryRun(t *testing.T) {
 			t.Errorf("%s, with %d different outputs", row.Status, len(outputs))
 		}
 	})
+}
+
+// The edge cases are small, so they reach only some of the kernels that a GPU can choose from.
+func TestEveryTunedKernelIsRight(t *testing.T) {
+	gpu := benchtest.GPU(t)
+	kernels := map[string]bool{}
+	for _, size := range []struct{ tilesPerSM, batch int }{{1, 3}, {8, 8}, {1, 9}, {4, 16}, {11, 13}, {3, 40}} {
+		// K ends in half a step and N in part of a tile, and some warps take several steps.
+		extents := fmt.Sprintf("%dx%d", 2368/(1+size.tilesPerSM/4)/128*128+64, size.tilesPerSM*gpu.Info().Processors*tileColumns-21)
+		cases, err := Workload.Expand(map[string]string{
+			"shape": extents, "batch": fmt.Sprint(size.batch), "dtype": "f16,bf16",
+			"weights": "int2,int4,int8,nvfp4,mxfp4", "group-size": "32,64,256",
+		}, false)
+		benchtest.Must(t, err)
+		for _, c := range cases {
+			if row := benchtest.Run(t, gpu, bench.Options{Verify: true}, benchtest.Request(t, Workload, c, "tuned"))[0]; row.Status != result.OK {
+				t.Errorf("%s is %s: %s", c, row.Status, row.Reason)
+			}
+			launch, err := (&problem{shape: shapeOf(c)}).chooseLaunch(gpu)
+			benchtest.Must(t, err)
+			kernels[launch.Kernel.Name] = true
+		}
+	}
+	// For each dtype, eight formats have six kernels and the three 8-bit ones have four.
+	if len(kernels) != 2*(8*6+3*4) {
+		t.Errorf("reached %d kernels", len(kernels))
+	}
 }
 
 func TestOneGroupEqualsAGroupOfK(t *testing.T) {

@@ -117,12 +117,13 @@ func edgeCases(large bool) []variants.Case {
 	edges := slices.Concat(
 		grid(shapes("128x1,192x8,1152x64,10944x72,11008x8,1x1,77x19,256x2200,64x17000"), one, int4, f16),
 		grid(shapes("1152x72"), along("batch", 3, 5, 16, 17, 64), int4, bothDTypes),
+		grid(shapes("192x6400,192x22000"), along("batch", 9), int4, f16),
 		grid(shapes("330x37"), along("batch", 2), integers, variants.Along("group-size", groupSizes...), along("dtype", "bf16")),
-		grid(shapes("1216x24"), along("batch", 64), integers, along("group-size", 32, 128), bothDTypes, along("data", oneHot)),
+		grid(shapes("1152x24"), along("batch", 128), integers, along("group-size", 32, 128), bothDTypes, along("data", oneHot)),
 		grid(shapes("1152x72"), one, int4, bothDTypes, along("data", codesAtZero)),
 		grid(shapes("256x8"), one, int4, bothDTypes, along("data", cancelling)),
 		grid(shapes("32x1,1120x72"), along("batch", 1, 9), fp4, f16),
-		grid(shapes("960x24"), along("batch", 64), fp4, bothDTypes, along("data", oneHot, extremeScales)),
+		grid(shapes("896x24"), along("batch", 128), fp4, bothDTypes, along("data", oneHot, extremeScales)),
 	)
 	if large {
 		edges = append(edges, grid(shapes("16384x131201"), one, int4, f16)...)

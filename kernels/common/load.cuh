@@ -1,0 +1,17 @@
+// Loads from global memory that tell the caches what to keep.
+#pragma once
+
+#include "module.cuh"
+
+// Defines a function that loads 16 bytes with these PTX qualifiers.
+#define LOAD_VECTOR(name, hints)                                  \
+  __device__ inline uint4 name(const uint8_t* from) {             \
+    uint4 v;                                                      \
+    asm volatile("ld.global" hints ".v4.b32 {%0,%1,%2,%3}, [%4];" \
+                 : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)     \
+                 : "l"(from));                                    \
+    return v;                                                     \
+  }
+
+// For bytes that are read once, and should leave L1 to those that are not.
+LOAD_VECTOR(load_once, ".nc.L1::no_allocate")
