@@ -27,7 +27,7 @@ func newBenchmarkCommand(w *variants.Workload) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               w.Name,
 		Short:             w.Summary,
-		Long:              w.Summary + ": check every variant, then time it.\nA list in a shape flag makes a sweep. `fp4bench list` describes the variants.",
+		Long:              w.Summary + ".\n\nEach variant is checked, then timed. `fp4bench list` describes them.\nA list in a shape flag makes a sweep.",
 		Example:           w.Example,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,

@@ -39,8 +39,8 @@ func (c *caseFlags) register(flags *pflag.FlagSet) {
 		}
 		flags.String(flag.Name, flag.DefaultOn(false), usage)
 	}
-	flags.StringSliceVar(&c.variants, "variant", nil, "run only these `names`")
-	flags.StringVar(&c.baseline, "baseline", "", "the `name` that speedups refer to (default: the first that runs)")
+	flags.StringSliceVar(&c.variants, "variant", nil, "run only the variants with these `names`")
+	flags.StringVar(&c.baseline, "baseline", "", "the `variant` that speedups refer to (default: the first that runs)")
 	c.kernels.register(flags)
 }
 

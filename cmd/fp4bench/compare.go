@@ -29,11 +29,12 @@ func newCompareCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "compare BASE NEW",
 		Short: "Fail if NEW is slower, larger or less right than BASE",
-		Long: `Judge each row of NEW against BASE. Each is a result file or a folder of repeat runs. No GPU is needed.
+		Long: `Judge each row of NEW against BASE. No GPU is needed.
+Each is a result file, or a folder of repeat runs.
 
 Exit codes:
   0  nothing failed
-  1  a row is slower, needs more memory, is wrong, failed, is missing or is newly skipped
+  1  a row is slower, larger in memory, wrong, failed, missing or newly skipped
   2  the two cannot be compared
   4  with --strict: nothing failed, but a row is too noisy to tell`,
 		Example: `  fp4bench compare base.json new.json

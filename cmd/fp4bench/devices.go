@@ -12,9 +12,10 @@ import (
 
 func newDevicesCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "devices",
-		Short: "List the devices that --device can name",
-		Args:  cobra.NoArgs,
+		Use:     "devices",
+		Short:   "List the devices that --device can name",
+		Example: "  fp4bench devices\n  fp4bench cast --device cuda:1",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			gpus, err := device.ListGPUs()
 			if errors.Is(err, cuda.ErrNoGPU) {

@@ -9,9 +9,10 @@ import (
 
 func newListCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "list",
-		Short: "List the workloads and their variants",
-		Args:  cobra.NoArgs,
+		Use:     "list",
+		Short:   "List the workloads and their variants",
+		Example: "  fp4bench list\n  fp4bench cast --variant direct,tuned",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return report.Workloads(cmd.OutOrStdout(), registry.Workloads)
 		},

@@ -63,12 +63,19 @@ func notify(stderr io.Writer, message string) {
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "fp4bench",
-		Short:         "Check and time low-precision GPU kernels",
+		Use:   "fp4bench",
+		Short: "Check and time low-precision GPU kernels",
+		Long: `Check and time low-precision GPU kernels: which is right, which is fastest, how
+much memory it takes, and how far it is from the hardware's limit.`,
+		Example: `  fp4bench cast                     # on the GPU if there is one, else the CPU
+  fp4bench gemv --batch 1,16        # a list makes a sweep
+  fp4bench template gemv > mine.cu  # then: fp4bench gemv --kernel mine.cu
+  fp4bench suite -o new.json        # then: fp4bench compare base.json new.json`,
 		Version:       fmt.Sprintf("%s (driver binding: %s)", toolVersion(), cuda.Binding),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages", fmt.Sprint(".FlagUsagesWrapped ", report.TextWidth)))
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nsee `%s --help`", err, cmd.CommandPath())
 	})
@@ -80,8 +87,14 @@ func newRootCommand() *cobra.Command {
 	return root
 }
 
-// toolVersion is the module version that the Go toolchain stamped into the binary.
+// releaseVersion is set by the linker in a release's archives.
+var releaseVersion string
+
+// toolVersion is otherwise the module version that the Go toolchain stamped into the binary.
 func toolVersion() string {
+	if releaseVersion != "" {
+		return releaseVersion
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(info.Main.Version, "v") {
 		return info.Main.Version
 	}

@@ -16,7 +16,7 @@ func newReportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "report FILE...",
 		Short: "Render saved results",
-		Long:  "Render saved results. Several files, or a folder of them, appear side by side. No GPU is needed.",
+		Long:  "Render saved results. No GPU is needed.\nSeveral files, or a folder of them, appear side by side.",
 		Example: `  fp4bench report run.json --format markdown
   fp4bench report h100.json b200.json --format html > report.html`,
 		RunE: func(cmd *cobra.Command, paths []string) error {

@@ -29,7 +29,7 @@ func newSuiteCommand() *cobra.Command {
 		Long: `Run a set of cases from every workload, or your own set, into one result file.
 It uses the CPU only with --device cpu, so a runner that lost its GPU fails.
 
-Each line of a cases file is a workload and its flags, with paths relative to the file:
+Each line of a cases file is a workload and its flags. Paths are relative to it:
   cast --size 2^24,2^28 --variant direct,tuned  # a comment`,
 		Example: `  fp4bench suite -o base.json
   fp4bench suite --filter cast/tuned --list

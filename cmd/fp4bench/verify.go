@@ -29,7 +29,7 @@ func newVerifyCommand() *cobra.Command {
 	o := &verifyOptions{}
 	cmd := &cobra.Command{
 		Use:   "verify [WORKLOAD...]",
-		Short: "Check every variant against its reference on edge shapes, with no timing",
+		Short: "Check every variant on edge cases, with no timing",
 		Example: `  fp4bench verify
   fp4bench verify cast --large
   fp4bench verify --kernel mine.cu
@@ -40,7 +40,7 @@ func newVerifyCommand() *cobra.Command {
 	addDeviceFlag(cmd, &o.device)
 	addSeedFlag(cmd, &o.seed)
 	cmd.Flags().BoolVar(&o.large, "large", false, "add sizes past 2^31 elements, which need a GPU with 52 GB free")
-	cmd.Flags().StringSliceVar(&o.variants, "variant", nil, "check only these `names`")
+	cmd.Flags().StringSliceVar(&o.variants, "variant", nil, "check only the variants with these `names`")
 	o.kernels.register(cmd.Flags())
 	addTimeLimitFlag(cmd, &o.timeLimit)
 	return cmd

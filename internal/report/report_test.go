@@ -2,6 +2,7 @@ package report
 
 import (
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -77,9 +78,30 @@ func TestFormatsMatchTheirGoldenFiles(t *testing.T) {
 			t.Errorf("%s passes on an escape character", format.Name)
 		}
 		for line := range strings.Lines(out.String()) {
-			if format.Name == "table" && utf8.RuneCountInString(line) > textWidth+1 {
+			if format.Name == "table" && utf8.RuneCountInString(line) > TextWidth+1 {
 				t.Errorf("too wide: %s", line)
 			}
+		}
+	}
+}
+
+func TestAWideTableComesInPartsThatFit(t *testing.T) {
+	s := section{title: strings.Repeat("a long title ", 9), columns: []column{{"key", false}}, rows: [][]string{{"only"}}, keyColumns: 1}
+	for i := range 20 {
+		s.columns, s.rows[0] = append(s.columns, column{fmt.Sprint("file-", i), true}), append(s.rows[0], fmt.Sprintf("(%d µs)", i))
+	}
+	var out strings.Builder
+	if err := (document{s}).writeText(&out); err != nil {
+		t.Fatal(err)
+	}
+	for line := range strings.Lines(out.String()) {
+		if utf8.RuneCountInString(line) > TextWidth+1 || strings.Contains(line, "µs") && !strings.HasPrefix(line, " only") {
+			t.Errorf("too wide, or with no key: %s", line)
+		}
+	}
+	for _, cell := range s.rows[0][1:] {
+		if strings.Count(out.String(), cell) != 1 {
+			t.Errorf("%s is not there once in:\n%s", cell, &out)
 		}
 	}
 }

@@ -97,7 +97,7 @@ func (r Runs) document() document {
 
 // sideBySide is a case's times, with a column a file.
 func (r Runs) sideBySide(c caseLines, names []string) section {
-	s := section{title: c.first().Workload + " " + c.first().Case, columns: []column{{"variant", false}}}
+	s := section{title: c.first().Workload + " " + c.first().Case, columns: []column{{"variant", false}}, keyColumns: 1}
 	for _, name := range names {
 		s.columns = append(s.columns, column{name, true})
 	}

@@ -13,7 +13,7 @@ import (
 func sweepSection(cases [][]result.Row, statistic string) section {
 	all := slices.Concat(cases...)
 	params := varyingParams(all)
-	s := section{title: all[0].Workload + " summary: the baseline's time, and speedups over it"}
+	s := section{title: all[0].Workload + " summary: the baseline's time, and speedups over it", keyColumns: len(params)}
 	for _, name := range params {
 		s.columns = append(s.columns, column{name, true})
 	}

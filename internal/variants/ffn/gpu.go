@@ -14,7 +14,9 @@ const module = "ffn"
 // tiling is a block of kernels/ffn/gemm.cuh: its warps, and its tiles of 8 rows from each half of the weights.
 type tiling struct{ warps, tiles int64 }
 
-func (t tiling) String() string { return fmt.Sprintf("%d warps on %d rows a block", t.warps, 16*t.tiles) }
+func (t tiling) String() string {
+	return fmt.Sprintf("%d warps on %d rows a block", t.warps, 16*t.tiles)
+}
 
 // gemmTiling does not depend on N, so neither does the order of a sum.
 func (p *problem) gemmTiling() tiling { return tiling{8, tensor.CeilDiv(variants.Octets(p.m), 2)} }

@@ -36,10 +36,10 @@ var Workload = &variants.Workload{
 	Flags: append([]variants.Flag{
 		{Name: "k", Usage: "`counts` of inputs to each column", Default: "8192", CPUDefault: "1024"},
 		{Name: "n", Usage: "`counts` of output columns", Default: "8192", CPUDefault: "1024"},
-		{Name: "shape", Usage: "`KxN,...` in place of --k and --n"},
+		{Name: "shape", Usage: "`shapes` as KxN, such as 4096x14336, in place of --k and --n"},
 		{Name: "batch", Usage: "`counts` of activation rows", Default: "1"},
 		{Name: "weights", Usage: "weight `formats`", Choices: slices.Concat(integerWeights, fp4Weights)},
-		{Name: "group-size", Usage: "integer `weights` to a scale, or -1 for all of K", Choices: groupSizes},
+		{Name: "group-size", Usage: "`counts` of integer weights to a scale, where -1 is all of K", Choices: groupSizes},
 		{Name: "dtype", Usage: "`types` of the activations and the output", Choices: dtypes},
 	}, variants.ModelFlags...),
 	Suite:    []map[string]string{{"weights": "int4,nvfp4"}},

@@ -42,8 +42,8 @@ var Workload = &variants.Workload{
 	Name:    "quantize",
 	Summary: "Pack a tensor into 4-bit codes and block scales",
 	Example: `  fp4bench quantize
-  fp4bench quantize --scheme nvfp4,mxfp4,e2m1 --amax given,compute --variant tuned
-  fp4bench quantize --scheme nvfp4,mxfp4 --input model.safetensors --tensor lm_head.weight`,
+  fp4bench quantize --scheme nvfp4,mxfp4,e2m1 --amax given,compute
+  fp4bench quantize --input model.safetensors --tensor lm_head.weight`,
 	Flags: append([]variants.Flag{
 		{Name: "scheme", Usage: "4-bit `formats`", Choices: []string{string(nvfp4), string(mxfp4), string(e2m1)}},
 		{Name: "amax", Usage: "`ways` that nvfp4 gets the tensor's largest magnitude", Choices: []string{amaxGiven, amaxComputed}},
