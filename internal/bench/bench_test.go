@@ -167,6 +167,14 @@ func TestRefusalsComeBeforeAnyAllocation(t *testing.T) {
 	})
 }
 
+func TestAFullGPUIsNotTheVariantsFault(t *testing.T) {
+	request := tampered(t, benchtest.After(func(variants.Buffers) error { return cuda.ErrOutOfMemory }))
+	file, err := bench.Run(t.Context(), device.NewCPU(), []bench.Request{request}, benchtest.Quick())
+	if _, devices := errors.AsType[device.Error](err); !devices || file != nil {
+		t.Errorf("got %v and %+v", err, file)
+	}
+}
+
 func TestAnInterruptKeepsFinishedRows(t *testing.T) {
 	benchtest.OnEachDevice(t, func(t *testing.T, dev device.Device) {
 		ctx, cancel := context.WithCancel(t.Context())

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fp4bench/fp4bench/internal/cuda"
 	"github.com/fp4bench/fp4bench/internal/device"
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/variants"
@@ -138,6 +139,9 @@ func (j *job) each(ctx context.Context, entries []*entry, step func(context.Cont
 		}
 		if _, devices := errors.AsType[device.Error](err); devices {
 			return err
+		}
+		if errors.Is(err, cuda.ErrOutOfMemory) && !e.plan().Untrusted {
+			return device.Error{Cause: err} // another process took the room, which is no fault of the variant's
 		}
 		e.reject(result.Failed, err.Error())
 		e.row.Timing = result.Timing{}

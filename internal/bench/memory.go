@@ -15,8 +15,14 @@ import (
 	"github.com/fp4bench/fp4bench/internal/variants"
 )
 
-// slackBytes covers the checks' scratch memory and the allocator's rounding.
-const slackBytes = 64 << 20
+const (
+	// slackBytes covers the checks' scratch memory and the allocator's rounding.
+	slackBytes = 64 << 20
+	// ownBytes is more than a CUDA context takes. Memory in use beyond it is another process's.
+	ownBytes = 2 << 30
+)
+
+func size(bytes int64) string { return humanize.SIWithDigits(float64(bytes), 1, "B") }
 
 // room is the free memory before a run.
 type room struct {
@@ -32,8 +38,12 @@ func measureRoom(dev device.Device) (room, error) {
 
 func (r room) admit(j *job) error {
 	refuse := func(kind string, need, free int64) error {
-		return device.Error{Cause: fmt.Errorf("%s %s needs %s of %s memory, and %s is free: choose a smaller case",
-			j.Workload.Name, j.Case, humanize.SIWithDigits(float64(need), 1, "B"), kind, humanize.SIWithDigits(float64(free), 1, "B"))}
+		advice := "choose a smaller case"
+		if others := j.dev.Info().MemoryBytes - free; kind == "GPU" && others > ownBytes && need <= free+others {
+			advice += ", or free the " + size(others) + " that is in use"
+		}
+		return device.Error{Cause: fmt.Errorf("%s %s needs %s of %s memory, and %s is free: %s",
+			j.Workload.Name, j.Case, size(need), kind, size(free), advice)}
 	}
 	need, hostNeed := j.need(), j.problem.HostBytes()
 	switch {

@@ -41,6 +41,7 @@ const (
 const (
 	oldestDriver = 12000
 
+	resultOutOfMemory = 2
 	resultStubLibrary = 34
 	resultNoDevice    = 100
 )
@@ -131,6 +132,9 @@ type Error struct {
 
 func (e *Error) Error() string { return fmt.Sprintf("%s: %s (error %d)", e.Call, e.Meaning, e.Code) }
 
+// ErrOutOfMemory marks any driver call that the GPU had no room for. Modules and graphs need some too.
+var ErrOutOfMemory = errors.New("the GPU is full: `nvidia-smi` shows what holds its memory")
+
 func check(call string, result int32) error {
 	if result == 0 {
 		return nil
@@ -139,7 +143,11 @@ func check(call string, result int32) error {
 	if cuGetErrorString(result, &meaning) != 0 {
 		return &Error{call, result, "unknown error"}
 	}
-	return &Error{call, result, goString(meaning)}
+	err := &Error{call, result, goString(meaning)}
+	if result == resultOutOfMemory {
+		return errors.Join(err, ErrOutOfMemory)
+	}
+	return err
 }
 
 func goString(text *byte) string {

@@ -2,6 +2,7 @@ package device
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"runtime"
@@ -79,7 +80,9 @@ func (g *GPU) setUp(ordinal int) (err error) {
 		return err
 	}
 	arch, err := g.Arch(CommonModule)
-	if err != nil {
+	if errors.Is(err, cuda.ErrOutOfMemory) {
+		return err
+	} else if err != nil {
 		return fmt.Errorf("%s (compute capability %s) cannot load the kernels, which need 7.5 or later: %w",
 			g.info.Name, g.info.Capability, err)
 	}
