@@ -1,14 +1,7 @@
-// Command gate-figures measures the regression gate on a folder of runs of unchanged code. It needs no GPU.
-//
-//	for i in $(seq 10); do fp4bench suite -o runs/$i.json; done
-//	go run ./scripts/gate-figures runs
 package main
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"slices"
@@ -31,13 +24,6 @@ var options = compare.Options{
 	Implied: func(_, _, _ string) bool { return false },
 }
 
-func main() {
-	if err := run(os.Args[1:], os.Stdout); err != nil {
-		fmt.Fprintln(os.Stderr, "gate-figures:", err)
-		os.Exit(2)
-	}
-}
-
 // tally counts what went amiss, by row name.
 type tally map[string]int
 
@@ -48,38 +34,28 @@ func (t tally) total() (sum int) {
 	return sum
 }
 
-type figures struct {
+type gateFigures struct {
 	pairs, alarmedPairs, trials int
 	alarms, noisy, missed       tally
 }
 
-func run(args []string, w io.Writer) error {
-	if len(args) != 1 {
-		return errors.New("name one folder of repeat runs")
-	}
-	files, err := result.Load(args[0])
-	if err != nil {
-		return err
-	}
-	if len(files) < 2 {
-		return errors.New("the folder needs two runs or more")
-	}
-	f := figures{alarms: tally{}, noisy: tally{}, missed: tally{}}
+// judgePairs compares runs of unchanged code in all ordered pairs.
+func judgePairs(files []*result.File) (*gateFigures, error) {
+	f := &gateFigures{alarms: tally{}, noisy: tally{}, missed: tally{}}
 	for _, base := range files {
 		for _, next := range files {
 			if base != next {
 				if err := f.addPair(base, next); err != nil {
-					return err
+					return nil, err
 				}
 			}
 		}
 	}
-	_, err = io.WriteString(w, f.describe(files))
-	return err
+	return f, nil
 }
 
 // addPair compares the two as they are, and then once for every timed row, with that row slowed.
-func (f *figures) addPair(base, next *result.File) error {
+func (f *gateFigures) addPair(base, next *result.File) error {
 	against := func(next *result.File) (*compare.Comparison, error) {
 		return compare.Files([]*result.File{base}, []*result.File{next}, options)
 	}
@@ -129,27 +105,39 @@ func medianRanges(files []*result.File) map[string]float64 {
 	return ranges
 }
 
-// describe is the table of docs/regression-gate.md, and then every row that spoils a figure.
-func (f *figures) describe(files []*result.File) string {
-	device, ranges := files[0].Device, medianRanges(files)
-	text := "| Figure | Measured |\n|---|---|\n"
-	text += fmt.Sprintf("| Runs | %d of %d rows, on %s, driver %s |\n",
-		len(files), len(files[0].Results), report.Markdown(device.Name), report.Markdown(cmp.Or(device.Driver, "none")))
-	if all := slices.Collect(maps.Values(ranges)); len(all) > 0 {
-		text += fmt.Sprintf("| Range of a row's medians, over the %d rows above 10 µs | typically %.2f%%, at most %.2f%% |\n",
-			len(all), 100*stats.Median(all), 100*slices.Max(all))
+func gateTable(m measured) (string, error) {
+	f, err := judgePairs(m.suites())
+	if err != nil {
+		return "", err
 	}
-	text += fmt.Sprintf("| False alarms | in %d of %d ordered pairs |\n", f.alarmedPairs, f.pairs)
-	text += fmt.Sprintf("| Rows too noisy to tell, over all pairs | %d |\n", f.noisy.total())
-	caught := f.trials - f.missed.total()
-	text += fmt.Sprintf("| One row's times made 5%% longer | caught in %d of %d trials (%.1f%%) |\n\n", caught, f.trials, 100*float64(caught)/float64(f.trials))
+	c, err := compare.Files([]*result.File{m["unslowed"]}, []*result.File{m["slowed"]}, options)
+	if err != nil {
+		return "", err
+	}
+	slowed := c.Rows[slices.IndexFunc(c.Rows, func(r compare.Row) bool { return r.Variant == "slowed" })]
+	table, culprits := f.describe(m.suites())
+	fmt.Fprint(os.Stderr, culprits)
+	return table + fmt.Sprintf("| A kernel that does a twentieth of its work twice | %s, by %.1f%% |\n",
+		slowed.Verdict, 100*(slowed.NewNS/slowed.BaseNS-1)), nil
+}
 
+// describe gives the figures as a table, and a list of the rows that spoil one.
+func (f *gateFigures) describe(files []*result.File) (table, culprits string) {
+	ranges := medianRanges(files)
+	all, caught := slices.Collect(maps.Values(ranges)), f.trials-f.missed.total()
+	table = "| Figure | Measured |\n|---|---|\n" +
+		fmt.Sprintf("| Runs | %d, of %d rows |\n", len(files), len(files[0].Results)) +
+		fmt.Sprintf("| Range of a row's medians, over the %d rows above 10 µs | typically %.2f%%, at most %.2f%% |\n",
+			len(all), 100*stats.Median(all), 100*slices.Max(all)) +
+		fmt.Sprintf("| False alarms | in %d of %d ordered pairs |\n", f.alarmedPairs, f.pairs) +
+		fmt.Sprintf("| Rows too noisy to tell, over all pairs | %d |\n", f.noisy.total()) +
+		fmt.Sprintf("| One row's times made 5%% longer | caught in %d of %d trials |\n", caught, f.trials)
 	for _, name := range slices.Sorted(maps.Keys(ranges)) {
 		if ranges[name] > steadyRange {
-			text += fmt.Sprintf("medians %.2f%% apart: %s\n", 100*ranges[name], report.Plain(name))
+			culprits += fmt.Sprintf("medians %.2f%% apart: %s\n", 100*ranges[name], report.Plain(name))
 		}
 	}
-	return text + f.alarms.list("a false alarm") + f.noisy.list("too noisy") + f.missed.list("missed")
+	return table, culprits + f.alarms.list("a false alarm") + f.noisy.list("too noisy") + f.missed.list("missed")
 }
 
 func (t tally) list(what string) (text string) {

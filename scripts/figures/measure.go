@@ -1,0 +1,100 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fp4bench/fp4bench/internal/result"
+)
+
+// measurement is a command that prints a result file. The manual shows it as it is written here.
+type measurement struct{ name, command string }
+
+const (
+	mainShapes = "4096x4096,4096x14336,8192x8192,8192x28672"
+	configs    = "internal/model/testdata/"
+	slowedCast = "fp4bench cast --variant tuned --kernel scripts/figures/slowed.cu"
+)
+
+var measurements = slices.Concat([]measurement{
+	{"cast", "fp4bench cast"},
+	{"cast-large", "fp4bench cast --size 8.44e9 --runs 5"},
+	{"gemv", "fp4bench gemv --variant tuned --batch 1,4,8,16 --shape " + mainShapes + ",5120x13824,11008x4096,3584x18944"},
+	{"gemv-formats", "fp4bench gemv --variant tuned --batch 1,16,32,64 --shape 8192x28672 --weights int2,int4,int8,nvfp4,mxfp4"},
+	{"gemv-peers", "fp4bench gemv --dtype bf16 --batch 1,16 --shape " + mainShapes},
+	{"llama", "fp4bench gemv --variant dense,tuned --batch 1,8,16 --dtype bf16 --model " + configs + "llama.json"},
+	{"qwen3", "fp4bench gemv --variant dense,tuned --batch 1,8,16 --dtype bf16 --model " + configs + "qwen3.json"},
+	{"gemma2", "fp4bench gemv --variant dense,tuned --batch 1,8,16 --dtype bf16 --model " + configs + "gemma2.json"},
+	{"ffn", "fp4bench ffn --m 8,16 --stage gate-up,full"},
+	{"ffn-band", "fp4bench ffn --m 1,4,5,8,12,16,17,32,64 --variant unfused,fused,tuned"},
+	{"ffn-small", "fp4bench ffn --m 8,16 --variant fused,tuned --hidden 2048 --inter 6144"},
+	{"ffn-medium", "fp4bench ffn --m 8,16 --variant fused,tuned --hidden 4096 --inter 14336"},
+	{"ffn-large", "fp4bench ffn --m 8,16 --variant fused,tuned --hidden 8192 --inter 28672"},
+	{"quantize", "fp4bench quantize --scheme nvfp4,mxfp4,e2m1 --amax given,compute --dtype bf16,f16,f32"},
+	{"pytorch", "python3 scripts/figures/pytorch.py fp4bench " + mainShapes},
+	{"unslowed", slowedCast},
+	{"slowed", slowedCast + " -D SLOWED"},
+}, suiteRuns(), []measurement{
+	{"cast-published", "fp4bench cast --preset published"},
+})
+
+func suiteRuns() (runs []measurement) {
+	for i := range 10 {
+		runs = append(runs, measurement{fmt.Sprint("suite-", i), "fp4bench suite"})
+	}
+	return runs
+}
+
+func measure(tool, folder string) (measured, error) {
+	if err := os.MkdirAll(folder, 0o777); err != nil {
+		return nil, err
+	}
+	all := measured{}
+	for _, m := range measurements {
+		path := filepath.Join(folder, m.name+".json")
+		if _, err := os.Stat(path); err != nil {
+			if err := m.take(tool, path); err != nil {
+				return nil, fmt.Errorf("%s: %w", m.command, err)
+			}
+		}
+		files, err := result.Load(path)
+		if err != nil {
+			return nil, err
+		}
+		all[m.name] = files[0]
+	}
+	return all, nil
+}
+
+// take saves the result only if every row ran, so that no table gets a gap.
+func (m measurement) take(tool, path string) error {
+	args := strings.Fields(m.command)
+	if args[0] == "fp4bench" {
+		args = append(args, "--device", "cuda", "--format", "json")
+	}
+	args[slices.Index(args, "fp4bench")] = tool
+	var output bytes.Buffer
+	cmd, start := exec.CommandContext(context.Background(), args[0], args[1:]...), time.Now()
+	cmd.Stdout, cmd.Stderr = &output, os.Stderr
+	if err := cmd.Run(); err != nil {
+		return err
+	}
+	file, err := result.Parse(output.Bytes())
+	if err != nil {
+		return err
+	}
+	for _, row := range file.Results {
+		if row.Status != result.OK {
+			return fmt.Errorf("%s is %s: %s", row.Name(), row.Status, row.Reason)
+		}
+	}
+	fmt.Fprintf(os.Stderr, "%s took %.1f s\n", m.name, time.Since(start).Seconds())
+	return os.WriteFile(path, output.Bytes(), 0o666)
+}

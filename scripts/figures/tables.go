@@ -1,0 +1,136 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/fp4bench/fp4bench/internal/result"
+)
+
+var (
+	modelRuns = []string{"llama", "qwen3", "gemma2"}
+	ffnShapes = []string{"ffn-small", "ffn-medium", "ffn-large"}
+	floor     = column{"Floor", "variant=tuned", floorMicros}
+	tuned     = column{"`tuned`", "variant=tuned", microsAndShare}
+)
+
+var blocks = []block{
+	{"README.md", "headline", nil, headlineTable},
+	{"docs/cast.md", "cast", []string{"cast", "cast-large", "cast-published"}, castTable},
+	{"docs/gemv.md", "gemv", []string{"gemv"}, func(m measured) (string, error) {
+		return m.rows("gemv").table("K×N", "{k}×{n}", append(each("Batch *", "batch", microsAndShare, "1", "4", "8", "16"), floor)...)
+	}},
+	{"docs/gemv.md", "gemv-formats", []string{"gemv-formats"}, func(m measured) (string, error) {
+		return m.rows("gemv-formats").table("Weights", "`{weights}`", append(each("Batch *", "batch", microsAndShare, "1", "16", "32", "64"), floor)...)
+	}},
+	{"docs/gemv.md", "gemv-peers", []string{"gemv-peers", "pytorch"}, func(m measured) (string, error) {
+		return slices.Concat(m.rows("gemv-peers"), m.rows("pytorch").where("dtype=bf16")).table("K×N | Batch", "{k}×{n} | {batch}",
+			append(variants("atomic", "dense", "pytorch-linear", "pytorch-int4"), tuned)...)
+	}},
+	{"docs/gemv.md", "gemv-witness", nil, witness("gemv")},
+	{"docs/models.md", "models", modelRuns, modelTable},
+	{"docs/ffn.md", "ffn", []string{"ffn"}, func(m measured) (string, error) {
+		return m.rows("ffn").table("Stage | m", "{stage} | {m}", append(variants("unfused", "fused", "cublaslt-unfused", "cublaslt-fused"), tuned, floor)...)
+	}},
+	{"docs/ffn.md", "ffn-band", []string{"ffn-band"}, func(m measured) (string, error) {
+		gain := column{"Fusing gains", "variant=fused", func(r result.Row) string { return fmt.Sprintf("%.1f%%", 100*(r.Speedup-1)) }}
+		return m.rows("ffn-band").table("m", "{m}", append(variants("unfused", "fused"), gain, tuned, floor)...)
+	}},
+	{"docs/ffn.md", "ffn-shapes", ffnShapes, func(m measured) (string, error) {
+		return m.rows(ffnShapes...).table("Hidden×inter | m", "{hidden}×{inter} | {m}", append(variants("fused"), tuned, floor)...)
+	}},
+	{"docs/ffn.md", "ffn-witness", nil, witness("ffn")},
+	{"docs/quantize.md", "quantize", []string{"quantize"}, quantizeTable},
+	{"docs/regression-gate.md", "gate", []string{"unslowed", "slowed", "suite-0"}, gateTable},
+}
+
+func variants(names ...string) []column { return each("`*`", "variant", micros, names...) }
+
+// headline is a case that the README shows.
+type headline struct {
+	workload, title string
+	rows            rows
+}
+
+func (m measured) headlines() []headline {
+	return []headline{
+		{"cast", "2^28 bf16", m.rows("cast")},
+		{"gemv", "int4, 8192×28672, batch 1", m.rows("gemv-peers", "pytorch").where("k=8192 n=28672 batch=1")},
+		{"ffn", "gate+up, 5120×17408, 8 rows", m.rows("ffn").where("m=8 stage=gate-up")},
+		{"quantize", "NVFP4, 2^28 bf16", m.rows("quantize").where("scheme=nvfp4 amax=given dtype=bf16")},
+	}
+}
+
+func headlineTable(m measured) (string, error) {
+	var all rows
+	for _, h := range m.headlines() {
+		for _, row := range h.rows {
+			row.Params["case"] = fmt.Sprintf("[`%s`](docs/%[1]s.md), %s", h.workload, h.title)
+			all = append(all, row)
+		}
+	}
+	// A case's first row is its baseline.
+	text, err := all.table("Case", "{case}", column{"Baseline", "", micros}, tuned, floor)
+	return "Median kernel time in µs with a cold cache, on an " + m["cast"].Device.Name + ":\n\n" + text, err
+}
+
+// publishedMillis is the table that cast reproduces.
+var publishedMillis = map[string]string{"original": "37.29", "direct": "30.98", "current": "30.98", "inplace": "30.09", "inplace-v2": "28.78"}
+
+func castTable(m measured) (string, error) {
+	text, err := m.rows("cast", "cast-large", "cast-published").table("Variant", "`{variant}`",
+		column{"2^28, µs", "run=cast", micros},
+		column{"8.44e9, ms", "run=cast-large", func(r result.Row) string { return digits(r.MedianNS / 1e6) }},
+		column{"Peak", "run=cast-published", func(r result.Row) string { return fmt.Sprintf("%.1f GB", float64(r.PeakBytes)/humanize.GByte) }},
+		column{"End to end, ms", "run=cast-published", func(r result.Row) string { return digits(r.MeanNS / 1e6) }},
+		column{"As published, ms", "", func(r result.Row) string { return cmp.Or(publishedMillis[r.Variant], "-") }},
+	)
+	return text + fmt.Sprintf("| Floor | %s | %s | - | - | - |\n", floorMicros(m.rows("cast")[0]), digits(m.rows("cast-large")[0].FloorNS/1e6)), err
+}
+
+func quantizeTable(m measured) (string, error) {
+	all := m.rows("quantize")
+	for _, row := range all {
+		row.Params["how"] = map[string]string{"given": ", amax given", "compute": ", amax computed"}[row.Params["amax"]]
+	}
+	slices.SortStableFunc(all, func(a, b result.Row) int { return strings.Compare(a.Params["dtype"], b.Params["dtype"]) })
+	return all.table("Scheme | dtype", "`{scheme}`{how} | {dtype}", append(variants("naive", "cuda-header"), tuned, floor,
+		column{"SQNR, dB", "", func(r result.Row) string { return digits(r.Errors["sqnr_db"]) }})...)
+}
+
+// modelTitles names the models that have the sizes of those configs.
+var modelTitles = map[string]string{"llama": "Llama 3.1 8B", "qwen3": "Qwen3 32B", "gemma2": "Gemma 2 2B"}
+
+// modelTable makes one row of the four projections of a model's layer.
+func modelTable(m measured) (string, error) {
+	var layers rows
+	for _, name := range modelRuns {
+		for i, totals := range m[name].Totals() {
+			model := m[name].Models[i]
+			toLayer := float64(model.Tokens) / float64(model.Layers[0].Calls)
+			for _, total := range totals {
+				layers = append(layers, result.Row{
+					Params: map[string]string{"model": modelTitles[name], "batch": fmt.Sprint(model.Tokens), "variant": total.Variant},
+					Timing: result.Timing{MedianNS: total.TimeNS * toLayer, FloorNS: total.FloorNS * toLayer},
+				})
+			}
+		}
+	}
+	return layers.table("Sizes of | Batch", "{model} | {batch}", append(variants("dense"), tuned, floor)...)
+}
+
+func witness(workload string) func(measured) (string, error) {
+	return func(m measured) (string, error) {
+		for _, row := range m.rows("pytorch").where("variant=witness") {
+			if row.Workload == workload {
+				return fmt.Sprintf("PyTorch is the reference's outside witness. In a `--dump` of `tuned` with `%s`, %.2f%% of the outputs\n"+
+					"equal its result from f64 sums, and the relative error is %.1e.\n", row.Params["flags"], 100*row.Errors["equal"], row.Errors["relative"]), nil
+			}
+		}
+		return "", fmt.Errorf("PyTorch did not witness %s", workload)
+	}
+}
