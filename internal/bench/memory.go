@@ -5,12 +5,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/fp4bench/fp4bench/internal/device"
 	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/stopwatch"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/variants"
 )
@@ -154,15 +154,15 @@ func (j *job) prepare(plan *variants.Plan) error {
 			return err
 		}
 		// The first call may load a module, so the second is the one timed.
-		var start time.Time
+		prepare := func() error { return operand.Prepare(b, j.sources) }
+		var ns float64
 		for i := 0; i < 2 && err == nil; i++ {
-			start = time.Now()
-			err = j.do(plan, func() error { return operand.Prepare(b, j.sources) })
+			ns, err = stopwatch.Time(func() error { return j.do(plan, prepare) })
 		}
 		if err != nil {
 			return cmp.Or(err, j.dev.Free(b))
 		}
-		j.sources[operand.Source], j.prepareNS[operand.Source] = b, float64(time.Since(start))
+		j.sources[operand.Source], j.prepareNS[operand.Source] = b, ns
 	}
 	return nil
 }

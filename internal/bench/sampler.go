@@ -6,6 +6,7 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/device"
 	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/stopwatch"
 	"github.com/fp4bench/fp4bench/internal/variants"
 )
 
@@ -120,14 +121,14 @@ func (s *endToEndSampler) sample() (float64, error) {
 	if err := cmp.Or(s.endTurn(), dev.Do(func() error { return s.job.flushCache(s.rotation) })); err != nil {
 		return 0, err
 	}
-	start := time.Now()
-	err := s.job.do(s.plan, func() error {
-		if err := s.job.allocFresh(s.plan, s.operands); err != nil {
-			return err
-		}
-		return s.plan.Run(s.operands)
+	return stopwatch.Time(func() error {
+		return s.job.do(s.plan, func() error {
+			if err := s.job.allocFresh(s.plan, s.operands); err != nil {
+				return err
+			}
+			return s.plan.Run(s.operands)
+		})
 	})
-	return float64(time.Since(start)), err
 }
 
 func (s *endToEndSampler) lastPass() fenced { return fenced{operands: s.operands} }

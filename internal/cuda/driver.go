@@ -7,6 +7,7 @@ package cuda
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"unsafe"
 )
@@ -95,7 +96,9 @@ var ErrNoGPU = errors.New("no CUDA GPU")
 // Load returns the process's one driver.
 var Load = sync.OnceValues(func() (*Driver, error) {
 	library, err := OpenLibrary("libcuda.so.1")
-	if err != nil {
+	if runtime.GOOS != "linux" {
+		return nil, fmt.Errorf("%w: %w", ErrNoGPU, err)
+	} else if err != nil {
 		return nil, fmt.Errorf("%w: the NVIDIA driver (libcuda.so.1) is not installed", ErrNoGPU)
 	}
 	if err := library.Bind(sharedSymbols); err != nil {

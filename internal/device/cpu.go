@@ -7,7 +7,6 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/edsrzf/mmap-go"
@@ -17,6 +16,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/memstat"
 	"github.com/fp4bench/fp4bench/internal/parallel"
 	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/stopwatch"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 )
 
@@ -171,9 +171,7 @@ type cpuRecording struct {
 }
 
 func (r cpuRecording) Time() (float64, error) {
-	start := time.Now()
-	err := r.cpu.Do(r.work)
-	return float64(max(time.Since(start), 1)), err
+	return stopwatch.Time(func() error { return r.cpu.Do(r.work) })
 }
 
 func (cpuRecording) Close() error { return nil }

@@ -7,6 +7,8 @@
 //   Format(record, lane)   fetch them
 //   weights(word, slot)    the two exact 16-bit weights of a slot, before scale()
 //   scale(group, lower)    the f32 factor of column `row` or `row` + 8, kScalesPerStep times a step
+//   kAllowsPairs           whether its scales suit the paired order of first_k()
+//   kHasGlobalScale        whether one more factor applies to every output
 #pragma once
 
 #include "../common/mma.cuh"
