@@ -53,6 +53,9 @@ func TestEveryModeTimesAndMeasures(t *testing.T) {
 						row.PeakBytes != peak || row.BytesMoved != 4*size || row.Speedup != rows[0].MedianNS/row.MedianNS {
 						t.Errorf("%s, %s: %+v", timing, cache, row)
 					}
+					if timing == result.EndToEndTiming && !strings.HasPrefix(row.FloorConfig, "rewrite") {
+						t.Errorf("the floor %q allocates more than tuned", row.FloorConfig)
+					}
 				}
 			}
 		}

@@ -86,7 +86,7 @@ func planJob(dev device.Device, request Request, options Options) (*job, error) 
 		j.entries = append(j.entries, e)
 	}
 	if options.timed() {
-		j.floor = &entry{row: result.Row{Variant: "floor", Status: result.OK}, plans: problem.Floor()}
+		j.floor = &entry{row: result.Row{Variant: "floor", Status: result.OK}, plans: floorPlans(problem, options.Timing)}
 	}
 	return j, nil
 }

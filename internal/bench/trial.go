@@ -7,6 +7,7 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/stats"
+	"github.com/fp4bench/fp4bench/internal/variants"
 )
 
 // Plans that come this close to the best are timed again, so that one disturbed turn does not change
@@ -62,4 +63,16 @@ func race(plans, heats int, timeOf func(plan int) (float64, error)) ([]float64, 
 		rivals = slices.DeleteFunc(rivals, func(i int) bool { return medians[i] > closeRival*slices.Min(medians) })
 	}
 	return medians, nil
+}
+
+// floorPlans are the floor's rivals. End to end, only those with the least memory can be it, and one
+// allocation's time is too noisy for a trial to show that.
+func floorPlans(problem variants.Problem, timing string) []variants.Plan {
+	plans := problem.Floor()
+	if timing != result.EndToEndTiming {
+		return plans
+	}
+	byMemory := func(a, b variants.Plan) int { return cmp.Compare(fencedBytes(a.Operands), fencedBytes(b.Operands)) }
+	leanest := slices.MinFunc(plans, byMemory)
+	return slices.DeleteFunc(plans, func(plan variants.Plan) bool { return byMemory(plan, leanest) > 0 })
 }
