@@ -74,26 +74,21 @@ __device__ inline void packed_gemm(const Operands p, bool early, Store store) {
   gemm<Octets>(p, weights, store);
 }
 
-#define PRODUCT_KERNEL(blocks_per_sm) KERNEL __launch_bounds__(32 * kMaxGemmWarps, blocks_per_sm)
-
-#define GATED_KERNEL(octets, tiles, blocks_per_sm)                                                          \
-  PRODUCT_KERNEL(blocks_per_sm) gated_##octets##_##tiles(PRODUCT_PARAMETERS, int64_t early, int64_t gelu) { \
-    packed_gemm<octets, tiles>(OPERANDS, early, StoreGated{output, int(half), gelu != 0});                  \
+#define PRODUCT_KERNELS(octets, tiles, blocks_per_sm)                                             \
+  KERNEL __launch_bounds__(32 * kMaxGemmWarps, blocks_per_sm) gemm_##octets(PRODUCT_PARAMETERS) { \
+    const Operands p = OPERANDS;                                                                  \
+    gemm<octets>(p, RowMajor<tiles>(p), StoreBoth{output, int(half)});                            \
+  }                                                                                               \
+  KERNEL __launch_bounds__(32 * kMaxGemmWarps, blocks_per_sm)                                     \
+      gated_##octets(PRODUCT_PARAMETERS, int64_t early, int64_t gelu) {                           \
+    packed_gemm<octets, tiles>(OPERANDS, early, StoreGated{output, int(half), gelu != 0});        \
+  }                                                                                               \
+  KERNEL __launch_bounds__(32 * kMaxGemmWarps, blocks_per_sm)                                     \
+      down_##octets(PRODUCT_PARAMETERS, int64_t early) {                                          \
+    packed_gemm<octets, tiles>(OPERANDS, early, StoreBoth{output, int(half)});                    \
   }
-
-#define PRODUCT_KERNELS(octets, tiles, blocks_per_sm)                                        \
-  PRODUCT_KERNEL(blocks_per_sm) gemm_##octets##_##tiles(PRODUCT_PARAMETERS) {                \
-    const Operands p = OPERANDS;                                                             \
-    gemm<octets>(p, RowMajor<tiles>(p), StoreBoth{output, int(half)});                       \
-  }                                                                                          \
-  PRODUCT_KERNEL(blocks_per_sm) down_##octets##_##tiles(PRODUCT_PARAMETERS, int64_t early) { \
-    packed_gemm<octets, tiles>(OPERANDS, early, StoreBoth{output, int(half)});               \
-  }                                                                                          \
-  GATED_KERNEL(octets, tiles, blocks_per_sm)
 
 // One tile needs the fewest registers. Two halve the traffic of the activations, which many rows need.
 PRODUCT_KERNELS(1, 1, 4)
 PRODUCT_KERNELS(2, 1, 3)
 PRODUCT_KERNELS(4, 2, 1)
-GATED_KERNEL(1, 2, 2)
-GATED_KERNEL(2, 2, 2)

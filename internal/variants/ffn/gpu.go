@@ -11,15 +11,8 @@ import (
 
 const module = "ffn"
 
-// tiling is a block of kernels/ffn/gemm.cuh: its warps, and its tiles of 8 rows from each half of the weights.
-type tiling struct{ warps, tiles int64 }
-
-func (t tiling) String() string {
-	return fmt.Sprintf("%d warps on %d rows a block", t.warps, 16*t.tiles)
-}
-
-// gemmTiling does not depend on N, so neither does the order of a sum.
-func (p *problem) gemmTiling() tiling { return tiling{8, tensor.CeilDiv(variants.Octets(p.m), 2)} }
+// gemmWarps is fixed, because the order of a sum must not depend on N.
+const gemmWarps = 8
 
 // gpuEngine launches kernels/ffn.
 type gpuEngine struct {
@@ -49,7 +42,7 @@ func (e gpuEngine) activate(gate, up, output device.Buffer, stride int64) error 
 
 // gemm makes its tiles shorter until they fill the last wave, so that no few blocks run on alone.
 func (e gpuEngine) gemm(_ variants.Buffers, a, w matrix, output device.Buffer, n, k int64) error {
-	launch := e.product("gemm", e.gemmTiling(), n/2)
+	launch := e.product("gemm", gemmWarps, n/2)
 	wave, err := e.gpu.Wave(launch)
 	if err != nil {
 		return err
@@ -59,13 +52,14 @@ func (e gpuEngine) gemm(_ variants.Buffers, a, w matrix, output device.Buffer, n
 }
 
 // product is a launch of a kernel of that family, on weights that have two halves of so many rows.
-func (e gpuEngine) product(family string, t tiling, half int64) device.Launch {
+func (e gpuEngine) product(family string, warps, half int64) device.Launch {
 	octets := variants.Octets(e.m)
+	tiles := tensor.CeilDiv(octets, 2)
 	return device.Launch{
-		Kernel:      device.Kernel{Module: module, Name: fmt.Sprintf("%s_%d_%d", family, octets, t.tiles)},
-		Grid:        cuda.Dim{X: tensor.CeilDiv(e.m, 8*octets), Y: half / (8 * t.tiles)},
-		Threads:     32 * t.warps,
-		SharedBytes: int(t.warps * variants.WarpTotalsBytes(t.tiles, octets)),
+		Kernel:      device.Kernel{Module: module, Name: fmt.Sprintf("%s_%d", family, octets)},
+		Grid:        cuda.Dim{X: tensor.CeilDiv(e.m, 8*octets), Y: half / (8 * tiles)},
+		Threads:     32 * warps,
+		SharedBytes: int(warps * variants.WarpTotalsBytes(tiles, octets)),
 		Early:       e.overlap,
 	}
 }

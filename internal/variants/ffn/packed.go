@@ -1,6 +1,8 @@
 package ffn
 
 import (
+	"fmt"
+
 	"github.com/fp4bench/fp4bench/internal/cuda"
 	"github.com/fp4bench/fp4bench/internal/device"
 	"github.com/fp4bench/fp4bench/internal/tensor"
@@ -42,17 +44,14 @@ func (e packedEngine) matrix(b variants.Buffers, name string) matrix {
 }
 
 func (e packedEngine) gemm(_ variants.Buffers, a, w matrix, output device.Buffer, n, k int64) error {
-	return e.gpu.Launch(e.product("down", e.gemmTiling(), n/2), a.values, a.scales, w.values, w.scales, output, e.m, n/2, k, e.overlap)
+	return e.gpu.Launch(e.product("down", gemmWarps, n/2), a.values, a.scales, w.values, w.scales, output, e.m, n/2, k, e.overlap)
 }
 
-// gatedKernels go to trial, as the best tiling depends on how the shape falls into waves.
+// gatedKernels go to trial. The warps decide how many blocks an SM holds, and so how full the last wave is.
 func (e packedEngine) gatedKernels() (kernels []gatedKernel) {
-	for _, t := range []tiling{{4, 1}, {8, 1}, {2, 2}, {4, 2}, {8, 2}} {
-		if t.tiles < e.gemmTiling().tiles {
-			continue
-		}
-		launch := e.product("gated", t, e.inter)
-		kernels = append(kernels, gatedKernel{t.String(), func(a, w matrix, output device.Buffer) error {
+	for _, warps := range []int64{4, 2, 3, 6, 8} {
+		launch := e.product("gated", warps, e.inter)
+		kernels = append(kernels, gatedKernel{fmt.Sprintf("%d warps a block", warps), func(a, w matrix, output device.Buffer) error {
 			return e.gpu.Launch(launch, a.values, a.scales, w.values, w.scales, output, e.m, e.inter, e.hidden, e.overlap, e.gelu)
 		}})
 	}
