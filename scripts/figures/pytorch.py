@@ -104,10 +104,10 @@ def exact_ffn(t: Tensors) -> torch.Tensor:
 
 def witness(tool: str, workload: str, flags: str, exact: Callable[[Tensors], torch.Tensor]) -> Row:
     tensors = dump(tool, workload, flags)
-    ours, theirs = tensors["output"], exact(tensors)
+    ours, theirs = tensors["output"].double(), exact(tensors).to(tensors["output"].dtype).double()
     errors = {
-        "equal": (ours == theirs.to(ours.dtype)).double().mean().item(),
-        "relative": (torch.dist(ours.double(), theirs) / theirs.norm()).item(),
+        "equal": (ours == theirs).double().mean().item(),
+        "relative": (torch.dist(ours, theirs) / theirs.norm()).item(),
     }
     return row(workload, "witness", {"flags": flags}, errors=errors)
 

@@ -128,7 +128,7 @@ func witness(workload string) func(measured) (string, error) {
 		for _, row := range m.rows("pytorch").where("variant=witness") {
 			if row.Workload == workload {
 				return fmt.Sprintf("PyTorch is the reference's outside witness. In a `--dump` of `tuned` with `%s`, %.2f%% of the outputs\n"+
-					"equal its result from f64 sums, and the relative error is %.1e.\n", row.Params["flags"], 100*row.Errors["equal"], row.Errors["relative"]), nil
+					"equal its f64 result once that is rounded, and the relative error is %.1e.\n", row.Params["flags"], 100*row.Errors["equal"], row.Errors["relative"]), nil
 			}
 		}
 		return "", fmt.Errorf("PyTorch did not witness %s", workload)
