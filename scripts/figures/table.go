@@ -56,7 +56,7 @@ func micros(r result.Row) string      { return digits(r.MedianNS / 1e3) }
 func floorMicros(r result.Row) string { return digits(r.FloorNS / 1e3) }
 func share(r result.Row) float64      { return r.FloorNS / r.MedianNS }
 
-func microsAndShare(r result.Row) string { return fmt.Sprintf("%s (%.0f%%)", micros(r), 100*share(r)) }
+func microsAndShare(r result.Row) string { return fmt.Sprintf("%s (%.1f%%)", micros(r), 100*share(r)) }
 
 // each makes a column for every value of a parameter, headed by the pattern with that value for its *.
 func each(header, name string, figure func(result.Row) string, values ...string) (columns []column) {
