@@ -3,6 +3,7 @@ package bench_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -124,6 +125,25 @@ func TestVariantsTakeTurnsInAShiftingOrder(t *testing.T) {
 	benchtest.Run(t, device.NewCPU(), options, castRequest(t, 100, "direct", "tuned"))
 	if got, want := strings.Join(order, " "), "direct tuned floor tuned floor direct floor direct tuned"; got != want {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestNoEndToEndSampleComesJustAfterAnotherVariant(t *testing.T) {
+	passes := map[string]int{}
+	request := castRequest(t, 100, "direct", "tuned")
+	var turn string
+	for i, variant := range request.Variants {
+		request.Variants[i] = benchtest.Tamper(variant, benchtest.After(func(variants.Buffers) error {
+			passes[turn]++
+			return nil
+		}))
+	}
+	options := benchtest.Quick()
+	options.Timing, options.Runs, options.Rounds = result.EndToEndTiming, new(2), 2
+	options.Progress = func(done float64, doing string) { turn = fmt.Sprintf("%s at %.2f", doing, done) }
+	row := benchtest.Run(t, device.NewCPU(), options, request)[0]
+	if got := passes["cast direct at 0.33"]; got < 3 || len(row.SamplesNS) != 2 {
+		t.Errorf("a turn of one sample had %d passes, and the row has %d samples", got, len(row.SamplesNS))
 	}
 }
 

@@ -75,28 +75,6 @@ func TestWarnings(t *testing.T) {
 	}
 }
 
-func TestShortTurnsOfLargeAllocationsAreDoubted(t *testing.T) {
-	for _, c := range []struct {
-		name, timing, kind string
-		peak               int64
-		runs               int
-		want               bool
-	}{
-		{"one sample a turn", result.EndToEndTiming, result.CUDA, 34e9, 10, true},
-		{"the published preset", result.EndToEndTiming, result.CUDA, 34e9, 200, false},
-		{"a small case", result.EndToEndTiming, result.CUDA, 1e6, 10, false},
-		{"kernel time", result.KernelTiming, result.CUDA, 34e9, 10, false},
-		{"the CPU", result.EndToEndTiming, result.CPU, 34e9, 10, false},
-	} {
-		file := &result.File{Settings: result.Settings{Timing: c.timing, Rounds: 10}}
-		file.Device.Kind = c.kind
-		file.Results = []result.Row{{PeakBytes: c.peak, Timing: result.Timing{SamplesNS: make([]float64, c.runs), RoundsNS: make([]float64, 10)}}}
-		if got := strings.Join(warnings(file), "\n"); strings.Contains(got, "20 times --rounds") != c.want {
-			t.Errorf("%s: got %q", c.name, got)
-		}
-	}
-}
-
 func TestOneDisturbedTurnDoesNotDecideATrial(t *testing.T) {
 	turns := [][]float64{{101.5, 100, 100}, {100.6, 100.6, 100.6}, {120}}
 	medians, err := race(len(turns), trialHeats, func(plan int) (ns float64, _ error) {

@@ -114,7 +114,18 @@ type endToEndSampler struct {
 	operands variants.Buffers
 }
 
-func (*endToEndSampler) beginTurn() error { return nil }
+// leadIn is the untimed passes that start a turn. On an H100, what a pass frees slows the next two, so
+// without them a variant would pay for the one before it.
+const leadIn = 3
+
+func (s *endToEndSampler) beginTurn() error {
+	for range leadIn {
+		if _, err := s.sample(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 func (s *endToEndSampler) sample() (float64, error) {
 	dev := s.job.dev

@@ -2,7 +2,6 @@ package bench
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/fp4bench/fp4bench/internal/result"
@@ -10,13 +9,6 @@ import (
 
 // implausibleShare is the share of the floor's speed that noise alone does not reach.
 const implausibleShare = 1.10
-
-// A large allocation's time depends on those before it. settledTurn samples outweigh the few that follow another variant's.
-const largeAllocation, settledTurn = 1 << 30, 20
-
-func hasShortTurns(row result.Row) bool {
-	return row.PeakBytes >= largeAllocation && len(row.SamplesNS) < settledTurn*len(row.RoundsNS)
-}
 
 // warnings lists the reasons to doubt a run's times.
 func warnings(file *result.File) []string {
@@ -26,10 +18,6 @@ func warnings(file *result.File) []string {
 	}
 	if others := file.Conditions.OtherProcesses; others > 0 {
 		all = append(all, fmt.Sprintf("other processes were on the GPU (%d), so times may be high", others))
-	}
-	if file.Settings.Timing == result.EndToEndTiming && file.Device.Kind != result.CPU && slices.ContainsFunc(file.Results, hasShortTurns) {
-		all = append(all, fmt.Sprintf("in turns this short a variant can pay for the allocations of the one before it, "+
-			"so rank them with --runs of at least %d times --rounds", settledTurn))
 	}
 	for _, row := range file.Results {
 		if file.Settings.Cache == result.ColdCache && row.Timed() && row.FloorNS > implausibleShare*row.MedianNS {
