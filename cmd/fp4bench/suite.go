@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -13,6 +14,9 @@ import (
 	"github.com/fp4bench/fp4bench/internal/suite"
 	"github.com/fp4bench/fp4bench/internal/variants/registry"
 )
+
+// gateSpan outlasts the steps of about 1% in which a GPU's speed settles under a new load.
+const gateSpan = time.Second
 
 type suiteOptions struct {
 	runFlags
@@ -53,6 +57,9 @@ func (o *suiteOptions) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	r.device.Fallback = false
+	if !r.device.CPU && r.options.Runs == nil {
+		r.options.LeastSpanNS = float64(gateSpan)
+	}
 	entries := suite.Default(registry.Workloads, r.device.CPU)
 	// An empty path, as from an unset variable, must not quietly mean the default suite.
 	if cmd.Flags().Changed("cases") {

@@ -128,6 +128,36 @@ func TestVariantsTakeTurnsInAShiftingOrder(t *testing.T) {
 	}
 }
 
+func TestStretchedRoundsKeepTheirCountAndTheLastCheck(t *testing.T) {
+	benchtest.OnEachDevice(t, func(t *testing.T, dev device.Device) {
+		options, turns := benchtest.Quick(), 0
+		options.Runs, options.LeastSpanNS = nil, 2e8
+		options.Progress = func(done float64, doing string) {
+			if done > 0 && doing == "cast tuned" {
+				turns++
+			}
+		}
+		passes := 0
+		rows := benchtest.Run(t, dev, options, tampered(t, benchtest.After(func(b variants.Buffers) error {
+			if passes++; passes <= 10 {
+				return nil
+			}
+			return dev.Set(b["output"].Slice(0, 1), 1)
+		})))
+		if !strings.Contains(rows[0].Reason, "in the last timed pass") {
+			t.Errorf("the late fault gave %q", rows[0].Reason)
+		}
+		if row := rows[1]; len(row.RoundsNS) != 2 || turns%2 != 0 || len(row.SamplesNS) < turns {
+			t.Errorf("%d turns gave %d rounds of %d samples", turns, len(row.RoundsNS), len(row.SamplesNS))
+		}
+
+		options.Runs = new(4)
+		if row := benchtest.Run(t, dev, options, castRequest(t, size, "tuned"))[0]; len(row.SamplesNS) != 4 {
+			t.Errorf("4 runs gave %d samples", len(row.SamplesNS))
+		}
+	})
+}
+
 func TestNoEndToEndSampleComesJustAfterAnotherVariant(t *testing.T) {
 	passes := map[string]int{}
 	request := castRequest(t, 100, "direct", "tuned")

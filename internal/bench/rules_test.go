@@ -60,6 +60,17 @@ func TestStoppingRules(t *testing.T) {
 	}
 }
 
+func TestLapsFillTheSpan(t *testing.T) {
+	for _, c := range []struct {
+		lap          time.Duration
+		rounds, want int
+	}{{8 * time.Millisecond, 10, 13}, {100 * time.Millisecond, 10, 1}, {time.Minute, 10, 1}, {8 * time.Millisecond, 500, 1}} {
+		if got := lapsToFill(float64(time.Second), float64(c.lap), c.rounds); got != c.want {
+			t.Errorf("%d rounds of %v laps: got %d laps a round, want %d", c.rounds, c.lap, got, c.want)
+		}
+	}
+}
+
 func TestWarnings(t *testing.T) {
 	file := &result.File{
 		Settings:   result.Settings{Cache: result.ColdCache},

@@ -12,7 +12,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/tensor"
 )
 
-// time lets the variants and the floor take turns, in an order that shifts each round.
+// time takes the variants and the floor from their trials to their figures.
 func (j *job) time(ctx context.Context) error {
 	if j.options.Timing == result.EndToEndTiming {
 		if err := j.free(&j.arena); err != nil {
@@ -22,17 +22,8 @@ func (j *job) time(ctx context.Context) error {
 	if err := j.each(ctx, j.live(), j.getReady); err != nil {
 		return err
 	}
-	for round := range j.options.Rounds {
-		live := j.live()
-		shift := round % len(live)
-		err := j.each(ctx, slices.Concat(live[shift:], live[:shift]), func(ctx context.Context, e *entry) error {
-			j.progress(float64(round+1)/float64(j.options.Rounds+1), e.row.Variant)
-			return j.timeRound(ctx, e, round)
-		})
-		if err != nil {
-			return err
-		}
-		j.observe(j.dev.Observe())
+	if err := j.timeRounds(ctx); err != nil {
+		return err
 	}
 	j.summarise()
 	return nil
@@ -74,24 +65,6 @@ func (j *job) getReady(ctx context.Context, e *entry) (err error) {
 	}
 	_, err = turn(ctx, e.sampler, enough, nil)
 	return err
-}
-
-func (j *job) timeRound(ctx context.Context, e *entry, round int) error {
-	enough := steady
-	if runs := j.options.Runs; runs != nil {
-		enough = exactly(shareOfRound(*runs, j.options.Rounds, round))
-	}
-	var checkAgain func() error
-	if round == j.options.Rounds-1 && e != j.floor {
-		checkAgain = func() error { return j.judge(e, e.sampler.lastPass(), "in the last timed pass: ", true) }
-	}
-	samples, err := turn(ctx, e.sampler, enough, checkAgain)
-	if err != nil {
-		return err
-	}
-	e.row.SamplesNS = append(e.row.SamplesNS, samples...)
-	e.row.RoundsNS = append(e.row.RoundsNS, stats.Median(samples))
-	return nil
 }
 
 func (j *job) summarise() {

@@ -56,6 +56,8 @@ type Settings struct {
 	Rounds    int    `json:"rounds,omitempty"`
 	Seed      uint64 `json:"seed"`
 	Profile   bool   `json:"profile,omitempty"`
+	// LeastSpanNS is about how long a case's rounds last together, at the least. Runs overrides it.
+	LeastSpanNS float64 `json:"least_span_ns,omitempty"`
 }
 
 // The kinds of Device.

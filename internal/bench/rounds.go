@@ -1,0 +1,78 @@
+package bench
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/fp4bench/fp4bench/internal/stats"
+	"github.com/fp4bench/fp4bench/internal/stopwatch"
+)
+
+// A round is one or more laps. In a lap the variants and the floor take one turn each.
+
+func (j *job) timeRounds(ctx context.Context) error {
+	lapsPerRound, err := j.lapsPerRound(ctx)
+	if err != nil {
+		return err
+	}
+	laps := j.options.Rounds * lapsPerRound
+	for round := range j.options.Rounds {
+		inRound := map[*entry][]float64{}
+		for lap := round * lapsPerRound; lap < (round+1)*lapsPerRound; lap++ {
+			err := j.each(ctx, j.orderOfLap(lap), func(ctx context.Context, e *entry) error {
+				j.progress(float64(lap+1)/float64(laps+1), e.row.Variant)
+				samples, err := j.timeTurn(ctx, e, round, lap == laps-1)
+				if err != nil {
+					return err
+				}
+				inRound[e] = append(inRound[e], samples...)
+				e.row.SamplesNS = append(e.row.SamplesNS, samples...)
+				e.row.RoundsNS = append(e.row.RoundsNS[:round], stats.Median(inRound[e]))
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+		}
+		j.observe(j.dev.Observe())
+	}
+	return nil
+}
+
+// lapsPerRound rehearses one lap, to see how many make the rounds last their least span.
+func (j *job) lapsPerRound(ctx context.Context) (int, error) {
+	if j.options.LeastSpanNS == 0 || j.options.Runs != nil {
+		return 1, nil
+	}
+	lapNS, err := stopwatch.Time(func() error {
+		return j.each(ctx, j.live(), func(ctx context.Context, e *entry) error {
+			_, err := turn(ctx, e.sampler, steady, nil)
+			return err
+		})
+	})
+	return lapsToFill(j.options.LeastSpanNS, lapNS, j.options.Rounds), err
+}
+
+func lapsToFill(spanNS, lapNS float64, rounds int) int {
+	return int(math.Ceil(spanNS / (lapNS * float64(rounds))))
+}
+
+// orderOfLap shifts, so that drift hits all alike.
+func (j *job) orderOfLap(lap int) []*entry {
+	live := j.live()
+	shift := lap % len(live)
+	return slices.Concat(live[shift:], live[:shift])
+}
+
+func (j *job) timeTurn(ctx context.Context, e *entry, round int, last bool) ([]float64, error) {
+	enough := steady
+	if runs := j.options.Runs; runs != nil {
+		enough = exactly(shareOfRound(*runs, j.options.Rounds, round))
+	}
+	var checkAgain func() error
+	if last && e != j.floor {
+		checkAgain = func() error { return j.judge(e, e.sampler.lastPass(), "in the last timed pass: ", true) }
+	}
+	return turn(ctx, e.sampler, enough, checkAgain)
+}
