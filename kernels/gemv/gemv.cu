@@ -60,13 +60,13 @@ KERNEL pad_rows(const uint16_t* a, uint16_t* padded, int64_t batch, int64_t k, i
   }
 
 // A tile of 8-bit weights is as much as a direct warp can hold.
-#define WIDE_KERNELS(name, T)                                                       \
-  KERNEL repack_##name##_##T(SOURCE_PARAMETERS, uint8_t* packed, SLAB_PARAMETERS) { \
-    repack<name##_format<T>>({SOURCE}, packed, SLABS);                              \
-  }                                                                                 \
-  DIRECT_KERNEL(name, T, 1, 1)                                                      \
-  DIRECT_KERNEL(name, T, 2, 1)                                                      \
-  STAGED_KERNEL(name, T, 2)                                                         \
+#define WIDE_KERNELS(name, T)                                                                       \
+  KERNEL repack_##name##_##T(SOURCE_PARAMETERS, uint8_t* packed, int64_t direct, SLAB_PARAMETERS) { \
+    repack<name##_format<T>>({SOURCE}, packed, SLABS, direct != 0);                                 \
+  }                                                                                                 \
+  DIRECT_KERNEL(name, T, 1, 1)                                                                      \
+  DIRECT_KERNEL(name, T, 2, 1)                                                                      \
+  STAGED_KERNEL(name, T, 2)                                                                         \
   STAGED_KERNEL(name, T, 4)
 
 #define NARROW_KERNELS(name, T) \

@@ -53,13 +53,12 @@ __device__ uint32_t packed_word(const typename Format::Source& w, int64_t tile, 
   return word;
 }
 
-// Block (x, y) packs slab y of tile x. Slabs with no room for records have one step.
+// Block (x, y) packs slab y of tile x. The direct kernel's slabs have one step and no records.
 template <class Format>
-__device__ void repack(typename Format::Source w, uint8_t* packed, Slabs slabs) {
+__device__ void repack(typename Format::Source w, uint8_t* packed, Slabs slabs, bool direct) {
   using Record = typename Format::Record;
   constexpr int kWords = kUnitBytes<Format> / 4;
   const int steps = 1 << slabs.step_shift, first_step = blockIdx.y * steps;
-  const bool direct = slabs.bytes == kUnitBytes<Format>;
   const auto slab = [&](uint64_t y, int x) { return packed + (y * gridDim.x + x) * slabs.bytes; };
   auto* words = reinterpret_cast<uint32_t*>(slab(blockIdx.y, blockIdx.x));
   for (int i = threadIdx.x; i < steps * kWords; i += blockDim.x)

@@ -21,6 +21,7 @@ type packing struct {
 	slabSteps, slabs int64
 	slabBytes, bytes int64
 	recordShift      int64 // a record of scales serves 1 << recordShift steps
+	direct           bool  // for the direct kernel
 }
 
 // ceilLog2 is the exponent of the first power of two at or above n.
@@ -48,7 +49,7 @@ func (s shape) records() (packing, int64) {
 // directPacking has whole blocks of so many tiles, and its records after all the slabs.
 func (s shape) directPacking(blockTiles int64) packing {
 	p, recordBytes := s.records()
-	p.tiles = tensor.RoundUp(p.tiles, blockTiles)
+	p.direct, p.tiles = true, tensor.RoundUp(p.tiles, blockTiles)
 	p.slabSteps, p.slabs, p.slabBytes = 1, p.steps, s.unitBytes()
 	p.bytes = p.tiles * (p.slabs*p.slabBytes + tensor.CeilDiv(p.steps, 1<<p.recordShift)*recordBytes)
 	return p

@@ -50,7 +50,7 @@ func tunedPlans(p *problem) ([]variants.Plan, error) {
 func (p *problem) tunedOperands(gpu *device.GPU, layout packing) []variants.Operand {
 	repack := func(dst device.Buffer, inputs variants.Buffers) error {
 		launch := device.Launch{Kernel: p.kernel("repack", layout.format), Grid: cuda.Dim{X: layout.tiles, Y: layout.slabs}, Threads: 256}
-		return gpu.Launch(launch, append(p.sourceArgs(inputs, dst), layout.slabArgs()...)...)
+		return gpu.Launch(launch, append(p.sourceArgs(inputs, dst, layout.direct), layout.slabArgs()...)...)
 	}
 	operands := append(variants.Reads(p.activations()), variants.Prepared("packed", layout.bytes, repack), variants.Writes(p.output()))
 	if p.weights == "nvfp4" {
