@@ -17,7 +17,6 @@ struct StepOperands {
   Unit<Format> units[Tiles];
   uint4 a[Octets][4];
 
-  // Lanes past the batch repeat its last row. Their sums are dropped.
   __device__ void load(const TunedProblem& p, int step) {
     using Record = typename Format::Record;
     const uint32_t lane = threadIdx.x % 32, first_tile = blockIdx.x * Tiles, tiles = p.tiles;
@@ -32,16 +31,32 @@ struct StepOperands {
         ((step >> p.slabs.record_shift) * tiles + first_tile);
 #pragma unroll
     for (int t = 0; t < Tiles; ++t) units[t].format = Format(records[t], lane);
+    load_vectors(p, step, 0, kEarlyVectors, 0);
+    __syncwarp();  // or the compiler saves registers by loading late
+  }
+
+  // Loads what load() held back. A zero that the compiler cannot foresee makes it wait for those loads.
+  __device__ void load_rest(const TunedProblem& p, int step) {
+    load_vectors(p, step, kEarlyVectors, 4, a[Octets - 1][0].x & (p.batch >> 31));
+  }
+
+ private:
+  // With one tile and two octets, most loads are of activations. It then pays to hold back the last vector
+  // until its pair has brought their line into L1.
+  static constexpr int kEarlyVectors = Tiles == 1 && Octets == 2 && Format::kAllowsPairs ? 3 : 4;
+
+  // Lanes past the batch repeat its last row. Their sums are dropped.
+  __device__ void load_vectors(const TunedProblem& p, int step, int first, int end, uint32_t zero) {
+    const uint32_t lane = threadIdx.x % 32;
 #pragma unroll
     for (int o = 0; o < Octets; ++o) {
       const uint8_t* row = p.a + (min(o * 8 + lane / 4, p.batch - 1) * p.row_bytes + step * kStepBytes +
-                                  2 * first_k(Format::kAllowsPairs, 0, lane % 4));
+                                  2 * first_k(Format::kAllowsPairs, 0, lane % 4) + zero);
 #pragma unroll
-      for (int v = 0; v < 4; ++v)
+      for (int v = first; v < end; ++v)
         a[o][v] =
             load_activations(row + v / 2 * p.second_half(step) + 2 * first_k(Format::kAllowsPairs, v % 2, 0));
     }
-    __syncwarp();  // or the compiler saves registers by loading late
   }
 };
 
@@ -72,6 +87,7 @@ __device__ inline void load_in_turn(const TunedProblem& p, Use use) {
   do {
     Operands now;
     now.load(p, step);
+    now.load_rest(p, step);
     use(now);
     step += blockDim.x / 32;
   } while (step < p.steps);
