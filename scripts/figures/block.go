@@ -50,8 +50,12 @@ func (b block) within(page string, all measured) (string, error) {
 func (b block) commands(all measured) string {
 	var lines []string
 	for _, m := range measurements {
-		if slices.Contains(b.shows, m.name) {
-			lines = append(lines, strings.Replace(m.command, " --shape "+mainShapes+",", " \\\n  --shape "+mainShapes+",", 1))
+		if !slices.Contains(b.shows, m.name) {
+			continue
+		}
+		lines = append(lines, strings.Replace(m.command, " --shape "+mainShapes+",", " \\\n  --shape "+mainShapes+",", 1))
+		for _, warning := range all[m.name].Warnings {
+			lines = append(lines, "# warning: "+warning)
 		}
 	}
 	if len(lines) == 0 {

@@ -13,11 +13,12 @@ import (
 func TestABlockReplacesOnlyItself(t *testing.T) {
 	all := measured{"cast": resulttest.File(resulttest.Row(1, "plain", 12_345), resulttest.Row(1, "tuned", 6_000), resulttest.Row(2, "tuned", 2_389_400))}
 	all["cast"].Device = result.Device{Name: "Example GPU", Driver: "1.0"}
+	all["cast"].Warnings = []string{"it was hot"}
 	b := block{name: "demo", shows: []string{"cast"}, text: func(m measured) (string, error) {
 		return m.rows("cast").table("Size", "{size}", variants("tuned")...)
 	}}
 	got, err := b.within("before\n"+b.start()+"\nstale\n"+blockEnd+"\nafter\n"+blockEnd, all)
-	want := "before\n" + b.start() + "\n```sh\n# Example GPU, driver 1.0\nfp4bench cast\n```\n\n" +
+	want := "before\n" + b.start() + "\n```sh\n# Example GPU, driver 1.0\nfp4bench cast\n# warning: it was hot\n```\n\n" +
 		"| Size | `tuned` |\n|---|--:|\n| 1 | 6.00 |\n| 2 | 2389 |\n" + blockEnd + "\nafter\n" + blockEnd
 	if got != want || err != nil {
 		t.Errorf("got %v and\n%s", err, got)
