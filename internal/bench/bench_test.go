@@ -31,6 +31,17 @@ func tampered(t *testing.T, change func(*variants.Plan)) bench.Request {
 	return request
 }
 
+// goesWrongLate passes the first check and spoils the timed passes.
+func goesWrongLate(dev device.Device) func(*variants.Plan) {
+	passes := 0
+	return benchtest.After(func(b variants.Buffers) error {
+		if passes++; passes <= 10 {
+			return nil
+		}
+		return dev.Set(b["output"].Slice(0, 1), 1)
+	})
+}
+
 // strayWrite writes two bytes at an offset that Slice would refuse.
 func strayWrite(dev device.Device, b device.Buffer, offset int64) error {
 	if gpu, ok := dev.(*device.GPU); ok {
@@ -65,19 +76,13 @@ func TestEveryModeTimesAndMeasures(t *testing.T) {
 
 func TestPlantedFaultsAreCaughtAndCostOneRow(t *testing.T) {
 	benchtest.OnEachDevice(t, func(t *testing.T, dev device.Device) {
-		passes := 0
 		for reason, change := range map[string]func(*variants.Plan){
 			"at byte 80000 of output": benchtest.After(func(b variants.Buffers) error { return strayWrite(dev, b["output"], 2*size) }),
 			"at byte -2 of output":    benchtest.After(func(b variants.Buffers) error { return strayWrite(dev, b["output"], -2) }),
 			"changed its input":       benchtest.After(func(b variants.Buffers) error { return dev.Set(b["input"].Slice(9, 1), 0xff) }),
 			"index 0: got NaN":        func(p *variants.Plan) { p.Run = func(variants.Buffers) error { return nil } },
 			"no such launch":          benchtest.After(func(variants.Buffers) error { return errors.New("no such launch") }),
-			"in the last timed pass": benchtest.After(func(b variants.Buffers) error {
-				if passes++; passes <= 10 {
-					return nil
-				}
-				return dev.Set(b["output"].Slice(0, 1), 1)
-			}),
+			"in the last timed pass":  goesWrongLate(dev),
 		} {
 			rows := benchtest.Run(t, dev, benchtest.Quick(), tampered(t, change))
 			if !rows[0].Broken() || !strings.Contains(rows[0].Reason, reason) || rows[0].Speedup != 0 {
@@ -137,13 +142,7 @@ func TestStretchedRoundsKeepTheirCountAndTheLastCheck(t *testing.T) {
 				turns++
 			}
 		}
-		passes := 0
-		rows := benchtest.Run(t, dev, options, tampered(t, benchtest.After(func(b variants.Buffers) error {
-			if passes++; passes <= 10 {
-				return nil
-			}
-			return dev.Set(b["output"].Slice(0, 1), 1)
-		})))
+		rows := benchtest.Run(t, dev, options, tampered(t, goesWrongLate(dev)))
 		if !strings.Contains(rows[0].Reason, "in the last timed pass") {
 			t.Errorf("the late fault gave %q", rows[0].Reason)
 		}
