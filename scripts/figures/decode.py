@@ -71,23 +71,26 @@ def median_ns(work: Callable[[], object], calls: int, waits: bool) -> float:
     return statistics.median(times)
 
 
-def step_ns(model: nn.Module, batch: int) -> float:
-    torch.compiler.reset()
-    cache = transformers.StaticCache(model.config, max_cache_len=PROMPT + WARM_UP_STEPS + ROUNDS * STEPS)
-    prompt = torch.randint(model.config.vocab_size, (batch, PROMPT), device=model.device)
+class Step:
+    """One step of decoding, which feeds the next."""
 
-    def next_tokens(tokens: Tensor) -> Tensor:
-        return model(tokens, past_key_values=cache, use_cache=True).logits[:, -1:].argmax(dim=2)
+    def __init__(self, model: nn.Module, batch: int) -> None:
+        self.model = model
+        self.cache = transformers.StaticCache(
+            model.config, max_cache_len=PROMPT + WARM_UP_STEPS + ROUNDS * STEPS
+        )
+        self.tokens = self.next_tokens(
+            torch.randint(model.config.vocab_size, (batch, PROMPT), device=model.device)
+        )
+        compiled = torch.compile(self.next_tokens, fullgraph=True, dynamic=False)
+        for _ in range(WARM_UP_STEPS):
+            self.tokens.copy_(compiled(self.tokens))
+        self.graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(self.graph):
+            self.tokens.copy_(compiled(self.tokens))
 
-    tokens = next_tokens(prompt)
-    compiled = torch.compile(next_tokens, fullgraph=True, mode="reduce-overhead")
-
-    def step() -> None:
-        tokens.copy_(compiled(tokens))
-
-    for _ in range(WARM_UP_STEPS):
-        step()
-    return median_ns(step, STEPS, waits=True)
+    def next_tokens(self, tokens: Tensor) -> Tensor:
+        return self.model(tokens, past_key_values=self.cache, use_cache=True).logits[:, -1:].argmax(dim=2)
 
 
 def eager_ns(layer: fp4bench.torch.Linear, batch: int) -> float:
@@ -115,7 +118,9 @@ def main(config: transformers.PretrainedConfig, device: str) -> None:
         "pytorch-int4": with_pytorch_int4(copy.deepcopy(plain)),
         "fp4bench": fp4bench.torch.convert(copy.deepcopy(plain)),
     }
-    rows = [row(name, batch, step_ns(model, batch)) for batch in BATCHES for name, model in models.items()]
+    # All are compiled before any is timed, so that they meet the GPU in the same state.
+    steps = {(name, batch): Step(model, batch) for batch in BATCHES for name, model in models.items()}
+    rows = [row(*case, median_ns(step.graph.replay, STEPS, waits=True)) for case, step in steps.items()]
     layer = models["fp4bench"].model.layers[0].self_attn.o_proj
     rows += [row("eager", batch, eager_ns(layer, batch)) for batch in BATCHES]
     result = {
