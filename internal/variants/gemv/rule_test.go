@@ -18,11 +18,11 @@ var (
 	ruleShapes  = flag.String("shape", "4096x4096,8192x28672,8192x1280,14336x512", "BenchmarkTheRule's shapes")
 	ruleBatches = flag.String("batch", "1,16,32,64,128,256,1024", "its batches")
 	ruleWeights = flag.String("weights", "int4", "its formats")
+	ruleRivals  = flag.Int("rivals", 10, "the most wgmma tilings that it times")
 )
 
 // rivals has the rule's own choice, and then those that its cost model ranks next, each with its estimate.
 func rivals(p planner) (all []product) {
-	const most = 10
 	add := func(rival product, ns float64) {
 		rival.description = fmt.Sprintf("%s (%.1f µs by the model, %d to a cluster)", rival.description, ns/1e3, rival.clusterBlocks)
 		all = append(all, rival)
@@ -36,7 +36,7 @@ func rivals(p planner) (all []product) {
 	if p.gpu.HasWgmma() && p.rows > 8 {
 		tilings := p.tilings()
 		slices.SortFunc(tilings, func(a, b tiling) int { return cmp.Compare(p.tilingCost(a), p.tilingCost(b)) })
-		for _, t := range tilings[:min(len(tilings), most)] {
+		for _, t := range tilings[:min(len(tilings), *ruleRivals)] {
 			add(p.wgmma(t), p.tilingCost(t))
 		}
 	}
