@@ -52,9 +52,6 @@ func (g Grid) Encode(codes []uint8, values []float32) {
 	}
 }
 
-// Restore is what a code stands for.
-func (g Grid) Restore(code uint8) float64 { return float64(float32(code)-g.Zero) * float64(g.Scale) }
-
 // FP8Scales gives the scale of each block in a band: up to a block's height of rows, each of k values.
 func FP8Scales(scales, band []float32, k int64) {
 	clear(scales)

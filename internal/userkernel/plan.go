@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"go/ast"
 	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/device"
@@ -80,8 +81,19 @@ func (f *file) plan(problem variants.Problem, s *scope) variants.Plan {
 		}
 		return call(b)
 	}
+	if adapter, adapts := problem.(variants.WithUserPlans); adapts {
+		plan = adapter.AdaptUserPlan(plan, func(name string) bool { return f.asksFor(s, name) })
+	}
 	plan.Unfit = s.err
 	return plan
+}
+
+// asksFor reports whether the kernel names this among its arguments, or among those of its prepare.
+func (f *file) asksFor(s *scope, name string) bool {
+	if f.script != nil {
+		return f.script.Run.names(name) || f.script.Prepare.names(name)
+	}
+	return slices.ContainsFunc(slices.Concat(s.list("args"), s.list("prepare-args")), func(e ast.Expr) bool { return bareName(e) == name })
 }
 
 // zeroing is the start of each pass.

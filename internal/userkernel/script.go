@@ -22,9 +22,8 @@ type signature struct {
 	TakesAll bool
 }
 
-func (s *signature) takes(name string) bool {
-	return s != nil && (s.TakesAll || slices.Contains(s.Names, name))
-}
+func (s *signature) names(name string) bool { return s != nil && slices.Contains(s.Names, name) }
+func (s *signature) takes(name string) bool { return s != nil && s.TakesAll || s.names(name) }
 
 // loadedScript is an imported Python file.
 type loadedScript struct {

@@ -107,6 +107,12 @@ type WithDerivedNames interface {
 	Derived() map[string]any
 }
 
+// WithUserPlans is a Problem that adds work of its own to a user's kernel.
+type WithUserPlans interface {
+	// AdaptUserPlan is told whether the kernel asks for a tensor by name.
+	AdaptUserPlan(plan Plan, asksFor func(name string) bool) Plan
+}
+
 // Variant is one method of solving a workload's problems.
 type Variant struct {
 	Name, Summary string

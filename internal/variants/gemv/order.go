@@ -56,26 +56,61 @@ func (p *problem) gather(b device.Buffers, from kernels.Pointer, to string, rows
 
 // afterGather is the plan with the gather before each pass, whose result it then sees as a.
 func (p *problem) afterGather(plan variants.Plan) variants.Plan {
-	for _, input := range variants.Reads(p.activations(), p.order()) {
-		if !reads(plan, input.Name) {
-			plan.Operands = append(slices.Clip(plan.Operands), input)
+	plan.Operands = p.withGatherOperands(plan.Operands)
+	if prepare := plan.Prepare; prepare != nil {
+		plan.Prepare = func(inputs device.Buffers, alloc func(string, int64) (device.Buffer, error)) ([]variants.Operand, error) {
+			operands, err := prepare(inputs, alloc)
+			return p.withGatherOperands(operands), err
 		}
 	}
-	plan.Operands = slices.Concat(plan.Operands, variants.Scratch(gathered, p.activations().Bytes()))
+	if plan.Framework != nil {
+		plan.Framework = gatheringFramework{plan.Framework, p}
+	}
 	run := plan.Run
 	plan.Run = func(b device.Buffers) error {
-		if err := p.gather(b, kernels.At("a"), gathered, p.batch); err != nil {
+		b, err := p.gatherPass(b)
+		if err != nil {
 			return err
 		}
-		b = maps.Clone(b)
-		b["a"] = b[gathered]
 		return run(b)
 	}
 	return plan
 }
 
-func reads(plan variants.Plan, name string) bool {
-	return slices.ContainsFunc(plan.Operands, func(o variants.Operand) bool { return o.Name == name })
+// gatherPass gives a pass's operands with the gathered rows in the place of a.
+func (p *problem) gatherPass(b device.Buffers) (device.Buffers, error) {
+	seen := maps.Clone(b)
+	seen["a"] = b[gathered]
+	return seen, p.gather(b, kernels.At("a"), gathered, p.batch)
+}
+
+// gatheringFramework gathers before the passes that do not go through a plan's Run.
+type gatheringFramework struct {
+	variants.Framework
+	problem *problem
+}
+
+func (f gatheringFramework) WarmUp(b device.Buffers) ([]string, error) {
+	b, err := f.problem.gatherPass(b)
+	if err != nil {
+		return nil, err
+	}
+	return f.Framework.WarmUp(b)
+}
+
+func (f gatheringFramework) Memory(b device.Buffers) (kept, temporary int64, err error) {
+	b, err = f.problem.gatherPass(b)
+	if err != nil {
+		return 0, 0, err
+	}
+	return f.Framework.Memory(b)
+}
+
+func (p *problem) withGatherOperands(operands []variants.Operand) []variants.Operand {
+	lacking := slices.DeleteFunc(variants.Reads(p.activations(), p.order()), func(input variants.Operand) bool {
+		return slices.ContainsFunc(operands, func(o variants.Operand) bool { return o.Name == input.Name })
+	})
+	return slices.Concat(operands, lacking, variants.Scratch(gathered, p.activations().Bytes()))
 }
 
 // gathering makes a variant's plans take act-order weights.
@@ -91,9 +126,11 @@ func gathering(plansOf func(*problem) ([]variants.Plan, error)) func(*problem) (
 	}
 }
 
-// AdaptUserPlan does the same for a user's kernel, unless that reads order, and so gathers for itself.
-func (p *problem) AdaptUserPlan(plan variants.Plan) variants.Plan {
-	if !p.actOrder || reads(plan, order) {
+var _ variants.WithUserPlans = (*problem)(nil)
+
+// AdaptUserPlan does the same for a user's kernel, unless that asks for order, and so gathers for itself.
+func (p *problem) AdaptUserPlan(plan variants.Plan, asksFor func(string) bool) variants.Plan {
+	if !p.actOrder || asksFor(order) {
 		return plan
 	}
 	return p.afterGather(plan)

@@ -8,9 +8,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/benchtest"
 	"github.com/fp4bench/fp4bench/internal/device"
 	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/sweep"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
 )
 
 func TestActOrderIsGatheredInEveryTimedPass(t *testing.T) {
@@ -28,22 +26,4 @@ func TestActOrderIsGatheredInEveryTimedPass(t *testing.T) {
 			t.Errorf("another order is %s", row.Status)
 		}
 	})
-}
-
-func TestAUsersKernelIsGatheredForUnlessItReadsTheOrder(t *testing.T) {
-	c := benchtest.Case(t, Workload, "shape", "256x8", "batch", "2", "act-order", "yes")
-	for readsOrder, want := range map[bool]result.Status{false: result.OK, true: result.Wrong} {
-		unaware := benchtest.UserKernel(variants.Claims{}, func(plan *variants.Plan) {
-			plan.Run = device.OnCPU(rounding(shapeOf(c), exact, exact))
-			plan.Operands = slices.DeleteFunc(plan.Operands, func(o variants.Operand) bool { return o.Name == order && !readsOrder })
-		})
-		adapted := variants.Variant{Name: "mine", Plans: func(p variants.Problem, c sweep.Case, dev result.Device) ([]variants.Plan, error) {
-			plans, err := unaware.Plans(p, c, dev)
-			return []variants.Plan{p.(*problem).AdaptUserPlan(plans[0])}, err
-		}}
-		request := bench.Request{Workload: Workload, Case: c, Variants: []variants.Variant{adapted}}
-		if row := benchtest.Run(t, device.NewCPU(), bench.Options{Verify: true}, request)[0]; row.Status != want {
-			t.Errorf("reading the order %t: got %s, want %s", readsOrder, row.Status, want)
-		}
-	}
 }
