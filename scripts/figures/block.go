@@ -49,7 +49,7 @@ func (b block) within(page string, all measured) (string, error) {
 
 func (b block) commands(all measured) string {
 	var lines []string
-	for _, m := range measurements {
+	for _, m := range slices.Concat(measurements, gateMeasurements) {
 		if !slices.Contains(b.shows, m.name) {
 			continue
 		}

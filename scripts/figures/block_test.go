@@ -40,7 +40,7 @@ func TestThePagesAndTheBlocksAgree(t *testing.T) {
 			t.Fatal(err)
 		}
 		unwritten := strings.Count(string(content), "\n"+blockEnd)
-		for _, b := range blocks {
+		for _, b := range append(blocks, gateBlock) {
 			if b.page != filepath.ToSlash(page) {
 				continue
 			}

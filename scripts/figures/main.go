@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/atomicfile"
 	"github.com/fp4bench/fp4bench/internal/result"
@@ -24,23 +25,37 @@ var examplePaths = []string{"examples/results/h100.json", "examples/results/h100
 func main() {
 	tool := flag.String("tool", "./fp4bench", "the `binary` to measure with")
 	folder := flag.String("folder", "build/figures", "the `folder` for the result files")
+	gate := flag.Bool("gate", true, "also run the suite ten times, for the gate's table and the example results")
 	flag.Parse()
-	if err := run(*tool, *folder); err != nil {
+	if err := run(*tool, *folder, *gate); err != nil {
 		fmt.Fprintln(os.Stderr, "figures:", err)
 		os.Exit(1)
 	}
 }
 
-func run(tool, folder string) error {
-	all, err := measure(tool, folder)
+func run(tool, folder string, withGate bool) error {
+	wanted, written := measurements, blocks
+	if withGate {
+		wanted, written = slices.Concat(wanted, gateMeasurements), append(written, gateBlock)
+	}
+	all, err := measure(tool, folder, wanted)
 	if err != nil {
 		return err
 	}
-	for _, b := range blocks {
+	for _, b := range written {
 		if err := b.rewrite(all); err != nil {
 			return err
 		}
 	}
+	if withGate {
+		if err := writeExamples(all); err != nil {
+			return err
+		}
+	}
+	return atomicfile.Write(chartPath, func(w io.Writer) error { return drawChart(w, all) })
+}
+
+func writeExamples(all measured) error {
 	for i, path := range examplePaths {
 		example := *all.suites()[i]
 		example.Device.UUID = "" // it names one card, and says nothing about the figures
@@ -48,7 +63,7 @@ func run(tool, folder string) error {
 			return err
 		}
 	}
-	return atomicfile.Write(chartPath, func(w io.Writer) error { return drawChart(w, all) })
+	return nil
 }
 
 // measured holds result files by the name of their measurement.

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -24,7 +25,7 @@ const (
 	slowedCast = "fp4bench cast --variant tuned --kernel scripts/figures/slowed.cu"
 )
 
-var measurements = slices.Concat([]measurement{
+var measurements = []measurement{
 	{"cast", "fp4bench cast"},
 	{"cast-large", "fp4bench cast --size 8.44e9 --runs 5"},
 	{"gemv", "fp4bench gemv --variant tuned --batch 1,4,8,16 --shape " + mainShapes + ",5120x13824,11008x4096,3584x18944"},
@@ -49,11 +50,10 @@ var measurements = slices.Concat([]measurement{
 	{"recipes", "fp4bench quantize --variant tuned --scheme nvfp4,mxfp4 --recipe torchao,compressed-tensors,modelopt"},
 	{"pytorch", "python3 scripts/figures/pytorch.py fp4bench " + mainShapes},
 	{"decode", "python3 scripts/figures/decode.py"},
-	{"unslowed", slowedCast},
-	{"slowed", slowedCast + " -D SLOWED"},
-}, suiteRuns(), []measurement{
 	{"cast-published", "fp4bench cast --preset published --runs 50"},
-})
+}
+
+var gateMeasurements = append([]measurement{{"unslowed", slowedCast}, {"slowed", slowedCast + " -D SLOWED"}}, suiteRuns()...)
 
 func suiteRuns() (runs []measurement) {
 	for i := range 10 {
@@ -62,25 +62,34 @@ func suiteRuns() (runs []measurement) {
 	return runs
 }
 
-func measure(tool, folder string) (measured, error) {
+// measure goes on past a failure, so that one run shows them all.
+func measure(tool, folder string, wanted []measurement) (measured, error) {
 	if err := os.MkdirAll(folder, 0o777); err != nil {
 		return nil, err
 	}
 	all := measured{}
-	for _, m := range measurements {
-		path := filepath.Join(folder, m.name+".json")
-		if _, err := os.Stat(path); err != nil {
-			if err := m.take(tool, path); err != nil {
-				return nil, fmt.Errorf("%s: %w", m.command, err)
-			}
-		}
-		files, err := result.Load(path)
+	var failures []error
+	for _, m := range wanted {
+		file, err := m.result(tool, filepath.Join(folder, m.name+".json"))
 		if err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", m.command, err))
+		}
+		all[m.name] = file
+	}
+	return all, errors.Join(failures...)
+}
+
+func (m measurement) result(tool, path string) (*result.File, error) {
+	if _, err := os.Stat(path); err != nil {
+		if err := m.take(tool, path); err != nil {
 			return nil, err
 		}
-		all[m.name] = files[0]
 	}
-	return all, nil
+	files, err := result.Load(path)
+	if err != nil {
+		return nil, err
+	}
+	return files[0], nil
 }
 
 // take saves the result only if every row ran, so that no table gets a gap.

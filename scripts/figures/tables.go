@@ -60,8 +60,9 @@ var blocks = []block{
 	{"docs/pytorch.md", "decode", []string{"decode"}, decodeTable},
 	{"docs/quantize.md", "quantize", []string{"quantize"}, quantizeTable},
 	{"docs/quantize.md", "recipes", []string{"recipes"}, recipesTable},
-	{"docs/regression-gate.md", "gate", []string{"unslowed", "slowed", "suite-0"}, gateTable},
 }
+
+var gateBlock = block{"docs/regression-gate.md", "gate", []string{"unslowed", "slowed", "suite-0"}, gateTable}
 
 func variants(names ...string) []column { return each("`*`", "variant", micros, names...) }
 
