@@ -77,6 +77,21 @@ def test_real_experts_give_the_bits_of_tuned(tmp_path, name, tokens):
     assert torch.equal(experts(dump["x"], dump["expert_ids"].long(), dump["expert_weights"]), dump["output"])
 
 
+@pytest.mark.parametrize("tokens", [1, 19, 300])
+def test_an_id_that_is_no_experts_adds_nothing(tokens):
+    experts = Experts.from_checkpoint(
+        CHECKPOINTS / "gpt-oss-mxfp4", "model.layers.0.mlp.experts", device=DEVICE
+    )
+    sizes = experts.description()
+    x, shares = random(tokens, int(sizes["hidden"])), random(tokens, 2).float()
+
+    def beside(other):
+        return experts(x, torch.tensor([[1, other]] * tokens, device=DEVICE), shares)
+
+    for other in int(sizes["experts"]), 1 << 30, -7:
+        assert torch.equal(beside(other), beside(-1))
+
+
 def test_cast_gives_the_bits_of_tuned_and_keeps_its_input(tmp_path):
     dump = dump_of(tmp_path, "cast", size=4099)
     x = dump["input"].clone()
@@ -111,6 +126,7 @@ def test_any_layout_of_the_input_gives_the_same_bits(monkeypatch):
     assert torch.equal(layer(x[1, 2]), layer(x[1, 2:])[0])
     assert layer(x[:0]).shape == (0, 3, 72)
     monkeypatch.setattr(_operators, "MOST_ROWS", 4)
+    monkeypatch.setattr(_operators, "linear_passes", _operators.linear_passes.__wrapped__)
     assert torch.equal(layer(x).view(6, 72), torch.cat([layer(part) for part in x.view(6, 384).split(4)]))
 
 

@@ -90,7 +90,7 @@ class Experts(PackedLayer):
             )
 
     def forward(self, x: Tensor, expert_ids: Tensor, expert_weights: Tensor) -> Tensor:
-        """The last two are [..., top-k]. Each id must be an expert's, or -1 for none."""
+        """The last two are [..., top-k]. An id that is no expert's adds nothing."""
         refuse_gradients(x)
         refuse_gradients(expert_weights)
         return torch.ops.fp4bench.experts.default(

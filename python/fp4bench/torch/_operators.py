@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from fp4bench.torch._helper import ask
-from fp4bench.torch._launches import tuned_pass
+from fp4bench.torch._launches import Work, tuned_pass
 
 DTYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}
 BLOCKS = {"nvfp4": 16, "mxfp4": 32, "e2m1": 2}
@@ -58,20 +58,26 @@ class Shape(NamedTuple):
     weights: dict[str, int]  # the bytes of each, in the order that the operator takes them
     layout_version: int
 
-    def output_for(self, x: Tensor, weights: list[Tensor]) -> Tensor:
-        if x.dtype != self.dtype:
-            raise TypeError(f"the layer takes {self.dtype}, and the input is {x.dtype}")
-        sizes, device = x.shape, x.device
+    def output_sizes(self, sizes: torch.Size, dtype: torch.dtype) -> tuple[int, ...]:
+        if dtype != self.dtype:
+            raise TypeError(f"the layer takes {self.dtype}, and the input is {dtype}")
         if not sizes or sizes[-1] != self.inputs:
             raise ValueError(
                 f"the layer takes rows of {self.inputs}, and the input's shape is {tuple(sizes)}"
             )
+        return (*sizes[:-1], self.outputs)
+
+    def check_weights(self, weights: list[Tensor], device: torch.device) -> None:
         for tensor, (name, size) in zip(weights, self.weights.items(), strict=True):
             if tensor.device != device:
-                raise ValueError(f"the layer is on {tensor.device}, and the input is on {x.device}")
+                raise ValueError(f"the layer is on {tensor.device}, and the input is on {device}")
             if tensor.dtype != torch.uint8 or tensor.shape != (size,):
                 raise ValueError(f"the layer's {name} must be {size} bytes")
-        return torch.empty(*tuple(sizes)[:-1], self.outputs, dtype=self.dtype, device=device)
+
+    def output_for(self, x: Tensor, weights: list[Tensor]) -> Tensor:
+        sizes = self.output_sizes(x.shape, x.dtype)
+        self.check_weights(weights, x.device)
+        return x.new_empty(sizes)
 
     def addresses(self, weights: list[Tensor]) -> dict[str, int]:
         addresses = {}
@@ -99,14 +105,42 @@ def linear_output(x: Tensor, weights: list[Tensor], flags: str) -> Tensor:
     return shape_of("gemv", flags).output_for(x, weights)
 
 
-def run_linear(x: Tensor, weights: list[Tensor], flags: str) -> Tensor:
+class LinearPass(NamedTuple):
+    work: Work
+    # Where its rows start, in bytes.
+    input_at: int
+    output_at: int
+
+
+@functools.lru_cache(maxsize=4096)
+def linear_passes(device: torch.device, flags: str, elements: int) -> list[LinearPass]:
     shape = shape_of("gemv", flags)
-    output, addresses, x = shape.output_for(x, weights), shape.addresses(weights), dense(x)
-    rows = x.numel() // shape.inputs
-    for first in range(0, rows, MOST_ROWS):
-        addresses["a"] = x.data_ptr() + first * shape.inputs * shape.dtype.itemsize
-        addresses["output"] = output.data_ptr() + first * shape.outputs * shape.dtype.itemsize
-        tuned_pass(x.device, "gemv", flags, batch=min(rows - first, MOST_ROWS)).run(addresses)
+    rows, size = elements // shape.inputs, shape.dtype.itemsize
+    return [
+        LinearPass(
+            tuned_pass(device, "gemv", flags, batch=min(rows - first, MOST_ROWS)),
+            first * shape.inputs * size,
+            first * shape.outputs * size,
+        )
+        for first in range(0, rows, MOST_ROWS)
+    ]
+
+
+@functools.lru_cache(maxsize=4096)
+def linear_sizes(flags: str, sizes: torch.Size, dtype: torch.dtype) -> tuple[Shape, tuple[int, ...]]:
+    shape = shape_of("gemv", flags)
+    return shape, shape.output_sizes(sizes, dtype)
+
+
+def run_linear(x: Tensor, weights: list[Tensor], flags: str) -> Tensor:
+    """This is most of an eager call's time, so what follows from the sizes alone is cached."""
+    device, dtype = x.device, x.dtype
+    shape, sizes = linear_sizes(flags, x.shape, dtype)
+    shape.check_weights(weights, device)
+    output, addresses, x = torch.empty(*sizes, dtype=dtype, device=device), shape.addresses(weights), dense(x)
+    for work, input_at, output_at in linear_passes(device, flags, x.numel()):
+        addresses["a"], addresses["output"] = x.data_ptr() + input_at, output.data_ptr() + output_at
+        work.run(addresses)
     return output
 
 
