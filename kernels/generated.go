@@ -56,10 +56,9 @@ const MXFP4RecordBytes = 64
 const MXFP4Source Type = "MXFP4Source"
 const MXFP4Weights = 3
 const MaxClusterBlocks = 8
-const MaxDownSumWarps = 16
 const MaxGemmWarps = 8
-const MaxGroupedWarps = 8
 const MaxPipelineDepth = 8
+const MaxProductWarps = 16
 const MaxRingDepth = 4
 const ModelOptMXFP4 = 6
 const ModelOptMXFP4Scheme Type = "ModelOptMXFP4Scheme"
@@ -71,6 +70,7 @@ const MostExactOctets = 4
 const MostFFNConsumers = 2
 const MostLacking = 4
 const MostOctets = 8
+const MostSmallOctets = 4
 const MostUsed = 3
 const NVFP4RecordBytes = 128
 const NVFP4Source Type = "NVFP4Source"
@@ -100,7 +100,6 @@ const RunElements = 16
 const SetPieces Kernel = "set_pieces"
 const ShuffleBlock = 32
 const SiLU = 0
-const SideTiles = 8
 const SignalPower = 1
 const SortThreads = 1024
 const StagedWarpTiles = 2
@@ -454,6 +453,9 @@ type GemvWgmmaParams struct {
 	Activations TensorMap       `json:"activations"`
 	Units       TensorMap       `json:"units"`
 	Split       GemvSplitParams `json:"split"`
+	FirstTile   int32           `json:"first_tile"`
+	BlockTiles  int32           `json:"block_tiles"`
+	Crews       int32           `json:"crews"`
 	Tiling      Tiling          `json:"tiling"`
 	Pipeline    PipelineShape   `json:"pipeline"`
 }
@@ -464,7 +466,7 @@ type HoldStreamParams struct {
 }
 
 type MoeActivateParams struct {
-	Ids        Pointer `json:"ids"`
+	Routing    Routing `json:"routing"`
 	Gate       Rows    `json:"gate"`
 	Up         Rows    `json:"up"`
 	Output     Rows    `json:"output"`
@@ -486,19 +488,26 @@ type MoeGroupedParams struct {
 	N                 int32      `json:"n"`
 	TilesApart        int32      `json:"tiles_apart"`
 	Table             Pointer    `json:"table"`
-	Ids               Pointer    `json:"ids"`
+	Routing           Routing    `json:"routing"`
 	Input             Rows       `json:"input"`
 	AssignmentsPerRow int32      `json:"assignments_per_row"`
 	LeftOutput        Rows       `json:"left_output"`
 	RightOutput       Rows       `json:"right_output"`
 	Activation        int32      `json:"activation"`
+	TableIsReady      bool       `json:"table_is_ready"`
+}
+
+type MoePairsParams struct {
+	Product     MoeGroupedParams `json:"product"`
+	Pairs       int32            `json:"pairs"`
+	Parts       int32            `json:"parts"`
+	EarlyBlocks int32            `json:"early_blocks"`
 }
 
 type MoeSortParams struct {
-	Ids         Pointer `json:"ids"`
+	Routing     Routing `json:"routing"`
 	Table       Pointer `json:"table"`
 	Assignments int32   `json:"assignments"`
-	Experts     int32   `json:"experts"`
 	Groups      int32   `json:"groups"`
 	GroupRows   int32   `json:"group_rows"`
 }
@@ -736,6 +745,7 @@ type Routing struct {
 	Ids     Pointer `json:"ids"`
 	Weights Pointer `json:"weights"`
 	TopK    int32   `json:"top_k"`
+	Experts int32   `json:"experts"`
 }
 
 type Rows struct {

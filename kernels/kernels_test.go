@@ -57,7 +57,7 @@ func TestEachImageIsItsManifestsAndIsWholeAndSmall(t *testing.T) {
 		for name, kernel := range module.Kernels {
 			for _, arch := range []int{750, 800, 900, 1000, 1200} {
 				// Only Hopper has wgmma, which takes the place of ffn's kernels of the most octets.
-				wanted := arch == 900 || !strings.Contains(name, "wgmma<")
+				wanted := arch == 900 || !strings.Contains(module.Name, "wgmma")
 				if strings.HasPrefix(name, "ffn_") && strings.HasSuffix(name, ", 8>") {
 					wanted = arch != 900
 				}
@@ -78,7 +78,12 @@ func TestEachImageIsItsManifestsAndIsWholeAndSmall(t *testing.T) {
 func TestWgmmaKernelsStartWithAllTheRegistersThatTheirBoundAllows(t *testing.T) {
 	for _, module := range Modules() {
 		for name, kernel := range module.Kernels {
-			if build := kernel.Builds[900]; strings.Contains(name, "wgmma<") && build.Registers != 64<<10/build.MaxThreads/8*8 {
+			build, blocksPerSM := kernel.Builds[900], []int64{1}
+			if strings.HasPrefix(name, "moe_") && build.MaxThreads == 3*WarpgroupLanes {
+				blocksPerSM = []int64{2, 3}
+			}
+			fills := func(blocks int64) bool { return build.Registers == 64<<10/blocks/build.MaxThreads/8*8 }
+			if strings.Contains(name, "wgmma<") && !slices.ContainsFunc(blocksPerSM, fills) {
 				t.Errorf("%s starts with %+v", name, build)
 			}
 		}

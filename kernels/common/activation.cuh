@@ -3,16 +3,23 @@
 
 #include "module.cuh"
 
+// g * sigmoid(logit). The exact division has a branch, which would keep neighbouring values from overlapping.
+// This one is within two units in the last place.
+__device__ inline float times_sigmoid(float g, float logit) {
+  float quotient;
+  asm("div.full.f32 %0, %1, %2;" : "=f"(quotient) : "f"(g), "f"(1 + expf(-logit)));
+  return quotient;
+}
+
 __device__ inline float activate(float g, int activation) {
   // erfc keeps its precision for a negative gate, where 1 + erf would cancel.
   if (activation == kGELU) return 0.5f * g * erfcf(-0.70710678f * g);
   // For the same reason (1 + tanh(y)) / 2 is taken as the sigmoid of 2y.
-  const float logit = activation == kTanhGELU ? 1.59576912f * (g + 0.044715f * g * g * g) : g;
-  return g / (1 + expf(-logit));
+  return times_sigmoid(g, activation == kTanhGELU ? 1.59576912f * (g + 0.044715f * g * g * g) : g);
 }
 
 __device__ inline float gated_product(float gate, float up, int activation) {
   if (activation != kClampedSiLU) return activate(gate, activation) * up;
   const float g = fminf(gate, 7), u = fminf(fmaxf(up, -7), 7);
-  return (u + 1) * g / (1 + expf(-1.702f * g));
+  return (u + 1) * times_sigmoid(g, 1.702f * g);
 }

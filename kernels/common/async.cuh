@@ -64,17 +64,17 @@ struct Barrier {
   }
 };
 
-// Calls step(item, slot, parity) for items that take turns at so many slots. A slot's barriers have that
-// parity while it holds that item.
+// Calls step(item, slot, parity) for items that take turns at so many slots, or for every stride-th from the
+// first. A slot's barriers have that parity while it holds that item.
 template <class Step>
-__device__ inline void each_item(int count, int slots, Step step) {
+__device__ inline void each_item(int count, int slots, Step step, int first = 0, int stride = 1) {
   uint32_t parity = 0;
 #pragma unroll 1
-  for (int item = 0, slot = 0; item < count; ++item) {
+  for (int item = first, slot = first; item < count; item += stride) {
     step(item, slot, parity);
-    ++slot;
-    if (slot == slots) {
-      slot = 0;
+    slot += stride;
+    if (slot == slots + first) {
+      slot = first;
       parity ^= 1;
     }
   }
@@ -112,6 +112,11 @@ __device__ inline void copy_box(uint32_t to, const TensorMap& from, int byte, in
           "r"(shared_address(to)),
       "l"(&from), "r"(byte), "r"(row), "r"(shared_address(landed.offset))
       : "memory");
+}
+
+// Fetches a map, which the first copy would otherwise wait for.
+__device__ inline void prefetch_map(const TensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
 // Where copy_box puts this byte of its box. The same vector of eight lines lands in eight sets of banks.

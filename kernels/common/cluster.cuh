@@ -9,9 +9,13 @@
 __device__ inline uint32_t cluster_blocks() { return __clusterSizeInBlocks(); }
 __device__ inline uint32_t cluster_rank() { return __clusterRelativeBlockRank(); }
 
-// Waits for every thread of the cluster that has not ended, and sees what it wrote.
+// Waits for every thread of the cluster that has not ended, and sees what it wrote to its shared memory.
+// The barrier's own fence would cover global memory too, which takes a trip to L2.
 __device__ inline void sync_cluster() {
-  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+  asm volatile(
+      "fence.release.sync_restrict::shared::cta.cluster; barrier.cluster.arrive.relaxed; "
+      "barrier.cluster.wait;" ::
+          : "memory");
 }
 
 // A block must not end while another reads its memory. This does not wait for stores to land.

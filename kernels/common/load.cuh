@@ -13,5 +13,10 @@
     return v;                                                     \
   }
 
+// Asks L2 to fetch the line that holds this byte.
+__device__ inline void prefetch_line(const void* byte) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(byte));
+}
+
 // For bytes that are read once, and should leave L1 to those that are not.
 LOAD_VECTOR(load_once, ".nc.L1::no_allocate")

@@ -19,17 +19,22 @@ __host__ __device__ constexpr int pipeline_threads(int consumers) {
 }
 
 struct Pipeline : PipelineShape {
+  // The consumers make so many crews, which take turns at the items. A slot must always serve the same crew,
+  // or one could mistake another's phase for its own.
+  int crews = 1;
   // Taken from lane 0, so that the compiler knows it to be the same across the warp.
   const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
   const uint32_t start = __shfl_sync(~0u, kSwizzleBytes - shared_address(0) % kSwizzleBytes, 0);
 
   // Every thread must call this. Producers get their warp's number, and consumers theirs among the consumers.
   // A stage is full after so many arrivals.
-  template <int MostConsumers, class Producer, class Consumer>
+  template <int MostConsumers, int BlocksPerSM = 1, class Producer, class Consumer>
   __device__ void run(int arrivals, Producer producer, Consumer consumer) const {
     // A block has only the registers that it started with. To ask for more would wait for ever.
-    constexpr int kAtStart = (64 << 10) / pipeline_threads(MostConsumers) / 8 * 8, kForProducer = 24;
-    constexpr int kForConsumer = (kAtStart * (1 + MostConsumers) - kForProducer) / MostConsumers / 8 * 8;
+    constexpr int kAtStart = (64 << 10) / BlocksPerSM / pipeline_threads(MostConsumers) / 8 * 8;
+    constexpr int kInAll = kAtStart * (1 + MostConsumers), kLeastForProducer = 24;
+    constexpr int kForConsumer = (kInAll - kLeastForProducer) / MostConsumers / 8 * 8;
+    constexpr int kForProducer = kInAll - MostConsumers * kForConsumer;
     make_barriers(arrivals);
     if (warp < kWarpgroupWarps) {
       asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kForProducer));
@@ -49,16 +54,19 @@ struct Pipeline : PipelineShape {
     });
   }
 
-  // Calls use(stage) on each item, which must finish its products.
+  // Calls use(stage) on each of this crew's items, which must finish its products.
   template <class Use>
-  __device__ void consume(int count, Use use) const {
-    each_item(count, depth, [&](int, int slot, uint32_t parity) {
-      full(slot).wait(parity);
-      __syncwarp();
-      use(stage(slot));
-      __syncwarp();
-      if (threadIdx.x % 32 == 0) empty(slot).arrive();
-    });
+  __device__ void consume(int count, Use use, int crew = 0) const {
+    each_item(
+        count, depth,
+        [&](int, int slot, uint32_t parity) {
+          full(slot).wait(parity);
+          __syncwarp();
+          use(stage(slot));
+          __syncwarp();
+          if (threadIdx.x % 32 == 0) empty(slot).arrive();
+        },
+        crew, crews);
   }
 
   __device__ static void sync_consumers() {
@@ -74,7 +82,7 @@ struct Pipeline : PipelineShape {
   __device__ void make_barriers(int arrivals) const {
     if (threadIdx.x < depth) {
       full(threadIdx.x).init(arrivals);
-      empty(threadIdx.x).init(blockDim.x / 32 - kWarpgroupWarps);
+      empty(threadIdx.x).init((blockDim.x / 32 - kWarpgroupWarps) / crews);
       publish_barriers();
     }
     __syncthreads();

@@ -45,12 +45,15 @@ __device__ inline uint4 load_matrices(uint32_t offset) {
 
 // Inline PTX has no arrays, so each size spells out its registers.
 // clang-format off
-#define NAMES_4 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15"
+#define NAMES_1 "%0,%1,%2,%3"
+#define NAMES_2 NAMES_1 ",%4,%5,%6,%7"
+#define NAMES_4 NAMES_2 ",%8,%9,%10,%11,%12,%13,%14,%15"
 #define NAMES_6 NAMES_4 ",%16,%17,%18,%19,%20,%21,%22,%23"
 #define NAMES_8 NAMES_6 ",%24,%25,%26,%27,%28,%29,%30,%31"
 #define NAMES_12 NAMES_8 ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47"
 #define NAMES_16 NAMES_12 ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
-#define NAMES_32 NAMES_16 ",%64,%65,%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79" \
+#define NAMES_20 NAMES_16 ",%64,%65,%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79"
+#define NAMES_32 NAMES_20 \
   ",%80,%81,%82,%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95,%96,%97,%98,%99,%100,%101,%102,%103" \
   ",%104,%105,%106,%107,%108,%109,%110,%111,%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123" \
   ",%124,%125,%126,%127"
@@ -62,6 +65,7 @@ __device__ inline uint4 load_matrices(uint32_t offset) {
 #define SUMS_8(o) SUMS_4(o), SUMS_4(o + 4)
 #define SUMS_12(o) SUMS_8(o), SUMS_4(o + 8)
 #define SUMS_16(o) SUMS_8(o), SUMS_8(o + 8)
+#define SUMS_20(o) SUMS_16(o), SUMS_4(o + 16)
 #define SUMS_32(o) SUMS_16(o), SUMS_16(o + 16)
 
 // The tail says that neither operand is negated, nor the narrow one transposed.
@@ -79,11 +83,14 @@ __device__ inline uint4 load_matrices(uint32_t offset) {
     if constexpr (std::is_same_v<T, e4m3>) WGMMA(octets, #n "k32.f32.e4m3.e4m3", inputs, ", 1, 1;"); \
   }
 
+DEFINE_WGMMA(1, 8, "{%4,%5,%6,%7}, %8, %9")
+DEFINE_WGMMA(2, 16, "{%8,%9,%10,%11}, %12, %13")
 DEFINE_WGMMA(4, 32, "{%16,%17,%18,%19}, %20, %21")
 DEFINE_WGMMA(6, 48, "{%24,%25,%26,%27}, %28, %29")
 DEFINE_WGMMA(8, 64, "{%32,%33,%34,%35}, %36, %37")
 DEFINE_WGMMA(12, 96, "{%48,%49,%50,%51}, %52, %53")
 DEFINE_WGMMA(16, 128, "{%64,%65,%66,%67}, %68, %69")
+DEFINE_WGMMA(20, 160, "{%80,%81,%82,%83}, %84, %85")
 DEFINE_WGMMA(32, 256, "{%128,%129,%130,%131}, %132, %133")
 // clang-format on
 

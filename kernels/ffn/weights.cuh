@@ -65,7 +65,7 @@ struct Packed {
 
   __device__ void prefetch(int block) const {
     const int line = threadIdx.x % 32;
-    if (line < 2 * height) asm volatile("prefetch.global.L2 [%0];" ::"l"(start(block) + line * 128));
+    if (line < 2 * height) prefetch_line(start(block) + line * kLineBytes);
   }
 
  private:

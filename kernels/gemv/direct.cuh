@@ -8,6 +8,7 @@
 #pragma once
 
 #include "../common/load.cuh"
+#include "../weights/turns.cuh"
 #include "tuned.cuh"
 
 LOAD_VECTOR(load_activations, ".nc.L2::128B")
@@ -35,10 +36,7 @@ struct StepOperands {
     for (int tile = 0; tile < Tiles; ++tile) units[tile].format = Format(records[tile], lane);
     load_runs(p, step, 0, kEarlyRuns, 0);
     __syncwarp();  // or the compiler saves registers by loading late
-  }
-
-  // Loads what load() held back. A zero that the compiler cannot foresee makes it wait for those loads.
-  __device__ void load_rest(const GemvParams& p, int step) {
+    // A zero that the compiler cannot foresee makes the rest wait for those loads.
     load_runs(p, step, kEarlyRuns, kRunsPerStep, a[Octets - 1][0].x & (p.batch >> 31));
   }
 
@@ -61,51 +59,12 @@ struct StepOperands {
   }
 };
 
-// A warp's steps are first, first + stride, and so on. It has at least one.
-struct Turns {
-  int first, stride;
-};
-
-// Calls use(operands) on each of this warp's steps, with the next one on its way.
-template <class Operands, class Use>
-__device__ inline void load_ahead(const GemvParams& p, Turns turns, Use use) {
-  Operands even, odd;
-  int step = turns.first;
-  const auto advance = [&](Operands& now, Operands& next) {
-    // One counter tracks all of a warp's loads, so waiting for `now` any later would wait for `next` too.
-    now.units[0].vectors[0].x = pinned(now.units[0].vectors[0].x);
-    step += turns.stride;
-    if (step < p.weights.steps) next.load(p, step);
-    use(now);
-  };
-  even.load(p, step);
-#pragma unroll 1
-  do {
-    advance(even, odd);
-    if (step >= p.weights.steps) break;
-    advance(odd, even);
-  } while (step < p.weights.steps);
-}
-
-// The same with nothing on its way, which leaves registers for more warps.
-template <class Operands, class Use>
-__device__ inline void load_in_turn(const GemvParams& p, Turns turns, Use use) {
-  int step = turns.first;
-#pragma unroll 1
-  do {
-    Operands now;
-    now.load(p, step);
-    now.load_rest(p, step);
-    use(now);
-    step += turns.stride;
-  } while (step < p.weights.steps);
-}
-
 // Registers decide how many warps an SM holds: 24 at 80, 20 at 96, and 16 at 128.
 template <class Format, int Tiles, int Octets>
 constexpr int direct_registers() {
   if (!kOnHopper) return 255;
   const bool lean = Format::kPairsRuns && Format::kScalesPerStep == 1;
+  if (Octets == 3) return 128;
   if (Format::Source::kBits == 8) return Octets == 1 ? 128 : 96;
   return Tiles == 1 ? 80 : Octets == 2 && lean ? 96 : 128;
 }

@@ -63,6 +63,8 @@ struct AddPartialsParams {
 struct GemvWgmmaParams {
   TensorMap activations, units;
   GemvSplitParams split;
+  int32_t first_tile, block_tiles;
+  int32_t crews;  // 1 or 2
   Tiling tiling;
   PipelineShape pipeline;
 };

@@ -6,14 +6,6 @@
 #include "../weights/unit.cuh"
 #include "params.cuh"
 
-constexpr int kStepBytes = kStepK * 2;  // of one row of activations
-
-#if __CUDA_ARCH__ == 900
-constexpr bool kOnHopper = true;
-#else
-constexpr bool kOnHopper = false;
-#endif
-
 // Where a run starts in a row of activations, in bytes from the step's first run. Where the row ends in the
 // middle of the step, the first half serves twice, and meets weights of zero.
 template <class Format>

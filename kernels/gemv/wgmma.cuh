@@ -1,20 +1,27 @@
 // The tuned GEMV for many rows on Hopper. A block takes 8 * Octets rows, four tiles for each consumer
-// warpgroup, and split blockIdx.y of K. A stage of its pipeline is one step:
+// warpgroup of a crew, and split blockIdx.y of K. A stage of its pipeline is one step:
 //
 //   who loads          the stage                          who multiplies
 //   producer warp 0    activations, k 0..63     --.-->    every warpgroup, from shared memory
 //   producer warp 1    activations, k 64..127   --'
-//   producer warp 2    units, tile 0, 1, ...    --.-->    consumer warp t decodes tile t into its registers
+//   producer warp 2    units, tile 0, 1, ...    --.-->    each consumer warp decodes one into its registers
 //   producer warp 3    records, tile 0, 1, ...  --'
 //
 // A warpgroup waits for its products at the end of each step, while the others keep the tensor cores busy.
+// So a block of few tiles may have two crews of warpgroups on the same ones, which take turns at the steps.
 #pragma once
 
 #include "../common/pipeline.cuh"
 #include "../weights/wgmma_unit.cuh"
+#include "direct.cuh"
 #include "merge.cuh"
 
 #if __CUDA_ARCH__ == 900
+
+// What a consumer warp multiplies.
+struct Seat {
+  int crew, tile;
+};
 
 // A block's rows, tiles and steps, and the copies that bring a step into a stage.
 template <class Format, int Octets>
@@ -24,8 +31,8 @@ struct WgmmaShare {
   const GemvWgmmaParams& s;
   const PackedWeights& w = s.split.problem.weights;
   const Place place{s.tiling};
-  const int warps = blockDim.x / 32 - kWarpgroupWarps;
-  const StagedTiles<Format> tiles{s.units, w, 0, int(place.column_block * warps), warps};
+  const StagedTiles<Format> tiles{s.units, w, 0, int(s.first_tile + place.column_block * s.block_tiles),
+                                  s.block_tiles};
   const int first_row = place.row_block * Octets * kOctetRows;
   const int first_step = w.steps * blockIdx.y / gridDim.y;
   const int steps = w.steps * (blockIdx.y + 1) / gridDim.y - first_step;
@@ -44,33 +51,64 @@ struct WgmmaShare {
     }
   }
 
-  __device__ StagedStep<Octets> operands(uint32_t stage, uint32_t tile) const {
-    return {stage, stage + kUnitsAt, stage + records_at() + tiles.record_of(tile), tile * kUnitBytes<Format>};
+  // The first copies wait for the barriers and the maps. Meanwhile memory can work on what they will ask for.
+  __device__ void prefetch(int warp) const {
+    constexpr int kPrefetchedTurns = 2;
+    if (warp == 0) prefetch_map(s.activations);
+    if (warp == 2) prefetch_map(s.units);
+    if (warp < kWarpgroupWarps) return;
+    const Seat own = seat_of(warp - kWarpgroupWarps);
+#pragma unroll 1
+    for (int step = own.crew; step < min(steps, kPrefetchedTurns * s.crews); step += s.crews)
+      tiles.prefetch(first_step + step, own.tile);
+  }
+
+  // Warpgroup g is of crew g % crews, so the crews' tables of the same columns lie side by side.
+  __device__ Seat seat_of(uint32_t consumer) const {
+    const uint32_t warpgroup = consumer / kWarpgroupWarps, shift = s.crews - 1;
+    return {int(warpgroup & shift), int((warpgroup >> shift) * kWarpgroupWarps + consumer % kWarpgroupWarps)};
+  }
+
+  __device__ UnitPlace unit_of(int tile) const {
+    return UnitPlace::of<Format>(kUnitsAt, tile, records_at() + tiles.record_of(tile));
   }
 };
 
 // A lane's totals lie along a column, and the output is by rows. Each warpgroup turns them round in a table.
 template <class Format, int Octets>
-__device__ inline void write_totals(const WgmmaShare<Format, Octets>& share, uint32_t tables, int tile,
+__device__ inline void write_totals(const WgmmaShare<Format, Octets>& share, uint32_t tables, int consumer,
                                     const float (&totals)[Octets][4]) {
   constexpr int kRows = Octets * kOctetRows;
   const GemvParams& p = share.s.split.problem;
   const WarpTotals<kWarpgroupWarps, Octets> all{tables};
-  const int warpgroup = tile / kWarpgroupWarps;
-  all.store_tile(warpgroup, tile % kWarpgroupWarps, totals);
-  const SumTable<all.kColumns> table{uint32_t(tables + warpgroup * all.kFloats * sizeof(float)),
-                                     share.first_row, min(p.batch - share.first_row, kRows),
-                                     share.tiles.first * kTileColumns + warpgroup * all.kColumns};
+  const Seat own = share.seat_of(consumer);
+  const int warpgroup = consumer / kWarpgroupWarps, crews = share.s.crews;
+  all.store_tile(warpgroup, consumer % kWarpgroupWarps, totals);
+
+  const SumTable<all.kColumns> table{
+      uint32_t(tables + (warpgroup - own.crew) * all.kFloats * sizeof(float)), share.first_row,
+      min(p.batch - share.first_row, kRows),
+      (share.tiles.first + own.tile - consumer % kWarpgroupWarps) * kTileColumns};
   const float factor = output_factor<Format>(p) * wgmma_factor<Format, Octets>();
-  table.template merge<typename Format::Element>(share.s.split, factor, threadIdx.x % kWarpgroupLanes,
-                                                 kWarpgroupLanes, [] { Pipeline::sync_consumers(); });
+  const int thread = own.crew * kWarpgroupLanes + threadIdx.x % kWarpgroupLanes,
+            threads = crews * kWarpgroupLanes;
+  if (crews > 1) {
+    // The first crew's table takes the second's sums.
+    Pipeline::sync_consumers();
+    const int column = thread % table.kVectorsPerRow * 4;
+    for (int row = thread / table.kVectorsPerRow; row < table.rows; row += threads / table.kVectorsPerRow)
+      shared_at<float4>(table.at(row, column)) = all.sum_four(warpgroup - own.crew, crews, row, column);
+  }
+  table.template merge<typename Format::Element>(share.s.split, factor, thread, threads,
+                                                 [] { Pipeline::sync_consumers(); });
 }
 
 template <class Format, int Octets>
 __global__ void __launch_bounds__((pipeline_threads(kMostConsumers<Format, Octets>)), 1)
     gemv_wgmma(const __grid_constant__ GemvWgmmaParams s) {
-  const Pipeline pipeline{s.pipeline};
+  const Pipeline pipeline{s.pipeline, s.crews};
   const WgmmaShare<Format, Octets> share{s};
+  share.prefetch(pipeline.warp);
   allow_next_kernel();
 
   const auto producer = [&](int warp) {
@@ -78,13 +116,18 @@ __global__ void __launch_bounds__((pipeline_threads(kMostConsumers<Format, Octet
     pipeline.produce(share.steps, [&](int item, uint32_t stage, Barrier full) {
       share.copy(warp, share.first_step + item, stage, full);
     });
+    // A launch that starts under another, to take its last columns, must not end before it.
+    wait_for_previous_kernel();
   };
-  const auto consumer = [&](int tile) {
+  const auto consumer = [&](int warp) {
+    const Seat seat = share.seat_of(warp);
+    const UnitPlace own = share.unit_of(seat.tile);
     float totals[Octets][4] = {};
-    pipeline.consume(share.steps,
-                     [&](uint32_t stage) { add_wgmma_step<Format>(totals, share.operands(stage, tile)); });
+    pipeline.consume(
+        share.steps, [&](uint32_t stage) { add_wgmma_step<Format>(totals, StagedStep<Octets>{stage, own}); },
+        seat.crew);
     pipeline.sync_consumers();  // the tables take the stages' place
-    write_totals(share, pipeline.start, tile, totals);
+    write_totals(share, pipeline.start, warp, totals);
   };
   pipeline.run<kMostConsumers<Format, Octets>>(kWarpgroupWarps, producer, consumer);
 }
@@ -98,6 +141,8 @@ void list_wgmma_kernels() {
   instantiate(gemv_wgmma<Format, 4>, gemv_wgmma<Format, 6>, gemv_wgmma<Format, 8>, gemv_wgmma<Format, 12>,
               gemv_wgmma<Format, 16>);
   // No lane has room for two sets of these sums.
-  if constexpr (kScalesWeights<Format, 32>) instantiate(gemv_wgmma<Format, 32>);
+  if constexpr (kScalesWeights<Format, 32>) instantiate(gemv_wgmma<Format, 20>, gemv_wgmma<Format, 32>);
+  // Their rival on a small layer.
+  instantiate(gemv_direct<Format, 1, 3>);
 #endif
 }

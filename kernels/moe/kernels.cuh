@@ -4,7 +4,7 @@
 //   moe_activate   activation(gate) * up                                     the same
 //   moe_sum        a token's results, times their routing weights            the same
 //   moe_grouped    each group times its expert, with or without activation   grouped.cuh
-//   moe_wgmma      the same for large groups, on Hopper                      wgmma.cuh
+//   moe_wgmma      the same on Hopper's wgmma                                wgmma.cuh
 //   moe_down_sum   down and the sum in one, for few tokens                   down_sum.cuh
 //
 // They read gemv's packed layout, and have the words of ../weights/packed.cuh, and these:

@@ -1,7 +1,9 @@
 // The expert layer's kernels that read no weights. kernels.cuh explains the words.
 #include "../common/activation.cuh"
+#include "../common/load.cuh"
 #include "../common/overlap.cuh"
 #include "../common/shared.cuh"
+#include "routing.cuh"
 #include "rows.cuh"
 
 // A counting sort by one block, whose shared memory has a counter for each expert. Experts and their
@@ -11,18 +13,20 @@ __global__ void __launch_bounds__(kSortThreads) moe_sort(const MoeSortParams p) 
   int* counters = &shared_at<int>(0);
   const int entry_size = 1 + p.group_rows;
   allow_next_kernel();
+  if (threadIdx.x < p.assignments) prefetch_line(p.routing.ids + threadIdx.x);
   for (int i = threadIdx.x; i < p.groups * entry_size; i += blockDim.x) p.table[i] = kNone;
-  for (int expert = threadIdx.x; expert < p.experts; expert += blockDim.x) counters[expert] = 0;
+  for (int expert = threadIdx.x; expert < p.routing.experts; expert += blockDim.x) counters[expert] = 0;
   if (threadIdx.x == 0) groups_taken = 0;
   __syncthreads();
 
   for (int assignment = threadIdx.x; assignment < p.assignments; assignment += blockDim.x) {
-    if (p.ids[assignment] != kNone) atomicAdd(&counters[p.ids[assignment]], 1);
+    const int expert = expert_of(p.routing, assignment);
+    if (expert != kNone) atomicAdd(&counters[expert], 1);
   }
   __syncthreads();
 
   // Each counter turns from a count of assignments into the row that the next one takes.
-  for (int expert = threadIdx.x; expert < p.experts; expert += blockDim.x) {
+  for (int expert = threadIdx.x; expert < p.routing.experts; expert += blockDim.x) {
     const int groups = (counters[expert] + p.group_rows - 1) / p.group_rows;
     const int first = atomicAdd(&groups_taken, groups);
     for (int group = first; group < first + groups; ++group) p.table[group * entry_size] = expert;
@@ -31,8 +35,9 @@ __global__ void __launch_bounds__(kSortThreads) moe_sort(const MoeSortParams p) 
   __syncthreads();
 
   for (int assignment = threadIdx.x; assignment < p.assignments; assignment += blockDim.x) {
-    if (p.ids[assignment] == kNone) continue;
-    const int row = atomicAdd(&counters[p.ids[assignment]], 1);
+    const int expert = expert_of(p.routing, assignment);
+    if (expert == kNone) continue;
+    const int row = atomicAdd(&counters[expert], 1);
     p.table[row / p.group_rows * entry_size + 1 + row % p.group_rows] = assignment;
   }
 }
@@ -41,23 +46,57 @@ __global__ void __launch_bounds__(kSortThreads) moe_sort(const MoeSortParams p) 
 template <class T>
 __global__ void moe_activate(const MoeActivateParams p) {
   const int column = blockIdx.y * blockDim.x + threadIdx.x;
-  if (column >= p.output.pitch || p.ids[blockIdx.x] == kNone) return;
+  if (column >= p.output.pitch || expert_of(p.routing, blockIdx.x) == kNone) return;
   const float gate = row_of<T>(p.gate, blockIdx.x)[column], up = row_of<T>(p.up, blockIdx.x)[column];
   row_of<T>(p.output, blockIdx.x)[column] = T(gated_product(gate, up, p.activation));
 }
 
-// blockIdx.x is the token.
+// blockIdx.x is the token. The results of several assignments are on their way at once.
 template <class T>
 __global__ void moe_sum(const MoeSumParams p) {
-  wait_for_previous_kernel();
-  const int column = blockIdx.y * blockDim.x + threadIdx.x, first = blockIdx.x * p.routing.top_k;
+  constexpr int kColumns = kVectorBytes / sizeof(T), kAtOnce = 8;
+  struct alignas(kVectorBytes) Vector {
+    T values[kColumns];
+  };
+  const int column = (blockIdx.y * blockDim.x + threadIdx.x) * kColumns;
+  const int end = (blockIdx.x + 1) * p.routing.top_k;
   if (column >= p.hidden) return;
-  float sum = 0;
-  for (int assignment = first; assignment < first + p.routing.top_k; ++assignment) {
-    if (p.routing.ids[assignment] != kNone)
-      sum += p.routing.weights[assignment] * float(row_of<T>(p.results, assignment)[column]);
+
+  float sums[kColumns] = {};
+  for (int first = end - p.routing.top_k; first < end; first += kAtOnce) {
+    float weights[kAtOnce];
+    bool chosen[kAtOnce];
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      const int assignment = min(first + i, end - 1);
+      weights[i] = p.routing.weights[assignment];
+      chosen[i] = expert_of(p.routing, assignment) != kNone && first + i < end;
+    }
+    wait_for_previous_kernel();
+    uint4 results[kAtOnce] = {};
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      if (chosen[i]) results[i] = *reinterpret_cast<const uint4*>(row_of<T>(p.results, first + i) + column);
+    }
+#pragma unroll
+    for (int i = 0; i < kAtOnce * kColumns; ++i) {
+      const int slot = i / kColumns, own = i % kColumns;
+      if (chosen[slot]) sums[own] += weights[slot] * float(bit_cast<Vector>(results[slot]).values[own]);
+    }
   }
-  static_cast<T*>(p.output)[int64_t{blockIdx.x} * p.hidden + column] = T(sum);
+
+  T* output = static_cast<T*>(p.output) + int64_t{blockIdx.x} * p.hidden + column;
+  Vector rounded;
+#pragma unroll
+  for (int i = 0; i < kColumns; ++i) rounded.values[i] = T(sums[i]);
+  if (p.hidden % kColumns == 0) {
+    *reinterpret_cast<uint4*>(output) = bit_cast<uint4>(rounded);
+    return;
+  }
+#pragma unroll
+  for (int i = 0; i < kColumns; ++i) {
+    if (column + i < p.hidden) output[i] = rounded.values[i];
+  }
 }
 
 void list_kernels() { instantiate(moe_activate<f16>, moe_activate<bf16>, moe_sum<f16>, moe_sum<bf16>); }

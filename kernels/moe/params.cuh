@@ -3,10 +3,10 @@
 
 #include "../weights/params.cuh"
 
-constexpr int kMaxGroupedWarps = 8, kMaxDownSumWarps = 16;
+constexpr int kMaxProductWarps = 16;
 constexpr int kSortThreads = 1024;
 
-// An id that names no expert, a group that has none, or a group's row with no assignment.
+// The expert of an id that names none, a group that has none, or a group's row with no assignment.
 constexpr int kNone = -1;
 // In place of an activation, where a product's two sides are stored as they are.
 constexpr int kNoActivation = -1;
@@ -28,14 +28,14 @@ struct Rows {
 struct Routing {
   const int32_t* ids;    // [tokens, top_k]
   const float* weights;  // the same
-  int32_t top_k;
+  int32_t top_k, experts;
 };
 
 // A group in the table is its expert, and then group_rows assignments.
 struct MoeSortParams {
-  const int32_t* ids;
+  Routing routing;
   int32_t* table;
-  int32_t assignments, experts, groups, group_rows;
+  int32_t assignments, groups, group_rows;
 };
 
 // Two sides are multiplied at once: tiles of gate and the same of up, or twice as many of down.
@@ -44,20 +44,31 @@ struct MoeGroupedParams {
   int32_t n;
   int32_t tiles_apart;  // 0 for gate and up, and for down the tiles of a side
   // With no table, each assignment is a group of its own.
-  const int32_t *table, *ids;
+  const int32_t* table;
+  Routing routing;
   Rows input;
   int32_t assignments_per_row;  // of the input
   // Each has a row for each assignment. With an activation, only the left one is written.
   Rows left_output, right_output;
   int32_t activation;
+  // Whether the table was finished before the previous kernel began, so that only the input need wait for it.
+  bool table_is_ready;
 };
 
-// The tiles of each side that a block of moe_wgmma takes.
-constexpr int kSideTiles = 2 * kWarpgroupWarps;
+// A block's warps share out some pairs of tiles, and each pair's steps in so many parts.
+struct MoePairsParams {
+  MoeGroupedParams product;
+  int32_t pairs, parts;
+  int32_t early_blocks;  // that start while the sort runs
+};
+
+// A block of moe_wgmma has one warpgroup on each side for groups of up to so many octets, and two for larger
+// ones.
+constexpr int kMostSmallOctets = 4;
 
 // A stage is | activations | left units | right units | left records | right records |. The maps hold every
-// expert, and their box is a side's units. Each row's place in the input is kept at rows_at, after the
-// stages.
+// expert, and their box is a side's units. Each row's assignment is kept at rows_at,
+// after the stages.
 struct MoeWgmmaParams {
   TensorMap left_units, right_units;
   MoeGroupedParams product;
@@ -66,11 +77,12 @@ struct MoeWgmmaParams {
 };
 
 struct MoeActivateParams {
-  const int32_t* ids;
+  Routing routing;
   Rows gate, up, output;
   int32_t activation;
 };
 
+// A thread of moe_sum takes one vector of each result.
 struct MoeSumParams {
   Routing routing;
   Rows results;

@@ -1,10 +1,10 @@
-// grouped.cuh's product for experts with many assignments, on the frame of ../gemv/wgmma.cuh. Block (x, y)
-// multiplies group x by kSideTiles tiles of each side. A stage of its pipeline is one step:
+// grouped.cuh's product on wgmma, in the frame of ../gemv/wgmma.cuh. Block (x, y)
+// multiplies group x by some tiles of each side. A stage of its pipeline is one step:
 //
 //   who loads              the stage                    who multiplies
 //   producer warps 2, 3    the group's rows, gathered   every warpgroup, from shared memory
-//   producer warp 0        the left side's tiles        consumer warpgroups 0 and 1
-//   producer warp 1        the right side's tiles       consumer warpgroups 2 and 3
+//   producer warp 0        the left side's tiles        the first half of the consumer warpgroups
+//   producer warp 1        the right side's tiles       the second half
 //
 // The copy engine cannot gather, so lanes copy the rows, to where it would have put them.
 #pragma once
@@ -19,17 +19,34 @@
 
 #if __CUDA_ARCH__ == 900
 
-constexpr int kMoeConsumers = 2 * kSideTiles / kWarpgroupWarps, kGatherLanes = 2 * kWarpLanes;
+constexpr int kGatherLanes = 2 * kWarpLanes;
+
+// Small groups have small blocks, so that one's first loads and last stores hide under another's products.
+template <int Octets>
+constexpr int kMoeConsumers = Octets <= kMostSmallOctets ? 2 : 4;
+
+template <class Format, int Octets>
+__host__ __device__ constexpr int moe_blocks_per_sm() {
+  if (Octets > kMostSmallOctets) return 1;
+  return Octets < kMostSmallOctets || kIsSmallUnit<Format> ? 3 : 2;
+}
+
+// One instruction. The compiler would keep each row's product instead, in registers that a producer lacks.
+__device__ inline const void* rows_below(const void* from, uint32_t rows, uint32_t row_bytes) {
+  asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(from) : "r"(rows), "r"(row_bytes));
+  return from;
+}
 
 // A block's rows and tiles, and the copies that bring a step into a stage.
 template <class Format, int Octets>
 struct GroupShare {
-  static constexpr int kRows = Octets * kOctetRows;
+  static constexpr int kRows = Octets * kOctetRows, kConsumers = kMoeConsumers<Octets>;
+  static constexpr int kSideTiles = kConsumers / 2 * kWarpgroupWarps;
   static constexpr uint32_t kBoxBytes = StagedStep<Octets>::kBoxBytes;
 
   const MoeWgmmaParams& s;
   const MoeGroupedParams& p = s.product;
-  const Group<kRows> group{p};
+  const Group<kRows> group = Group<kRows>::once_sorted(p);
   const int expert = group.expert();
 
   __device__ int first_tile(int side) const {
@@ -51,22 +68,40 @@ struct GroupShare {
     return units_at(2) + side * kSideTiles * sizeof(typename Format::Record);
   }
 
-  __device__ int& input_row(int row) const { return shared_at<int>(s.rows_at + row * sizeof(int)); }
+  __device__ int& assignment(int row) const { return shared_at<int>(s.rows_at + row * sizeof(int)); }
 
-  // Rows with no assignment come last, and keep stale bytes. Their sums are dropped.
-  __device__ void gather(uint32_t lane, int step, uint32_t stage, Barrier full) const {
-    constexpr int kStepVectors = 2 * kLineBytes / kVectorBytes;
-    const uint32_t byte = lane % kStepVectors * kVectorBytes;
-    const int k = step * kStepK + byte / 2;
-    const bool within = k < p.input.pitch;
-#pragma unroll 1
-    for (int row = lane / kStepVectors; row < kRows && input_row(row) != kNone;
-         row += kGatherLanes / kStepVectors) {
-      copy_vector_or_zeros(
-          stage + byte / kLineBytes * kBoxBytes + swizzled(row * kLineBytes + byte % kLineBytes),
-          row_of<uint16_t>(p.input, input_row(row)) + (within ? k : 0), within);
+  // Eight lanes copy a line of a row, so the two warps copy an octet at a time. A lane keeps its rows in
+  // registers, so that no copy waits for a load.
+  __device__ void gather(const Pipeline& pipeline, int steps) const {
+    constexpr int kLineVectors = kLineBytes / kVectorBytes;
+    static_assert(kGatherLanes == kOctetRows * kLineVectors,
+                  "an octet is one repeat of the swizzle's pattern");
+    const uint32_t lane = threadIdx.x % kGatherLanes, place = swizzled(lane * kVectorBytes);
+    int rows[Octets];
+#pragma unroll
+    for (int octet = 0; octet < Octets; ++octet) {
+      const int own = assignment(octet * kOctetRows + lane / kLineVectors);
+      rows[octet] = own == kNone ? kNone : own / p.assignments_per_row;
     }
-    arrive_after_copies(full);
+    wait_for_previous_kernel();  // the consumers do too, through the stages
+
+    // Rows with no assignment keep stale bytes. Their sums are dropped.
+    pipeline.produce(steps, [&](int step, uint32_t stage, Barrier full) {
+#pragma unroll 1
+      for (int box = 0; box < 2; ++box) {
+        const int k = step * kStepK + (box * kLineBytes + lane % kLineVectors * kVectorBytes) / 2;
+        const bool within = k < p.input.pitch;
+        const uint16_t* column = row_of<uint16_t>(p.input, 0) + (within ? k : 0);
+#pragma unroll
+        for (int octet = 0; octet < Octets; ++octet) {
+          if (rows[octet] == kNone) continue;
+          copy_vector_or_zeros(stage + box * kBoxBytes + octet * kSwizzleBytes + place,
+                               rows_below(column, rows[octet], 2 * p.input.pitch), within);
+        }
+      }
+      arrive_after_copies(full);
+    });
+    finish_copies<0>();
   }
 };
 
@@ -75,28 +110,33 @@ template <class Format, int Octets>
 __device__ inline void write_results(const GroupShare<Format, Octets>& share,
                                      WarpTotals<kWarpgroupWarps, Octets> all) {
   using T = typename Format::Element;
-  constexpr int kThreadsPerRow = kSideTiles * kTileColumns / 4;
+  constexpr int kConsumers = kMoeConsumers<Octets>,
+                kThreadsPerRow = kConsumers / 2 * kWarpgroupWarps * kTileColumns / 4;
   const MoeGroupedParams& p = share.p;
   const int thread = threadIdx.x - kWarpgroupLanes, own = thread % kThreadsPerRow * 4;
   const ExpertTile<Format> sides[2] = {{p.left, share.expert, share.first_tile(0)},
                                        {p.right, share.expert, share.first_tile(1)}};
   const auto column = [&](int side) { return sides[side].tile * kTileColumns + own; };
+  float factors[2], biases[2][4];
+#pragma unroll
+  for (int side = 0; side < 2; ++side) {
+    factors[side] = sides[side].global_scale() * wgmma_factor<Format, Octets>();
+#pragma unroll
+    for (int i = 0; i < 4; ++i) biases[side][i] = sides[side].bias(p.n, column(side) + i);
+  }
 #pragma unroll 1
   for (int row = thread / kThreadsPerRow; row < share.kRows;
-       row += kMoeConsumers * kWarpgroupLanes / kThreadsPerRow) {
-    const int assignment = share.group.assignment(row);
+       row += kConsumers * kWarpgroupLanes / kThreadsPerRow) {
+    const int assignment = share.assignment(row);
     if (assignment == kNone) return;
     float results[2][4];
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
-      const float4 v =
-          all.sum_four(side * kMoeConsumers / 2 + own / all.kColumns, 1, row, own % all.kColumns);
+      const float4 v = all.sum_four(side * kConsumers / 2 + own / all.kColumns, 1, row, own % all.kColumns);
       const float sums[4] = {v.x, v.y, v.z, v.w};
-      const float factor = sides[side].global_scale() * wgmma_factor<Format, Octets>();
 #pragma unroll
       for (int i = 0; i < 4; ++i)
-        results[side][i] =
-            column(side) + i < p.n ? sums[i] * factor + sides[side].bias(p.n, column(side) + i) : 0;
+        results[side][i] = column(side) + i < p.n ? sums[i] * factors[side] + biases[side][i] : 0;
     }
     const auto store = [&](Rows output, int side, const float (&four)[4]) {
       const auto pair = [&](int i) { return bit_cast<uint32_t>(Pair<T>{T(four[i]), T(four[i + 1])}); };
@@ -114,26 +154,20 @@ __device__ inline void write_results(const GroupShare<Format, Octets>& share,
 }
 
 template <class Format, int Octets>
-__global__ void __launch_bounds__(pipeline_threads(kMoeConsumers), 1)
+__global__ void __launch_bounds__(pipeline_threads(kMoeConsumers<Octets>),
+                                  (moe_blocks_per_sm<Format, Octets>()))
     moe_wgmma(const __grid_constant__ MoeWgmmaParams s) {
-  static_assert(kMoeConsumers <= kMostConsumers<Format, Octets>, "a lane needs registers for its sums");
-  allow_next_kernel();
-  wait_for_previous_kernel();
+  constexpr int kConsumers = kMoeConsumers<Octets>;
+  static_assert(kConsumers <= kMostConsumers<Format, Octets>, "a lane needs registers for its sums");
   const Pipeline pipeline{s.pipeline};
   const GroupShare<Format, Octets> share{s};
-  if (share.expert == kNone) return;
-  if (threadIdx.x < share.kRows) {
-    const int assignment = share.group.assignment(threadIdx.x);
-    share.input_row(threadIdx.x) = assignment == kNone ? kNone : assignment / s.product.assignments_per_row;
-  }
+  if (threadIdx.x < share.kRows) share.assignment(threadIdx.x) = share.group.assignment(threadIdx.x);
+  if (share.expert == kNone) return wait_for_previous_kernel();
   const int steps = s.product.left.weights.steps;
 
   const auto producer = [&](int warp) {
     if (warp >= 2) {
-      pipeline.produce(steps, [&](int step, uint32_t stage, Barrier full) {
-        share.gather(threadIdx.x % kGatherLanes, step, stage, full);
-      });
-      finish_copies<0>();
+      share.gather(pipeline, steps);
     } else if (elect_one()) {
       const StagedTiles<Format> tiles = share.tiles(warp);
       pipeline.produce(steps, [&](int step, uint32_t stage, Barrier full) {
@@ -143,13 +177,13 @@ __global__ void __launch_bounds__(pipeline_threads(kMoeConsumers), 1)
     }
   };
   const auto consumer = [&](uint32_t warp) {
-    const uint32_t side = warp / kSideTiles;
-    const uint32_t record_at = share.records_at(side) + share.tiles(side).record_of(warp % kSideTiles);
+    const uint32_t side = warp / share.kSideTiles;
+    const uint32_t record_at = share.records_at(side) + share.tiles(side).record_of(warp % share.kSideTiles);
+    const UnitPlace own = UnitPlace::of<Format>(share.units_at(0), warp, record_at);
     float totals[Octets][4] = {};
     pipeline.consume(steps, [&](uint32_t stage) {
       publish_shared();
-      add_wgmma_step<Format>(totals, StagedStep<Octets>{stage, stage + share.units_at(0), stage + record_at,
-                                                        warp * kUnitBytes<Format>});
+      add_wgmma_step<Format>(totals, StagedStep<Octets>{stage, own});
     });
     pipeline.sync_consumers();  // the tables take the stages' place
     const WarpTotals<kWarpgroupWarps, Octets> all{pipeline.start};
@@ -157,7 +191,7 @@ __global__ void __launch_bounds__(pipeline_threads(kMoeConsumers), 1)
     pipeline.sync_consumers();
     write_results(share, all);
   };
-  pipeline.run<kMoeConsumers>(2 * 2 + kGatherLanes, producer, consumer);
+  pipeline.run<kConsumers, moe_blocks_per_sm<Format, Octets>()>(2 * 2 + kGatherLanes, producer, consumer);
 }
 
 #endif
@@ -166,6 +200,9 @@ __global__ void __launch_bounds__(pipeline_threads(kMoeConsumers), 1)
 template <class Format>
 void list_wgmma_kernels() {
 #if __CUDA_ARCH__ == 900
+  // In the other formats, groups this small are faster on mma.sync.
+  if constexpr (Format::kScaling == Scaling::kExact) instantiate(moe_wgmma<Format, 1>);
+  if constexpr (Format::Source::kBits < 8) instantiate(moe_wgmma<Format, 2>);
   instantiate(moe_wgmma<Format, 4>, moe_wgmma<Format, 8>);
   if constexpr (kScalesWeights<Format, 16>) instantiate(moe_wgmma<Format, 12>, moe_wgmma<Format, 16>);
 #endif

@@ -18,6 +18,14 @@
 #include "../common/mma.cuh"
 #include "packed.cuh"
 
+constexpr int kStepBytes = kStepK * 2;  // of one row of activations
+
+#if __CUDA_ARCH__ == 900
+constexpr bool kOnHopper = true;
+#else
+constexpr bool kOnHopper = false;
+#endif
+
 // What a lane holds of one unit.
 template <class Format>
 struct Unit {

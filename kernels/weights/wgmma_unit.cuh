@@ -7,6 +7,7 @@
 #pragma once
 
 #include "../common/async.cuh"
+#include "../common/load.cuh"
 #include "../common/wgmma.cuh"
 #include "unit.cuh"
 
@@ -50,10 +51,28 @@ struct StagedTiles {
     copy_box(to, units, 0, line, full);
   }
 
+  // A warp asks L2 for one unit, with a lane for each line.
+  __device__ void prefetch(int step, int tile) const {
+    const uint32_t byte = threadIdx.x % 32 * kLineBytes;
+    if (tile < stored() && byte < kUnitBytes<Format>)
+      prefetch_line(w.units + start + int64_t{kUnitBytes<Format>} * (step * w.tiles + first + tile) + byte);
+  }
+
   __device__ void copy_records(int step, uint32_t to, Barrier full) const {
     const uint32_t record = (step >> w.record_shift) * w.tiles + first;
     full.arrive_announcing(stored() * kRecordBytes);
     copy_bulk(to, w.records + start + uint64_t{kRecordBytes} * record, stored() * kRecordBytes, full);
+  }
+};
+
+// Where in any stage a lane finds its first vector of its warp's unit, and the unit's record.
+struct UnitPlace {
+  uint32_t vector, record;
+
+  template <class Format>
+  __device__ static UnitPlace of(uint32_t units_at, uint32_t tile, uint32_t record_at) {
+    const uint32_t lane = threadIdx.x % 32, in_unit = (lane % 8 * 4 + lane / 8) * kVectorBytes;
+    return {pinned(units_at + swizzled(tile * kUnitBytes<Format> + in_unit)), pinned(record_at)};
   }
 };
 
@@ -63,22 +82,25 @@ struct StagedStep {
   // The activations are two boxes, each with a line of every row.
   static constexpr uint32_t kBoxBytes = Octets * kOctetRows * kLineBytes;
 
-  uint32_t activations, units, record;
-  uint32_t own_unit;  // bytes into the units
+  uint32_t stage;  // which starts with the activations
+  UnitPlace own;
 
   __device__ SharedOperand<kLineBytes> slice(int index) const {
-    return SharedOperand<kLineBytes>::at(activations, kSwizzleBytes)
+    return SharedOperand<kLineBytes>::at(stage, kSwizzleBytes)
         .plus(index / kSlicesPerLine * kBoxBytes + index % kSlicesPerLine * kSliceBytes);
   }
 
   __device__ uint32_t word(uint32_t row, uint32_t byte) const {
-    return shared_at<volatile uint32_t>(activations + byte / kLineBytes * kBoxBytes +
+    return shared_at<volatile uint32_t>(stage + byte / kLineBytes * kBoxBytes +
                                         swizzled(row * kLineBytes + byte % kLineBytes));
   }
 
-  __device__ uint32_t vector(int index, uint32_t lane) const {
-    return units + swizzled(own_unit + (index * kWarpLanes + lane) * kVectorBytes);
+  // A warp's vectors are four lines, so every second one has the other half of the swizzle's pattern.
+  __device__ uint32_t vector(int index) const {
+    return stage + (own.vector ^ index % 2 * (kLineBytes / 2)) + index * kWarpLanes * kVectorBytes;
   }
+
+  __device__ uint32_t record() const { return stage + own.record; }
 };
 
 // What a lane holds of one unit: its own word of every vector of the four parts of its row.
@@ -94,11 +116,10 @@ struct WgmmaUnit {
     const uint32_t lane = threadIdx.x % 32;
     WgmmaUnit unit;
 #pragma unroll
-    for (int v = 0; v < Unit<Format>::kVectors; ++v)
-      unit.vectors[v] = load_matrices(step.vector(v, lane % 8 * 4 + lane / 8));
+    for (int v = 0; v < Unit<Format>::kVectors; ++v) unit.vectors[v] = load_matrices(step.vector(v));
 #pragma unroll
     for (int part = 0; part < 4; ++part)
-      unit.formats[part] = Format(shared_at<typename Format::Record>(step.record), lane / 4 * 4 + part);
+      unit.formats[part] = Format(shared_at<typename Format::Record>(step.record()), lane / 4 * 4 + part);
     return unit;
   }
 

@@ -14,7 +14,7 @@ const (
 
 	// Estimates, in ns on an H100: a warpgroup's time for one chunk in one block of K, in which a second one's
 	// fits too; what it takes to start on a block; and the chunk's activation.
-	chunkNS, blockNS, activationNS = 165, 60, 500
+	chunkNS, blockNS, activationNS = 165, 60, 300
 )
 
 // suitsWgmma reports whether kernels/ffn/wgmma.cuh is the faster kernel for weights of n rows. Up to 32 rows of a,
@@ -60,8 +60,9 @@ func (e packedEngine) cheapestTiling(n, k int64) tiling {
 // wgmma multiplies by weights of n rows, and applies an activation unless that is kernels.NotGated.
 func (e packedEngine) wgmma(t tiling, a, w matrix, output kernels.Pointer, n int64, activation int32) launch.Launch {
 	const scaleBytes = kernels.SwizzleBytes
+	depth := max(launch.InFlightBytes/(t.chunks*kernels.ChunkBytes), 2) + 1 // one more is being multiplied
 	tableBytes := t.rows() * (t.chunks*2*kernels.ChunkPairs*tensor.BF16.Size() + kernels.VectorBytes)
-	pipeline, config := e.gpu.PipelineOf(t.consumers, t.rows()*block+t.chunks*kernels.ChunkBytes+scaleBytes, w.k/block, tableBytes)
+	pipeline, config := e.gpu.PipelineOf(t.consumers, t.rows()*block+t.chunks*kernels.ChunkBytes+scaleBytes, min(w.k/block, depth), tableBytes)
 	config.Grid.X, config.Overlap = t.rowBlocks*t.columnBlocks, e.overlap
 	return launch.Launch{Kernel: kernels.FFNWgmma(t.chunks), Config: config, Params: kernels.FFNWgmmaParams{
 		A:       kernels.TensorMap{Start: a.values, Rows: e.m, RowBytes: a.k, BoxRows: t.rows()},

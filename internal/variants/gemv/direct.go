@@ -19,22 +19,30 @@ const (
 	narrowTiles = 3
 )
 
+func (p planner) directOctets() int64 { return tensor.CeilDiv(p.rows, kernels.OctetRows) }
+
 // suitsDirect reports whether kernels/gemv/direct.cuh is the faster kernel. Each of its warps fetches its
 // own activations, which at two octets outweigh its weights. That pays only while an SM has few tiles.
 func (p planner) suitsDirect() bool {
 	switch {
-	case p.octets() != 2:
-		return p.octets() == 1
+	case p.directOctets() != 2:
+		return p.directOctets() == 1
 	case p.PairsRuns():
 		return p.tilesPerSM() <= pairedDirectTiles
 	}
 	return p.tilesPerSM() <= unpairedDirectTiles
 }
 
+// rivalsWgmma reports whether a third octet on the direct kernel is worth an estimate. It starts sooner than wgmma,
+// which shows in a small layer.
+func (p planner) rivalsWgmma() bool {
+	return p.gpu.HasWgmma() && p.directOctets() == 3 && p.tilesPerSM() <= narrowTiles
+}
+
 // directTiles is a block's tiles. Two share their activations, but one spreads a narrow N more evenly.
 func (p planner) directTiles() int64 {
 	narrow, odd := p.tilesPerSM() <= narrowTiles, p.tilesPerSM()%2 == 1
-	if p.Format.Bits() == 8 || narrow && (odd || p.octets() > 1) {
+	if p.Format.Bits() == 8 || narrow && (odd || p.directOctets() > 1) {
 		return 1
 	}
 	return 2
@@ -42,7 +50,7 @@ func (p planner) directTiles() int64 {
 
 func (p planner) direct() product {
 	l := p.directWith(p.directWarps())
-	return product{launch: l, split: unsplit, description: describeDirect(l, p.directTiles())}
+	return product{launches: []launch.Launch{l}, split: unsplit, description: describeDirect(l, p.directTiles())}
 }
 
 func describeDirect(l launch.Launch, tiles int64) string {
@@ -61,13 +69,13 @@ func (p planner) directWarps() int64 {
 
 func (p planner) directWith(warps int64) launch.Launch {
 	return launch.Launch{
-		Kernel: kernels.GemvDirect(p.Decoder, p.directTiles(), p.octets()), Config: p.directConfig(p.directTiles(), warps), Params: p.params(),
+		Kernel: kernels.GemvDirect(p.Decoder, p.directTiles(), p.directOctets()), Config: p.directConfig(p.directTiles(), warps), Params: p.params(),
 	}
 }
 
 func (p planner) directConfig(tiles, warps int64) launch.Config {
 	return launch.Config{
 		Grid: launch.Dim{X: tensor.CeilDiv(p.Tiles, tiles)}, Block: launch.Warps(warps),
-		SharedBytes: warps * launch.WarpTotalsBytes(tiles, p.octets()),
+		SharedBytes: warps * launch.WarpTotalsBytes(tiles, p.directOctets()),
 	}
 }

@@ -35,7 +35,7 @@ func edgeCases(large bool) []sweep.Case {
 		grid(shapes("1100x69"), along("batch", 33, 49, 65, 97, 129), int4, f16),
 		grid(shapes("65536x8"), along("batch", 1, 17), int4, f16),
 		grid(shapes("1160x277"), along("batch", 257), int4, f16, everyTiling),
-		grid(shapes("2240x19"), along("batch", 3, 9), everyDecoder, bothDTypes, everyTiling),
+		grid(shapes("2240x19"), along("batch", 3, 9, 17), everyDecoder, bothDTypes, everyTiling),
 		grid(shapes("288x19"), along("batch", 257), everyDecoder, bothDTypes, everyTiling),
 		grid(shapes("896x24"), along("batch", 257), along("weights", "mxfp4"), bothDTypes, along("data", extremeScales), everyTiling),
 	)
@@ -48,14 +48,19 @@ func edgeCases(large bool) []sweep.Case {
 // edgeSplits has each way in which sums meet.
 var edgeSplits = []split{unsplit, {1, 3}, {2, 1}, {1, kernels.MaxClusterBlocks}, {2, 2}}
 
-// otherPasses has every kernel that splits K, with every number of warpgroups, and the edgeSplits by turns.
+// otherPasses has every kernel that splits K, with every number of warpgroups and crews, and the edgeSplits by turns.
+// The last has a tail.
 func otherPasses(p planner) (passes []Pass) {
 	splits := slices.DeleteFunc(slices.Clone(edgeSplits), func(s split) bool { return s.ways() > p.Steps || p.gpu.UsableSMs(s.clusterBlocks) == 0 })
 	switch {
-	case p.usesWgmma():
+	case p.mayUseWgmma():
 		for i, t := range p.blockShapes() {
 			t.split = splits[i%len(splits)]
 			passes = append(passes, p.pass(p.wgmma(t)))
+		}
+		if head := p.blockShapes()[0]; head.tiles() < p.Tiles {
+			head.end = head.tiles()
+			passes = append(passes, p.pass(p.wgmmaCover(p.withTail(head))))
 		}
 	case p.rows <= mostFewRows:
 		for _, s := range splits {

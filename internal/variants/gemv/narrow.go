@@ -1,6 +1,7 @@
 package gemv
 
 import (
+	"math"
 	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/launch"
@@ -8,11 +9,12 @@ import (
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// Estimates of the time in which all of a direct block's warps take one step, in ns on an H100. Where SMs are idle
-// that is latency, which a second tile adds little to.
+// The cost of the direct kernels where SMs are idle, in ns, fitted to an H100's times.
 const (
-	turnNS, turnOctetNS = 120, 400
-	secondTile          = 0.3
+	// In a turn, each of an SM's 16 warps takes one step. A second tile adds a share of that.
+	turnNS, turnOctetNS, secondTile = 190, 360, 0.5
+	// directNS is the rest, on the scale of coverCost, and directClusterNS what a cluster adds beyond clusterCost.
+	directNS, directClusterNS = 1600, 450
 )
 
 // splitTiles is a block's tiles in kernels/gemv/split.cuh.
@@ -31,15 +33,21 @@ func (p planner) directSplits() []split {
 	})
 }
 
-// directCost estimates the part of the time that depends on the split, in ns.
+// directCost estimates the time in ns.
 func (p planner) directCost(s split) float64 {
 	tiles, warps := p.directTiles(), p.directWarps()
 	if s != unsplit {
 		tiles, warps = p.splitTiles(), p.splitWarps(s)
 	}
-	turn := float64(turnNS+p.octets()*turnOctetNS) * (1 + secondTile*float64(tiles-1))
-	turns := tensor.CeilDiv(p.Steps, warps*s.ways())
-	return float64(turns)*turn + s.clusterCost(p.rows*tiles*kernels.TileColumns) + p.partialsCost(s)
+	warpsPerSM := warps * tensor.CeilDiv(tensor.CeilDiv(p.Tiles, tiles)*s.ways(), p.gpu.SMs)
+	turn := float64(turnNS+p.directOctets()*turnOctetNS) * (1 + secondTile*float64(tiles-1)) * max(float64(warpsPerSM)/maxDirectWarps, 1)
+	// A last turn that only some warps take is shorter.
+	turns := float64(p.Steps) / float64(warps*s.ways())
+	cost := directNS + (turns+math.Ceil(turns))/2*turn + p.partialsCost(s)
+	if s.clusterBlocks > 1 {
+		cost += directClusterNS + s.clusterCost(p.rows*tiles*kernels.TileColumns)
+	}
+	return cost
 }
 
 // splitWarps is the most that fit an SM, and that have a step each.
@@ -59,5 +67,5 @@ func (p planner) splitWith(s split, warps int64) launch.Launch {
 
 func (p planner) splitDirect(s split) product {
 	l := p.splitWith(s, p.splitWarps(s))
-	return product{launch: l, split: s, description: describeDirect(l, p.splitTiles())}
+	return product{launches: []launch.Launch{l}, split: s, description: describeDirect(l, p.splitTiles())}
 }

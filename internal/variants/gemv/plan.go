@@ -47,7 +47,7 @@ func (p planner) pass(chosen product) Pass {
 			Params: kernels.PadRowsParams{A: kernels.At("a"), Padded: kernels.At(padded), Batch: p.rows, K: p.K, PaddedK: p.paddedK()},
 		})
 	}
-	pass.Launches = append(pass.Launches, chosen.launch)
+	pass.Launches = append(pass.Launches, chosen.launches...)
 	if chosen.parts > 1 {
 		pass.Workspaces[partials] = p.partialBytes(chosen.split)
 		pass.Launches = append(pass.Launches, p.addPartials(chosen.split))
@@ -63,9 +63,9 @@ type planner struct {
 	gpu  launch.GPU
 }
 
-// product is the launch that multiplies.
+// product is the launches that multiply.
 type product struct {
-	launch launch.Launch
+	launches []launch.Launch
 	split
 	roundsWeights bool
 	description   string
@@ -73,8 +73,12 @@ type product struct {
 
 func (p planner) choose() product {
 	switch {
-	case p.usesWgmma():
-		return p.wgmma(p.cheapestTiling())
+	case p.mayUseWgmma():
+		c := p.cheapestCover()
+		if p.rivalsWgmma() && p.directCost(unsplit) < p.coverCost(c) {
+			return p.direct()
+		}
+		return p.wgmmaCover(c)
 	case !p.suitsDirect():
 		return p.staged()
 	}
@@ -84,13 +88,13 @@ func (p planner) choose() product {
 	return p.direct()
 }
 
-func (p planner) usesWgmma() bool   { return p.gpu.HasWgmma() && p.rows > mostFewRows }
+func (p planner) mayUseWgmma() bool { return p.gpu.HasWgmma() && p.rows > mostFewRows }
 func (p planner) octets() int64     { return launch.Octets(p.rows) }
 func (p planner) tilesPerSM() int64 { return tensor.CeilDiv(p.Tiles, p.gpu.SMs) }
 
-// paddedK is whole half steps, unless the copy engine can fill in the rest of a row.
+// paddedK is whole half steps, unless only wgmma can be chosen, whose copy engine fills in the rest of a row.
 func (p planner) paddedK() int64 {
-	if p.usesWgmma() && 2*p.K%kernels.VectorBytes == 0 {
+	if p.mayUseWgmma() && !p.rivalsWgmma() && 2*p.K%kernels.VectorBytes == 0 {
 		return p.K
 	}
 	return tensor.RoundUp(p.K, kernels.StepK/2)

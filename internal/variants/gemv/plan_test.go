@@ -70,7 +70,7 @@ func TestEveryPlanGivesEachWarpAStepAndRoundsOnlyManyRows(t *testing.T) {
 		chosen := planner{layout, rows, h100}.choose()
 		turns := chosen.ways()
 		if rows <= mostFewRows && chosen.split != unsplit {
-			turns *= chosen.launch.Block.X / kernels.WarpLanes
+			turns *= chosen.launches[0].Block.X / kernels.WarpLanes
 		}
 		if turns > layout.Steps || chosen.roundsWeights && rows <= 32 {
 			t.Fatalf("%d rows of %+v give %+v", rows, layout, chosen)
@@ -84,7 +84,7 @@ func TestTheCostModelHasNoCliff(t *testing.T) {
 		before := math.Inf(1)
 		for rows := int64(mostFewRows + 1); rows <= 64; rows++ {
 			p := planner{int4Layout(extents[0], extents[1]), rows, h100}
-			cost := p.tilingCost(p.cheapestTiling())
+			cost := p.coverCost(p.cheapestCover())
 			if cost > 1.15*before {
 				t.Errorf("%v: %d rows cost %.0f ns, and one fewer %.0f", extents, rows, cost, before)
 			}

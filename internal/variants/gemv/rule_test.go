@@ -12,6 +12,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/variants"
 	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/kernels"
 )
 
 var (
@@ -33,11 +34,14 @@ func rivals(p planner) (all []product) {
 			add(p.splitDirect(s), p.directCost(s))
 		}
 	}
-	if p.gpu.HasWgmma() && p.rows > 8 {
-		tilings := p.tilings()
-		slices.SortFunc(tilings, func(a, b tiling) int { return cmp.Compare(p.tilingCost(a), p.tilingCost(b)) })
-		for _, t := range tilings[:min(len(tilings), *ruleRivals)] {
-			add(p.wgmma(t), p.tilingCost(t))
+	if p.rivalsWgmma() || p.suitsDirect() {
+		add(p.direct(), p.directCost(unsplit))
+	}
+	if p.gpu.HasWgmma() && p.rows > kernels.OctetRows {
+		covers := p.covers()
+		slices.SortFunc(covers, func(a, b cover) int { return cmp.Compare(p.coverCost(a), p.coverCost(b)) })
+		for _, c := range covers[:min(len(covers), *ruleRivals)] {
+			add(p.wgmmaCover(c), p.coverCost(c))
 		}
 	}
 	return all
@@ -55,6 +59,7 @@ func BenchmarkTheRule(b *testing.B) {
 		}
 		return plans, nil
 	})
+	fmt.Println("SMs by the blocks in a cluster:", gpu.Facts().ClusterSMs)
 	options := bench.Options{Settings: result.Settings{Timing: result.KernelTiming, Cache: result.ColdCache, Rounds: 1}}
 	for _, c := range cases {
 		file, err := bench.Run(b.Context(), gpu, []bench.Request{{Workload: Workload, Case: c, Variants: []variants.Variant{raced}}}, options)

@@ -8,13 +8,15 @@ import (
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// Estimates of what it costs to add up the splits, in ns on an H100.
+// What it costs to add up the splits, in ns, fitted to an H100's times.
 const (
-	clusterNS, secondLaunchNS = 450, 1400
+	clusterNS, secondLaunchNS = 600, 1400
 	// clusterBytesPerNS is how fast an SM reads other blocks' shared memory.
-	clusterBytesPerNS = 40
+	clusterBytesPerNS = 35
 	// partsPerTrip is how many parts add_partials loads at once, in tripNS.
-	partsPerTrip, tripNS = 8, 200
+	partsPerTrip, tripNS = 8, 500
+	// partialBytesPerNS is how fast the parts are written and read back.
+	partialBytesPerNS = 2000
 )
 
 // split is how K is shared out, as kernels/gemv/merge.cuh draws it: among so many clusters of so many blocks.
@@ -68,7 +70,7 @@ func (p planner) partialsCost(s split) float64 {
 	if s.parts == 1 {
 		return 0
 	}
-	return secondLaunchNS + float64(tensor.CeilDiv(s.parts, partsPerTrip))*tripNS + 2*float64(p.partialBytes(s))/launch.CacheBytesPerNS
+	return secondLaunchNS + float64(tensor.CeilDiv(s.parts, partsPerTrip))*tripNS + float64(p.partialBytes(s))/partialBytesPerNS
 }
 
 // outputVectors counts the output's f32 sums in whole vectors.

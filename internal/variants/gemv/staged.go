@@ -10,11 +10,8 @@ import (
 )
 
 const (
-	// Memory is fastest with about this much in flight on each SM. Less leaves it idle, and with much
-	// more, some SMs fall far behind the others.
-	inFlightBytes = 72 << 10
-	// A stage's weights are at most half of that, so that one can land while another is asked for.
-	mostStageWeights = inFlightBytes / 2
+	// A stage's weights are at most half of what is in flight, so that one can land while another is asked for.
+	mostStageWeights = launch.InFlightBytes / 2
 	// With fewer stages, the copies stop while the consumers work.
 	leastDepth = 3
 
@@ -86,7 +83,7 @@ func (p planner) staged() product {
 	}
 	description := fmt.Sprintf("%d blocks of %d+%d warps, %d stages of %d along K",
 		s.blocks, p.ownWarps(s.producers), s.consumers, s.depth, kernels.StepK<<s.slabShift)
-	return product{launch: l, split: unsplit, description: description}
+	return product{launches: []launch.Launch{l}, split: unsplit, description: description}
 }
 
 // chooseStaging gives each SM one block at a time, in the fewest waves and with the longest slabs that fit.
@@ -127,7 +124,7 @@ func (p planner) stagingOf(blocks, slabShift int64) staging {
 		outsideStages = kernels.RingStart // the totals take the stages' place
 	}
 	least, most := p.depths()
-	s.depth = min(max(inFlightBytes/s.weightBytes, least), (p.gpu.SharedBytesPerBlock-outsideStages)/s.stageBytes, most)
+	s.depth = min(max(launch.InFlightBytes/s.weightBytes, least), (p.gpu.SharedBytesPerBlock-outsideStages)/s.stageBytes, most)
 	s.sharedBytes = max(outsideStages+s.depth*s.stageBytes, kernels.RingStart+totalsBytes)
 	return s
 }

@@ -32,9 +32,9 @@ func everyDecoder(t *testing.T, extents string, batch int64) []sweep.Case {
 func TestEveryTunedKernelIsRightAndGivesTheSameBits(t *testing.T) {
 	gpu := benchtest.GPU(t)
 	reached := map[string]bool{}
-	for _, size := range []struct{ tilesPerSM, batch int64 }{{1, 3}, {8, 8}, {1, 9}, {4, 16}, {11, 13}, {3, 24}, {3, 40}} {
+	for _, size := range []struct{ tilesPerSM, batch int64 }{{1, 3}, {8, 8}, {1, 9}, {4, 16}, {11, 13}, {1, 17}, {3, 24}, {3, 40}} {
 		// K ends in half a step and N in part of a tile, and some warps take several steps.
-		extents := fmt.Sprintf("%dx%d", 2368/(1+size.tilesPerSM/4)/128*128+64, size.tilesPerSM*gpu.Facts().SMs*kernels.TileColumns-21)
+		extents := fmt.Sprintf("%dx%d", 2368/(1+size.tilesPerSM/4+size.batch/17)/128*128+64, size.tilesPerSM*gpu.Facts().SMs*kernels.TileColumns-21)
 		cases := everyDecoder(t, extents, size.batch)
 		benchtest.CheckTunedIsRightAndSteady(t, gpu, Workload, cases)
 		for _, c := range cases {

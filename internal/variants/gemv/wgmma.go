@@ -9,44 +9,71 @@ import (
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// Estimates of one warpgroup's step, in ns on an H100.
+// The cost of a block, in ns, fitted to an H100's times.
 const (
-	octetNS  = 19  // on the tensor cores, for each octet of rows
-	decodeNS = 115 // of the schedulers' time
-	// waitsNS is what the warpgroup spends on neither, which only other warpgroups can fill.
-	waitsNS = 130
+	// A warpgroup's step takes the tensor cores octetNS for each octet of rows. Its decoding overlaps with that only
+	// in part, and so with few octets it takes decodeNS, and overlappedOctetNS for each.
+	octetNS, decodeNS, overlappedOctetNS = 19.5, 117, 12
+	// waitsNS is what a lone warpgroup spends on neither. More of them fill it.
+	waitsNS = 87
 	// tableBytesPerNS is how fast a block's sums pass through shared memory to the output.
-	tableBytesPerNS = 100
+	tableBytesPerNS = 300
+	// refillNS passes from a stage's release until it is full again, while memory is busy.
+	refillNS = 1700
+	// crewsNS goes on adding up the crews' sums.
+	crewsNS = 150
 )
 
-// wgmmaOctets are the heights that kernels/gemv/wgmma.cuh has.
-var wgmmaOctets = []int64{kernels.MostExactOctets, 6, 8, 12, 16, tallestOctets}
+// wgmmaOctets are the heights that kernels/gemv/wgmma.cuh has. FP8 has only those up to mostFP8Octets.
+var wgmmaOctets = []int64{kernels.MostExactOctets, 6, 8, 12, mostFP8Octets, 20, 32}
 
-const tallestOctets = 32
+const mostFP8Octets = 16
 
-// tiling is how kernels/gemv/wgmma.cuh shares out a problem.
+// span is the tiles from first up to end.
+type span struct{ first, end int64 }
+
+// tiling is how a launch of kernels/gemv/wgmma.cuh shares out a span.
 type tiling struct {
-	octets, consumers int64
+	span
+	// A block has so many crews of so many warpgroups.
+	octets, crews, warpgroups int64
 	split
 }
 
-func (t tiling) rows() int64  { return t.octets * kernels.OctetRows }
-func (t tiling) tiles() int64 { return t.consumers * kernels.WarpgroupWarps }
+func (t tiling) rows() int64      { return t.octets * kernels.OctetRows }
+func (t tiling) tiles() int64     { return t.warpgroups * kernels.WarpgroupWarps }
+func (t tiling) consumers() int64 { return t.crews * t.warpgroups }
 
-func (p planner) rowBlocks(t tiling) int64    { return tensor.CeilDiv(p.rows, t.rows()) }
-func (p planner) columnBlocks(t tiling) int64 { return tensor.CeilDiv(p.Tiles, t.tiles()) }
-func (p planner) weightBytes(t tiling) int64  { return t.tiles() * (p.UnitBytes + p.RecordBytes) }
+func (t tiling) columnBlocks() int64         { return tensor.CeilDiv(t.end-t.first, t.tiles()) }
+func (p planner) rowBlocks(t tiling) int64   { return tensor.CeilDiv(p.rows, t.rows()) }
+func (p planner) blocks(t tiling) int64      { return p.rowBlocks(t) * t.columnBlocks() }
+func (p planner) weightBytes(t tiling) int64 { return t.tiles() * (p.UnitBytes + p.RecordBytes) }
+
+func (p planner) stageBytes(t tiling) int64 { return t.rows()*stepBytes + p.weightBytes(t) }
+func (p planner) mostDepth(t tiling) int64  { return p.gpu.MostPipelineDepth(p.stageBytes(t)) }
+
+// depth has one more stage for each crew than is wanted in flight. Each slot serves one crew.
+func (p planner) depth(t tiling) int64 {
+	needed := tensor.RoundUp(tensor.CeilDiv(p.Steps, t.ways()), t.crews)
+	return min(launch.InFlightBytes/p.weightBytes(t)+t.crews, needed, p.mostDepth(t)) / t.crews * t.crews
+}
 
 // blockShapes lists the unsplit tilings, up to the first height that holds all the rows. So rows that fit the
 // fewest octets get those, which round no weight.
 func (p planner) blockShapes() (all []tiling) {
 	for _, octets := range wgmmaOctets {
-		if p.Format == weights.FP8 && octets == tallestOctets {
+		if p.Format == weights.FP8 && octets > mostFP8Octets {
 			break
 		}
 		mostConsumers := p.gpu.Resources(kernels.GemvWgmma(p.Decoder, octets)).MaxThreads/kernels.WarpgroupLanes - 1
-		for consumers := int64(1); consumers <= mostConsumers; consumers++ {
-			all = append(all, tiling{octets, consumers, unsplit})
+		for warpgroups := int64(1); warpgroups <= mostConsumers; warpgroups++ {
+			t := tiling{span{0, p.Tiles}, octets, 1, warpgroups, unsplit}
+			all = append(all, t)
+			// Each crew has only half of the stages.
+			if 2*warpgroups <= mostConsumers && p.mostDepth(t) == kernels.MaxPipelineDepth {
+				t.crews = 2
+				all = append(all, t)
+			}
 		}
 		if octets*kernels.OctetRows >= p.rows {
 			break
@@ -55,37 +82,53 @@ func (p planner) blockShapes() (all []tiling) {
 	return all
 }
 
-func (p planner) tilings() (all []tiling) {
+// tilings has each shape of block on a span, with each split.
+func (p planner) tilings(columns span) (all []tiling) {
 	for _, t := range p.blockShapes() {
-		for _, s := range p.splits(p.rowBlocks(t) * p.columnBlocks(t)) {
-			all = append(all, tiling{t.octets, t.consumers, s})
+		t.span = columns
+		for _, s := range p.splits(p.blocks(t)) {
+			t.split = s
+			all = append(all, t)
 		}
 	}
 	return all
 }
 
-func (p planner) cheapestTiling() tiling { return launch.Cheapest(p.tilings(), p.tilingCost) }
-
 // tilingCost estimates the time in ns.
 func (p planner) tilingCost(t tiling) float64 {
-	rows, busy := min(t.rows(), p.rows), float64(max(t.octets*octetNS, decodeNS))
+	rows, octets, consumers := min(t.rows(), p.rows), float64(t.octets), float64(t.consumers())
 	outputs := rows * t.tiles() * kernels.TileColumns
+	endNS := float64(outputs*tensor.F32.Size())/tableBytesPerNS + t.clusterCost(outputs)
+	if t.crews > 1 {
+		endNS += crewsNS
+	}
+	steps, depth := tensor.CeilDiv(p.Steps, t.ways()), p.depth(t)
+	turnNS := consumers*max(octets*octetNS, decodeNS+octets*overlappedOctetNS) + waitsNS/consumers
+	if steps > depth {
+		turnNS = max(turnNS, refillNS*float64(t.crews*(steps-depth))/float64(steps*(depth-t.crews)))
+	}
 	return p.partialsCost(t.split) + launch.Pipeline{
-		Blocks: p.rowBlocks(t) * p.columnBlocks(t) * t.ways(), SMs: p.gpu.UsableSMs(t.clusterBlocks),
-		Stages:     tensor.CeilDiv(p.Steps, t.ways()),
-		StageBytes: p.weightBytes(t) + rows*stepBytes, StageNS: max(float64(t.consumers)*busy, busy+waitsNS),
-		EndNS:       float64(outputs*tensor.F32.Size())/tableBytesPerNS + t.clusterCost(outputs),
-		MemoryBytes: p.Bytes(),
+		Blocks: p.blocks(t) * t.ways(), SMs: p.gpu.UsableSMs(t.clusterBlocks),
+		Stages:      tensor.CeilDiv(steps, t.crews),
+		StageBytes:  t.crews * (p.weightBytes(t) + rows*stepBytes),
+		StageNS:     turnNS,
+		EndNS:       endNS,
+		MemoryBytes: p.Bytes() / p.Tiles * (t.end - t.first),
 	}.NS()
 }
 
+func (t tiling) describe(depth int32) string {
+	text := fmt.Sprintf("wgmma on %d rows by %d columns, %d deep", t.rows(), t.tiles()*kernels.TileColumns, depth)
+	if t.crews > 1 {
+		text += fmt.Sprintf(", in %d crews", t.crews)
+	}
+	return text
+}
+
 func (p planner) wgmma(t tiling) product {
-	stageBytes := 2*t.rows()*kernels.LineBytes + p.weightBytes(t)
-	tableBytes := t.consumers * launch.WarpTotalsBytes(kernels.WarpgroupWarps, t.octets)
-	// One more stage than is wanted in flight is being multiplied.
-	wanted := min(inFlightBytes/p.weightBytes(t)+1, tensor.CeilDiv(p.Steps, t.ways()))
-	pipeline, config := p.gpu.PipelineOf(t.consumers, stageBytes, wanted, tableBytes)
-	config.Grid.X = p.rowBlocks(t) * p.columnBlocks(t)
+	tableBytes := t.consumers() * launch.WarpTotalsBytes(kernels.WarpgroupWarps, t.octets)
+	pipeline, config := p.gpu.PipelineOf(t.consumers(), p.stageBytes(t), p.depth(t), tableBytes)
+	config.Grid.X = p.blocks(t)
 	t.apply(&config)
 
 	problem, unitLines := p.params(), p.UnitBytes/kernels.LineBytes
@@ -94,13 +137,14 @@ func (p planner) wgmma(t tiling) product {
 		Units: kernels.TensorMap{
 			Start: problem.Weights.Units, Rows: p.Steps * p.PaddedTiles * unitLines, RowBytes: kernels.LineBytes, BoxRows: t.tiles() * unitLines,
 		},
-		Split:    p.splitParams(t.split),
-		Tiling:   kernels.Tiling{RowBlocks: int32(p.rowBlocks(t)), ColumnBlocks: int32(p.columnBlocks(t))},
+		Split:     p.splitParams(t.split),
+		Tiling:    kernels.Tiling{RowBlocks: int32(p.rowBlocks(t)), ColumnBlocks: int32(t.columnBlocks())},
+		FirstTile: int32(t.first), BlockTiles: int32(t.tiles()), Crews: int32(t.crews),
 		Pipeline: pipeline,
 	}
 	return product{
-		launch: launch.Launch{Kernel: kernels.GemvWgmma(p.Decoder, t.octets), Config: config, Params: params},
-		split:  t.split, roundsWeights: p.Format.IsInteger() && t.octets > kernels.MostExactOctets,
-		description: fmt.Sprintf("wgmma on %d rows by %d columns, %d deep", t.rows(), t.tiles()*kernels.TileColumns, pipeline.Depth),
+		launches: []launch.Launch{{Kernel: kernels.GemvWgmma(p.Decoder, t.octets), Config: config, Params: params}},
+		split:    t.split, roundsWeights: p.Format.IsInteger() && t.octets > kernels.MostExactOctets,
+		description: t.describe(pipeline.Depth),
 	}
 }

@@ -31,8 +31,8 @@ func edgeCases(large bool) []sweep.Case {
 	int4, f16, bothDTypes := int4In("128"), along("dtype", "f16"), sweep.Along("dtype", dtypes...)
 	silu, biased, evenly := along("activation", activation.SiLU), along("activation", activation.GPTOSS), along("routing", uniform)
 	edges := slices.Concat(
-		// Most experts have no token, then some have several, and then each has more than an octet.
-		grid(along("tokens", 2, 7, 45), sizes(9, 2, 160, 96), everyFormat("128", "32", "64"), bothDTypes, biased, evenly),
+		// Most experts have no token, then some have several, then groups have two octets, and then more.
+		grid(along("tokens", 2, 7, 20, 45), sizes(9, 2, 160, 96), everyFormat("128", "32", "64"), bothDTypes, biased, evenly),
 		grid(along("tokens", 1, 19), sizes(6, 3, 352, 288), int4In("256", "-1"), f16, sweep.Along("activation", activations[:3]...), along("routing", skewed)),
 		grid(along("tokens", 1, 5), sizes(4, 2, 139, 45), sweep.Axis{Points: slices.Concat(int4.Points, along("weights", weights.FP8).Points)}, f16, biased, evenly),
 		grid(along("tokens", 1, 3), sizes(5, 2, 1184, 2208), int4, f16, silu, evenly),

@@ -18,8 +18,9 @@ const (
 	// runLength is how many activations a kernel loads at once.
 	runLength    = kernels.VectorBytes / 2
 	plainThreads = 256
-	// Blocks that cannot all run at once are kept short, so that the last ones end close together.
-	queuedWarps = 4
+	sumThreads   = 64
+	// Blocks that cannot all run at once are kept to so many warps, and if they can be to so many steps a warp, so that the last ones end close together.
+	queuedWarps, queuedSteps = 4, 24
 )
 
 // planner makes the launches of kernels/moe from a shape and a GPU's facts.
@@ -32,6 +33,7 @@ type planner struct {
 type groups struct {
 	table         kernels.Pointer
 	count, octets int64
+	usesWgmma     bool
 }
 
 func (g groups) rows() int64       { return g.octets * kernels.OctetRows }
@@ -46,7 +48,7 @@ func (p planner) octets() int64 {
 }
 
 func (p planner) sortedGroups(octets int64) groups {
-	return groups{kernels.At(table), p.mostGroups(p.assignments(), octets*kernels.OctetRows), octets}
+	return groups{kernels.At(table), p.mostGroups(p.assignments(), octets*kernels.OctetRows), octets, false}
 }
 
 func rowsOf(operand string, width int64) kernels.Rows {
@@ -75,7 +77,7 @@ func (p projection) params() kernels.Projection {
 }
 
 func (p planner) routing() kernels.Routing {
-	return kernels.Routing{Ids: kernels.At(expertIDs), Weights: kernels.At(expertWeights), TopK: int32(p.topK)}
+	return kernels.Routing{Ids: kernels.At(expertIDs), Weights: kernels.At(expertWeights), TopK: int32(p.topK), Experts: int32(p.experts)}
 }
 
 func (p planner) needsPadding() bool { return p.hidden%runLength != 0 }
@@ -100,8 +102,8 @@ func (p planner) sort(g groups) launch.Launch {
 		Kernel: kernels.MoeSort,
 		Config: launch.Config{Grid: launch.Dim{X: 1}, Block: launch.Dim{X: kernels.SortThreads}, SharedBytes: p.experts * tensor.I32.Size()},
 		Params: kernels.MoeSortParams{
-			Ids: kernels.At(expertIDs), Table: g.table,
-			Assignments: int32(p.assignments()), Experts: int32(p.experts), Groups: int32(g.count), GroupRows: int32(g.rows()),
+			Routing: p.routing(), Table: g.table,
+			Assignments: int32(p.assignments()), Groups: int32(g.count), GroupRows: int32(g.rows()),
 		},
 	}
 }
@@ -116,16 +118,18 @@ func (p planner) gateUp(g groups, fused bool) launch.Launch {
 	}
 	layout := weights.Pack(p.gate.Shape)
 	return p.grouped(g, layout, tensor.CeilDiv(layout.Tiles, g.sideTiles()), kernels.MoeGroupedParams{
-		Left: p.gate.params(), Right: p.up.params(), N: int32(p.inter), TilesApart: 0, Table: g.table, Ids: kernels.At(expertIDs),
+		Left: p.gate.params(), Right: p.up.params(), N: int32(p.inter), TilesApart: 0, Table: g.table, Routing: p.routing(),
 		Input: p.inputRows(), AssignmentsPerRow: int32(p.topK), LeftOutput: left, RightOutput: right, Activation: code,
+		TableIsReady: false,
 	})
 }
 
 func (p planner) groupedDown(g groups) launch.Launch {
 	layout, results := weights.Pack(p.down.Shape), rowsOf(resultsRows, p.hidden)
 	return p.grouped(g, layout, tensor.CeilDiv(layout.Tiles, 2*g.sideTiles()), kernels.MoeGroupedParams{
-		Left: p.down.params(), Right: p.down.params(), N: int32(p.hidden), TilesApart: int32(g.sideTiles()), Table: g.table, Ids: kernels.At(expertIDs),
+		Left: p.down.params(), Right: p.down.params(), N: int32(p.hidden), TilesApart: int32(g.sideTiles()), Table: g.table, Routing: p.routing(),
 		Input: rowsOf(gatedRows, p.inter), AssignmentsPerRow: 1, LeftOutput: results, RightOutput: results, Activation: kernels.NoActivation,
+		TableIsReady: true,
 	})
 }
 
@@ -133,42 +137,71 @@ func (p planner) groupedDown(g groups) launch.Launch {
 func evenWarps(steps, most int64) int64 { return tensor.CeilDiv(steps, tensor.CeilDiv(steps, most)) }
 
 func (p planner) grouped(g groups, layout weights.Layout, blocksEach int64, params kernels.MoeGroupedParams) launch.Launch {
-	if g.usesWgmma() {
+	if g.usesWgmma {
 		return p.wgmma(g, layout, blocksEach, params)
 	}
-	with := func(mostWarps int64) launch.Launch {
-		warps := evenWarps(layout.Steps, mostWarps)
-		return launch.Launch{Kernel: kernels.MoeGrouped(layout.Decoder, g.octets), Params: params, Config: launch.Config{
-			Grid: launch.Dim{X: g.count, Y: blocksEach}, Block: launch.Warps(warps), SharedBytes: warps * launch.WarpTotalsBytes(2, g.octets),
+	return p.onPairs(g, layout, blocksEach, params)
+}
+
+// onPairs splits the steps of each pair of tiles into the most parts with which all the blocks still run at once.
+func (p planner) onPairs(g groups, layout weights.Layout, pairs int64, params kernels.MoeGroupedParams) launch.Launch {
+	with := func(parts, blockPairs int64) launch.Launch {
+		warps := parts * blockPairs
+		l := launch.Launch{Kernel: kernels.MoeGrouped(layout.Decoder, g.octets), Config: launch.Config{
+			Grid: launch.Dim{X: g.count, Y: tensor.CeilDiv(pairs, blockPairs)}, Block: launch.Warps(warps),
+			SharedBytes: warps * 2 * g.rows() * kernels.TileColumns * tensor.F32.Size(),
 		}}
-	}
-	if l := with(kernels.MaxGroupedWarps); l.Grid.Count() <= p.gpu.Wave(l) {
+		own := kernels.MoePairsParams{Product: params, Pairs: int32(pairs), Parts: int32(parts), EarlyBlocks: 0}
+		if startsUnderSort := g.table != kernels.Null && params.Activation != kernels.NoActivation && p.gpu.CanOverlap(); startsUnderSort {
+			own.EarlyBlocks = int32(p.gpu.Wave(l))
+		}
+		l.Params = own
 		return l
 	}
-	return with(queuedWarps)
+	for most := int64(kernels.MaxProductWarps); most > 1; most-- {
+		if l := with(evenWarps(layout.Steps, most), 1); p.runsAtOnce(l) {
+			return l
+		}
+	}
+	if l := with(1, queuedWarps); p.runsAtOnce(l) {
+		return l
+	}
+	parts := min(tensor.CeilDiv(layout.Steps, queuedSteps), queuedWarps)
+	return with(parts, queuedWarps/parts)
 }
+
+func (p planner) runsAtOnce(l launch.Launch) bool { return l.Grid.Count() <= p.gpu.Wave(l) }
 
 func (p planner) activate() launch.Launch {
 	gated := rowsOf(gatedRows, p.inter)
 	return launch.Launch{
 		Kernel: kernels.MoeActivate(launch.TypeOf(p.dtype)), Config: acrossColumns(p.assignments(), int64(gated.Pitch), plainThreads),
 		Params: kernels.MoeActivateParams{
-			Ids: kernels.At(expertIDs), Gate: rowsOf(gateRows, p.inter), Up: rowsOf(upRows, p.inter), Output: gated, Activation: activation.Codes[p.activation],
+			Routing: p.routing(), Gate: rowsOf(gateRows, p.inter), Up: rowsOf(upRows, p.inter), Output: gated, Activation: activation.Codes[p.activation],
 		},
 	}
 }
 
 func (p planner) sum() launch.Launch {
 	return launch.Launch{
-		Kernel: kernels.MoeSum(launch.TypeOf(p.dtype)), Config: acrossColumns(p.tokens, p.hidden, plainThreads),
+		Kernel: kernels.MoeSum(launch.TypeOf(p.dtype)), Config: acrossColumns(p.tokens, tensor.CeilDiv(p.hidden, runLength), sumThreads),
 		Params: kernels.MoeSumParams{Routing: p.routing(), Results: rowsOf(resultsRows, p.hidden), Output: kernels.At(output), Hidden: int32(p.hidden)},
 	}
 }
 
 func (p planner) downSum() launch.Launch {
 	layout := weights.Pack(p.down.Shape)
-	parts := evenWarps(layout.Steps, max(kernels.MaxDownSumWarps/p.topK, 1))
-	warps := evenWarps(parts*p.topK, kernels.MaxDownSumWarps)
+	for most := int64(kernels.MaxProductWarps); most > queuedWarps; most-- {
+		if l := p.downSumWith(layout, most); p.runsAtOnce(l) {
+			return l
+		}
+	}
+	return p.downSumWith(layout, queuedWarps)
+}
+
+func (p planner) downSumWith(layout weights.Layout, mostWarps int64) launch.Launch {
+	parts := evenWarps(layout.Steps, max(mostWarps/p.topK, 1))
+	warps := evenWarps(parts*p.topK, mostWarps)
 	return launch.Launch{
 		Kernel: kernels.MoeDownSum(layout.Decoder),
 		Config: launch.Config{Grid: launch.Dim{X: layout.Tiles, Y: p.tokens}, Block: launch.Warps(warps), SharedBytes: warps * launch.WarpTotalsBytes(1, 1)},

@@ -34,7 +34,7 @@ func loopedPlans(p *problem) ([]variants.Plan, error) {
 	all := groups{table: kernels.At(table), octets: plan.octets()}
 	var gateUps, downs []launch.Launch
 	for _, l := range loads {
-		own := groups{all.table.Plus(all.tableBytes()), tensor.CeilDiv(int64(len(l.assignments)), all.rows()), all.octets}
+		own := groups{all.table.Plus(all.tableBytes()), tensor.CeilDiv(int64(len(l.assignments)), all.rows()), all.octets, false}
 		gateUps, downs = append(gateUps, plan.gateUp(own, false)), append(downs, plan.groupedDown(own))
 		all.count += own.count
 	}
@@ -94,12 +94,12 @@ func (p planner) tuned() pass {
 	// Up to here, under one assignment in eight is expected to find its expert chosen already. Reading those again
 	// takes the place of two launches.
 	if (p.tokens-1)*p.topK <= p.experts/4 {
-		each := groups{kernels.Null, p.assignments(), 1}
+		each := groups{kernels.Null, p.assignments(), 1, false}
 		return pass{
 			launches: []launch.Launch{p.gateUp(each, true), p.downSum()}, operands: p.workspaces(gatedRows), description: "no sort, and the sum fused",
 		}
 	}
-	g := p.sortedGroups(p.tunedOctets())
+	g := p.tunedGroups()
 	return pass{
 		launches:      []launch.Launch{p.sort(g), p.gateUp(g, true), p.groupedDown(g), p.sum()},
 		operands:      append(p.workspaces(gatedRows, resultsRows), variants.Scratch(table, g.tableBytes())...),

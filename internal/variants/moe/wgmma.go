@@ -9,7 +9,7 @@ import (
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// mostMMAOctets is the largest group of kernels/moe/grouped.cuh. Larger ones are for kernels/moe/wgmma.cuh.
+// mostMMAOctets is the largest group of kernels/moe/grouped.cuh. Only kernels/moe/wgmma.cuh has larger ones.
 const mostMMAOctets = 2
 
 // tunedOctets makes a group large enough for nearly every expert's load, so that its weights are read once.
@@ -27,21 +27,34 @@ func (p planner) tunedOctets() int64 {
 	return min(tensor.CeilDiv(load, wgmmaOctets*kernels.OctetRows)*wgmmaOctets, most)
 }
 
-func (g groups) usesWgmma() bool { return g.octets > mostMMAOctets }
+// tunedGroups also chooses the kernel.
+func (p planner) tunedGroups() groups {
+	g := p.sortedGroups(p.tunedOctets())
+	// mma.sync has each warp fetch its own rows, which with a second octet outweigh weights of four bits. And FP4's
+	// longer decoding needs wgmma's many warps.
+	fourBits := p.gate.Format.Bits() == 4
+	g.usesWgmma = p.gpu.HasWgmma() && (g.octets > mostMMAOctets || fourBits && (g.octets > 1 || !p.gate.Format.IsInteger()))
+	return g
+}
 
-// sideTiles is the tiles that a block takes of each side.
+// sideTiles is the tiles that a block takes of each side, or without wgmma a warp.
 func (g groups) sideTiles() int64 {
-	if g.usesWgmma() {
-		return kernels.SideTiles
+	switch {
+	case !g.usesWgmma:
+		return 1
+	case g.octets <= kernels.MostSmallOctets:
+		return kernels.WarpgroupWarps
 	}
-	return 1
+	return 2 * kernels.WarpgroupWarps
 }
 
 func (p planner) wgmma(g groups, layout weights.Layout, blocksEach int64, params kernels.MoeGroupedParams) launch.Launch {
-	const consumers = 2 * kernels.SideTiles / kernels.WarpgroupWarps
-	weightBytes, rowsBytes := 2*kernels.SideTiles*(layout.UnitBytes+layout.RecordBytes), g.rows()*tensor.I32.Size()
+	kernel, consumers := kernels.MoeWgmma(layout.Decoder, g.octets), 2*g.sideTiles()/kernels.WarpgroupWarps
+	weightBytes, rowsBytes := 2*g.sideTiles()*(layout.UnitBytes+layout.RecordBytes), g.rows()*tensor.I32.Size()
+	// The stages leave room for as many blocks as the registers do.
 	gpu := p.gpu
-	gpu.SharedBytesPerBlock -= rowsBytes
+	blocksPerSM, _ := gpu.Occupancy(gpu.Resources(kernel), launch.Config{Block: launch.Warps((1 + consumers) * kernels.WarpgroupWarps)})
+	gpu.SharedBytesPerBlock = gpu.SharedBytesPerSM/blocksPerSM - gpu.ReservedSharedBytes - rowsBytes
 	pipeline, config := gpu.PipelineOf(consumers, 2*g.rows()*kernels.LineBytes+weightBytes, layout.Steps,
 		consumers*launch.WarpTotalsBytes(kernels.WarpgroupWarps, g.octets))
 	rowsAt := config.SharedBytes
@@ -50,10 +63,10 @@ func (p planner) wgmma(g groups, layout weights.Layout, blocksEach int64, params
 	unitsOf := func(side kernels.Projection) kernels.TensorMap {
 		return kernels.TensorMap{
 			Start: side.Weights.Units, Rows: p.experts * side.ExpertBytes / kernels.LineBytes, RowBytes: kernels.LineBytes,
-			BoxRows: kernels.SideTiles * layout.UnitBytes / kernels.LineBytes,
+			BoxRows: g.sideTiles() * layout.UnitBytes / kernels.LineBytes,
 		}
 	}
-	return launch.Launch{Kernel: kernels.MoeWgmma(layout.Decoder, g.octets), Config: config, Params: kernels.MoeWgmmaParams{
+	return launch.Launch{Kernel: kernel, Config: config, Params: kernels.MoeWgmmaParams{
 		LeftUnits: unitsOf(params.Left), RightUnits: unitsOf(params.Right), Product: params, Pipeline: pipeline, RowsAt: uint32(rowsAt),
 	}}
 }
