@@ -2,6 +2,7 @@
 
 import copy
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -126,7 +127,7 @@ def test_any_layout_of_the_input_gives_the_same_bits(monkeypatch):
     assert torch.equal(layer(x[1, 2]), layer(x[1, 2:])[0])
     assert layer(x[:0]).shape == (0, 3, 72)
     monkeypatch.setattr(_operators, "MOST_ROWS", 4)
-    monkeypatch.setattr(_operators, "linear_passes", _operators.linear_passes.__wrapped__)
+    monkeypatch.setattr(_operators, "LINEAR_CALLS", {})
     assert torch.equal(layer(x).view(6, 72), torch.cat([layer(part) for part in x.view(6, 384).split(4)]))
 
 
@@ -175,6 +176,13 @@ def test_two_streams_do_not_share_a_workspace():
             outputs.append(layer(inputs[turn % 2]))
     torch.cuda.synchronize()
     assert all(torch.equal(y, layer(inputs[turn % 2])) for turn, y in enumerate(outputs))
+
+
+def test_a_new_thread_gives_the_same_bits():
+    layer, x = quantized(), random(3, 384)
+    want = layer(x)
+    with ThreadPoolExecutor(1) as pool:
+        assert torch.equal(pool.submit(layer, x).result(), want)
 
 
 def dequantised(weight, weights):

@@ -72,7 +72,8 @@ class Work:
         self._launches = [Launch(self._gpu, call) for call in planned["calls"]]
         self._workspaces: dict[str, int] = planned.get("workspaces", {})
         self._lock = threading.Lock()  # threads share the arguments
-        self._enter, self._leave = driver().cuCtxPushCurrent_v2, driver().cuCtxPopCurrent_v2
+        self._current = c_void_p()
+        self._ask_current = functools.partial(driver().cuCtxGetCurrent, byref(self._current))
 
     def run(self, addresses: dict[str, int]) -> None:
         # PyTorch's allocator gives their memory only to later work on this stream.
@@ -82,12 +83,16 @@ class Work:
             addresses[name] = held[-1].data_ptr()
         stream = self._gpu.stream()
         with self._lock:
-            check(self._enter(self._gpu.context))
+            self._ask_current()
+            switches = self._current.value != self._gpu.context.value
+            if switches:
+                check(driver().cuCtxPushCurrent_v2(self._gpu.context))
             try:
                 for launch in self._launches:
                     launch(addresses, stream)
             finally:
-                self._leave(None)
+                if switches:
+                    driver().cuCtxPopCurrent_v2(None)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from fp4bench.torch._helper import ask
-from fp4bench.torch._launches import Work, tuned_pass
+from fp4bench.torch._launches import tuned_pass
 
 DTYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}
 BLOCKS = {"nvfp4": 16, "mxfp4": 32, "e2m1": 2}
@@ -105,43 +105,51 @@ def linear_output(x: Tensor, weights: list[Tensor], flags: str) -> Tensor:
     return shape_of("gemv", flags).output_for(x, weights)
 
 
-class LinearPass(NamedTuple):
-    work: Work
-    # Where its rows start, in bytes.
-    input_at: int
-    output_at: int
+class LinearCall:
+    """A call that has passed the checks, and serves any other with its sizes and its weights' addresses."""
 
+    def __init__(self, x: Tensor, weights: list[Tensor], flags: str) -> None:
+        shape = shape_of("gemv", flags)
+        self._sizes, self._dtype, self._device = shape.output_sizes(x.shape, x.dtype), x.dtype, x.device
+        shape.check_weights(weights, x.device)
+        self._addresses = shape.addresses(weights)
+        rows, size = x.numel() // shape.inputs, shape.dtype.itemsize
+        # Each has the bytes at which its rows start, in the input and in the output.
+        self._passes = [
+            (
+                tuned_pass(x.device, "gemv", flags, batch=min(rows - first, MOST_ROWS)),
+                first * shape.inputs * size,
+                first * shape.outputs * size,
+            )
+            for first in range(0, rows, MOST_ROWS)
+        ]
 
-@functools.lru_cache(maxsize=4096)
-def linear_passes(device: torch.device, flags: str, elements: int) -> list[LinearPass]:
-    shape = shape_of("gemv", flags)
-    rows, size = elements // shape.inputs, shape.dtype.itemsize
-    return [
-        LinearPass(
-            tuned_pass(device, "gemv", flags, batch=min(rows - first, MOST_ROWS)),
-            first * shape.inputs * size,
-            first * shape.outputs * size,
+    def run(self, x: Tensor) -> Tensor:
+        output, addresses = (
+            torch.empty(*self._sizes, dtype=self._dtype, device=self._device),
+            self._addresses.copy(),
         )
-        for first in range(0, rows, MOST_ROWS)
-    ]
+        for work, input_at, output_at in self._passes:
+            addresses["a"], addresses["output"] = x.data_ptr() + input_at, output.data_ptr() + output_at
+            work.run(addresses)
+        return output
 
 
-@functools.lru_cache(maxsize=4096)
-def linear_sizes(flags: str, sizes: torch.Size, dtype: torch.dtype) -> tuple[Shape, tuple[int, ...]]:
-    shape = shape_of("gemv", flags)
-    return shape, shape.output_sizes(sizes, dtype)
+# The checks would be a quarter of an eager call's time.
+LINEAR_CALLS: dict[tuple[object, ...], LinearCall] = {}
+MOST_LINEAR_CALLS = 2**15
 
 
 def run_linear(x: Tensor, weights: list[Tensor], flags: str) -> Tensor:
-    """This is most of an eager call's time, so what follows from the sizes alone is cached."""
-    device, dtype = x.device, x.dtype
-    shape, sizes = linear_sizes(flags, x.shape, dtype)
-    shape.check_weights(weights, device)
-    output, addresses, x = torch.empty(*sizes, dtype=dtype, device=device), shape.addresses(weights), dense(x)
-    for work, input_at, output_at in linear_passes(device, flags, x.numel()):
-        addresses["a"], addresses["output"] = x.data_ptr() + input_at, output.data_ptr() + output_at
-        work.run(addresses)
-    return output
+    key: tuple[object, ...] = (flags, x.shape, x.dtype, x.get_device())
+    for tensor in weights:
+        key += (tensor.data_ptr(), tensor.nbytes)
+    call = LINEAR_CALLS.get(key)
+    if call is None:
+        if len(LINEAR_CALLS) >= MOST_LINEAR_CALLS:
+            LINEAR_CALLS.clear()
+        call = LINEAR_CALLS[key] = LinearCall(x, weights, flags)
+    return call.run(dense(x))
 
 
 register("linear(Tensor x, Tensor[] weights, str flags) -> Tensor", linear_output, run_linear)
