@@ -35,6 +35,9 @@ func (g GPU) Wave(l Launch) int64 {
 	return g.SMs * blocks
 }
 
+// RunsAtOnce reports whether all of a launch's blocks fit one wave.
+func (g GPU) RunsAtOnce(l Launch) bool { return l.Grid.Count() <= g.Wave(l) }
+
 // Describe is what a result file saves of a launch on this GPU, but for its kernel's name and local memory.
 func (g GPU) Describe(takes manifest.Resources, c Config) result.Launch {
 	extents := func(d Dim) [3]int64 { return [3]int64{max(d.X, 1), max(d.Y, 1), max(d.Z, 1)} }

@@ -60,7 +60,7 @@ func describeDirect(l launch.Launch, tiles int64) string {
 // directWarps is the most with which all the blocks still run at once.
 func (p planner) directWarps() int64 {
 	for warps := min(maxDirectWarps, p.Steps); warps > 0; warps-- {
-		if l := p.directWith(warps); l.Grid.X <= p.gpu.Wave(l) {
+		if p.gpu.RunsAtOnce(p.directWith(warps)) {
 			return warps
 		}
 	}

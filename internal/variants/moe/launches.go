@@ -19,7 +19,8 @@ const (
 	runLength    = kernels.VectorBytes / 2
 	plainThreads = 256
 	sumThreads   = 64
-	// Blocks that cannot all run at once are kept to so many warps, and if they can be to so many steps a warp, so that the last ones end close together.
+	// Blocks that cannot all run at once are kept short, so that the last ones end close together. They have at most
+	// queuedWarps, each of which takes about queuedSteps.
 	queuedWarps, queuedSteps = 4, 24
 )
 
@@ -159,18 +160,16 @@ func (p planner) onPairs(g groups, layout weights.Layout, pairs int64, params ke
 		return l
 	}
 	for most := int64(kernels.MaxProductWarps); most > 1; most-- {
-		if l := with(evenWarps(layout.Steps, most), 1); p.runsAtOnce(l) {
+		if l := with(evenWarps(layout.Steps, most), 1); p.gpu.RunsAtOnce(l) {
 			return l
 		}
 	}
-	if l := with(1, queuedWarps); p.runsAtOnce(l) {
+	if l := with(1, queuedWarps); p.gpu.RunsAtOnce(l) {
 		return l
 	}
 	parts := min(tensor.CeilDiv(layout.Steps, queuedSteps), queuedWarps)
 	return with(parts, queuedWarps/parts)
 }
-
-func (p planner) runsAtOnce(l launch.Launch) bool { return l.Grid.Count() <= p.gpu.Wave(l) }
 
 func (p planner) activate() launch.Launch {
 	gated := rowsOf(gatedRows, p.inter)
@@ -192,7 +191,7 @@ func (p planner) sum() launch.Launch {
 func (p planner) downSum() launch.Launch {
 	layout := weights.Pack(p.down.Shape)
 	for most := int64(kernels.MaxProductWarps); most > queuedWarps; most-- {
-		if l := p.downSumWith(layout, most); p.runsAtOnce(l) {
+		if l := p.downSumWith(layout, most); p.gpu.RunsAtOnce(l) {
 			return l
 		}
 	}
