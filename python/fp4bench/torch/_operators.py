@@ -135,7 +135,7 @@ class LinearCall:
         return output
 
 
-# The checks would be a quarter of an eager call's time.
+# The checks would be a quarter of an eager call's time. A key holds all that they look at.
 LINEAR_CALLS: dict[tuple[object, ...], LinearCall] = {}
 MOST_LINEAR_CALLS = 2**15
 
@@ -143,7 +143,7 @@ MOST_LINEAR_CALLS = 2**15
 def run_linear(x: Tensor, weights: list[Tensor], flags: str) -> Tensor:
     key: tuple[object, ...] = (flags, x.shape, x.dtype, x.get_device())
     for tensor in weights:
-        key += (tensor.data_ptr(), tensor.nbytes)
+        key += (tensor.data_ptr(), tensor.nbytes, tensor.dtype, tensor.stride())
     call = LINEAR_CALLS.get(key)
     if call is None:
         if len(LINEAR_CALLS) >= MOST_LINEAR_CALLS:
