@@ -48,7 +48,12 @@ if wanted torch; then step env PYTHONPATH="$PWD/purego/python" python3 -m pytest
 
 # cuBLASLt is left out from here on: its kernels are not ours to check, and racecheck reports hazards in them.
 export FP4BENCH_CUBLASLT=none
-if wanted portable; then step env CUDA_FORCE_PTX_JIT=1 purego/fp4bench verify --device cuda & fi
+workloads=$(purego/fp4bench __complete verify '' 2>/dev/null | grep -v '^:')
+if wanted portable; then
+  for workload in $workloads; do
+    step env CUDA_FORCE_PTX_JIT=1 purego/fp4bench verify "$workload" --device cuda &
+  done
+fi
 wait # racecheck would starve them of the GPU
 
 for tool in memcheck racecheck; do
@@ -57,7 +62,7 @@ for tool in memcheck racecheck; do
     echo "== compute-sanitizer is not on PATH, so $tool did not run"
     continue
   fi
-  for workload in $(purego/fp4bench __complete verify '' 2>/dev/null | grep -v '^:'); do
+  for workload in $workloads; do
     step compute-sanitizer --tool $tool --error-exitcode 1 purego/fp4bench verify "$workload" --device cuda &
   done
 done

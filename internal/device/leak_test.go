@@ -21,6 +21,7 @@ func TestAloneAHundredCasesLeakNoGPUMemory(t *testing.T) {
 			flags := map[string][]string{
 				"cast": {"size", extent + "000"}, "quantize": {"size", extent + "000"},
 				"gemv": {"k", extent, "n", "4096"}, "ffn": {"hidden", extent, "inter", "1024"},
+				"moe": {"hidden", extent, "inter", "256", "experts", "8", "top-k", "2"},
 			}
 			for _, w := range registry.Workloads {
 				for _, row := range benchtest.Run(t, gpu, benchtest.Quick(), benchtest.Request(t, w, benchtest.Case(t, w, flags[w.Name]...))) {
@@ -36,7 +37,9 @@ func TestAloneAHundredCasesLeakNoGPUMemory(t *testing.T) {
 	}
 	// The first cases load kernels, which stay.
 	const page = 2 << 20
-	if lost := freeAfter(5) - freeAfter(25); lost > page {
+	before := freeAfter(5)
+	after := freeAfter(100 / len(registry.Workloads))
+	if lost := before - after; lost > page {
 		t.Errorf("%d bytes were lost", lost)
 	}
 }

@@ -18,5 +18,11 @@ __device__ inline void prefetch_line(const void* byte) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(byte));
 }
 
+// A warp asks L2 for up to 32 lines, with a lane for each.
+__device__ inline void prefetch_lines(const uint8_t* first, uint32_t bytes) {
+  const uint32_t own = threadIdx.x % kWarpLanes * kLineBytes;
+  if (own < bytes) prefetch_line(first + own);
+}
+
 // For bytes that are read once, and should leave L1 to those that are not.
 LOAD_VECTOR(load_once, ".nc.L1::no_allocate")

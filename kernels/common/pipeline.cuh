@@ -54,7 +54,8 @@ struct Pipeline : PipelineShape {
     });
   }
 
-  // Calls use(stage) on each of this crew's items, which must finish its products.
+  // Calls use(stage) on each of this crew's items, which must finish its products. Every lane arrives, since
+  // racecheck does not follow one that arrives for its warp.
   template <class Use>
   __device__ void consume(int count, Use use, int crew = 0) const {
     each_item(
@@ -63,8 +64,7 @@ struct Pipeline : PipelineShape {
           full(slot).wait(parity);
           __syncwarp();
           use(stage(slot));
-          __syncwarp();
-          if (threadIdx.x % 32 == 0) empty(slot).arrive();
+          empty(slot).arrive();
         },
         crew, crews);
   }
@@ -82,7 +82,7 @@ struct Pipeline : PipelineShape {
   __device__ void make_barriers(int arrivals) const {
     if (threadIdx.x < depth) {
       full(threadIdx.x).init(arrivals);
-      empty(threadIdx.x).init((blockDim.x / 32 - kWarpgroupWarps) / crews);
+      empty(threadIdx.x).init((blockDim.x - kWarpgroupLanes) / crews);
       publish_barriers();
     }
     __syncthreads();

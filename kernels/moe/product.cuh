@@ -25,15 +25,12 @@ struct ExpertTile {
            tile;
   }
 
-  // A warp asks L2 for a step's unit and record, with a lane for each line.
+  // A warp asks L2 for a step's unit and record.
   __device__ void prefetch(int step) const {
-    constexpr int kLines = kUnitBytes<Format> / kLineBytes;
     const PackedWeights& w = projection.weights;
-    const int lane = threadIdx.x % kWarpLanes;
     if (step >= w.steps) return;
-    if (lane < kLines)
-      prefetch_line(unit() + int64_t{kUnitBytes<Format>} * (step * w.tiles) + lane * kLineBytes);
-    if (lane == kLines) prefetch_line(record() + (step >> w.record_shift) * w.tiles);
+    prefetch_lines(unit() + int64_t{kUnitBytes<Format>} * (step * w.tiles), kUnitBytes<Format>);
+    if (threadIdx.x % kWarpLanes == 0) prefetch_line(record() + (step >> w.record_shift) * w.tiles);
   }
 
   __device__ float global_scale() const {

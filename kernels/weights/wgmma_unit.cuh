@@ -51,11 +51,9 @@ struct StagedTiles {
     copy_box(to, units, 0, line, full);
   }
 
-  // A warp asks L2 for one unit, with a lane for each line.
   __device__ void prefetch(int step, int tile) const {
-    const uint32_t byte = threadIdx.x % 32 * kLineBytes;
-    if (tile < stored() && byte < kUnitBytes<Format>)
-      prefetch_line(w.units + start + int64_t{kUnitBytes<Format>} * (step * w.tiles + first + tile) + byte);
+    const int64_t unit = step * w.tiles + first + tile;
+    if (tile < stored()) prefetch_lines(w.units + start + unit * kUnitBytes<Format>, kUnitBytes<Format>);
   }
 
   __device__ void copy_records(int step, uint32_t to, Barrier full) const {
