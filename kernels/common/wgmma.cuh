@@ -104,7 +104,12 @@ __device__ inline void publish_shared() { asm volatile("fence.proxy.async.shared
 template <class T, int Octets, int Width>
 __device__ inline void start_product(float (&sums)[Octets][4], const WideOperand& wide,
                                      SharedOperand<Width> narrow, bool adds) {
-  if (adds) {
+  if constexpr (Octets == 18) {
+    // ptxas fits each instruction in the registers that a lane starts with, and a large block's are too few.
+    start_product<T>(reinterpret_cast<float (&)[12][4]>(sums[0]), wide, narrow, adds);
+    start_product<T>(reinterpret_cast<float (&)[6][4]>(sums[12]), wide, narrow.plus(12 * kOctetRows * Width),
+                     adds);
+  } else if (adds) {
     wgmma<T, true>(sums, wide, narrow.descriptor);
   } else {
     wgmma<T, false>(sums, wide, narrow.descriptor);

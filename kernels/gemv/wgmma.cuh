@@ -141,7 +141,8 @@ void list_wgmma_kernels() {
   instantiate(gemv_wgmma<Format, 4>, gemv_wgmma<Format, 6>, gemv_wgmma<Format, 8>, gemv_wgmma<Format, 12>,
               gemv_wgmma<Format, 16>);
   // No lane has room for two sets of these sums.
-  if constexpr (kScalesWeights<Format, 32>) instantiate(gemv_wgmma<Format, 20>, gemv_wgmma<Format, 32>);
+  if constexpr (kScalesWeights<Format, 32>)
+    instantiate(gemv_wgmma<Format, 18>, gemv_wgmma<Format, 20>, gemv_wgmma<Format, 32>);
   // Their rival on a small layer.
   instantiate(gemv_direct<Format, 1, 3>);
 #endif

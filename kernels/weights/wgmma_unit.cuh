@@ -26,9 +26,9 @@ template <class Format, int Octets>
 constexpr int kLaneSums = 4 * Octets * (kScalesWeights<Format, Octets> ? 1 : 2);
 
 template <class Format, int Octets>
-constexpr int kMostConsumers = kLaneSums<Format, Octets> <= 64   ? 4
-                               : kLaneSums<Format, Octets> <= 96 ? 3
-                                                                 : 2;
+constexpr int kMostConsumers = kLaneSums<Format, Octets> <= (Format::Source::kBits < 8 ? 72 : 64) ? 4
+                               : kLaneSums<Format, Octets> <= 96                                  ? 3
+                                                                                                  : 2;
 
 // Some consecutive tiles of a matrix that starts so many bytes into a map of units, and the copies that bring
 // one step of them into a stage. Each copy arrives at the barrier.

@@ -10,7 +10,7 @@ import (
 )
 
 // wgmmaOctets are the heights that kernels/gemv/wgmma.cuh has. FP8 has only those up to mostFP8Octets.
-var wgmmaOctets = []int64{kernels.MostExactOctets, 6, 8, 12, mostFP8Octets, 20, 32}
+var wgmmaOctets = []int64{kernels.MostExactOctets, 6, 8, 12, mostFP8Octets, 18, 20, 32}
 
 const mostFP8Octets = 16
 
