@@ -33,6 +33,7 @@ const F16 Type = "f16"
 const F16Integers = 0
 const F32 Type = "f32"
 const FFNActivate Kernel = "ffn_activate"
+const FFNConsumers = 2
 const FFNPack Kernel = "ffn_pack"
 const FFNPackThreads = 128
 const FFNQuantise Kernel = "ffn_quantise"
@@ -67,7 +68,6 @@ const ModelOptNVFP4Scheme Type = "ModelOptNVFP4Scheme"
 const MoeSort Kernel = "moe_sort"
 const MostChunks = 5
 const MostExactOctets = 4
-const MostFFNConsumers = 2
 const MostLacking = 4
 const MostOctets = 8
 const MostSmallOctets = 4
@@ -93,6 +93,8 @@ const ReferenceGated Kernel = "reference_gated"
 const ReferenceListed = 8
 const ReferenceProduct Kernel = "reference_product"
 const ReferenceRequantise Kernel = "reference_requantise"
+const ReferenceRoots Kernel = "reference_roots"
+const ReferenceStep = 32
 const ReferenceThreads = 256
 const ReferenceTile = 64
 const RingStart = 128
@@ -366,6 +368,7 @@ type FFNWgmmaParams struct {
 	A          TensorMap     `json:"a"`
 	Product    GemmParams    `json:"product"`
 	Activation int32         `json:"activation"`
+	BlockRows  int32         `json:"block_rows"`
 	Tiling     Tiling        `json:"tiling"`
 	Pipeline   PipelineShape `json:"pipeline"`
 }
@@ -711,6 +714,11 @@ type ReferenceQuantizeParams struct {
 type ReferenceRequantiseParams struct {
 	Values Pointer `json:"values"`
 	Blocks int64   `json:"blocks"`
+}
+
+type ReferenceRootsParams struct {
+	Products Pointer `json:"products"`
+	Count    int64   `json:"count"`
 }
 
 type ReferenceWeights struct {

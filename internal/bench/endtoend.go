@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"context"
 	"time"
 
 	"github.com/fp4bench/fp4bench/internal/device"
@@ -88,4 +89,4 @@ func (s *endToEndSampler) close() error  { return s.endTurn() }
 func (*endToEndSampler) shape() rotation { return onePass }
 
 // move has nothing to do, as each pass allocates its own tensors.
-func (*endToEndSampler) move(int) error { return nil }
+func (*endToEndSampler) move(context.Context, int) error { return nil }

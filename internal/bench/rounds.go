@@ -19,7 +19,7 @@ func (j *job) timeRounds(ctx context.Context) error {
 	laps := j.options.Rounds * lapsPerRound
 	for round := range j.options.Rounds {
 		if round > 0 {
-			if err := j.each(ctx, j.live(), func(_ context.Context, e *entry) error { return e.sampler.move(round) }); err != nil {
+			if err := j.each(ctx, j.live(), func(ctx context.Context, e *entry) error { return e.sampler.move(ctx, round) }); err != nil {
 				return err
 			}
 		}

@@ -12,7 +12,7 @@ import (
 // sampler times one plan in one timing mode. Samplers share the device's memory, so they take turns.
 type sampler interface {
 	// move gives the tensors their place for a round, as a time depends on where they lie.
-	move(round int) error
+	move(ctx context.Context, round int) error
 	beginTurn() error
 	// sample is the nanoseconds of one pass. The series that it ran stays there until the next call.
 	sample() (float64, series, error)
@@ -98,11 +98,19 @@ func (j *job) newKernelSampler(e *entry, passes int64) (*kernelSampler, error) {
 	return s, s.record(0)
 }
 
-func (s *kernelSampler) move(round int) error {
+func (s *kernelSampler) move(ctx context.Context, round int) error {
 	if err := s.close(); err != nil {
 		return err
 	}
-	return s.record(shiftOf(round, s.job.shiftRoom(s.layout.whole.Size())))
+	if err := s.record(shiftOf(round, s.job.shiftRoom(s.layout.whole.Size()))); err != nil {
+		return err
+	}
+	if s.job.dev.Info().Kind == result.CPU {
+		return nil
+	}
+	// While an older graph has yet to run, an H100 takes 0.35 µs longer over each launch. So each runs at once.
+	_, err := s.job.turn(ctx, s.entry, s, exactly(1), false)
+	return err
 }
 
 // record lays the passes out from so many bytes into the arena.

@@ -75,17 +75,10 @@ func Widen(dev device.Device, sources device.Buffers, from kernels.Pointer, dtyp
 
 // Multiply fills Products from so many Rows.
 func Multiply(dev device.Device, sources device.Buffers, w Weights, rows int64) error {
-	k, n := int64(w.K), int64(w.N)
 	if gpu, onGPU := dev.(device.Launcher); onGPU {
-		return gpu.Launch(sources, launch.Launch{
-			Kernel: kernels.ReferenceProduct,
-			Config: launch.Config{
-				Grid:  launch.Dim{X: tensor.CeilDiv(n, kernels.ReferenceTile), Y: tensor.CeilDiv(rows, kernels.ReferenceTile)},
-				Block: launch.Dim{X: kernels.ReferenceThreads},
-			},
-			Params: kernels.ReferenceProductParams{A: kernels.At(Rows), Weights: w.ReferenceWeights, Products: kernels.At(Products), Rows: rows},
-		})
+		return multiplyOnGPU(gpu, sources, w.ReferenceWeights, rows)
 	}
+	k, n := int64(w.K), int64(w.N)
 	host := sources.OnHost()
 	a, products := tensor.View[float64](host[Rows]), ViewExpected(host[Products])
 	parallel.For(n, 1, func(start, end int64) {
@@ -98,6 +91,25 @@ func Multiply(dev device.Device, sources device.Buffers, w Weights, rows int64) 
 		}
 	})
 	return nil
+}
+
+func multiplyOnGPU(gpu device.Launcher, sources device.Buffers, w kernels.ReferenceWeights, rows int64) error {
+	count := rows * int64(w.N)
+	if err := gpu.Set(sources[Products].Slice(0, count*kernels.ExpectedBytes), 0); err != nil {
+		return err
+	}
+	grid := launch.Dim{X: tensor.CeilDiv(int64(w.N), kernels.ReferenceTile), Y: tensor.CeilDiv(rows, kernels.ReferenceTile)}
+	enoughBlocks, steps := gpu.Facts().Strided().Grid.X, tensor.CeilDiv(int64(w.K), kernels.ReferenceStep)
+	grid.Z = min(tensor.CeilDiv(enoughBlocks, grid.Count()), steps)
+	product := launch.Launch{
+		Kernel: kernels.ReferenceProduct, Config: launch.Config{Grid: grid, Block: launch.Dim{X: kernels.ReferenceThreads}},
+		Params: kernels.ReferenceProductParams{A: kernels.At(Rows), Weights: w, Products: kernels.At(Products), Rows: rows},
+	}
+	roots := launch.Launch{
+		Kernel: kernels.ReferenceRoots, Config: gpu.Facts().StridedEach(count, 1),
+		Params: kernels.ReferenceRootsParams{Products: kernels.At(Products), Count: count},
+	}
+	return gpu.Launch(sources, product, roots)
 }
 
 func dot(a, w []float64) Expected {

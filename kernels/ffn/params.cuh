@@ -49,7 +49,7 @@ struct GatedGemmParams {
 
 // ffn_wgmma takes the weights in chunks of so many rows from each half, and a in warpgroups of rows.
 constexpr int kChunkPairs = 32, kChunkBytes = 2 * kChunkPairs * kFP8Block;
-constexpr int kMostChunks = 5, kMostFFNConsumers = 2;
+constexpr int kMostChunks = 5, kFFNConsumers = 2;
 
 // In place of an activation, for the down projection.
 constexpr int kNotGated = -1;
@@ -58,7 +58,7 @@ constexpr int kNotGated = -1;
 struct FFNWgmmaParams {
   TensorMap a;
   GemmParams product;
-  int32_t activation;
+  int32_t activation, block_rows;
   Tiling tiling;
   PipelineShape pipeline;
 };

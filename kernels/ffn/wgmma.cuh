@@ -1,5 +1,6 @@
-// The block-scaled FP8 GEMM for many rows, on Hopper's FP8 wgmma. A block takes 64 rows of a for each
-// consumer warpgroup, and Chunks chunks of the packed weights. A stage of its pipeline is one block of K:
+// The block-scaled FP8 GEMM for many rows, on Hopper's FP8 wgmma. A block takes 64 rows of a for one or both
+// of its consumer warpgroups, and Chunks chunks of the packed weights. A stage of its pipeline is one block
+// of K:
 //
 //   who loads              the stage                  who multiplies
 //   producer warp 0        a, 128 bytes a row   -->   warpgroup g takes rows 64g.. into its registers
@@ -31,12 +32,13 @@ struct ChunkShare {
   const FFNWgmmaParams& s;
   const GemmParams& p = s.product;
   const Place place{s.tiling};
-  const int rows = (blockDim.x / 32 - kWarpgroupWarps) * kWarpRows, first_row = place.row_block * rows;
+  const int rows = s.block_rows, first_row = place.row_block * rows;
   const int first_pair = place.column_block * Chunks * kChunkPairs;
   // Chunks past the last are stale bytes. Their sums are dropped.
   const int chunks = min(Chunks, (p.half - first_pair) / kChunkPairs);
   const int blocks = p.k / kFP8Block;
 
+  __device__ int real_rows() const { return min(rows, p.m - first_row); }
   __device__ uint32_t weights_at() const { return rows * kFP8Block; }
 
   // The scales are two for each chunk, and then one for each row.
@@ -61,7 +63,7 @@ struct ChunkShare {
       copy_word(stage + scale_at(lane), p.w_scales + (weight_row / kFP8Block * blocks + block));
     }
 #pragma unroll 1
-    for (int row = lane; row < min(rows, p.m - first_row); row += kScaleLanes)
+    for (int row = lane; row < real_rows(); row += kScaleLanes)
       copy_word(stage + scale_at(2 * Chunks + row), p.a_scales + ((first_row + row) * blocks + block));
     arrive_after_copies(full);
   }
@@ -107,46 +109,55 @@ __device__ inline void add_block(ChunkSums (&totals)[Chunks], const ChunkShare<C
   }
 }
 
-// Rounds the totals to bf16, in a table of [row][half][column] for this warp alone. The loop that then
-// writes them out can be short, though the activation's code is long.
+// A block's totals in shared memory, as [row][half][column] of bf16.
 template <int Chunks>
-__device__ inline void write_totals(const ChunkSums (&totals)[Chunks], const ChunkShare<Chunks>& share,
-                                    uint32_t tables, int first_row) {
-  constexpr int kHalfBytes = Chunks * kChunkPairs * sizeof(bf16), kPitch = 2 * kHalfBytes + kVectorBytes;
-  constexpr int kPerVector = kVectorBytes / sizeof(bf16), kVectorsPerHalf = kHalfBytes / kVectorBytes;
-  const GemmParams& p = share.p;
-  const uint32_t lane = threadIdx.x % 32, table = tables + first_row * kPitch;
-#pragma unroll
-  for (int i = 0; i < 2 * Chunks * kChunkOctets; ++i) {
-    const int lower = i % 2, half = i / 2 % 2, vector = i / 4;
-    const float* two = &totals[i / 2 / kChunkOctets][i / 2 % kChunkOctets][2 * lower];
-    shared_at<__nv_bfloat162>(table + (lane / 4 + 8 * lower) * kPitch + half * kHalfBytes +
-                              vector * kVectorBytes + lane % 4 * 4) = __floats2bfloat162_rn(two[0], two[1]);
-  }
-  __syncwarp();
+struct TotalsTable {
+  static constexpr int kHalfBytes = Chunks * kChunkPairs * sizeof(bf16),
+                       kPitch = 2 * kHalfBytes + kVectorBytes;
 
-#pragma unroll 1
-  for (int i = lane; i < kWarpRows * kVectorsPerHalf; i += kWarpLanes) {
-    const int own_row = i / kVectorsPerHalf, vector = i % kVectorsPerHalf;
-    const int64_t row = share.first_row + first_row + own_row,
-                  column = share.first_pair + vector * kPerVector;
-    if (row >= p.m || column >= p.half) continue;
-    const uint32_t at = table + own_row * kPitch + vector * kVectorBytes;
-    const uint4 top = shared_vector(at), bottom = shared_vector(at + kHalfBytes);
+  uint32_t start;
+
+  __device__ uint32_t at(int row, int half, int vector) const {
+    return start + row * kPitch + half * kHalfBytes + vector * kVectorBytes;
+  }
+
+  __device__ void store(const ChunkSums (&totals)[Chunks], int first_row) const {
+    const uint32_t lane = threadIdx.x % 32;
+#pragma unroll
+    for (int i = 0; i < 2 * Chunks * kChunkOctets; ++i) {
+      const int lower = i % 2, half = i / 2 % 2, vector = i / 4;
+      const float* two = &totals[i / 2 / kChunkOctets][i / 2 % kChunkOctets][2 * lower];
+      shared_at<__nv_bfloat162>(at(first_row + lane / 4 + 8 * lower, half, vector) + lane % 4 * 4) =
+          __floats2bfloat162_rn(two[0], two[1]);
+    }
+  }
+
+  // Memory idles meanwhile, so all the consumers share the rows, whichever of them multiplied.
+  __device__ void write(const ChunkShare<Chunks>& share) const {
+    constexpr int kPerVector = kVectorBytes / sizeof(bf16), kVectorsPerHalf = kHalfBytes / kVectorBytes;
+    const GemmParams& p = share.p;
     const auto output = [&](int64_t index) -> uint4& {
       return *reinterpret_cast<uint4*>(static_cast<bf16*>(p.output) + index);
     };
-    if (share.s.activation == kNotGated) {
-      output(2 * row * p.half + column) = top;
-      output((2 * row + 1) * p.half + column) = bottom;
-    } else {
-      output(row * p.half + column) = gate_up(top, bottom, share.s.activation);
+#pragma unroll 1
+    for (int i = threadIdx.x - kWarpgroupLanes; i < share.real_rows() * kVectorsPerHalf;
+         i += kFFNConsumers * kWarpgroupLanes) {
+      const int own_row = i / kVectorsPerHalf, vector = i % kVectorsPerHalf;
+      const int64_t row = share.first_row + own_row, column = share.first_pair + vector * kPerVector;
+      if (column >= p.half) continue;
+      const uint4 top = shared_vector(at(own_row, 0, vector)), bottom = shared_vector(at(own_row, 1, vector));
+      if (share.s.activation == kNotGated) {
+        output(2 * row * p.half + column) = top;
+        output((2 * row + 1) * p.half + column) = bottom;
+      } else {
+        output(row * p.half + column) = gate_up(top, bottom, share.s.activation);
+      }
     }
   }
-}
+};
 
 template <int Chunks>
-__global__ void __launch_bounds__(pipeline_threads(kMostFFNConsumers), 1)
+__global__ void __launch_bounds__(pipeline_threads(kFFNConsumers), 1)
     ffn_wgmma(const __grid_constant__ FFNWgmmaParams s) {
   const Pipeline pipeline{s.pipeline};
   const ChunkShare<Chunks> share{s};
@@ -168,13 +179,21 @@ __global__ void __launch_bounds__(pipeline_threads(kMostFFNConsumers), 1)
     }
   };
   const auto consumer = [&](int warp) {
+    const TotalsTable<Chunks> table{pipeline.start};
+    const bool has_rows = warp / kWarpgroupWarps * kWarpgroupWarps * kWarpRows < share.real_rows();
     ChunkSums totals[Chunks] = {};
-    pipeline.consume(share.blocks,
-                     [&](uint32_t stage) { add_block(totals, share, stage, warp * kWarpRows); });
-    pipeline.sync_consumers();  // the tables take the stages' place
-    write_totals(totals, share, pipeline.start, warp * kWarpRows);
+    if (has_rows) {
+      pipeline.consume(share.blocks,
+                       [&](uint32_t stage) { add_block(totals, share, stage, warp * kWarpRows); });
+    } else {
+      pipeline.consume(share.blocks, [](uint32_t) {});
+    }
+    pipeline.sync_consumers();  // the table takes the stages' place
+    if (has_rows) table.store(totals, warp * kWarpRows);
+    pipeline.sync_consumers();
+    table.write(share);
   };
-  pipeline.run<kMostFFNConsumers>(2 + kScaleLanes, producer, consumer);
+  pipeline.run<kFFNConsumers>(2 + kScaleLanes, producer, consumer);
 }
 
 #endif

@@ -11,8 +11,8 @@ struct Expected {
 };
 constexpr int kExpectedBytes = sizeof(Expected);
 
-// A block of reference_product computes this many rows by as many columns.
-constexpr int kReferenceTile = 64, kReferenceThreads = 256;
+// A block of reference_product computes so many rows by as many columns, in steps of so many values of k.
+constexpr int kReferenceTile = 64, kReferenceStep = 32, kReferenceThreads = 256;
 
 constexpr int kF16Integers = 0, kBF16Integers = 1, kNVFP4Weights = 2, kMXFP4Weights = 3, kFP8Weights = 4;
 
@@ -27,6 +27,11 @@ struct ReferenceProductParams {
   ReferenceWeights weights;
   Expected* products;  // [rows, n]
   int64_t rows;
+};
+
+struct ReferenceRootsParams {
+  Expected* products;
+  int64_t count;
 };
 
 struct ReferenceWidenParams {

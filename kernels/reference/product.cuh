@@ -34,29 +34,36 @@ __device__ inline double weight(const ReferenceWeights& w, int k, int64_t n) {
 }
 
 // The textbook tiled product. Threads form a square, and each takes every kSide-th row and column of the
-// tile.
+// tile. gridDim.z blocks take turns at the steps, so that a narrow matrix fills the GPU too. They add to
+// products that start as zeros, and leave each norm squared.
 __global__ void __launch_bounds__(kReferenceThreads, 2) reference_product(const ReferenceProductParams p) {
-  constexpr int kDepth = 32, kSide = 16, kEach = kReferenceTile / kSide;
+  constexpr int kSide = 16, kEach = kReferenceTile / kSide;
+  constexpr int kLoads = kReferenceTile * kReferenceStep / kReferenceThreads;
   static_assert(kSide * kSide == kReferenceThreads, "threads form a square");
-  __shared__ double a[kReferenceTile][kDepth + 1], w[kReferenceTile][kDepth + 1];
+  __shared__ double a[kReferenceTile][kReferenceStep + 1], w[kReferenceTile][kReferenceStep + 1];
   const int64_t first_row = blockIdx.y * kReferenceTile, first_column = blockIdx.x * kReferenceTile;
   const int own_row = threadIdx.x / kSide, own_column = threadIdx.x % kSide;
 
   double sums[kEach][kEach] = {}, squares[kEach][kEach] = {};
-  for (int first_k = 0; first_k < p.weights.k; first_k += kDepth) {
+  for (int first_k = blockIdx.z * kReferenceStep; first_k < p.weights.k;
+       first_k += gridDim.z * kReferenceStep) {
     __syncthreads();
+#pragma unroll 4
+    for (int i = 0; i < kLoads; ++i) {
+      const int row = threadIdx.x / kReferenceStep * kLoads + i, k = threadIdx.x % kReferenceStep;
+      const bool within = first_row + row < p.rows && first_k + k < p.weights.k;
+      a[row][k] = within ? p.a[(first_row + row) * p.weights.k + first_k + k] : 0;
+    }
+    // A thread's weights are neighbours along k, so only the first waits for memory.
 #pragma unroll 1
-    for (int i = threadIdx.x; i < kReferenceTile * kDepth; i += kReferenceThreads) {
-      const int line = i / kDepth, k = first_k + i % kDepth;
-      const bool has_k = k < p.weights.k;
-      a[line][i % kDepth] =
-          has_k && first_row + line < p.rows ? p.a[(first_row + line) * p.weights.k + k] : 0;
-      w[line][i % kDepth] =
-          has_k && first_column + line < p.weights.n ? weight(p.weights, k, first_column + line) : 0;
+    for (int i = 0; i < kLoads; ++i) {
+      const int column = threadIdx.x % kReferenceTile, k = threadIdx.x / kReferenceTile * kLoads + i;
+      const bool within = first_column + column < p.weights.n && first_k + k < p.weights.k;
+      w[column][k] = within ? weight(p.weights, first_k + k, first_column + column) : 0;
     }
     __syncthreads();
 #pragma unroll 2
-    for (int k = 0; k < kDepth; ++k) {
+    for (int k = 0; k < kReferenceStep; ++k) {
 #pragma unroll
       for (int r = 0; r < kEach; ++r) {
 #pragma unroll
@@ -74,8 +81,15 @@ __global__ void __launch_bounds__(kReferenceThreads, 2) reference_product(const 
 #pragma unroll
     for (int c = 0; c < kEach; ++c) {
       const int64_t row = first_row + own_row + r * kSide, column = first_column + own_column + c * kSide;
-      if (row < p.rows && column < p.weights.n)
-        p.products[row * p.weights.n + column] = {sums[r][c], sqrt(squares[r][c]), 0};
+      if (row >= p.rows || column >= p.weights.n) continue;
+      Expected& product = p.products[row * p.weights.n + column];
+      atomicAdd(&product.value, sums[r][c]);
+      atomicAdd(&product.norm, squares[r][c]);
     }
   }
+}
+
+__global__ void reference_roots(const ReferenceRootsParams p) {
+  for (int64_t i = grid_thread(); i < p.count; i += grid_threads())
+    p.products[i].norm = sqrt(p.products[i].norm);
 }

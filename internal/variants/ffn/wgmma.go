@@ -30,7 +30,10 @@ func (e packedEngine) suitsWgmma(n int64) bool {
 }
 
 // tiling is how that kernel shares out a product. The output's bits do not depend on it.
-type tiling struct{ consumers, chunks, rowBlocks, columnBlocks int64 }
+type tiling struct {
+	// consumers counts the warpgroups that multiply.
+	consumers, chunks, rowBlocks, columnBlocks int64
+}
 
 func (t tiling) rows() int64 { return t.consumers * warpgroupRows }
 
@@ -39,7 +42,7 @@ func (t tiling) String() string {
 }
 
 func (e packedEngine) tilings(n int64) (all []tiling) {
-	for consumers := int64(1); consumers <= min(tensor.CeilDiv(e.m, warpgroupRows), kernels.MostFFNConsumers); consumers++ {
+	for consumers := int64(1); consumers <= min(tensor.CeilDiv(e.m, warpgroupRows), kernels.FFNConsumers); consumers++ {
 		for chunks := int64(1); chunks <= kernels.MostChunks; chunks++ {
 			all = append(all, tiling{consumers, chunks, tensor.CeilDiv(e.m, consumers*warpgroupRows), tensor.CeilDiv(n, chunks*2*kernels.ChunkPairs)})
 		}
@@ -62,11 +65,11 @@ func (e packedEngine) wgmma(t tiling, a, w matrix, output kernels.Pointer, n int
 	const scaleBytes = kernels.SwizzleBytes
 	depth := max(launch.InFlightBytes/(t.chunks*kernels.ChunkBytes), 2) + 1 // one more is being multiplied
 	tableBytes := t.rows() * (t.chunks*2*kernels.ChunkPairs*tensor.BF16.Size() + kernels.VectorBytes)
-	pipeline, config := e.gpu.PipelineOf(t.consumers, t.rows()*block+t.chunks*kernels.ChunkBytes+scaleBytes, min(w.k/block, depth), tableBytes)
+	pipeline, config := e.gpu.PipelineOf(kernels.FFNConsumers, t.rows()*block+t.chunks*kernels.ChunkBytes+scaleBytes, min(w.k/block, depth), tableBytes)
 	config.Grid.X, config.Overlap = t.rowBlocks*t.columnBlocks, e.overlap
 	return launch.Launch{Kernel: kernels.FFNWgmma(t.chunks), Config: config, Params: kernels.FFNWgmmaParams{
 		A:       kernels.TensorMap{Start: a.values, Rows: e.m, RowBytes: a.k, BoxRows: t.rows()},
-		Product: e.gemmParams(a, w, output, n), Activation: activation,
+		Product: e.gemmParams(a, w, output, n), Activation: activation, BlockRows: int32(t.rows()),
 		Tiling:   kernels.Tiling{RowBlocks: int32(t.rowBlocks), ColumnBlocks: int32(t.columnBlocks)},
 		Pipeline: pipeline,
 	}}

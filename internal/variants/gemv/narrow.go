@@ -15,6 +15,8 @@ const (
 	turnNS, turnOctetNS, secondTile = 190, 360, 0.5
 	// directNS is the rest, on the scale of coverCost, and directClusterNS what a cluster adds beyond clusterCost.
 	directNS, directClusterNS = 1600, 450
+	// wgmmaMarginNS is by how much coverCost may err beside these, up to 16 rows.
+	wgmmaMarginNS = 1000
 )
 
 // splitTiles is a block's tiles in kernels/gemv/split.cuh.

@@ -82,7 +82,14 @@ func (p planner) choose() product {
 	case !p.suitsDirect():
 		return p.staged()
 	}
-	if s := launch.Cheapest(p.directSplits(), p.directCost); s != unsplit {
+	s := launch.Cheapest(p.directSplits(), p.directCost)
+	// wgmma can share out evenly what the direct kernels cannot, and so may win though half of its rows are empty.
+	if p.gpu.HasWgmma() && p.directOctets() == 2 {
+		if c := p.cheapestCover(); p.coverCost(c)+wgmmaMarginNS < p.directCost(s) {
+			return p.wgmmaCover(c)
+		}
+	}
+	if s != unsplit {
 		return p.splitDirect(s)
 	}
 	return p.direct()

@@ -69,7 +69,7 @@ func TestEveryPlanGivesEachWarpAStepAndRoundsOnlyManyRows(t *testing.T) {
 		layout, rows := int4Layout(upTo(maxExtent), upTo(maxExtent)), upTo(maxBatch)
 		chosen := planner{layout, rows, h100}.choose()
 		turns := chosen.ways()
-		if rows <= mostFewRows && chosen.split != unsplit {
+		if strings.HasPrefix(string(chosen.launches[0].Kernel), "gemv_split") {
 			turns *= chosen.launches[0].Block.X / kernels.WarpLanes
 		}
 		if turns > layout.Steps || chosen.roundsWeights && rows <= 32 {

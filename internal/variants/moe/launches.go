@@ -22,6 +22,8 @@ const (
 	// Blocks that cannot all run at once are kept short, so that the last ones end close together. They have at most
 	// queuedWarps, each of which takes about queuedSteps.
 	queuedWarps, queuedSteps = 4, 24
+	// fullWave is the share of a wave that counts as filling it.
+	fullWave = 0.75
 )
 
 // planner makes the launches of kernels/moe from a shape and a GPU's facts.
@@ -39,6 +41,11 @@ type groups struct {
 
 func (g groups) rows() int64       { return g.octets * kernels.OctetRows }
 func (g groups) tableBytes() int64 { return g.count * (1 + g.rows()) * tensor.I32.Size() }
+
+// busyBlocks is how many of a product's blocks are likely to find an expert in their group.
+func (p planner) busyBlocks(g groups, blocksEach int64) int64 {
+	return min(g.count, p.experts) * blocksEach
+}
 
 // octets has a second only where an expert's load is likely to need it.
 func (p planner) octets() int64 {
@@ -164,7 +171,8 @@ func (p planner) onPairs(g groups, layout weights.Layout, pairs int64, params ke
 			return l
 		}
 	}
-	if l := with(1, queuedWarps); p.gpu.RunsAtOnce(l) {
+	// Blocks that start under another kernel go where there is room first, so a thin wave would lie unevenly.
+	if l := with(1, queuedWarps); p.gpu.RunsAtOnce(l) && float64(p.busyBlocks(g, l.Grid.Y)) >= fullWave*float64(p.gpu.Wave(l)) {
 		return l
 	}
 	parts := min(tensor.CeilDiv(layout.Steps, queuedSteps), queuedWarps)

@@ -51,9 +51,10 @@ func (g groups) sideTiles() int64 {
 func (p planner) wgmma(g groups, layout weights.Layout, blocksEach int64, params kernels.MoeGroupedParams) launch.Launch {
 	kernel, consumers := kernels.MoeWgmma(layout.Decoder, g.octets), 2*g.sideTiles()/kernels.WarpgroupWarps
 	weightBytes, rowsBytes := 2*g.sideTiles()*(layout.UnitBytes+layout.RecordBytes), g.rows()*tensor.I32.Size()
-	// The stages leave room for as many blocks as the registers do.
+	// The stages leave room for as many blocks as the registers do, unless those would leave other SMs with none.
 	gpu := p.gpu
 	blocksPerSM, _ := gpu.Occupancy(gpu.Resources(kernel), launch.Config{Block: launch.Warps((1 + consumers) * kernels.WarpgroupWarps)})
+	blocksPerSM = min(blocksPerSM, tensor.CeilDiv(p.busyBlocks(g, blocksEach), gpu.SMs))
 	gpu.SharedBytesPerBlock = gpu.SharedBytesPerSM/blocksPerSM - gpu.ReservedSharedBytes - rowsBytes
 	pipeline, config := gpu.PipelineOf(consumers, 2*g.rows()*kernels.LineBytes+weightBytes, layout.Steps,
 		consumers*launch.WarpTotalsBytes(kernels.WarpgroupWarps, g.octets))
