@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"fmt"
 	"math"
 	"slices"
 
@@ -158,29 +157,4 @@ func (j *job) fill(operands []placed, sources device.Buffers) error {
 		}
 	}
 	return nil
-}
-
-// findDamage looks for writes outside the operands, and to those that are inputs.
-func (j *job) findDamage(operands []placed, sources device.Buffers) (variants.Verdict, error) {
-	for _, p := range operands {
-		for side, guard := range p.guards {
-			found, err := device.CompareEach(j.dev, guard, j.guardPattern(p.guardValue()).Repeated(guard.Count))
-			if err != nil || found.Count > 0 {
-				offset := [2]int64{-guardBytes, p.Bytes}[side] + found.First%guardBytes
-				fault := fmt.Sprintf("wrote out of bounds: at byte %d of %s, which has %d", offset, p.Name, p.Bytes)
-				return variants.Verdict{Fault: fault, Pass: found.First / guardBytes}, err
-			}
-		}
-	}
-	for _, p := range operands {
-		if p.Role != variants.Input {
-			continue
-		}
-		found, err := device.CompareEach(j.dev, p.pieces, p.origin(sources))
-		if err != nil || found.Count > 0 {
-			fault := fmt.Sprintf("changed its input %s: %d bytes, first at %d", p.Name, found.Count, found.First%p.Bytes)
-			return variants.Verdict{Fault: fault, Pass: found.First / p.Bytes}, err
-		}
-	}
-	return variants.Verdict{}, nil
 }

@@ -44,8 +44,8 @@ type Launcher interface {
 	Facts() launch.GPU
 	// Launch queues the launches in order. Their pointers are into these buffers.
 	Launch(Buffers, ...launch.Launch) error
-	// Tally runs a comparer, which reports to launch.Tally.
-	Tally(Buffers, launch.Launch) (Mismatches, error)
+	// Tally runs comparers, which all report to launch.Tally.
+	Tally(Buffers, ...launch.Launch) (Mismatches, error)
 }
 
 // OnGPU makes a plan's Run of launches.

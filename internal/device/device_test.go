@@ -73,6 +73,14 @@ func TestPiecesAreCopiedSetAndComparedAtAnyAlignment(t *testing.T) {
 			if same.Count != 0 || planted != (device.Mismatches{Count: 1, First: 4*size - 1}) || bytes.Count(data, []byte{7}) != int(count*size) {
 				t.Errorf("pieces of %d: %+v after the copy, and %+v after the fill", size, same, planted)
 			}
+			equal, unequal := device.Pair{Got: to, Want: to}, device.Pair{Got: to, Want: from.Split(count)}
+			for i, pairs := range [][]device.Pair{{equal, equal}, {unequal, equal}, {equal, unequal}} {
+				differ, err := device.AnyDiffer(dev, pairs)
+				must(t, err)
+				if differ != (i > 0) {
+					t.Errorf("pieces of %d: AnyDiffer is %v for list %d", size, differ, i)
+				}
+			}
 			freeFrom()
 			freeWhole()
 		}

@@ -190,14 +190,14 @@ func (g *GPU) Set(dst Buffer, value byte) error {
 }
 
 // Tally implements Launcher.
-func (g *GPU) Tally(buffers Buffers, comparer launch.Launch) (Mismatches, error) {
+func (g *GPU) Tally(buffers Buffers, comparers ...launch.Launch) (Mismatches, error) {
 	tally := []uint64{0, math.MaxUint64}
 	if err := g.Write(g.tally, tensor.View[byte](tally)); err != nil {
 		return Mismatches{}, err
 	}
 	buffers = maps.Clone(buffers)
 	buffers[launch.Tally.Operand] = g.tally
-	if err := g.Launch(buffers, comparer); err != nil {
+	if err := g.Launch(buffers, comparers...); err != nil {
 		return Mismatches{}, err
 	}
 	err := g.Read(tensor.View[byte](tally), g.tally)

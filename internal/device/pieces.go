@@ -2,6 +2,7 @@ package device
 
 import (
 	"bytes"
+	"fmt"
 
 	"github.com/fp4bench/fp4bench/internal/launch"
 	"github.com/fp4bench/fp4bench/kernels"
@@ -72,6 +73,30 @@ func CompareEach(dev Device, a, b Pieces) (all Mismatches, err error) {
 		}
 	}
 	return all, nil
+}
+
+// Pair is pieces, and those whose bytes they should have.
+type Pair struct{ Got, Want Pieces }
+
+// AnyDiffer reports whether the bytes of any pair do. It waits for a GPU only once.
+func AnyDiffer(dev Device, pairs []Pair) (bool, error) {
+	if gpu, onGPU := dev.(Launcher); onGPU {
+		buffers, comparers := Buffers{}, make([]launch.Launch, len(pairs))
+		for i, p := range pairs {
+			got, want := fmt.Sprint("got ", i), fmt.Sprint("want ", i)
+			buffers[got], buffers[want] = p.Got.Span, p.Want.Span
+			comparers[i] = launch.ComparePieces(gpu.Facts(), p.Got.In(got), p.Want.In(want), p.Got.Size, p.Got.Count)
+		}
+		found, err := gpu.Tally(buffers, comparers...)
+		return found.Count > 0, err
+	}
+	for _, p := range pairs {
+		found, err := CompareEach(dev, p.Got, p.Want)
+		if err != nil || found.Count > 0 {
+			return found.Count > 0, err
+		}
+	}
+	return false, nil
 }
 
 // Compare finds the bytes that differ between two buffers of one size.

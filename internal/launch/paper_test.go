@@ -33,10 +33,10 @@ func (*paperGPU) Read([]byte, device.Buffer) error         { return nil }
 func (*paperGPU) Copy(_, _ device.Buffer) error            { return nil }
 func (*paperGPU) Set(device.Buffer, byte) error            { return nil }
 
-func (g *paperGPU) Tally(buffers device.Buffers, comparer launch.Launch) (device.Mismatches, error) {
+func (g *paperGPU) Tally(buffers device.Buffers, comparers ...launch.Launch) (device.Mismatches, error) {
 	buffers = maps.Clone(buffers)
 	buffers[launch.Tally.Operand] = device.BufferAt(256, 16)
-	return device.Mismatches{}, g.Launch(buffers, comparer)
+	return device.Mismatches{}, g.Launch(buffers, comparers...)
 }
 
 func (g *paperGPU) Launch(buffers device.Buffers, launches ...launch.Launch) error {
