@@ -51,7 +51,7 @@ func (r *recorder) Info() result.Device {
 	return result.Device{Kind: result.CUDA, KernelArch: r.facts.Arch}
 }
 
-func (r *recorder) Tally(device.Buffers, launch.Launch) (device.Mismatches, error) {
+func (r *recorder) Tally(device.Buffers, ...launch.Launch) (device.Mismatches, error) {
 	return device.Mismatches{}, errors.ErrUnsupported
 }
 
@@ -101,3 +101,6 @@ func callOf(l launch.Launch) (call, error) {
 	}
 	return c, err
 }
+
+// Planners would take any other device for the CPU.
+var _ device.Launcher = (*recorder)(nil)
