@@ -91,6 +91,7 @@ const ReferenceExpertGated Kernel = "reference_expert_gated"
 const ReferenceExpertSum Kernel = "reference_expert_sum"
 const ReferenceGated Kernel = "reference_gated"
 const ReferenceListed = 8
+const ReferenceLoss Kernel = "reference_loss"
 const ReferenceProduct Kernel = "reference_product"
 const ReferenceRequantise Kernel = "reference_requantise"
 const ReferenceRoots Kernel = "reference_roots"
@@ -118,7 +119,12 @@ const TotalsPadding = 4
 const TunedEncoder Type = "TunedEncoder"
 const TunedMethod Type = "TunedMethod"
 const VectorBytes = 16
+const WarpClipped = 2
+const WarpFigures = 4
+const WarpFlushed = 3
 const WarpLanes = 32
+const WarpLargestError = 1
+const WarpNoise = 0
 const WarpgroupLanes = 128
 const WarpgroupWarps = 4
 
@@ -690,6 +696,18 @@ type ReferenceGatedParams struct {
 	SumError    float64 `json:"sum_error"`
 	Activation  int32   `json:"activation"`
 	AnyRounding bool    `json:"any_rounding"`
+}
+
+type ReferenceLossParams struct {
+	Band        Pointer `json:"band"`
+	Figures     Pointer `json:"figures"`
+	Rows        int64   `json:"rows"`
+	K           int64   `json:"k"`
+	Group       int64   `json:"group"`
+	Kind        int32   `json:"kind"`
+	Bits        int32   `json:"bits"`
+	Rule        int32   `json:"rule"`
+	GlobalScale float32 `json:"global_scale"`
 }
 
 type ReferenceProductParams struct {

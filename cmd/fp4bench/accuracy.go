@@ -58,14 +58,11 @@ func (o *accuracyOptions) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	if !choice.CPU && !choice.Fallback {
-		noticesOf(cmd)("accuracy computes on the CPU's cores with any --device")
-	}
 	return checkpoint.Use(args[0], func(c *checkpoint.Checkpoint) error {
 		if err := o.checkOutput(c); err != nil {
 			return err
 		}
-		found, runErr := measureAccuracy(cmd, c, schemes)
+		found, runErr := measureAccuracy(cmd, choice, c, schemes)
 		if found == nil {
 			return runErr
 		}
@@ -87,9 +84,14 @@ func (o *accuracyOptions) checkOutput(c *checkpoint.Checkpoint) error {
 	return atomicfile.Check(o.out)
 }
 
-func measureAccuracy(cmd *cobra.Command, c *checkpoint.Checkpoint, schemes []accuracy.Scheme) (*accuracy.Report, error) {
+func measureAccuracy(cmd *cobra.Command, choice device.Choice, c *checkpoint.Checkpoint, schemes []accuracy.Scheme) (*accuracy.Report, error) {
+	dev, err := device.Open(choice, noticesOf(cmd))
+	if err != nil {
+		return nil, err
+	}
+	defer dev.Close()
 	silent := bench.Options{Progress: func(float64, string) {}}
 	options, clearProgress := withProgress(silent, cmd.ErrOrStderr())
 	defer clearProgress()
-	return accuracy.Measure(cmd.Context(), c, schemes, options.Progress)
+	return accuracy.Measure(cmd.Context(), dev, c, schemes, options.Progress)
 }

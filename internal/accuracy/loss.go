@@ -78,15 +78,23 @@ var (
 type meter struct {
 	weights.Shape
 	loss
-	fp4   quantizer.FP4
-	codes []uint8
+	recipe string
+	fp4    quantizer.FP4
+	codes  []uint8
 }
 
 func newMeter(s weights.Shape, recipe string, amax float32) *meter {
 	return &meter{
 		Shape: s, loss: loss{weights: s.K * s.N, bits: storedBits(s)},
-		fp4: quantizer.NewFP4(s.Format, recipe, amax), codes: make([]uint8, s.Group),
+		recipe: recipe, fp4: quantizer.NewFP4(s.Format, recipe, amax), codes: make([]uint8, s.Group),
 	}
+}
+
+func measureOnCPU(meters []*meter, band []float32) error {
+	for _, m := range meters {
+		m.measure(band)
+	}
+	return nil
 }
 
 func (m *meter) measure(band []float32) {

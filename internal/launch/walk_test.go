@@ -8,7 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fp4bench/fp4bench/internal/accuracy"
 	"github.com/fp4bench/fp4bench/internal/benchtest"
+	"github.com/fp4bench/fp4bench/internal/checkpoint"
 	"github.com/fp4bench/fp4bench/internal/device"
 	"github.com/fp4bench/fp4bench/internal/launch"
 	"github.com/fp4bench/fp4bench/internal/sweep"
@@ -16,6 +18,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/variants"
 	"github.com/fp4bench/fp4bench/internal/variants/registry"
+	"github.com/fp4bench/fp4bench/internal/weights"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -127,6 +130,13 @@ func walkDevice(gpu *paperGPU) error {
 	)
 }
 
+func walkAccuracy(t *testing.T, gpu *paperGPU) error {
+	return checkpoint.Use("../checkpoint/testdata/bf16-sharded", func(c *checkpoint.Checkpoint) error {
+		_, err := accuracy.Measure(t.Context(), gpu, c, []accuracy.Scheme{{Format: weights.FP8}}, func(float64, string) {})
+		return err
+	})
+}
+
 func walk(t *testing.T, facts launch.GPU) []launch.Launch {
 	gpu := &paperGPU{facts: facts}
 	for _, w := range registry.Workloads {
@@ -143,6 +153,7 @@ func walk(t *testing.T, facts launch.GPU) []launch.Launch {
 		}
 	}
 	benchtest.Must(t, walkDevice(gpu))
+	benchtest.Must(t, walkAccuracy(t, gpu))
 	return gpu.launches
 }
 

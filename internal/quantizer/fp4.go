@@ -7,6 +7,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/minifloat"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/kernels"
 )
 
 // The recipes: whose quantiser the FP4 bytes equal.
@@ -38,6 +39,17 @@ func NewFP4(format weights.Format, recipe string, amax float32) FP4 {
 		return FP4{tensor.BF16.Round(tensor.BF16.Round(1/amax) * largestProduct), format, recipe}
 	}
 	return FP4{cmp.Or(amax/largestProduct, 1), format, recipe}
+}
+
+// ReferenceRule is how kernels/reference names a format's recipe.
+func ReferenceRule(format weights.Format, recipe string) int32 {
+	switch format {
+	case weights.NVFP4:
+		return map[string]int32{Torchao: kernels.TorchaoNVFP4, CompressedTensors: kernels.CompressedTensorsNVFP4, ModelOpt: kernels.ModelOptNVFP4}[recipe]
+	case weights.MXFP4:
+		return map[string]int32{Torchao: kernels.TorchaoMXFP4, CompressedTensors: kernels.CompressedTensorsMXFP4, ModelOpt: kernels.ModelOptMXFP4}[recipe]
+	}
+	return kernels.BareE2M1
 }
 
 // BlockScale is a block's scale byte, and what follows from it.

@@ -43,22 +43,26 @@ func (s Shape) ReferenceColumn(host device.Host, n int64, column []float64) {
 	}
 }
 
-// Reference is the weights as the references read them.
-func (s Shape) Reference() check.Weights {
-	kind := int32(kernels.F16Integers)
+// ReferenceKind is how kernels/reference names the format.
+func (s Shape) ReferenceKind() int32 {
 	switch {
 	case s.Format == NVFP4:
-		kind = kernels.NVFP4Weights
+		return kernels.NVFP4Weights
 	case s.Format == MXFP4:
-		kind = kernels.MXFP4Weights
+		return kernels.MXFP4Weights
 	case s.Format == FP8:
-		kind = kernels.FP8Weights
+		return kernels.FP8Weights
 	case s.DType == tensor.BF16:
-		kind = kernels.BF16Integers
+		return kernels.BF16Integers
 	}
+	return kernels.F16Integers
+}
+
+// Reference is the weights as the references read them.
+func (s Shape) Reference() check.Weights {
 	source := s.Source()
 	return check.Weights{Column: s.ReferenceColumn, ReferenceWeights: kernels.ReferenceWeights{
 		Codes: source.Codes, Scales: source.Scales, Extra: source.Extra,
-		Kind: kind, Bits: int32(s.Format.Bits()), Group: int32(s.Group), K: int32(s.K), N: int32(s.N),
+		Kind: s.ReferenceKind(), Bits: int32(s.Format.Bits()), Group: int32(s.Group), K: int32(s.K), N: int32(s.N),
 	}}
 }

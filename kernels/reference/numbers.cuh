@@ -40,13 +40,23 @@ __device__ inline uint8_t e4m3_code(double magnitude) {
 __device__ inline double round_bf16(double x) { return float(bf16(static_cast<float>(x))); }
 
 // Every thread of a warp must call these.
-__device__ inline void add_to(double* total, double own) {
+__device__ inline double warp_sum(double own) {
   for (int lanes = 16; lanes > 0; lanes /= 2) own += __shfl_xor_sync(~0u, own, lanes);
-  if (threadIdx.x % 32 == 0 && own != 0) atomicAdd(total, own);
+  return own;
+}
+
+__device__ inline double warp_max(double own) {
+  for (int lanes = 16; lanes > 0; lanes /= 2) own = fmax(own, __shfl_xor_sync(~0u, own, lanes));
+  return own;
+}
+
+__device__ inline void add_to(double* total, double own) {
+  const double sum = warp_sum(own);
+  if (threadIdx.x % 32 == 0 && sum != 0) atomicAdd(total, sum);
 }
 
 // Doubles without a sign are ordered as their bits are.
 __device__ inline void raise_to(double* most, double own) {
-  for (int lanes = 16; lanes > 0; lanes /= 2) own = fmax(own, __shfl_xor_sync(~0u, own, lanes));
-  if (threadIdx.x % 32 == 0) atomicMax(reinterpret_cast<long long*>(most), __double_as_longlong(own));
+  const double largest = warp_max(own);
+  if (threadIdx.x % 32 == 0) atomicMax(reinterpret_cast<long long*>(most), __double_as_longlong(largest));
 }

@@ -132,3 +132,15 @@ struct ReferenceQuantizeParams {
   int64_t count;
   int32_t block, rule;
 };
+
+// The doubles that each warp of reference_loss writes.
+constexpr int kWarpNoise = 0, kWarpLargestError = 1, kWarpClipped = 2, kWarpFlushed = 3, kWarpFigures = 4;
+
+// `kind` is as in ReferenceWeights. Only integers use `bits`, and only FP4 uses `rule` and `global_scale`.
+struct ReferenceLossParams {
+  const float* band;  // [rows, k], of up to kFP8Block rows
+  double* figures;    // [groups, warps, kWarpFigures]
+  int64_t rows, k, group;
+  int32_t kind, bits, rule;
+  float global_scale;
+};

@@ -2,6 +2,7 @@
 // share no code with the kernels that they judge. Tests hold each to its Go twin.
 #include "compare.cuh"
 #include "ffn.cuh"
+#include "loss.cuh"
 #include "moe.cuh"
 #include "product.cuh"
 #include "quantize.cuh"

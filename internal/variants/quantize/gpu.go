@@ -16,7 +16,7 @@ type planner struct {
 	gpu          launch.GPU
 }
 
-func (p planner) schemeType() kernels.Type { return kernelNames[p.rule].scheme }
+func (p planner) schemeType() kernels.Type { return schemeTypes[p.rule] }
 
 func (p planner) element() kernels.Type { return launch.TypeOf(p.input.DType) }
 

@@ -24,16 +24,13 @@ func newRule(s scheme, recipe string) rule {
 	return rule{s, recipe}
 }
 
-// kernelNames holds how the variants' kernels and the reference's name each rule.
-var kernelNames = map[rule]struct {
-	scheme    kernels.Type
-	reference int32
-}{
-	{e2m1, torchao}:            {kernels.E2M1Scheme, kernels.BareE2M1},
-	{nvfp4, torchao}:           {kernels.TorchaoNVFP4Scheme, kernels.TorchaoNVFP4},
-	{mxfp4, torchao}:           {kernels.TorchaoMXFP4Scheme, kernels.TorchaoMXFP4},
-	{nvfp4, compressedTensors}: {kernels.CompressedTensorsNVFP4Scheme, kernels.CompressedTensorsNVFP4},
-	{mxfp4, compressedTensors}: {kernels.CompressedTensorsMXFP4Scheme, kernels.CompressedTensorsMXFP4},
-	{nvfp4, modelOpt}:          {kernels.ModelOptNVFP4Scheme, kernels.ModelOptNVFP4},
-	{mxfp4, modelOpt}:          {kernels.ModelOptMXFP4Scheme, kernels.ModelOptMXFP4},
+// schemeTypes holds how the variants' kernels name each rule.
+var schemeTypes = map[rule]kernels.Type{
+	{e2m1, torchao}:            kernels.E2M1Scheme,
+	{nvfp4, torchao}:           kernels.TorchaoNVFP4Scheme,
+	{mxfp4, torchao}:           kernels.TorchaoMXFP4Scheme,
+	{nvfp4, compressedTensors}: kernels.CompressedTensorsNVFP4Scheme,
+	{mxfp4, compressedTensors}: kernels.CompressedTensorsMXFP4Scheme,
+	{nvfp4, modelOpt}:          kernels.ModelOptNVFP4Scheme,
+	{mxfp4, modelOpt}:          kernels.ModelOptMXFP4Scheme,
 }

@@ -1,0 +1,89 @@
+// What quantising a band of weights loses, as docs/accuracy.md defines it. A block takes one group along K,
+// and each of its threads one row of that. No atomics add the figures, so they are the same on every run.
+#pragma once
+
+#include "recipes.cuh"
+
+// Keeps a group's largest weight from counting as clipped for the last bit of an f32 scale.
+constexpr double kReachSlack = 1 + 0x1p-20;
+
+struct Loss {
+  double noise, largest_error, clipped, flushed;
+};
+
+// The weights of one row that share a scale.
+struct Group {
+  const float* values;
+  int64_t count;
+
+  // The lowest and the highest, widened to hold 0.
+  __device__ float2 range() const {
+    float2 range{0, 0};
+    for (int64_t i = 0; i < count; ++i) range = {fminf(range.x, values[i]), fmaxf(range.y, values[i])};
+    return range;
+  }
+
+  __device__ float largest() const {
+    const auto [low, high] = range();
+    return fmaxf(fabsf(low), high);
+  }
+
+  // A weight x becomes level_of(x) * unit, and the levels reach from the lowest to the highest.
+  template <class LevelOf>
+  __device__ Loss loss(double unit, double lowest, double highest, LevelOf level_of) const {
+    const double low = lowest * unit * kReachSlack, high = highest * unit * kReachSlack;
+    Loss lost{};
+    for (int64_t i = 0; i < count; ++i) {
+      const double x = values[i], restored = __dmul_rn(level_of(values[i]), unit);
+      lost.noise += (x - restored) * (x - restored);
+      lost.largest_error = fmax(lost.largest_error, fabs(x - restored));
+      lost.clipped += x < low || x > high;
+      lost.flushed += restored == 0 && x != 0;
+    }
+    return lost;
+  }
+};
+
+__device__ inline Loss fp4_loss(const Group& group, const ReferenceLossParams& p) {
+  const BlockScale scale = p.kind == kNVFP4Weights ? nvfp4_scale(p.rule, group.largest(), p.global_scale)
+                                                   : mxfp4_scale(p.rule, group.largest());
+  return group.loss(scale.unit, -6, 6,
+                    [&](float x) { return e2m1_value(element_code(p.rule, x, scale.factor)); });
+}
+
+// All the band's rows share the scale.
+__device__ inline Loss fp8_loss(const Group& group) {
+  __shared__ double largest;
+  if (threadIdx.x == 0) largest = 0;
+  __syncthreads();
+  raise_to(&largest, group.largest());
+  __syncthreads();
+  const float scale = fmaxf(static_cast<float>(largest) / float{kLargestE4M3}, 1e-12f);
+  return group.loss(scale, -kLargestE4M3, kLargestE4M3, [&](float x) { return round_e4m3(x / scale); });
+}
+
+__device__ inline Loss integer_loss(const Group& group, const ReferenceLossParams& p) {
+  const auto [low, high] = group.range();
+  const float top = (1 << p.bits) - 1, wanted = (double{high} - low) / top;
+  const float scale = p.kind == kBF16Integers ? fmaxf(bf16(wanted), 0x1p-133f) : fmaxf(f16(wanted), 0x1p-24f);
+  const float zero = fminf(rintf(-low / scale), top);
+  return group.loss(scale, -zero, top - zero,
+                    [&](float x) { return fminf(fmaxf(rintf(x / scale), -zero), top - zero); });
+}
+
+__global__ void __launch_bounds__(kFP8Block) reference_loss(const ReferenceLossParams p) {
+  const int64_t row = threadIdx.x, first = blockIdx.x * p.group;
+  const Group group{p.band + row * p.k + first, row < p.rows ? min(p.group, p.k - first) : 0};
+  const bool is_fp4 = p.kind == kNVFP4Weights || p.kind == kMXFP4Weights;
+  const Loss own = is_fp4                  ? fp4_loss(group, p)
+                   : p.kind == kFP8Weights ? fp8_loss(group)
+                                           : integer_loss(group, p);
+  const Loss all{warp_sum(own.noise), warp_max(own.largest_error), warp_sum(own.clipped),
+                 warp_sum(own.flushed)};
+  if (threadIdx.x % kWarpLanes != 0) return;
+  double* figures = p.figures + grid_thread() / kWarpLanes * kWarpFigures;
+  figures[kWarpNoise] = all.noise;
+  figures[kWarpLargestError] = all.largest_error;
+  figures[kWarpClipped] = all.clipped;
+  figures[kWarpFlushed] = all.flushed;
+}
