@@ -2,17 +2,20 @@
 # The `run` of the bundle that scripts/gpu-bundle.sh builds. A missing GPU is a failure here, not a skip.
 #
 #   run [PART...]    purego, gorgonia, torch, portable, memcheck or racecheck; all of them by default
+#   run purego/cmd   only the packages in that folder of a binding
 set -uo pipefail
 cd "$(dirname "$0")" || exit
 export FP4BENCH_TEST_REQUIRE_GPU=1
 rm -f failed
 
+packages_in() { if [[ -d $1 ]]; then find "$1" -name gpu.test -printf '%h\n' | sort; fi; }
+
 all_parts=(purego gorgonia torch portable memcheck racecheck)
 parts=("$@")
 ((${#parts[@]} > 0)) || parts=("${all_parts[@]}")
 for part in "${parts[@]}"; do
-  if [[ " ${all_parts[*]} " != *" $part "* ]]; then
-    echo "there is no part $part: choose from ${all_parts[*]}" >&2
+  if [[ " ${all_parts[*]} " != *" $part "* && -z $(packages_in "$part") ]]; then
+    echo "there is no part $part: choose from ${all_parts[*]}, or a folder of packages" >&2
     exit 2
   fi
 done
@@ -25,24 +28,12 @@ step() {
   if [[ $verdict != ok ]]; then touch failed; fi
 }
 
-go_test() {
-  local package=$1
-  shift
-  step env -C "$package" ./gpu.test "$@" </dev/null
-}
-
-# Tests with Alone in their names measure the GPU's free memory or its speed. The others run side by side.
-for binding in purego gorgonia; do
-  wanted $binding || continue
-  while read -r package; do
-    if [[ -n $(env -C "$package" ./gpu.test -test.list Alone) ]]; then go_test "$package" -test.run Alone -test.skip '/^cpu$'; fi
-  done < <(find $binding -name gpu.test -printf '%h\n')
-done
-for binding in purego gorgonia; do
-  wanted $binding || continue
-  while read -r package; do
-    go_test "$package" -test.skip 'Alone|/^cpu$' &
-  done < <(find $binding -name gpu.test -printf '%h\n')
+# One package at a time: where processes share a GPU, each wait for it takes a round of their time slices.
+# Some tests also measure its free memory.
+for part in "${parts[@]}"; do
+  for package in $(packages_in "$part"); do
+    step env -C "$package" ./gpu.test -test.skip '/^cpu$' </dev/null
+  done
 done
 if wanted torch; then step env PYTHONPATH="$PWD/purego/python" python3 -m pytest -q purego/python/tests/test_torch_gpu.py & fi
 

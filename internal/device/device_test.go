@@ -105,7 +105,7 @@ func TestARecordingRunsOnlyWhenReplayed(t *testing.T) {
 	})
 }
 
-func TestAloneTheMeterAgreesWithTheDriver(t *testing.T) {
+func TestTheMeterAgreesWithTheDriver(t *testing.T) {
 	gpu := benchtest.GPU(t)
 	// The driver counts other packages' tests too, so one quiet moment is all that can be asked for.
 	for tries := 1; ; tries++ {

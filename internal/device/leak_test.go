@@ -10,7 +10,7 @@ import (
 )
 
 // This asks the driver, which also sees what the meter cannot: graphs, events and the libraries' memory.
-func TestAloneAHundredCasesLeakNoGPUMemory(t *testing.T) {
+func TestAHundredCasesLeakNoGPUMemory(t *testing.T) {
 	if os.Getenv(benchtest.RequireGPU) == "" {
 		t.Skip("needs a GPU to itself, as " + benchtest.RequireGPU + " promises")
 	}

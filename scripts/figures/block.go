@@ -13,10 +13,33 @@ import (
 // block is a stretch of a page, between two comments, that this command writes.
 type block struct {
 	page, name string
-	// shows names the measurements whose commands go above the text.
-	shows []string
-	text  func(measured) (string, error)
+	// shows names the measurements whose commands go above the text, and alsoReads any others that it needs.
+	shows, alsoReads []string
+	text             func(measured) (string, error)
+	// alsoWrites, if set, writes the files that go with it.
+	alsoWrites func(measured) error
 }
+
+// blocksNamed takes no names as all of them.
+func blocksNamed(names []string) (chosen []block, err error) {
+	if len(names) == 0 {
+		return blocks, nil
+	}
+	var known []string
+	for _, b := range blocks {
+		known = append(known, b.name)
+	}
+	for _, name := range names {
+		i := slices.Index(known, name)
+		if i < 0 {
+			return nil, fmt.Errorf("there is no table %s: choose from %s", name, strings.Join(known, ", "))
+		}
+		chosen = append(chosen, blocks[i])
+	}
+	return chosen, nil
+}
+
+func (b block) needs() []measurement { return measurementsNamed(slices.Concat(b.shows, b.alsoReads)) }
 
 const blockEnd = "<!-- end of figures -->"
 
@@ -31,10 +54,14 @@ func (b block) rewrite(all measured) error {
 	if err != nil {
 		return fmt.Errorf("%s: %s: %w", b.page, b.name, err)
 	}
-	return atomicfile.Write(b.page, func(w io.Writer) error {
+	err = atomicfile.Write(b.page, func(w io.Writer) error {
 		_, err := io.WriteString(w, rewritten)
 		return err
 	})
+	if err != nil || b.alsoWrites == nil {
+		return err
+	}
+	return b.alsoWrites(all)
 }
 
 func (b block) within(page string, all measured) (string, error) {
@@ -49,10 +76,7 @@ func (b block) within(page string, all measured) (string, error) {
 
 func (b block) commands(all measured) string {
 	var lines []string
-	for _, m := range slices.Concat(measurements, gateMeasurements) {
-		if !slices.Contains(b.shows, m.name) {
-			continue
-		}
+	for _, m := range measurementsNamed(b.shows) {
 		lines = append(lines, strings.Replace(m.command, " --shape "+mainShapes+",", " \\\n  --shape "+mainShapes+",", 1))
 		for _, warning := range all[m.name].Warnings {
 			lines = append(lines, "# warning: "+warning)

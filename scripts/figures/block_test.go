@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -40,7 +41,7 @@ func TestThePagesAndTheBlocksAgree(t *testing.T) {
 			t.Fatal(err)
 		}
 		unwritten := strings.Count(string(content), "\n"+blockEnd)
-		for _, b := range append(blocks, gateBlock) {
+		for _, b := range blocks {
 			if b.page != filepath.ToSlash(page) {
 				continue
 			}
@@ -52,5 +53,26 @@ func TestThePagesAndTheBlocksAgree(t *testing.T) {
 		if unwritten != 0 {
 			t.Errorf("%s has %d blocks that nothing writes", page, unwritten)
 		}
+	}
+}
+
+func TestTheBlocksAndTheMeasurementsAgree(t *testing.T) {
+	var needed []string
+	for _, b := range blocks {
+		needed = slices.Concat(needed, b.shows, b.alsoReads)
+	}
+	slices.Sort(needed)
+	if known := slices.Sorted(slices.Values(namesOf(measurements))); !slices.Equal(slices.Compact(needed), known) {
+		t.Errorf("the blocks need %v, and the measurements are %v", needed, known)
+	}
+}
+
+func TestTablesAreChosenByName(t *testing.T) {
+	chosen, err := blocksNamed([]string{"recipes", "gemv-rows"})
+	if err != nil || len(chosen) != 2 || !slices.Equal(namesOf(chosen[1].needs()), []string{"gemv-rows", "gemv-narrow"}) {
+		t.Errorf("got %v, %v", chosen, err)
+	}
+	if _, err := blocksNamed([]string{"gemm"}); err == nil {
+		t.Error("an unknown table was accepted")
 	}
 }

@@ -1,18 +1,19 @@
 // Command figures measures the manual's figures on a GPU, and rewrites its tables, the README's chart and
 // the example result files. Run it in the root of the repository:
 //
-//	go build ./cmd/fp4bench && go run ./scripts/figures
+//	go build ./cmd/fp4bench && go run ./scripts/figures [TABLE...]
 //
+// Without names it does every table.
 // A measurement whose file is already in the folder is not repeated. So a run can be resumed, or its
 // folder taken to a machine with no GPU.
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"os"
-	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/atomicfile"
 	"github.com/fp4bench/fp4bench/internal/result"
@@ -25,33 +26,31 @@ var examplePaths = []string{"examples/results/h100.json", "examples/results/h100
 func main() {
 	tool := flag.String("tool", "./fp4bench", "the `binary` to measure with")
 	folder := flag.String("folder", "build/figures", "the `folder` for the result files")
-	gate := flag.Bool("gate", true, "also run the suite ten times, for the gate's table and the example results")
 	flag.Parse()
-	if err := run(*tool, *folder, *gate); err != nil {
+	if err := run(*tool, *folder, flag.Args()); err != nil {
 		fmt.Fprintln(os.Stderr, "figures:", err)
 		os.Exit(1)
 	}
 }
 
-func run(tool, folder string, withGate bool) error {
-	wanted, written := measurements, blocks
-	if withGate {
-		wanted, written = slices.Concat(wanted, gateMeasurements), append(written, gateBlock)
-	}
-	all, err := measure(tool, folder, wanted)
+// run goes on past a table that fails, so that one run shows them all.
+func run(tool, folder string, names []string) error {
+	chosen, err := blocksNamed(names)
 	if err != nil {
 		return err
 	}
-	for _, b := range written {
-		if err := b.rewrite(all); err != nil {
-			return err
+	var failures []error
+	for _, b := range chosen {
+		needed, err := measure(tool, folder, b.needs())
+		if err == nil {
+			err = b.rewrite(needed)
 		}
+		failures = append(failures, err)
 	}
-	if withGate {
-		if err := writeExamples(all); err != nil {
-			return err
-		}
-	}
+	return errors.Join(failures...)
+}
+
+func writeChart(all measured) error {
 	return atomicfile.Write(chartPath, func(w io.Writer) error { return drawChart(w, all) })
 }
 
@@ -70,8 +69,8 @@ func writeExamples(all measured) error {
 type measured map[string]*result.File
 
 func (m measured) suites() (files []*result.File) {
-	for _, suite := range suiteRuns() {
-		files = append(files, m[suite.name])
+	for _, name := range namesOf(suiteRuns) {
+		files = append(files, m[name])
 	}
 	return files
 }

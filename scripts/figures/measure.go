@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -25,7 +24,7 @@ const (
 	slowedCast = "fp4bench cast --variant tuned --kernel scripts/figures/slowed.cu"
 )
 
-var measurements = []measurement{
+var measurements = append([]measurement{
 	{"cast", "fp4bench cast"},
 	{"cast-large", "fp4bench cast --size 8.44e9 --runs 5"},
 	{"gemv", "fp4bench gemv --variant tuned --batch 1,4,8,16 --shape " + mainShapes + ",5120x13824,11008x4096,3584x18944"},
@@ -51,32 +50,41 @@ var measurements = []measurement{
 	{"pytorch", "python3 scripts/figures/pytorch.py fp4bench " + mainShapes},
 	{"decode", "python3 scripts/figures/decode.py"},
 	{"cast-published", "fp4bench cast --preset published --runs 50"},
-}
+	{"unslowed", slowedCast},
+	{"slowed", slowedCast + " -D SLOWED"},
+}, suiteRuns...)
 
-var gateMeasurements = append([]measurement{{"unslowed", slowedCast}, {"slowed", slowedCast + " -D SLOWED"}}, suiteRuns()...)
-
-func suiteRuns() (runs []measurement) {
+var suiteRuns = func() (runs []measurement) {
 	for i := range 10 {
 		runs = append(runs, measurement{fmt.Sprint("suite-", i), "fp4bench suite"})
 	}
 	return runs
+}()
+
+func namesOf(some []measurement) (names []string) {
+	for _, m := range some {
+		names = append(names, m.name)
+	}
+	return names
 }
 
-// measure goes on past a failure, so that one run shows them all.
+func measurementsNamed(names []string) []measurement {
+	return slices.DeleteFunc(slices.Clone(measurements), func(m measurement) bool { return !slices.Contains(names, m.name) })
+}
+
 func measure(tool, folder string, wanted []measurement) (measured, error) {
 	if err := os.MkdirAll(folder, 0o777); err != nil {
 		return nil, err
 	}
 	all := measured{}
-	var failures []error
 	for _, m := range wanted {
 		file, err := m.result(tool, filepath.Join(folder, m.name+".json"))
 		if err != nil {
-			failures = append(failures, fmt.Errorf("%s: %w", m.command, err))
+			return nil, fmt.Errorf("%s: %w", m.command, err)
 		}
 		all[m.name] = file
 	}
-	return all, errors.Join(failures...)
+	return all, nil
 }
 
 func (m measurement) result(tool, path string) (*result.File, error) {

@@ -22,47 +22,49 @@ var (
 )
 
 var blocks = []block{
-	{"README.md", "headline", nil, headlineTable},
-	{"docs/cast.md", "cast", []string{"cast", "cast-large", "cast-published"}, castTable},
-	{"docs/gemv.md", "gemv", []string{"gemv"}, func(m measured) (string, error) {
+	{page: "README.md", name: "headline", alsoReads: []string{"cast", "gemv-peers", "pytorch", "ffn", "quantize"}, text: headlineTable, alsoWrites: writeChart},
+	{page: "docs/cast.md", name: "cast", shows: []string{"cast", "cast-large", "cast-published"}, text: castTable},
+	{page: "docs/gemv.md", name: "gemv", shows: []string{"gemv"}, text: func(m measured) (string, error) {
 		return m.rows("gemv").table("K×N", "{k}×{n}", append(each("Batch *", "batch", microsAndShare, "1", "4", "8", "16"), floor)...)
 	}},
-	{"docs/gemv.md", "gemv-formats", []string{"gemv-formats"}, func(m measured) (string, error) {
+	{page: "docs/gemv.md", name: "gemv-formats", shows: []string{"gemv-formats"}, text: func(m measured) (string, error) {
 		return m.rows("gemv-formats").table("Weights", "`{weights}`", append(each("Batch *", "batch", microsAndShare, "1", "16", "32", "64"), floor)...)
 	}},
-	{"docs/gemv.md", "gemv-peers", []string{"gemv-peers", "pytorch"}, func(m measured) (string, error) {
+	{page: "docs/gemv.md", name: "gemv-peers", shows: []string{"gemv-peers", "pytorch"}, text: func(m measured) (string, error) {
 		return slices.Concat(m.rows("gemv-peers"), m.rows("pytorch").where("dtype=bf16")).table("K×N | Batch", "{k}×{n} | {batch}",
 			append(variants("atomic", "dense", "pytorch-linear", "pytorch-int4"), tuned)...)
 	}},
-	{"docs/gemv.md", "gemv-rows", []string{"gemv-rows", "gemv-narrow"}, func(m measured) (string, error) {
+	{page: "docs/gemv.md", name: "gemv-rows", shows: []string{"gemv-rows", "gemv-narrow"}, text: func(m measured) (string, error) {
 		return m.rows("gemv-rows", "gemv-narrow").table("K×N | Batch", "{k}×{n} | {batch}", append(variants("dense"), tuned, limit)...)
 	}},
-	{"docs/gemv.md", "gemv-pytorch", nil, recomputed("gemv")},
-	{"docs/models.md", "models", modelRuns, modelTable},
-	{"docs/ffn.md", "ffn", []string{"ffn"}, func(m measured) (string, error) {
+	{page: "docs/gemv.md", name: "gemv-pytorch", alsoReads: []string{"pytorch"}, text: recomputed("gemv")},
+	{page: "docs/models.md", name: "models", shows: modelRuns, text: modelTable},
+	{page: "docs/ffn.md", name: "ffn", shows: []string{"ffn"}, text: func(m measured) (string, error) {
 		return m.rows("ffn").table("Stage | m", "{stage} | {m}", append(variants("unfused", "fused", "cublaslt-unfused", "cublaslt-fused"), tuned, floor)...)
 	}},
-	{"docs/ffn.md", "ffn-rows", []string{"ffn-rows"}, func(m measured) (string, error) {
+	{page: "docs/ffn.md", name: "ffn-rows", shows: []string{"ffn-rows"}, text: func(m measured) (string, error) {
 		gain := column{"Fusing gains", "variant=fused", func(r result.Row) string { return fmt.Sprintf("%.1f%%", 100*(r.Speedup-1)) }}
 		return m.rows("ffn-rows").table("m", "{m}", append(variants("unfused", "fused"), gain, tuned, floor)...)
 	}},
-	{"docs/ffn.md", "ffn-many", []string{"ffn-many"}, func(m measured) (string, error) {
+	{page: "docs/ffn.md", name: "ffn-many", shows: []string{"ffn-many"}, text: func(m measured) (string, error) {
 		return m.rows("ffn-many").table("m", "{m}", append(variants("cublaslt-fused"), tuned, limit)...)
 	}},
-	{"docs/ffn.md", "ffn-shapes", ffnShapes, func(m measured) (string, error) {
+	{page: "docs/ffn.md", name: "ffn-shapes", shows: ffnShapes, text: func(m measured) (string, error) {
 		return m.rows(ffnShapes...).table("Hidden×inter | m", "{hidden}×{inter} | {m}", append(variants("fused"), tuned, floor)...)
 	}},
-	{"docs/ffn.md", "ffn-pytorch", nil, recomputed("ffn")},
-	{"docs/moe.md", "moe", moeRuns, func(m measured) (string, error) {
+	{page: "docs/ffn.md", name: "ffn-pytorch", alsoReads: []string{"pytorch"}, text: recomputed("ffn")},
+	{page: "docs/moe.md", name: "moe", shows: moeRuns, text: func(m measured) (string, error) {
 		return m.rows(moeRuns...).table("Experts, top-k, hidden, inter | Weights | Tokens", "{experts}, {top-k}, {hidden}, {inter} | `{weights}` | {tokens}",
 			append(variants("looped", "sorted"), tuned, limit)...)
 	}},
-	{"docs/pytorch.md", "decode", []string{"decode"}, decodeTable},
-	{"docs/quantize.md", "quantize", []string{"quantize"}, quantizeTable},
-	{"docs/quantize.md", "recipes", []string{"recipes"}, recipesTable},
+	{page: "docs/pytorch.md", name: "decode", shows: []string{"decode"}, text: decodeTable},
+	{page: "docs/quantize.md", name: "quantize", shows: []string{"quantize"}, text: quantizeTable},
+	{page: "docs/quantize.md", name: "recipes", shows: []string{"recipes"}, text: recipesTable},
+	{
+		page: "docs/regression-gate.md", name: "gate", shows: []string{"unslowed", "slowed", "suite-0"}, alsoReads: namesOf(suiteRuns),
+		text: gateTable, alsoWrites: writeExamples,
+	},
 }
-
-var gateBlock = block{"docs/regression-gate.md", "gate", []string{"unslowed", "slowed", "suite-0"}, gateTable}
 
 func variants(names ...string) []column { return each("`*`", "variant", micros, names...) }
 
