@@ -108,7 +108,7 @@ func (s *kernelSampler) move(ctx context.Context, round int) error {
 	if s.job.dev.Info().Kind == result.CPU {
 		return nil
 	}
-	// While an older graph has yet to run, an H100 takes 0.35 µs longer over each launch. So each runs at once.
+	// An H100 has taken 0.35 µs longer over each launch while an older graph had yet to run. So each runs at once.
 	_, err := s.job.turn(ctx, s.entry, s, exactly(1), false)
 	return err
 }
