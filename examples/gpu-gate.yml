@@ -19,6 +19,7 @@ jobs:
     timeout-minutes: 30
     steps:
       # HEAD is the pull request merged into its target, and HEAD^ is that target.
+      # With submodules, add `submodules: recursive`, and set fetch-depth to 0 so that they hold HEAD^'s commits too.
       - uses: actions/checkout@v7
         with:
           fetch-depth: 2

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"syscall"
 
 	"github.com/fp4bench/fp4bench/internal/bench"
@@ -53,6 +55,8 @@ func exitCode(err error) int {
 	switch {
 	case err == nil:
 		return exitOK
+	case stdoutIsClosed(err):
+		return exitSignalBase + int(syscall.SIGPIPE)
 	case is[checkFailure](err) || errors.Is(err, bench.ErrCrashed):
 		return exitCheckFailed
 	case is[device.Error](err) || is[*cuda.Error](err):
@@ -61,6 +65,11 @@ func exitCode(err error) int {
 		return exitTooNoisy
 	}
 	return exitUsage
+}
+
+func stdoutIsClosed(err error) bool {
+	write, ok := errors.AsType[*fs.PathError](err)
+	return ok && write.Path == os.Stdout.Name() && errors.Is(write, syscall.EPIPE)
 }
 
 func is[T error](err error) bool {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -13,6 +14,9 @@ func checkCases(g *gate.Gate, cpu bool) error {
 	anyRevisionRead := false
 	for _, side := range g.Sides {
 		requests, err := readRequests(g.CasesOf(side), cpu)
+		if err != nil && side.BorrowsCases {
+			return fmt.Errorf("%w\n%s has no cases of its own: a kernel can be gated from the commit after the one that adds it", err, side.Name)
+		}
 		if err != nil {
 			return err
 		}

@@ -19,6 +19,8 @@ import (
 )
 
 func main() {
+	// A write to a closed pipe then fails, and does not kill: files are still saved, and checkouts removed.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	os.Exit(run(untilSignal(), os.Args[1:], os.Stdout, os.Stderr))
 }
 
@@ -47,7 +49,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if err != nil && ctx.Err() != nil {
 		err = withoutCancellation(err, context.Cause(ctx))
 	}
-	if err != nil {
+	if err != nil && !stdoutIsClosed(err) {
 		notify(stderr, err.Error())
 	}
 	return exitCode(err)

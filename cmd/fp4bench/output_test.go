@@ -3,10 +3,12 @@
 package main
 
 import (
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/fp4bench/fp4bench/internal/benchtest"
@@ -20,15 +22,19 @@ func TestAClosedPipeIsQuietAndKeepsTheFile(t *testing.T) {
 	benchtest.Must(t, err)
 	defer writer.Close()
 	benchtest.Must(t, reader.Close())
-	out := filepath.Join(t.TempDir(), "out.json")
 	var stderr strings.Builder
-	cmd := exec.CommandContext(t.Context(), "fp4bench", append(quickCast, "-o", out)...)
-	cmd.Stdout, cmd.Stderr = writer, &stderr
-	if err := cmd.Run(); err == nil || strings.Contains(stderr.String(), "pipe") {
-		t.Errorf("ended with %v and %s", err, &stderr)
-	}
-	if files, err := result.Load(out); err != nil || !files[0].Complete {
-		t.Errorf("the file is not whole: %v", err)
+	for _, log := range []io.Writer{&stderr, writer} {
+		out := filepath.Join(t.TempDir(), "out.json")
+		// The repeated flag gives a notice before the run.
+		cmd := exec.CommandContext(t.Context(), "fp4bench", append(quickCast, "--size=512", "-o", out)...)
+		cmd.Stdout, cmd.Stderr = writer, log
+		_ = cmd.Run()
+		if code := cmd.ProcessState.ExitCode(); code != exitSignalBase+int(syscall.SIGPIPE) || strings.Contains(stderr.String(), "pipe") {
+			t.Errorf("exit code %d with %s", code, &stderr)
+		}
+		if files, err := result.Load(out); err != nil || !files[0].Complete {
+			t.Errorf("the file is not whole: %v", err)
+		}
 	}
 }
 

@@ -33,6 +33,7 @@ func newReportCommand() *cobra.Command {
 				}
 				runs.Files = append(runs.Files, files...)
 			}
+			runs.Files = result.JoinIfWhole(runs.Files)
 			for _, run := range runs.Files {
 				warnOfGaps(cmd.ErrOrStderr(), run)
 			}

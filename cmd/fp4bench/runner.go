@@ -87,7 +87,7 @@ func (r *runner) run(cmd *cobra.Command, requestsOn func(device.Device) ([]bench
 	if r.annotate != nil {
 		r.annotate(file)
 	}
-	// The file comes first: a closed pipe ends the process. A full disk still leaves the table.
+	// A full disk still leaves the table, and a closed pipe the file.
 	var saveErr error
 	if r.out != "" {
 		saveErr = r.save(file, noticesOf(cmd))

@@ -66,7 +66,7 @@ func Files(base, next []*result.File, options Options) (*Comparison, error) {
 	}
 	c := &Comparison{
 		Threshold: options.Threshold, MemoryThreshold: options.MemoryThreshold, Confidence: Confidence,
-		Statistic: statisticOf(slices.Concat(base, next)), Notices: notices, Base: base, New: next,
+		Statistic: statisticOf(slices.Concat(base, next)), Notices: notices, Rows: []Row{}, Base: base, New: next,
 	}
 	var pairs []pair
 	var shifts []float64

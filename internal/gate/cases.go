@@ -51,10 +51,14 @@ func (g *Gate) supplyCases() error {
 	if found < 0 {
 		return fmt.Errorf("--cases: there is no %s, in either revision or in the working tree", g.Cases)
 	}
-	for _, side := range g.Sides {
+	if info, err := os.Stat(sources[found].path); err != nil || !info.Mode().IsRegular() {
+		return fmt.Errorf("--cases: %s is not a plain file, and each run reads it anew", g.Cases)
+	}
+	for i, side := range g.Sides {
 		if exists(g.CasesOf(side)) {
 			continue
 		}
+		g.Sides[i].BorrowsCases = true
 		g.Notice(fmt.Sprintf("%s has no %s, so it runs that of %s", side.Name, g.Cases, sources[found].name))
 		if err := copyInto(side.root, g.cases, sources[found].path); err != nil {
 			return err

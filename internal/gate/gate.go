@@ -33,6 +33,8 @@ type Options struct {
 type Side struct {
 	Name   string
 	Commit string
+	// BorrowsCases says that it has no cases file of its own.
+	BorrowsCases bool
 	// root is its checkout's.
 	root string
 }

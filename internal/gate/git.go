@@ -28,6 +28,8 @@ type repository struct {
 	dir string
 	// index, if set, takes the place of its index file.
 	index string
+	// lostTree says that dir is only a .git folder, whose settings may name a working tree that is gone.
+	lostTree bool
 }
 
 // git gives what a command printed, without the last line's end.
@@ -36,6 +38,9 @@ func (r repository) git(ctx context.Context, args ...string) (string, error) {
 	cmd.Dir, cmd.Env = r.dir, append(environment(), "GIT_OPTIONAL_LOCKS=0")
 	if r.index != "" {
 		cmd.Env = append(cmd.Env, "GIT_INDEX_FILE="+r.index)
+	}
+	if r.lostTree {
+		cmd.Env = append(cmd.Env, "GIT_WORK_TREE=.")
 	}
 	out, err := cmd.Output()
 	if ctx.Err() != nil {
@@ -90,7 +95,7 @@ func (r repository) lendObjects(ctx context.Context, dest string) error {
 		return err
 	}
 	format, gitDir, _ := strings.Cut(answers, "\n")
-	if _, err := r.git(ctx, "init", "--quiet", "--template=", "--object-format="+format, dest); err != nil {
+	if _, err := (repository{}).git(ctx, "init", "--quiet", "--template=", "--object-format="+format, dest); err != nil {
 		return err
 	}
 	alternates := filepath.Join(dest, ".git", "objects", "info", "alternates")
@@ -119,8 +124,8 @@ func (r repository) checkOutSubmodules(ctx context.Context, checkout repository,
 		if len(fields) == 0 || fields[0] != submoduleMode {
 			continue
 		}
-		submodule := repository{dir: filepath.Join(r.dir, path)}
-		if !exists(filepath.Join(submodule.dir, ".git")) {
+		submodule, found := r.cloneOf(ctx, checkout, path)
+		if !found {
 			notice(fmt.Sprintf("the submodule %s is left empty, as it is in the working tree", path))
 			continue
 		}
@@ -133,4 +138,19 @@ func (r repository) checkOutSubmodules(ctx context.Context, checkout repository,
 		}
 	}
 	return nil
+}
+
+// cloneOf finds the user's clone of a checkout's submodule. Git keeps that by its name, also once it is moved or removed.
+func (r repository) cloneOf(ctx context.Context, checkout repository, path string) (clone repository, found bool) {
+	if dir := filepath.Join(r.dir, path); exists(filepath.Join(dir, ".git")) {
+		return repository{dir: dir}, true
+	}
+	settings, _ := checkout.git(ctx, "config", "--file", ".gitmodules", "--null", "--list") // without it, there is no name
+	for setting := range strings.SplitSeq(settings, "\x00") {
+		if key, isOwn := strings.CutSuffix(setting, ".path\n"+path); isOwn {
+			dir, err := r.git(ctx, "rev-parse", "--path-format=absolute", "--git-path", "modules/"+strings.TrimPrefix(key, "submodule."))
+			return repository{dir: dir, lostTree: true}, err == nil && exists(filepath.Join(dir, "HEAD"))
+		}
+	}
+	return repository{}, false
 }

@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -38,13 +37,21 @@ type step struct {
 	isSuite bool
 }
 
+// lenient is a log whose closing is no reason to stop.
+type lenient struct{ log io.Writer }
+
+func (l lenient) Write(text []byte) (int, error) {
+	_, _ = l.log.Write(text)
+	return len(text), nil
+}
+
 // run sends the step's messages to the log, and keeps them for a StepError.
 func (g *Gate) run(ctx context.Context, s step) error {
 	var output bytes.Buffer
 	cmd := exec.CommandContext(ctx, s.command[0], s.command[1:]...)
 	cmd.Dir = filepath.Join(s.side.root, g.subfolder)
-	cmd.Env = slices.Concat(environment(), s.side.pythonVariables(), []string{"PWD=" + cmd.Dir})
-	cmd.Stderr = io.MultiWriter(&output, g.Log)
+	cmd.Env = slices.Concat(environment(), g.variablesOf(s.side), []string{"PWD=" + cmd.Dir})
+	cmd.Stderr = io.MultiWriter(&output, lenient{g.Log})
 	if !s.isSuite {
 		cmd.Stdout = cmd.Stderr
 	}
@@ -60,11 +67,4 @@ func (g *Gate) run(ctx context.Context, s step) error {
 		return nil // it succeeded, and left a server such as a compiler's cache
 	}
 	return err
-}
-
-// pythonVariables keep the sides' Python code apart. Without them both would import an editable install from the
-// working tree, and PyTorch would build both sides' extensions in one folder.
-func (s Side) pythonVariables() []string {
-	path := append([]string{s.root}, filepath.SplitList(os.Getenv("PYTHONPATH"))...)
-	return []string{"PYTHONPATH=" + strings.Join(path, string(os.PathListSeparator)), "TORCH_EXTENSIONS_DIR=" + s.root + "-extensions"}
 }

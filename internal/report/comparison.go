@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -204,7 +205,7 @@ func tally(c *compare.Comparison) []string {
 	for _, rows := range groupBy(slices.Concat(notable(c), ordinary(c)), func(r compare.Row) string { return strings.ToLower(verdictText(r)) }) {
 		counts = append(counts, fmt.Sprintf("%d %s", len(rows), strings.ToLower(verdictText(rows[0]))))
 	}
-	lines := []string{"Rows: " + strings.Join(counts, "; ") + "."}
+	lines := []string{"Rows: " + cmp.Or(strings.Join(counts, "; "), "none") + "."}
 	if c.GeomeanChange != nil {
 		lines = append(lines, fmt.Sprintf("Geometric mean change in time: %s, over %s.", signedPercent(*c.GeomeanChange), plural(c.Matched, "matched row")))
 	}

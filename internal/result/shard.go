@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strconv"
@@ -75,6 +76,15 @@ var kinship = []func(*File) string{
 		}
 		return fmt.Sprintf("the kernel files %.12s", f.Shard.KernelsSHA256)
 	},
+}
+
+// JoinIfWhole makes one run of files that are each of its shards once, as a shell's * names them. Any others stay apart.
+func JoinIfWhole(files []*File) []*File {
+	run, err := joinShards(filepath.Dir(files[0].Path), files)
+	if err != nil || len(files) == 1 {
+		return files
+	}
+	return []*File{run}
 }
 
 // joinShards makes one run of a folder's files, which must be each of its shards once.

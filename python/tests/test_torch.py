@@ -134,3 +134,9 @@ def test_the_helper_outlives_a_broken_answer_and_a_fork():
         os._exit(len(_helper.ask("pack", workload="gemv", flags={})["calls"]))
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 1
     assert _helper.ask("pack", workload="gemv", flags={})["layout_version"] >= 1
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_making_a_layer_without_a_gpu_says_so():
+    with pytest.raises(RuntimeError, match="packed on a CUDA GPU"):
+        fp4bench.torch.Linear.quantize(torch.nn.Linear(256, 16).bfloat16())

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from fp4bench_devices import Cpu, Device, Gpu, Refusal, allocator_segments
 from fp4bench_passes import Passes, Returned, collect
-from fp4bench_script import Reporter, Script, signature
+from fp4bench_script import Reporter, Script, refuse_imports_from_the_working_tree, signature
 from fp4bench_tensors import Layout, bytes_of, is_plain
 
 Addresses = dict[str, int]
@@ -135,6 +135,7 @@ class Host:
     def warm_up(self, number: int, addresses: Addresses) -> list[str]:
         compile_each_shape_anew()
         copied = self.passes[number].warm_up(addresses)
+        refuse_imports_from_the_working_tree()
         self.device.free_cached_memory()
         return copied
 

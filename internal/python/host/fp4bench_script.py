@@ -1,6 +1,7 @@
 """A user's file: its import, its two functions, and its exceptions."""
 
 import inspect
+import os
 import sys
 import traceback
 import types
@@ -23,6 +24,23 @@ class Script:
             raise Refusal(f"{path.name} defines no function run")
         self.run: Callable[..., Any] = module.run
         self.prepare: Callable[..., Any] | None = getattr(module, "prepare", None)
+
+
+def refuse_imports_from_the_working_tree() -> None:
+    """Under gate, an editable install would give both revisions the same code."""
+    tree, checkout = os.environ.get("FP4BENCH_WORKING_TREE"), os.environ.get("FP4BENCH_CHECKOUT")
+    if not tree or not checkout:
+        return
+    for module in list(sys.modules.values()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if not isinstance(file, str) or not os.path.isabs(file):
+            continue
+        path = Path(file).resolve()
+        if path.is_relative_to(tree) and Path(checkout, path.relative_to(tree)).exists():
+            raise Refusal(
+                f"it imports {path.relative_to(tree)} from the working tree, so both sides would run the same: "
+                "put the package's parent folder on PYTHONPATH, as in PYTHONPATH=src"
+            )
 
 
 def signature(function: Callable[..., Any]) -> dict[str, Any]:

@@ -23,6 +23,8 @@ def read_layer(
     workload: str, flags: Mapping[str, object], device: Device
 ) -> tuple[dict[str, str], dict[str, Tensor]]:
     """Gives a real layer's parameters, and the bytes of its tensors. Flags that are None are left out."""
+    if str(device).startswith("cuda") and not torch.cuda.is_available():
+        raise RuntimeError("a layer's weights are packed on a CUDA GPU, and PyTorch sees none")
     place = torch.empty(0, device=device).device  # which has its index
     gpu_of(place)
     tensors: dict[str, Tensor] = {}
