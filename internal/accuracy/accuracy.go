@@ -9,6 +9,7 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/checkpoint"
 	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/model"
 )
 
 // Measure quantises each linear layer of the decoder that is not quantised already. Progress hears the share that
@@ -19,8 +20,10 @@ func Measure(ctx context.Context, dev device.Device, c *checkpoint.Checkpoint, s
 		return nil, err
 	}
 	layers := slices.DeleteFunc(slices.Clone(all), (*checkpoint.Layer).IsQuantised)
-	if len(layers) == 0 {
-		return nil, fmt.Errorf("%s is quantised already, as %s: name the 16-bit model that it was made from", c.Config.Name, all[0].Describe())
+	quantised := slices.IndexFunc(all, (*checkpoint.Layer).IsQuantised)
+	isNoRouter := func(l *checkpoint.Layer) bool { return model.NewLinear(l.Name, 0, 0).Role != model.Router }
+	if quantised >= 0 && !slices.ContainsFunc(layers, isNoRouter) {
+		return nil, fmt.Errorf("%s is quantised already, as %s: name the 16-bit model that it was made from", c.Config.Name, all[quantised].Describe())
 	}
 	s := newSurvey(layers, schemes, progress)
 	if gpu, onGPU := dev.(device.Launcher); onGPU {

@@ -125,7 +125,7 @@ func (l *Layer) rowsOf(columns weights.Columns) quantizer.Rows {
 // Rows is the quantizer.Rows of a layer that is not quantised.
 func (l *Layer) Rows(values []float32, first int64) error {
 	size, rows := l.DType.Size(), int64(len(values))/l.K
-	if l.transposed {
+	if l.codes.transposed {
 		data, column := make([]byte, rows*size), make([]float32, rows)
 		for k := range l.K {
 			if err := l.codes.readAt(data, (k*l.N+first)*size); err != nil {

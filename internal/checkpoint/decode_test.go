@@ -125,20 +125,10 @@ func TestBytesWithAScaleForEachRowOrForAll(t *testing.T) {
 
 func TestStackedExpertsReadAlikeEitherWayRound(t *testing.T) {
 	const hidden, inter = 6, 3 // gate+up is square, so only down tells
-	stack := func(rows, columns int64, transposed bool) stored {
-		s := zeros(tensor.F32, 2, rows, columns)
-		for i := range 2 * rows * columns {
-			at := i
-			if expert, row, column := i/(rows*columns), i/columns%rows, i%columns; transposed {
-				s.shape, at = []int64{2, columns, rows}, (expert*columns+column)*rows+row
-			}
-			tensor.F32.SetValue(s.data, at, float32(i))
-		}
-		return s
-	}
 	for _, transposed := range []bool{false, true} {
 		d := draft{tensors: map[string]stored{
-			expertLayer + ".gate_up_proj": stack(2*inter, hidden, transposed), expertLayer + ".down_proj": stack(hidden, inter, transposed),
+			expertLayer + ".gate_up_proj": counting(tensor.F32, 2*inter, hidden, transposed),
+			expertLayer + ".down_proj":    counting(tensor.F32, hidden, inter, transposed),
 		}}
 		experts, err := open(t, d.save(t)).Experts(expertLayer)
 		benchtest.Must(t, err)
@@ -146,6 +136,53 @@ func TestStackedExpertsReadAlikeEitherWayRound(t *testing.T) {
 			if got := valuesOf(t, l); !slices.IsSorted(got) || got[0] != float32(l.K*l.N) || experts.Each[1].Inter != inter {
 				t.Errorf("%s, transposed %t: got %v", l.Name, transposed, got)
 			}
+		}
+	}
+}
+
+// counting is a stack of two matrices whose elements all differ from their neighbours, as it is or transposed.
+func counting(dtype tensor.DType, rows, columns int64, transposed bool) stored {
+	s := zeros(dtype, 2, rows, columns)
+	for i := range 2 * rows * columns {
+		at := i
+		if expert, row, column := i/(rows*columns), i/columns%rows, i%columns; transposed {
+			s.shape, at = []int64{2, columns, rows}, (expert*columns+column)*rows+row
+		}
+		if dtype.IsFloat() {
+			dtype.SetValue(s.data, at, float32(i))
+		} else {
+			s.data[at] = byte(i % 113)
+		}
+	}
+	return s
+}
+
+func TestStackedQuantisedExpertsReadAlikeEitherWayRound(t *testing.T) {
+	const hidden, inter = 384, 256
+	for format, tensorsOf := range map[string]func(n, k int64, transposed bool) map[string]stored{
+		"fp8": func(n, k int64, transposed bool) map[string]stored {
+			return map[string]stored{"": counting(tensor.E4M3, n, k, transposed), "_scale_inv": counting(tensor.F32, n/128, k/128, transposed)}
+		},
+		"nvfp4": func(n, k int64, transposed bool) map[string]stored {
+			return map[string]stored{
+				"": counting(tensor.U8, n, k/2, transposed), "_weight_scale": counting(tensor.E4M3, n, k/16, transposed),
+				"_weight_scale_2": counting(tensor.F32, 1, 1, false),
+			}
+		},
+	} {
+		valuesIf := func(transposed bool) (values []float32) {
+			d := draft{tensors: map[string]stored{}}
+			for name, size := range map[string][2]int64{".gate_up_proj": {2 * inter, hidden}, ".down_proj": {hidden, inter}} {
+				for ending, s := range tensorsOf(size[0], size[1], transposed) {
+					d.tensors[expertLayer+name+ending] = s
+				}
+			}
+			experts, err := open(t, d.save(t)).Experts(expertLayer)
+			benchtest.Must(t, err)
+			return append(valuesOf(t, experts.Each[1].GateUp), valuesOf(t, experts.Each[1].Down)...)
+		}
+		if plain := valuesIf(false); !slices.Equal(plain, valuesIf(true)) || slices.Max(plain) == 0 {
+			t.Errorf("%s differs", format)
 		}
 	}
 }

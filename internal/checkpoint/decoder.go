@@ -12,12 +12,8 @@ import (
 	"github.com/fp4bench/fp4bench/internal/model"
 )
 
-var (
-	// Embeddings and the LM head have the shape of a linear layer.
-	vocabularyName = regexp.MustCompile(`(^|[._])(embed|embedding|embeddings|wte|wpe|lm_head)([._]|$)|^(model\.)?(head|output|output_layer)$`)
-	// A multimodal model has towers and projectors beside its decoder, and some have layers that guess further tokens.
-	otherPartName = regexp.MustCompile(`vision|visual|audio|image|video|speech|talker|token2wav|projector|connector|resampler|(^|\.)(mtp\w*|mlp1|vpm|vit)\.`)
-)
+// Embeddings and the LM head have the shape of a linear layer.
+var vocabularyName = regexp.MustCompile(`(^|[._])(embed|embedding|embeddings|wte|wpe|lm_head)([._]|$)|^(model\.)?(head|output|output_layer)$`)
 
 // module is one of the decoder's: a layer, or a stack of them of which it describes the first.
 type module struct {
@@ -42,8 +38,8 @@ func (c *Checkpoint) decoder() (all []module, err error) {
 		if !judged {
 			v.kind = model.NewLinear(stacked, 0, 0)
 			beyond := layers > 0 && v.kind.Layer >= layers
-			v.wanted = !beyond && !vocabularyName.MatchString(name) && !otherPartName.MatchString(name)
-			if beyond && !otherPartName.MatchString(name) {
+			v.wanted = !beyond && !vocabularyName.MatchString(name) && !model.IsOutsideDecoder(name)
+			if beyond && !model.IsOutsideDecoder(name) {
 				c.Config.Note("The config has %d layers. Those of the checkpoint that come after them, which usually guess further tokens, are left out.", layers)
 			}
 			verdicts[stacked] = v
@@ -111,8 +107,19 @@ func (c *Checkpoint) Model() (*model.Model, error) {
 	if c.settings.Method != "" && !slices.ContainsFunc(m.Linears, model.Linear.IsQuantised) {
 		m.Warn("the config has settings of %.40s, but no layer is quantised, and the tensors count", c.settings.Method)
 	}
+	if len(m.Warnings) == 0 {
+		c.warnOfMissingTensors(m)
+	}
 	m.SettleRouters()
-	return m, nil
+	return m, c.checkTopK(c.Config.ExpertCount())
+}
+
+// warnOfMissingTensors allows more than a known family's config gives, as some checkpoints keep layers that never run.
+func (c *Checkpoint) warnOfMissingTensors(m *model.Model) {
+	whole, err := c.Config.Shapes()
+	if err == nil && c.Config.Type() != "" && m.Weights() < whole.Weights() {
+		m.Warn("the config gives the decoder %d weights, but its tensors hold only %d, and the tensors count: some may be missing", whole.Weights(), m.Weights())
+	}
 }
 
 // configShapes holds the layers that a known family's config gives, by their names from "layers." on.
@@ -139,5 +146,5 @@ func (c *Checkpoint) configShapes() configShapes {
 
 func (shapes configShapes) differs(l *Layer) (own model.Linear, differs bool) {
 	own, listed := shapes[nameInDecoder(l.Name)]
-	return own, listed && !otherPartName.MatchString(l.Name) && (own.K != l.K || own.N != l.N)
+	return own, listed && !model.IsOutsideDecoder(l.Name) && (own.K != l.K || own.N != l.N)
 }

@@ -92,6 +92,12 @@ func (c *Checkpoint) Experts(name string) (*Experts, error) {
 	if err != nil {
 		return nil, err
 	}
+	if stated := c.Config.ExpertCount(); stated != 0 && stated != count {
+		return nil, c.contradiction(name, fmt.Sprint(stated, " experts"), fmt.Sprint(count))
+	}
+	if err := c.checkTopK(count); err != nil {
+		return nil, err
+	}
 	e := &Experts{TopK: c.Config.TopK()}
 	for i := range count {
 		f, err := c.FFN(fmt.Sprint(name, ".", i))
@@ -104,6 +110,14 @@ func (c *Checkpoint) Experts(name string) (*Experts, error) {
 		}
 	}
 	return e, nil
+}
+
+// checkTopK takes 0 for a count of experts that is not known.
+func (c *Checkpoint) checkTopK(experts int64) error {
+	if experts > 0 && c.Config.TopK() > experts {
+		return fmt.Errorf("%s: a token passes %d experts, but there are only %d", c.Config.Path, c.Config.TopK(), experts)
+	}
+	return nil
 }
 
 func (c *Checkpoint) countExperts(name string) (count int64, err error) {

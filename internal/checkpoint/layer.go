@@ -31,8 +31,6 @@ type Layer struct {
 	// decode gives the tensors of package weights. Where it is nil, unread names the layout.
 	decode func(*Weights) error
 	unread string
-	// transposed says that weights that are not quantised lie as [K, N].
-	transposed bool
 	// order lists the inputs group by group, where that is not their own order.
 	order []uint32
 }
@@ -41,6 +39,16 @@ type Layer struct {
 type stored struct {
 	tensor.Spec
 	data *io.SectionReader
+	// transposed says that the file has its two axes the other way round. read undoes that, and readAt does not.
+	transposed bool
+}
+
+// turned swaps a matrix's axes, and leaves any other tensor as it is.
+func (s stored) turned() stored {
+	if len(s.Shape) == 2 {
+		s.Shape, s.transposed = []int64{s.Shape[1], s.Shape[0]}, true
+	}
+	return s
 }
 
 func (s stored) exists() bool { return s.data != nil }
@@ -55,7 +63,17 @@ func (s stored) extent(axis int) int64 {
 
 func (s stored) read() ([]byte, error) {
 	data := make([]byte, s.data.Size())
-	return data, s.readAt(data, 0)
+	if err := s.readAt(data, 0); err != nil || !s.transposed {
+		return data, err
+	}
+	switch rows, columns := s.extent(1), s.extent(0); s.DType.Size() {
+	case 4:
+		return tensor.View[byte](transposed(tensor.View[uint32](data), rows, columns)), nil
+	case 2:
+		return tensor.View[byte](transposed(tensor.View[uint16](data), rows, columns)), nil
+	default:
+		return transposed(data, rows, columns), nil
+	}
 }
 
 func (s stored) readAt(data []byte, offset int64) error {
@@ -146,7 +164,7 @@ func (d *describer) optional(endings ...string) stored {
 			each := data.Size() / d.stack
 			spec.Shape, data = spec.Shape[1:], io.NewSectionReader(data, d.expert*each, each)
 		}
-		return stored{spec, data}
+		return stored{Spec: spec, data: data}
 	}
 	return stored{}
 }

@@ -27,7 +27,7 @@ func (d *describer) chooseLayout() {
 		d.plain()
 		return
 	}
-	d.scales = d.optional(".weight_scale_inv", ".weight_scale", ".scales", ".scale", "_scales", "_scale_inv")
+	d.scales = d.optional(".weight_scale_inv", ".weight_scale", ".scales", ".scale", "_scales", "_scale_inv", "_weight_scale")
 	switch {
 	case ending == ".qweight":
 		d.packedByColumn()
@@ -61,18 +61,21 @@ func (d *describer) foreign() {
 }
 
 func (d *describer) plain() {
-	d.N, d.K, d.DType = d.codes.extent(0), d.codes.extent(1), d.codes.DType
-	d.transposed = d.stack > 0 && d.expertsAreTransposed() || d.c.Config.Type() == "gpt2" && strings.Contains(d.module, ".c_")
-	if d.transposed {
-		d.K, d.N = d.N, d.K
+	if d.expertsAreTransposed() || d.c.Config.Type() == "gpt2" && strings.Contains(d.module, ".c_") {
+		d.codes = d.codes.turned()
 	}
+	d.N, d.K, d.DType = d.codes.extent(0), d.codes.extent(1), d.codes.DType
 }
 
 // expertsAreTransposed tells [K, N] from [N, K] by gate+up's outputs, which are twice down's inputs.
 func (d *describer) expertsAreTransposed() bool {
+	if d.stack == 0 {
+		return false
+	}
 	siblings := *d
 	siblings.module = d.module[:strings.LastIndexByte(d.module, '.')+1]
-	gateUp, down := siblings.optional("gate_up_proj", "gate_up_proj.weight"), siblings.optional("down_proj", "down_proj.weight")
+	gateUp := siblings.optional("gate_up_proj", "gate_up_proj.weight", "fc1.weight")
+	down := siblings.optional("down_proj", "down_proj.weight", "fc2.weight")
 	d.fail(siblings.err)
 	return down.exists() && gateUp.extent(1) == 2*down.extent(0) && gateUp.extent(0) == down.extent(1)
 }
@@ -105,6 +108,9 @@ func (d *describer) integers(bits, groups int64) int64 {
 func (d *describer) packedByColumn() {
 	settings := d.c.settings
 	version := settings.Setting("checkpoint_format", "format", "version", "packing_format", "backend")
+	if other := settings.Setting("format"); strings.HasPrefix(version, model.GPTQ) && strings.HasPrefix(other, model.GPTQ) && other != version {
+		d.fail(fmt.Errorf("the config's checkpoint_format is %.40s, but its format is %.40s, and the zero points depend on which", version, other))
+	}
 	if slices.ContainsFunc([]string{"gemv", "marlin", "bitblas", "llm-awq"}, func(other string) bool { return strings.Contains(version, other) }) {
 		d.fail(fmt.Errorf("it is packed for %.40s, a layout that fp4bench does not read", version))
 	}
@@ -201,11 +207,18 @@ func (d *describer) mlx() {
 
 // fp4 is two codes to a byte along K, in every library. The type of the scales tells NVFP4 from MXFP4.
 func (d *describer) fp4() {
+	// Codes and scales share the axis of N.
+	if d.stack > 0 && d.codes.extent(0) != d.scales.extent(0) && d.codes.extent(1) == d.scales.extent(1) {
+		d.codes, d.scales = d.codes.turned(), d.scales.turned()
+	}
 	d.N, d.Format, d.decode = d.codes.extent(0), model.MXFP4Format, d.decodeFP4
 	d.K = 2 * d.codes.Elements() / max(d.N, 1)
 	if d.scales.DType == tensor.E4M3 {
-		d.Format, d.globalScale = model.NVFP4Format, d.optional(".weight_global_scale", ".weight_scale_2")
-		if d.globalScale.DType != tensor.F32 || d.globalScale.Elements() != 1 {
+		d.Format, d.globalScale = model.NVFP4Format, d.optional(".weight_global_scale", ".weight_scale_2", "_weight_scale_2")
+		switch {
+		case d.stack > 0 && d.globalScale.exists() && d.globalScale.Elements() == 2:
+			d.decode, d.unread = nil, "one global scale for gate, and another for up"
+		case d.globalScale.DType != tensor.F32 || d.globalScale.Elements() != 1:
 			d.fail(errors.New("NVFP4 needs one F32 in weight_global_scale or weight_scale_2"))
 		}
 	}
@@ -217,6 +230,9 @@ func (d *describer) fp4() {
 
 // fp8 has a scale for each block, for each row, or for the whole layer.
 func (d *describer) fp8() {
+	if d.expertsAreTransposed() {
+		d.codes, d.scales = d.codes.turned(), d.scales.turned()
+	}
 	d.N, d.K = d.codes.extent(0), d.codes.extent(1)
 	rows, columns := max(d.scales.extent(0), 1), max(d.scales.extent(1), 1)
 	d.Format = model.Format{Kind: model.FP8, Bits: 8, Group: groupFrom(d.K, columns, d.stated.Group)}

@@ -3,6 +3,7 @@ package checkpoint_test
 import (
 	"encoding/binary"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -49,6 +50,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		{"gptq", says(`"quant_method": "gptq"`, `"quant_method": "awq"`), "it says awq, and they show the shapes of gptq"},
 		{"awq", says(`"gemm"`, `"gemv"`), "packed for gemv"},
 		{"gptq", says(`"checkpoint_format": "gptq"`, `"checkpoint_format": "marlin"`), "packed for marlin"},
+		{"gptq", says(`"checkpoint_format"`, `"format": "gptq_v2", "checkpoint_format"`), "the zero points depend on which"},
 		{"awq", says(`"awq"`, `"exl2"`), `quant_method is "exl2"`},
 		{"awq", says(`"quantization_config"`, `"other"`), "no quantization_config"},
 		{"awq", says(`"hidden_size": 256`, `"hidden_size": 512`), "it says 512x64, and they show 256x64"},
@@ -90,6 +92,29 @@ func TestAStackOfExpertsNeedsANumber(t *testing.T) {
 		if err := read(c, name); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
+	}
+}
+
+func TestAMissingExpertIsNoticed(t *testing.T) {
+	d := draftOf(t, "qwen3-moe-awq")
+	maps.DeleteFunc(d.tensors, func(name string, _ stored) bool { return strings.Contains(name, "experts.3.") })
+	c := open(t, d.save(t))
+	if _, err := c.Experts(expertLayer); !strings.Contains(fmt.Sprint(err), "it says 4 experts, and they show 3") {
+		t.Errorf("got %v", err)
+	}
+	if m, err := c.Model(); err != nil || !strings.Contains(fmt.Sprint(m.Warnings), "some may be missing") {
+		t.Errorf("got %+v, %v", m, err)
+	}
+}
+
+func TestATopKPastTheExpertsIsRefused(t *testing.T) {
+	d := draftOf(t, "qwen3-moe-awq")
+	d.config = strings.Replace(d.config, `"num_experts_per_tok": 2`, `"num_experts_per_tok": 8`, 1)
+	c := open(t, d.save(t))
+	_, ofLayer := c.Experts(expertLayer)
+	_, ofModel := c.Model()
+	if got := fmt.Sprint(ofLayer, ofModel); strings.Count(got, "a token passes 8 experts, but there are only 4") != 2 {
+		t.Errorf("got %s", got)
 	}
 }
 

@@ -120,6 +120,9 @@ func (c *Config) Count(names ...string) int64 {
 // LayerCount is the number of the decoder's layers, or 0 if the config does not give it.
 func (c *Config) LayerCount() int64 { return c.Count(layerCount) }
 
+// ExpertCount is how many experts a layer has, or 0 if the config does not give it.
+func (c *Config) ExpertCount() int64 { return c.Count(aliases["num_experts"]...) }
+
 // TopK is how many experts a token passes in a layer, or 0 if the config does not give it.
 func (c *Config) TopK() int64 { return c.Count(aliases[expertsPerToken]...) }
 

@@ -32,9 +32,15 @@ type family struct {
 	activation string
 	// keptFromFP8 lists the endings of the layers that transformers leaves out of FP8 unasked.
 	keptFromFP8 []string
+	storedNames spelling
 }
 
 var usualBlocks = slices.Concat(selfAttention, latentAttention, feedForward)
+
+func (f family) storedAs(names spelling) family {
+	f.storedNames = names
+	return f
+}
 
 func (f family) with(blocks ...[]block) family {
 	f.blocks = slices.Concat(blocks...)
@@ -89,7 +95,7 @@ var families = map[string]family{
 		required: grouped.required,
 		defaults: map[string]int64{hiddenSize: 4096, innerSize: 14336, layerCount: 32, queryHeads: 32, kvHeads: 8},
 	},
-	"ministral": grouped, "ministral3": ownHeadDim, "mixtral": mixtral, "mistral4": deepSeek,
+	"ministral": grouped, "ministral3": ownHeadDim, "mixtral": mixtral.storedAs(mixtralNames), "mistral4": deepSeek,
 
 	"qwen2": {
 		required: grouped.required,
@@ -134,7 +140,10 @@ var families = map[string]family{
 	"deepseek_v2": deepSeek, "deepseek_v3": deepSeek, "kimi_k2": deepSeek, "deepseek_v32": deepSeekIndexed,
 	"deepseek_v4": {
 		blocks: slices.Concat(compressedAttention, feedForward), required: []string{expertsPerToken, expertSize},
-		keptFromFP8: []string{"compressor.kv_proj", "compressor.gate_proj", "indexer.kv_proj", "indexer.gate_proj", "scorer.weights_proj"},
+		keptFromFP8: []string{
+			"compressor.kv_proj", "compressor.gate_proj", "indexer.kv_proj", "indexer.gate_proj", "weights_proj", "compressor.wkv", "compressor.wgate",
+		},
+		storedNames: deepSeekV4Names,
 		terms: map[string]formula{
 			"kind": `pick(has(layer_types),
 				oneOf(entry(layer_types), "sliding_attention", "compressed_sparse_attention", "heavily_compressed_attention"),
@@ -169,10 +178,10 @@ var families = map[string]family{
 	},
 
 	"gpt_oss":    wideMixtral.with(selfAttention, denseFFN, gatedExperts("mlp.experts", "mlp.router")),
-	"minimax_m2": wideMixtral,
+	"minimax_m2": wideMixtral.storedAs(mixtralNames),
 
 	"phi3": family{}.with(fusedAttention, fusedFFN), "granite": {}, "cohere": {}, "cohere2": {}, "olmo": {}, "olmo2": {}, "olmo3": {},
-	"phimoe":     mixtral.with(selfAttention, denseFFN, gatedExperts("mlp.experts", "mlp.router")),
+	"phimoe":     mixtral.storedAs(mixtralNames).with(selfAttention, denseFFN, gatedExperts("mlp.experts", "mlp.router")),
 	"granitemoe": mixtral.with(selfAttention, denseFFN, gatedExperts("block_sparse_moe.experts", "block_sparse_moe.router")),
 	"olmoe":      mixtral, "smollm3": grouped, "exaone4": grouped, "stablelm": grouped, "seed_oss": ownHeadDim,
 }

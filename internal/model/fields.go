@@ -11,6 +11,7 @@ import (
 var aliases = map[string][]string{
 	"num_experts":         {"num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts"},
 	expertsPerToken:       {expertsPerToken, "top_k_experts", "num_experts_per_token", "experts_per_token", "moe_topk", "moe_top_k", "moe_k"},
+	queryHeads:            {queryHeads, "n_head", "n_heads", "num_heads"},
 	"decoder_sparse_step": {"decoder_sparse_step", "interleave_moe_layer_step"},
 	"n_groups":            {"mamba_n_groups", "n_groups"},
 	"layers_block_type":   {"layers_block_type", "layer_types", "hybrid_override_pattern"},

@@ -32,13 +32,17 @@ func (c Config) Model(wanted ...Role) (*Model, error) {
 	if q.Method == "" || m.FormatErr != nil {
 		return m, nil
 	}
-	var linears []Linear
-	for _, l := range m.Linears {
-		linears = append(linears, q.apply(l)...)
-	}
+	formatted := q.applyAll(m.Linears)
 	m.FormatErr = q.Err()
-	if m.FormatErr == nil {
-		m.Linears = linears
+	if m.FormatErr != nil {
+		return m, nil
+	}
+	if entry, found := q.strayEntry(m.Linears); found {
+		m.Warn("the settings name %.120q, and no layer is known by such a name, so its format may be another: the weights' headers would tell", entry)
+	}
+	m.Linears = formatted
+	if len(wanted) == 0 && !slices.ContainsFunc(m.Linears, Linear.IsQuantised) {
+		m.Warn("the config has settings of %.40s, but they quantise none of the layers", q.Method)
 	}
 	return m, nil
 }
@@ -82,6 +86,14 @@ func (c Config) Shapes(wanted ...Role) (*Model, error) {
 	}
 	m.Linears = b.linears
 	return m, b.err
+}
+
+// Weights counts those of all the layers.
+func (m *Model) Weights() (total int64) {
+	for _, l := range m.Linears {
+		total += l.Weights()
+	}
+	return total
 }
 
 // SettleRouters takes back the role of a matrix called gate in a model without experts.

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/fp4bench/fp4bench/internal/textfile"
@@ -119,6 +120,14 @@ func (o object) texts(names ...string) (all []string) {
 	}
 	for _, name := range names {
 		gather(o.fields[name])
+	}
+	return all
+}
+
+// allTexts gathers every name and string at any depth, in an order that does not vary.
+func (o object) allTexts() (all []string) {
+	for _, name := range sortedKeys(o.fields) {
+		all = append(all, slices.Concat([]string{name}, o.texts(name), o.child(name).allTexts())...)
 	}
 	return all
 }

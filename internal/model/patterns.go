@@ -1,7 +1,6 @@
 package model
 
 import (
-	"bytes"
 	"fmt"
 	"iter"
 	"maps"
@@ -128,38 +127,4 @@ func (q *Quantization) globs(entries []string) matcher {
 		}
 		return false
 	}
-}
-
-// CutExpertNumber turns experts.3.up_proj into experts.up_proj and 3. The number is empty for a name without one.
-func CutExpertNumber(name string) (stacked, number string) {
-	const word, mostDigits = "experts", 9
-	before, after, _ := strings.Cut(name, word+".")
-	number, rest, _ := strings.Cut(after, ".")
-	if !isNumber(number) || len(number) > mostDigits {
-		return name, ""
-	}
-	return strings.TrimSuffix(before+word+"."+rest, "."), number
-}
-
-func isNumber(word string) bool { return word != "" && strings.Trim(word, "0123456789") == "" }
-
-// mentions reports whether the file of the settings has these words, even within a regular expression.
-func (o object) mentions(words string) bool {
-	return bytes.Contains(o.text, []byte(words)) || bytes.Contains(o.text, []byte(strings.ReplaceAll(words, ".", `\\.`)))
-}
-
-// respelling turns transformers' names of modules into the checkpoint's, which are those that its settings use.
-func respelling(settings object, prefix string) *strings.Replacer {
-	var pairs []string
-	for _, stored := range []string{"language_model.model.", "model.language_model.", "backbone.", "model."} {
-		if settings.mentions(stored + "layers") {
-			pairs = append(pairs, prefix, stored)
-			break
-		}
-	}
-	if settings.mentions("block_sparse_moe") {
-		pairs = append(pairs, ".mlp.experts.gate_proj", ".block_sparse_moe.experts.w1", ".mlp.experts.down_proj", ".block_sparse_moe.experts.w2",
-			".mlp.experts.up_proj", ".block_sparse_moe.experts.w3")
-	}
-	return strings.NewReplacer(pairs...)
 }

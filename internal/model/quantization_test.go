@@ -58,6 +58,8 @@ func TestEachLibrarysSettings(t *testing.T) {
 		{`{"quant_algo": "NVFP4", "exclude_modules": ["model.layers.1*"]}`, "[16bit 0 false]"},
 		{`{"quant_algo": "NVFP4", "ignore": ["model.layers.1.mlp"]}`, "[16bit 0 false]"},
 		{`{"quant_algo": "MIXED_PRECISION", "quantized_layers": {"model.layers.1.mlp": {"quant_algo": "FP8"}}}`, "[fp8 -1 false]"},
+		{`{"quant_method": "modelopt", "quant_algo": null, "quantized_layers": {"model.layers.1.mlp": {"quant_algo": "NVFP4"}}}`, "[nvfp4 16 false]"},
+		{`{"quant_method": "fp8", "weight_block_size": [128, 128], "quant_algo": "MIXED_PRECISION", "quantized_layers": {}, "ignore": ["*"]}`, "[fp8 128 false]"},
 		{`{"quant_algo": "W3"}`, `quant_algo is "w3"`},
 		{groups(`"type": "int", "num_bits": 4, "strategy": "group", "group_size": 32, "actorder": "group"`), "[int4 32 true]"},
 		{groups(`"type": "int", "num_bits": 8, "strategy": "channel", "group_size": null`), "[int8 -1 false]"},
@@ -103,9 +105,38 @@ func TestSettingsUseTheCheckpointsOwnNames(t *testing.T) {
 		small(experts + `, "model_type": "mixtral", ` + ignoring(`re:.*block_sparse_moe.*w2`)):                                     "mlp.experts.*.down_proj:16*3*4",
 		small(experts + ", " + ignoring("model.layers.0.mlp.experts.3.up_proj")):                                                   "mlp.experts.*.up_proj:4*1*3 mlp.experts.*.up_proj:16*1*1",
 		small(experts + `, "quantization": {"bits": 4, "group_size": 64, "model.layers.2.mlp.switch_mlp.down_proj": {"bits": 6}}`): "mlp.experts.*.down_proj:6*1*4",
+		small(experts + `, "model_type": "mixtral", ` + ignoring(`re:.*\\.w[2]$`)):                                                 "mlp.experts.*.down_proj:16*3*4",
+		`{"text_config": ` + small("") + `, ` + ignoring(`re:language_model.layers.0.mlp`) + `}`:                                   "mlp.down_proj:16*1*0",
+		small(experts + `, "quantization": {"bits": 4, "model.layers.2.block_sparse_moe.switch_mlp.fc2": {"bits": 6}}`):            "mlp.experts.*.down_proj:6*1*4",
 	} {
 		if got := bitsByName(t, source); !strings.Contains(got, want) {
 			t.Errorf("%s\ngot %s\nwant %s", source, got, want)
+		}
+	}
+}
+
+func TestDeepSeekV4sOwnNames(t *testing.T) {
+	respell := mustLoad(t, `{"model_type": "deepseek_v4", "quantization_config": {"ignore": ["*.attn.*"]}}`).respelling()
+	for name, want := range map[string]string{
+		"self_attn.kv_proj": "attn.wkv", "self_attn.compressor.gate_proj": "attn.compressor.wgate", "mlp.shared_experts.up_proj": "ffn.shared_experts.w3",
+		"self_attn.compressor.indexer.kv_proj": "attn.indexer.compressor.wkv", "self_attn.compressor.indexer.q_b_proj": "attn.indexer.wq_b",
+		"self_attn.compressor.indexer.scorer.weights_proj": "attn.indexer.weights_proj",
+	} {
+		if got := respell.Replace("model.layers.2." + name); got != "layers.2."+want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestSettingsThatReachNoLayerGetAWarning(t *testing.T) {
+	for settings, want := range map[string]string{
+		`{"config_groups": {"g": {"targets": ["re:.*other"], "weights": {"num_bits": 4}}}}`: "they quantise none of the layers",
+		`{"bits": 4, "model.layers.1.attention.wq": {"bits": 8}}`:                           `the settings name "model.layers.1.attention.wq"`,
+		`{"quant_algo": "FP8", "ignore": ["model.layers.1.mlp.up_proj", "model.layers.1.self_attn.qkv_proj", "model.layers.9.attention.wq",
+			"visual.blocks.0.attn.out_proj", "model.layers.1.input_layernorm", "lm_head"]}`: "[]",
+	} {
+		if got := fmt.Sprint(mustShard(t, small(`, "quantization_config": `+settings), 1).Warnings); !strings.Contains(got, want) {
+			t.Errorf("%s: got %s, want %s", settings, got, want)
 		}
 	}
 }

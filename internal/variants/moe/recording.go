@@ -80,6 +80,8 @@ func (r *recording) readIDs(file *safetensors.File) error {
 	tensorName := expertIDs
 	if names := file.Names(); len(names) == 1 {
 		tensorName = names[0]
+	} else if !slices.Contains(names, tensorName) {
+		return fmt.Errorf("it has %d tensors, and none is named %s: save the ids under that name, or alone", len(names), expertIDs)
 	}
 	spec, data, err := file.Tensor(tensorName)
 	switch {

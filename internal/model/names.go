@@ -1,0 +1,100 @@
+package model
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// A multimodal model has towers and projectors beside its decoder, and some have layers that guess further tokens.
+var otherPartName = regexp.MustCompile(`vision|visual|audio|image|video|speech|talker|token2wav|projector|connector|resampler|(^|\.)(mtp\w*|mlp1|vpm|vit)\.`)
+
+// IsOutsideDecoder tells from a module's name that it belongs to another part of the model.
+func IsOutsideDecoder(name string) bool { return otherPartName.MatchString(name) }
+
+// CutExpertNumber turns experts.3.up_proj into experts.up_proj and 3. The number is empty for a name without one.
+func CutExpertNumber(name string) (stacked, number string) {
+	const word, mostDigits = "experts", 9
+	before, after, _ := strings.Cut(name, word+".")
+	number, rest, _ := strings.Cut(after, ".")
+	if !isNumber(number) || len(number) > mostDigits {
+		return name, ""
+	}
+	return strings.TrimSuffix(before+word+"."+rest, "."), number
+}
+
+func isNumber(word string) bool { return word != "" && strings.Trim(word, "0123456789") == "" }
+
+// spelling is how some checkpoints name the modules that transformers renames as it loads them.
+type spelling struct {
+	// sign is found in settings that use it.
+	sign *regexp.Regexp
+	// pairs each have a piece of transformers' name, and then the checkpoint's. The first that fits is taken.
+	pairs []string
+}
+
+// numberedProjection is w1, or a pattern such as w[123] or w\d.
+const numberedProjection = `\bw([123]\b|[\[(]|\\d)`
+
+var (
+	sparseBlockNames = spelling{regexp.MustCompile(`block_sparse_moe`), []string{
+		".mlp.experts.gate_proj", ".block_sparse_moe.experts.w1", ".mlp.experts.down_proj", ".block_sparse_moe.experts.w2",
+		".mlp.experts.up_proj", ".block_sparse_moe.experts.w3",
+	}}
+	mixtralNames    = spelling{regexp.MustCompile(numberedProjection), sparseBlockNames.pairs}
+	deepSeekV4Names = spelling{regexp.MustCompile(`\b(attn|ffn|wkv|w[qo]_[ab])\b|` + numberedProjection), []string{
+		"model.layers", "layers", "self_attn", "attn", "mlp", "ffn",
+		"compressor.indexer.kv_proj", "indexer.compressor.wkv", "compressor.indexer.gate_proj", "indexer.compressor.wgate",
+		"compressor.indexer.scorer", "indexer", "compressor.indexer", "indexer", "compressor.gate_proj", "compressor.wgate",
+		"q_a_proj", "wq_a", "q_b_proj", "wq_b", "kv_proj", "wkv", "o_a_proj", "wo_a", "o_b_proj", "wo_b",
+		"gate_proj", "w1", "down_proj", "w2", "up_proj", "w3",
+	}}
+)
+
+// respelling turns transformers' names of modules into the checkpoint's, which are those that its settings use.
+func (c *Config) respelling() *strings.Replacer {
+	text := strings.ReplaceAll(strings.Join(c.settings.allTexts(), "\n"), `\.`, ".") // a regular expression's dots too
+	var pairs []string
+	for _, stored := range []string{"language_model.model.", "model.language_model.", "language_model.", "backbone.", "model."} {
+		if strings.Contains(text, stored+"layers") {
+			pairs = append(pairs, c.prefix, stored)
+			break
+		}
+	}
+	for _, s := range []spelling{c.family().storedNames, sparseBlockNames} {
+		if s.sign != nil && s.sign.MatchString(text) {
+			pairs = append(pairs, s.pairs...)
+		}
+	}
+	return strings.NewReplacer(pairs...)
+}
+
+// withinLayer is what follows a layer's number, less any expert's. It is empty for a name without one.
+func withinLayer(name string) string {
+	stacked, _ := CutExpertNumber(name)
+	if at := layerNumber.FindStringIndex(stacked); at != nil {
+		return stacked[at[1]:]
+	}
+	return ""
+}
+
+// strayEntry finds a projection that the settings name otherwise than any of the layers, so that its entry applied
+// to none. Fused ones do not count, as settings often list them beside their parts.
+func (q *Quantization) strayEntry(linears []Linear) (entry string, found bool) {
+	names, roles := map[string]bool{}, map[Role]bool{}
+	for _, l := range linears {
+		names[withinLayer(q.respell.Replace(l.Name))] = true
+		roles[l.Role] = slices.Contains([]Role{Attention, FFN, Shared}, l.Role) || l.Role == Expert && q.Method != MLX
+	}
+	for _, entry := range q.settings.allTexts() {
+		if strings.ContainsAny(entry, regexSigns) || names[withinLayer(entry)] || IsOutsideDecoder(entry) {
+			continue
+		}
+		l := NewLinear(entry, 0, 0)
+		isProjection := l.part.split != unknownSplit && l.part.name != GateUpPart && l.part.name != qkvPart
+		if isProjection && roles[l.Role] && l.Layer >= 0 && l.Layer < q.config.LayerCount() {
+			return entry, true
+		}
+	}
+	return "", false
+}

@@ -1,0 +1,291 @@
+package model
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// rule gives the format of a module, which may be one expert's projection. Each library has its own.
+type rule func(name string) Format
+
+func always(f Format) rule { return func(string) Format { return f } }
+
+func except(exempt matcher, r rule) rule {
+	return func(name string) Format {
+		if exempt(name) {
+			return Unquantised
+		}
+		return r(name)
+	}
+}
+
+// integers reads bits and a group, which a layer's own settings may leave to the model's.
+func (q *Quantization) integers(o object, inherited Format) Format {
+	f := inherited
+	f.Kind = Integer
+	var err error
+	if field := o.firstOf("num_bits", "w_bit", "bits"); o.has(field) || f.Bits == 0 {
+		f.Bits, err = o.number(field, 1)
+		q.fail(err)
+	}
+	if field := o.firstOf("q_group_size", "group_size"); o.has(field) {
+		f.Group, err = o.number(field, WholeRow)
+		q.fail(err)
+	}
+	if o.has("desc_act") {
+		f.ActOrder = o.word("desc_act") == "true" && o.word("static_groups") != "true"
+	}
+	f.ActOrder = f.ActOrder && f.Group != WholeRow
+	switch kind := o.word("data_type"); {
+	case f.Bits >= Unquantised.Bits:
+		return Unquantised
+	case strings.HasPrefix(kind, "mx_fp") && f.Bits == MXFP4Format.Bits: // AutoRound's floats have bits and a group too
+		return MXFP4Format
+	case strings.HasPrefix(kind, "nv_fp"):
+		return NVFP4Format
+	case kind != "" && !strings.HasPrefix(kind, Integer):
+		f.Kind = kind
+	}
+	return f
+}
+
+// integerRule is that of GPTQ, AWQ and AutoRound.
+func (q *Quantization) integerRule() rule {
+	usual := q.integers(q.settings, Format{})
+	var overrides []targeted
+	// In GPTQModel's dynamic, the first pattern that matches wins, and -: means not quantised.
+	dynamic := q.settings.child("dynamic")
+	for _, key := range dynamic.names() {
+		expression, exempt := strings.CutPrefix(strings.TrimPrefix(key, "+:"), "-:")
+		format := Unquantised
+		if !exempt {
+			format = q.integers(dynamic.child(key), usual)
+		}
+		overrides = append(overrides, targeted{q.regex(expression), format})
+	}
+	extra, byName := q.settings.child("extra_config"), map[string]Format{}
+	for _, key := range extra.names() {
+		byName[key] = q.integers(extra.child(key), usual)
+		if strings.ContainsAny(key, regexSigns) {
+			overrides = append(overrides, targeted{q.regex(key), byName[key]})
+		}
+	}
+	exempt, parts := q.notConverted(), q.settings.texts("modules_to_not_convert")
+	only := q.settings.texts("modules_in_block_to_quantize")
+	return func(name string) Format {
+		// AWQ's lists may name a block by a part from the middle of its layers' names.
+		within := slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(name, "."+part+".") })
+		chosen := len(only) == 0 || slices.ContainsFunc(only, func(ending string) bool { return strings.HasSuffix(name, ending) })
+		if exempt(name) || within || !chosen {
+			return Unquantised
+		}
+		if format, named := byName[name]; named {
+			return format
+		}
+		return firstMatch(overrides, name, usual)
+	}
+}
+
+// targeted is a format for the modules that match.
+type targeted struct {
+	matches matcher
+	format  Format
+}
+
+func firstMatch(targets []targeted, name string, otherwise Format) Format {
+	for _, t := range targets {
+		if t.matches(name) {
+			return t.format
+		}
+	}
+	return otherwise
+}
+
+// compressedTensorsRule ranks a layer's own name over a pattern, and that over a class such as Linear.
+func (q *Quantization) compressedTensorsRule() rule {
+	groups := q.settings.child("config_groups")
+	if len(groups.fields) == 0 && !q.settings.has("kv_cache_scheme") && len(q.settings.child("sparsity_config").fields) == 0 {
+		q.fail(groups.missing("group_0"))
+	}
+	byTarget := map[string]Format{}
+	for _, name := range groups.names() {
+		group := groups.child(name)
+		if group.fields == nil {
+			q.fail(groups.wrong(name, "an object with targets and weights"))
+		}
+		targets := group.texts("targets")
+		if !group.has("targets") {
+			targets = []string{"Linear"}
+		}
+		for _, target := range targets {
+			byTarget[target] = q.scheme(group.child("weights"))
+		}
+	}
+	var patterns []targeted
+	for _, target := range sortedKeys(byTarget) {
+		if expression, isPattern := strings.CutPrefix(target, "re:"); isPattern {
+			patterns = append(patterns, targeted{q.regex(expression), byTarget[target]})
+		}
+	}
+	return except(q.ignored(), func(name string) Format {
+		if format, named := byTarget[name]; named {
+			return format
+		}
+		return firstMatch(patterns, name, cmp.Or(byTarget["Linear"], Unquantised))
+	})
+}
+
+// scheme reads the weights of one of compressed-tensors' groups. A group without them is only for activations.
+func (q *Quantization) scheme(weights object) Format {
+	if weights.fields == nil {
+		return Unquantised
+	}
+	f := q.integers(weights, Format{})
+	if !f.IsQuantised() {
+		return f
+	}
+	if strategy := weights.word("strategy"); strategy == "channel" || strategy == "tensor" {
+		f.Group = WholeRow
+	}
+	if _, columns, given := blockOf(weights, "block_structure"); given {
+		f.Group = columns
+	}
+	if weights.word("type") != "float" {
+		f.ActOrder = f.Group != WholeRow && slices.Contains([]string{"group", "dynamic", "true"}, weights.word("actorder"))
+		return f
+	}
+	for _, known := range []Format{NVFP4Format, MXFP4Format, mxfp8Format} {
+		if known.Bits == f.Bits && known.Group == f.Group {
+			return known
+		}
+	}
+	f.Kind = fmt.Sprint("fp", f.Bits)
+	return f
+}
+
+// modelOptRule reads one quant_algo for the model, or one for each module.
+func (q *Quantization) modelOptRule() rule {
+	exempt := q.globs(q.settings.texts("exclude_modules", "ignore"))
+	switch {
+	case q.settings.word("quant_algo") == "mixed_precision", !q.settings.has("quant_algo") && q.settings.has("quantized_layers"):
+		return q.mixedPrecisionRule(exempt)
+	case !q.settings.has("quant_algo") && q.settings.has("config_groups"):
+		return except(exempt, q.compressedTensorsRule())
+	}
+	return except(exempt, always(q.algorithm(q.settings)))
+}
+
+// mixedPrecisionRule leaves the modules that are not listed as they were, which may be in block FP8.
+func (q *Quantization) mixedPrecisionRule(exempt matcher) rule {
+	before := always(Unquantised)
+	if q.settings.word("quant_method") == FP8 && q.settings.has("weight_block_size") {
+		before = q.fp8Rule()
+	}
+	listed, byName := q.settings.child("quantized_layers"), map[string]Format{}
+	if listed.fields == nil {
+		q.fail(q.settings.missing("quantized_layers"))
+	}
+	for _, name := range sortedKeys(listed.fields) {
+		byName[name] = q.algorithm(listed.child(name))
+	}
+	return func(name string) Format {
+		for module := range lineage(name) {
+			if format, named := byName[module]; named && !exempt(name) {
+				return format
+			}
+		}
+		return before(name)
+	}
+}
+
+func (q *Quantization) algorithm(o object) Format {
+	switch name := o.word("quant_algo"); {
+	case name == "": // only the KV cache is quantised
+		return Unquantised
+	case strings.Contains(name, NVFP4):
+		return NVFP4Format
+	case strings.Contains(name, MXFP4):
+		return MXFP4Format
+	case name == mxfp8Format.Kind:
+		return mxfp8Format
+	case strings.HasPrefix(name, "fp8_pb"), name == "fp8_block_scales":
+		return BlockFP8Format
+	case strings.HasPrefix(name, FP8):
+		return Format{Kind: FP8, Bits: 8, Group: WholeRow}
+	case strings.HasPrefix(name, "w8a"):
+		return Format{Kind: Integer, Bits: 8, Group: WholeRow}
+	case strings.HasPrefix(name, "w4a"), name == "int4_awq":
+		inGroup := q.integers(o.child("config_groups").child("group_0").child("weights"), Format{Bits: 4, Group: 128})
+		return q.integers(o, inGroup)
+	}
+	q.fail(fmt.Errorf("%s is %.40q, a format that is not known", o.path("quant_algo"), o.word("quant_algo")))
+	return Unquantised
+}
+
+// mlxRule finds a layer's own entry, in which false means not quantised.
+func (q *Quantization) mlxRule() rule {
+	read := func(o object) Format {
+		for _, known := range []Format{NVFP4Format, MXFP4Format, mxfp8Format} {
+			if known.Kind == o.word("mode") {
+				return known
+			}
+		}
+		if o.has("mode") && o.word("mode") != "affine" {
+			q.fail(o.wrong("mode", "affine, mxfp4, nvfp4 or mxfp8"))
+		}
+		return q.integers(o, Format{})
+	}
+	// MLX stores a layer's experts as one module, under names of its own for each family.
+	type projection struct {
+		layer int64
+		part  string
+	}
+	usual, expertKeys := read(q.settings), map[projection]string{}
+	for _, key := range sortedKeys(q.settings.fields) {
+		if l := NewLinear(key, 0, 0); l.Role == Expert && !IsOutsideDecoder(key) {
+			expertKeys[projection{l.Layer, l.part.name}] = key
+		}
+	}
+	return func(name string) Format {
+		keys := []string{name}
+		if l := NewLinear(name, 0, 0); l.Role == Expert {
+			keys = append(keys, expertKeys[projection{l.Layer, l.part.name}])
+		}
+		for _, key := range keys {
+			if own := q.settings.child(key); own.fields != nil {
+				return read(own)
+			}
+			if q.settings.word(key) == "false" {
+				return Unquantised
+			}
+		}
+		return usual
+	}
+}
+
+// fp8Rule also reads DeepSeek V4's expert_dtype, which lies outside the settings.
+func (q *Quantization) fp8Rule() rule {
+	usual := Format{Kind: FP8, Bits: 8, Group: WholeRow}
+	if _, columns, given := q.FP8Block(); given {
+		usual.Group = columns
+	}
+	kept, fp4Experts := q.config.family().keptFromFP8, q.config.text.word("expert_dtype") == "fp4"
+	return except(q.notConverted(), func(name string) Format {
+		switch {
+		case slices.ContainsFunc(kept, func(ending string) bool { return strings.HasSuffix(name, ending) }):
+			return Unquantised
+		case fp4Experts && strings.Contains(name, ".experts."):
+			return MXFP4Format
+		}
+		return usual
+	})
+}
+
+func (q *Quantization) bitsAndBytesFormat() Format {
+	if q.Setting("load_in_8bit", "_load_in_8bit") == "true" {
+		return Format{Kind: "llm.int8", Bits: 8, Group: WholeRow}
+	}
+	return Format{Kind: cmp.Or(q.Setting("bnb_4bit_quant_type"), "fp4"), Bits: 4, Group: 64}
+}
