@@ -36,6 +36,15 @@ func (j *job) untouchables(operands []placed, sources device.Buffers) []untoucha
 	return append(guards, inputs...)
 }
 
+// checkShared comes after many passes of a kind, as what they share is too large to look at after each.
+func (j *job) checkShared(l layout, kind string) error {
+	damage, err := j.findDamage(l.shared, j.sources)
+	if err != nil || damage.Fault == "" {
+		return err
+	}
+	return wrongResult("in a " + kind + ": " + damage.Fault)
+}
+
 // findDamage looks for writes outside the operands, and to those that are inputs. It asks about all of them at
 // once first, because each wait for a GPU is slow where other processes share it.
 func (j *job) findDamage(operands []placed, sources device.Buffers) (variants.Verdict, error) {

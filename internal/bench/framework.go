@@ -48,12 +48,12 @@ func (j *job) prepareUnsized(_ context.Context, e *entry) error {
 	})
 }
 
-// warmUpFramework judges nothing, as an autotuner runs a kernel many times over on one output.
+// warmUpFramework judges no output, as an autotuner runs a kernel many times over on one.
 func (j *job) warmUpFramework(e *entry) error {
 	if e.plan().Framework == nil {
 		return nil
 	}
-	_, err := j.runAlone(e, decoy, func(e *entry, operands device.Buffers) error {
+	s, err := j.runAlone(e, decoy, func(e *entry, operands device.Buffers) error {
 		if err := j.wait(); err != nil {
 			return err
 		}
@@ -61,7 +61,10 @@ func (j *job) warmUpFramework(e *entry) error {
 		e.chosen.notes = append(e.chosen.notes, notes...)
 		return err
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	return j.checkShared(s.layout, "call")
 }
 
 // collect follows any passes that ran, before their operands are judged or freed.

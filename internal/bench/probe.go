@@ -215,5 +215,5 @@ func (j *job) endure(ctx context.Context, e *entry) error {
 			return err
 		}
 	}
-	return nil
+	return j.checkShared(l, "call")
 }

@@ -145,16 +145,11 @@ func (s *kernelSampler) sample() (float64, series, error) {
 	return ns, ran, err
 }
 
-// endTurn looks at what the passes share, which is too large to look at after each sample.
 func (s *kernelSampler) endTurn() error {
 	if s.entry.bound {
 		return nil
 	}
-	damage, err := s.job.findDamage(s.layout.shared, s.job.sources)
-	if err != nil || damage.Fault == "" {
-		return err
-	}
-	return wrongResult("in a " + timedPass + ": " + damage.Fault)
+	return s.job.checkShared(s.layout, timedPass)
 }
 
 func (s *kernelSampler) close() error {

@@ -95,6 +95,22 @@ func TestShortcutsAreWrong(t *testing.T) {
 }
 
 // Calls take milliseconds on a large layer, or on a busy machine.
+func TestAWeightThatIsChangedOnOneCallIsFound(t *testing.T) {
+	for _, faulty := range []int{1, 10, 50, 150, 260} {
+		calls := 0
+		_, row := race(t, benchtest.Quick(), running(func(h device.Host) {
+			multiply(h)
+			calls++
+			if calls == faulty {
+				h["qweight"][0] ^= 1
+			}
+		}))
+		if row.Status != result.Wrong {
+			t.Errorf("on call %d: %s %s", faulty, row.Status, row.Reason)
+		}
+	}
+}
+
 func TestASlowKernelIsCalledOftenEnoughToShowARareFault(t *testing.T) {
 	calls := 0
 	_, row := race(t, benchtest.Quick(), running(func(h device.Host) {

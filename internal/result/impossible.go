@@ -5,6 +5,9 @@ import "fmt"
 // launchNS is about the floor of a case with no bytes. A kernel that does the work may still save it.
 const launchNS = 1500
 
+// leastShare bounds a case whose floor is no more than a launch. Even a kernel that does nothing takes longer.
+const leastShare = 0.05
+
 // LeastPossibleNS is the time that no kernel that moves a case's bytes gets under, given the floor's.
 func LeastPossibleNS(floorNS float64, settings Settings, device Device) float64 {
 	// How many times faster than our floor another kernel could be. Memory's bandwidth is a hard limit, and the
@@ -16,7 +19,7 @@ func LeastPossibleNS(floorNS float64, settings Settings, device Device) float64 
 	case settings.Cache == WarmCache:
 		margin = 2.5
 	}
-	return (floorNS - launchNS) / margin
+	return max((floorNS-launchNS)/margin, leastShare*floorNS)
 }
 
 // WhyImpossible says why a row cannot have done its work in its time, or returns "".

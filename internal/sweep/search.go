@@ -32,7 +32,7 @@ type Requirement struct {
 // largestSought bounds a size that no condition names.
 const largestSought = 1 << 16
 
-// Find gives, for each kind and target, the nearest case that meets the requirement, if it finds one.
+// Find gives, for each kind and target, the nearest cases that meet the requirement, if it finds any.
 func (s Search) Find(r Requirement) (found []Case) {
 	seen := map[string]bool{}
 	for _, kind := range s.Kinds() {
@@ -44,9 +44,12 @@ func (s Search) Find(r Requirement) (found []Case) {
 			if !started {
 				break
 			}
-			if c := s.approach(start, target, r); !seen[c.String()] {
-				seen[c.String()] = true
-				found = append(found, c)
+			near := s.approach(start, target, r)
+			for _, c := range []Case{near, s.atBounds(near, target, r)} {
+				if !seen[c.String()] {
+					seen[c.String()] = true
+					found = append(found, c)
+				}
 			}
 		}
 	}
@@ -96,6 +99,26 @@ func (s Search) approach(c Case, target map[string]int64, r Requirement) Case {
 			}
 		}
 		c = best
+	}
+	return c
+}
+
+// atBounds raises each size that may not reach its target to the most that is allowed. That is often a kernel's
+// full tile, which the nearest case shuns for being round.
+func (s Search) atBounds(c Case, target map[string]int64, r Requirement) Case {
+	for _, name := range slices.Sorted(maps.Keys(target)) {
+		if c.Int(name) >= target[name] {
+			continue
+		}
+		largest := c.Int(name)
+		for _, size := range candidates(target[name], r.Numbers) {
+			if size > largest && largest < target[name] && s.unmet(c.With(name, size), r) == 0 {
+				largest = size
+			}
+		}
+		if largest < target[name] {
+			c = c.With(name, largest)
+		}
 	}
 	return c
 }

@@ -52,6 +52,14 @@ func TestTheSearchFindsEachKindOfCaseWithinARequirement(t *testing.T) {
 	}
 }
 
+func TestTheSearchReachesALowBound(t *testing.T) {
+	for requires, want := range map[string]string{"batch <= 4": "/batch=4/", "batch < 17": "/batch=16/", "batch % 8 == 0 && batch <= 64": "/batch=64/", "n <= 1024": "/n=1024/"} {
+		if _, cases := searched(t, "gemv", `weights == "nvfp4" && `+requires); !strings.Contains(fmt.Sprint(cases), want) {
+			t.Errorf("%s gets %v", requires, cases)
+		}
+	}
+}
+
 func TestTheSearchMeetsOddRequirements(t *testing.T) {
 	for _, test := range [][2]string{
 		{"gemv", "k == 11008 && n == 4096 && batch <= 4"},

@@ -5,7 +5,7 @@ import gc
 import os
 from collections.abc import Callable
 from itertools import accumulate
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import torch
 from fp4bench_tensors import is_plain
@@ -20,6 +20,14 @@ class Cpu:
         self.device = torch.device("cpu")
         os.environ.setdefault("TRITON_INTERPRET", "1")  # Triton has no other way to run here
         os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # the profiler would announce each start and stop
+
+    def start_triton(self, triton: ModuleType) -> None:
+        """@autotune's timer needs a GPU. With all times equal, it takes the first configuration."""
+
+        def no_time(_call: object, quantiles: tuple[float, ...], **_options: object) -> list[float]:
+            return [0.0] * len(quantiles)
+
+        triton.runtime.Autotuner.do_bench = staticmethod(no_time)
 
     def bytes_at(self, address: int, count: int) -> torch.Tensor:
         return torch.frombuffer((ctypes.c_uint8 * count).from_address(address), dtype=torch.uint8)
@@ -58,6 +66,9 @@ class Gpu:
         self.device = torch.device("cuda", index)
         torch.cuda.set_device(self.device)
         self.stream = torch.cuda.ExternalStream(stream, device=self.device)
+
+    def start_triton(self, triton: ModuleType) -> None:
+        """It finds the GPU's driver itself."""
 
     def bytes_at(self, address: int, count: int) -> torch.Tensor:
         interface = {"shape": (count,), "typestr": "|u1", "data": (address, False), "version": 2}

@@ -79,7 +79,8 @@ class Host:
         self.device = Cpu() if gpu is None else Gpu(gpu, stream)
         torch.set_grad_enabled(False)
         if importlib.util.find_spec("triton"):
-            importlib.import_module("triton")  # before a user's triton.py can take its place
+            triton = importlib.import_module("triton")  # before a user's triton.py can take its place
+            self.device.start_triton(triton)
         gc.freeze()  # later collections need not walk PyTorch's own objects
 
     def load(self, path: str, source: str) -> Json:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/fp4bench/fp4bench/internal/device"
 	"github.com/fp4bench/fp4bench/internal/result"
@@ -56,6 +57,7 @@ func (p *problem) UserCheck(claims variants.Claims) variants.Check {
 }
 
 func (p *problem) adviseRecipe(failed rule, passes variants.Passes) (string, error) {
+	var equal []string
 	for _, recipe := range recipes {
 		other := newRule(p.scheme, recipe)
 		if other == failed {
@@ -66,10 +68,17 @@ func (p *problem) adviseRecipe(failed rule, passes variants.Passes) (string, err
 			return "", err
 		}
 		if verdict.Fault == "" {
-			return fmt.Sprintf("; its bytes equal the recipe %s and not %s: state `fp4bench recipe: %[1]s`, or pass --recipe %[1]s", recipe, failed.recipe), nil
+			equal = append(equal, recipe)
 		}
 	}
-	return "", nil
+	switch len(equal) {
+	case 0:
+		return "", nil
+	case 1:
+		return fmt.Sprintf("; its bytes equal the recipe %s and not %s: state `fp4bench recipe: %[1]s`, or pass --recipe %[1]s", equal[0], failed.recipe), nil
+	}
+	return fmt.Sprintf("; on this input its bytes equal the recipes %s, and not %s: state `fp4bench recipe:` with the one that it follows",
+		strings.Join(equal, " and "), failed.recipe), nil
 }
 
 func (p *problem) describeFault(output tensor.Spec, found device.Mismatches, got, want device.Pieces) (variants.Verdict, error) {
