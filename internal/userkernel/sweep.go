@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/fp4bench/fp4bench/internal/count"
 )
 
 // MaxConfigurations bounds the combinations of one kernel's sweeps.
@@ -21,15 +23,18 @@ var (
 	validSweepValue = regexp.MustCompile(`^[\w.+-]{1,40}$`)
 )
 
-// ParseSweep reads NAME=1,2,4.
+// ParseSweep reads NAME=1,2,4 or NAME=1..4.
 func ParseSweep(text string) (Sweep, error) {
 	name, list, paired := strings.Cut(text, "=")
 	s := Sweep{Name: strings.TrimSpace(name)}
 	if !paired || !validSweepName.MatchString(s.Name) {
 		return s, fmt.Errorf("%q is not a name and its values, like BLOCK=64,128", text)
 	}
-	for value := range strings.SplitSeq(list, ",") {
-		value = strings.TrimSpace(value)
+	values, err := expandRanges(list)
+	if err != nil {
+		return s, fmt.Errorf("%s: %w", s.Name, err)
+	}
+	for _, value := range values {
 		switch {
 		case !validSweepValue.MatchString(value):
 			return s, fmt.Errorf("%s: %q is not a number or a word; give one name to each sweep, like BLOCK=64,128", s.Name, value)
@@ -40,6 +45,23 @@ func ParseSweep(text string) (Sweep, error) {
 		}
 	}
 	return s, nil
+}
+
+func expandRanges(list string) (values []string, err error) {
+	for item := range strings.SplitSeq(list, ",") {
+		if !strings.Contains(item, "..") {
+			values = append(values, strings.TrimSpace(item))
+			continue
+		}
+		numbers, err := count.ParseList(item)
+		if err != nil {
+			return nil, err
+		}
+		for _, number := range numbers {
+			values = append(values, fmt.Sprint(number))
+		}
+	}
+	return values, nil
 }
 
 func (k Kernel) sweepNamed(name string) int {

@@ -60,3 +60,12 @@ func TestTheSearchMeetsASweptRequirement(t *testing.T) {
 		t.Errorf("found %v", cases)
 	}
 }
+
+func TestASweepTakesRanges(t *testing.T) {
+	if s, err := ParseSweep("STAGES=2..4, 8"); err != nil || strings.Join(s.Values, " ") != "2 3 4 8" {
+		t.Errorf("got %v, %v", s, err)
+	}
+	if _, err := ParseSweep("STAGES=1..300"); err == nil {
+		t.Error("a range past the limit was accepted")
+	}
+}
