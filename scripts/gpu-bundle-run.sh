@@ -46,6 +46,9 @@ if wanted portable; then
   done
 fi
 wait # racecheck would starve them of the GPU
+if wanted portable; then
+  step env -C purego/internal/variants/registry CUDA_FORCE_PTX_JIT=1 ./gpu.test -test.run SameBitsOnTheEdgeCases </dev/null
+fi
 
 for tool in memcheck racecheck; do
   wanted $tool || continue

@@ -6,6 +6,7 @@
 //   unit    the codes of one tile for one step
 //   record  the scales and zero points of one tile, for one step or for several that share them
 //   slab    the consecutive steps that make one stage of a ring in shared memory
+//   crew    warps that cover a block's tiles once. A second crew shares out the rows, or the steps
 //   run     8 consecutive values of k. A lane has four in a step, and each meets one vector of activations
 //
 // All the tiles' first steps come first, so the GPU as a whole sweeps through memory once:

@@ -7,7 +7,6 @@ import (
 	"github.com/fp4bench/fp4bench/internal/device"
 )
 
-// These flags reach every tuned kernel but gemv's, which has a test that counts its own.
 func TestTunedGivesTheSameBitsOnEveryRun(t *testing.T) {
 	benchtest.OnEachDevice(t, func(t *testing.T, dev device.Device) {
 		for name, flags := range map[string]map[string]string{
@@ -24,4 +23,14 @@ func TestTunedGivesTheSameBitsOnEveryRun(t *testing.T) {
 			benchtest.CheckTunedIsRightAndSteady(t, dev, w, cases)
 		}
 	})
+}
+
+// The edge cases reach each tiling and each split, which the rules choose only for large shapes.
+func TestTunedGivesTheSameBitsOnTheEdgeCases(t *testing.T) {
+	gpu := benchtest.GPU(t)
+	for _, name := range []string{"gemv", "ffn", "moe"} {
+		w, err := Find(name)
+		benchtest.Must(t, err)
+		benchtest.CheckTunedIsRightAndSteady(t, gpu, w, w.EdgeCases(false))
+	}
 }
