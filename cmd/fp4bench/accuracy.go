@@ -70,7 +70,7 @@ func (o *accuracyOptions) run(cmd *cobra.Command, args []string) error {
 		if o.out != "" && len(found.Layers) > 0 {
 			saveErr = atomicfile.Write(o.out, func(w io.Writer) error { return report.Accuracy(w, "json", found, o.top) })
 		}
-		return errors.Join(runErr, saveErr, report.Accuracy(cmd.OutOrStdout(), o.format, found, o.top))
+		return withPrintError(errors.Join(runErr, saveErr), report.Accuracy(cmd.OutOrStdout(), o.format, found, o.top))
 	})
 }
 

@@ -72,6 +72,14 @@ func stdoutIsClosed(err error) bool {
 	return ok && write.Path == os.Stdout.Name() && errors.Is(write, syscall.EPIPE)
 }
 
+// withPrintError keeps a closed stdout, which is silent, from hiding an earlier error.
+func withPrintError(earlier, printErr error) error {
+	if earlier != nil && stdoutIsClosed(printErr) {
+		return earlier
+	}
+	return errors.Join(earlier, printErr)
+}
+
 func is[T error](err error) bool {
 	_, ok := errors.AsType[T](err)
 	return ok

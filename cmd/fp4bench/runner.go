@@ -95,7 +95,7 @@ func (r *runner) run(cmd *cobra.Command, requestsOn func(device.Device) ([]bench
 	for _, warning := range file.Warnings {
 		notify(stderr, "warning: "+warning)
 	}
-	if err := errors.Join(saveErr, r.render(cmd.OutOrStdout(), file)); err != nil {
+	if err := withPrintError(saveErr, r.render(cmd.OutOrStdout(), file)); err != nil {
 		return err
 	}
 	if runErr != nil {

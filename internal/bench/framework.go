@@ -64,7 +64,13 @@ func (j *job) warmUpFramework(e *entry) error {
 	if err != nil {
 		return err
 	}
-	return j.checkShared(s.layout, "call")
+	err = j.checkShared(s.layout, "call")
+	if is[wrongResult](err) {
+		if err := j.dump(e, s, 0); err != nil {
+			return err
+		}
+	}
+	return err
 }
 
 // collect follows any passes that ran, before their operands are judged or freed.

@@ -94,7 +94,6 @@ func TestShortcutsAreWrong(t *testing.T) {
 	}
 }
 
-// Calls take milliseconds on a large layer, or on a busy machine.
 func TestAWeightThatIsChangedOnOneCallIsFound(t *testing.T) {
 	for _, faulty := range []int{1, 10, 50, 150, 260} {
 		calls := 0
@@ -111,6 +110,7 @@ func TestAWeightThatIsChangedOnOneCallIsFound(t *testing.T) {
 	}
 }
 
+// Calls take milliseconds on a large layer, or on a busy machine.
 func TestASlowKernelIsCalledOftenEnoughToShowARareFault(t *testing.T) {
 	calls := 0
 	_, row := race(t, benchtest.Quick(), running(func(h device.Host) {

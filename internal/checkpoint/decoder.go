@@ -111,7 +111,10 @@ func (c *Checkpoint) Model() (*model.Model, error) {
 		c.warnOfMissingTensors(m)
 	}
 	m.SettleRouters()
-	return m, c.checkTopK(c.Config.ExpertCount())
+	if slices.ContainsFunc(m.Linears, func(l model.Linear) bool { return l.Role == model.Expert }) {
+		return m, c.checkTopK(c.Config.ExpertCount())
+	}
+	return m, nil
 }
 
 // warnOfMissingTensors allows more than a known family's config gives, as some checkpoints keep layers that never run.

@@ -27,22 +27,28 @@ func isNumber(word string) bool { return word != "" && strings.Trim(word, "01234
 
 // spelling is how some checkpoints name the modules that transformers renames as it loads them.
 type spelling struct {
-	// sign is found in settings that use it.
-	sign *regexp.Regexp
+	// Settings use it if they have the sign, and lack any veto.
+	sign, veto *regexp.Regexp
 	// pairs each have a piece of transformers' name, and then the checkpoint's. The first that fits is taken.
 	pairs []string
+}
+
+func (s spelling) isUsedIn(text string) bool {
+	return s.sign != nil && s.sign.MatchString(text) && (s.veto == nil || !s.veto.MatchString(text))
 }
 
 // numberedProjection is w1, or a pattern such as w[123] or w\d.
 const numberedProjection = `\bw([123]\b|[\[(]|\\d)`
 
 var (
-	sparseBlockNames = spelling{regexp.MustCompile(`block_sparse_moe`), []string{
+	deepSeekV4Word = regexp.MustCompile(`\b(attn|ffn|wkv|w[qo]_[ab])\b|` + numberedProjection)
+
+	sparseBlockNames = spelling{sign: regexp.MustCompile(`block_sparse_moe`), pairs: []string{
 		".mlp.experts.gate_proj", ".block_sparse_moe.experts.w1", ".mlp.experts.down_proj", ".block_sparse_moe.experts.w2",
 		".mlp.experts.up_proj", ".block_sparse_moe.experts.w3",
 	}}
-	mixtralNames    = spelling{regexp.MustCompile(numberedProjection), sparseBlockNames.pairs}
-	deepSeekV4Names = spelling{regexp.MustCompile(`\b(attn|ffn|wkv|w[qo]_[ab])\b|` + numberedProjection), []string{
+	mixtralNames    = spelling{sign: regexp.MustCompile(numberedProjection), veto: regexp.MustCompile(`mlp.experts`), pairs: sparseBlockNames.pairs}
+	deepSeekV4Names = spelling{sign: deepSeekV4Word, veto: regexp.MustCompile(`\b(mlp|self_attn)\b`), pairs: []string{
 		"model.layers", "layers", "self_attn", "attn", "mlp", "ffn",
 		"compressor.indexer.kv_proj", "indexer.compressor.wkv", "compressor.indexer.gate_proj", "indexer.compressor.wgate",
 		"compressor.indexer.scorer", "indexer", "compressor.indexer", "indexer", "compressor.gate_proj", "compressor.wgate",
@@ -62,7 +68,7 @@ func (c *Config) respelling() *strings.Replacer {
 		}
 	}
 	for _, s := range []spelling{c.family().storedNames, sparseBlockNames} {
-		if s.sign != nil && s.sign.MatchString(text) {
+		if s.isUsedIn(text) {
 			pairs = append(pairs, s.pairs...)
 		}
 	}

@@ -126,6 +126,11 @@ func TestDeepSeekV4sOwnNames(t *testing.T) {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
+	const name = "model.layers.2.mlp.shared_experts.up_proj"
+	respell = mustLoad(t, `{"model_type": "deepseek_v4", "quantization_config": {"ignore": ["re:.*attn.*", "re:.*mlp.shared.*"]}}`).respelling()
+	if got := respell.Replace(name); got != name {
+		t.Errorf("settings in transformers' names got %s", got)
+	}
 }
 
 func TestSettingsThatReachNoLayerGetAWarning(t *testing.T) {

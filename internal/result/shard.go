@@ -80,7 +80,7 @@ var kinship = []func(*File) string{
 
 // JoinIfWhole makes one run of files that are each of its shards once, as a shell's * names them. Any others stay apart.
 func JoinIfWhole(files []*File) []*File {
-	run, err := joinShards(filepath.Dir(files[0].Path), files)
+	run, err := joinShards(filepath.Dir(files[0].Path), slices.Clone(files))
 	if err != nil || len(files) == 1 {
 		return files
 	}

@@ -107,20 +107,29 @@ func (s Search) approach(c Case, target map[string]int64, r Requirement) Case {
 // full tile, which the nearest case shuns for being round.
 func (s Search) atBounds(c Case, target map[string]int64, r Requirement) Case {
 	for _, name := range slices.Sorted(maps.Keys(target)) {
-		if c.Int(name) >= target[name] {
-			continue
-		}
-		largest := c.Int(name)
-		for _, size := range candidates(target[name], r.Numbers) {
-			if size > largest && largest < target[name] && s.unmet(c.With(name, size), r) == 0 {
-				largest = size
-			}
-		}
-		if largest < target[name] {
-			c = c.With(name, largest)
+		if most, bounded := s.boundOf(c, name, target[name], r); bounded {
+			c = c.With(name, most)
 		}
 	}
 	return c
+}
+
+// boundOf is the most that one size of a case may be, if that is under its target.
+func (s Search) boundOf(c Case, name string, target int64, r Requirement) (most int64, bounded bool) {
+	most = c.Int(name)
+	if most >= target {
+		return 0, false
+	}
+	for _, size := range candidates(target, r.Numbers) {
+		if size <= most || s.unmet(c.With(name, size), r) > 0 {
+			continue
+		}
+		if size >= target {
+			return 0, false
+		}
+		most = size
+	}
+	return most, true
 }
 
 // roundnessCost is the distance, as a logarithm, that each factor of two adds to a size.

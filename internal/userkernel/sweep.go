@@ -4,9 +4,8 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
-
-	"github.com/fp4bench/fp4bench/internal/count"
 )
 
 // MaxConfigurations bounds the combinations of one kernel's sweeps.
@@ -47,17 +46,21 @@ func ParseSweep(text string) (Sweep, error) {
 	return s, nil
 }
 
+// expandRanges stops a range just past the limit, so that its caller can say so.
 func expandRanges(list string) (values []string, err error) {
 	for item := range strings.SplitSeq(list, ",") {
-		if !strings.Contains(item, "..") {
-			values = append(values, strings.TrimSpace(item))
+		item = strings.TrimSpace(item)
+		from, to, isRange := strings.Cut(item, "..")
+		if !isRange {
+			values = append(values, item)
 			continue
 		}
-		numbers, err := count.ParseList(item)
-		if err != nil {
-			return nil, err
+		first, firstErr := strconv.ParseInt(from, 10, 32)
+		last, lastErr := strconv.ParseInt(to, 10, 32)
+		if firstErr != nil || lastErr != nil || last < first {
+			return nil, fmt.Errorf("%.40q is not a rising range of whole numbers, like 0..3", item)
 		}
-		for _, number := range numbers {
+		for number := first; number <= min(last, first+MaxConfigurations); number++ {
 			values = append(values, fmt.Sprint(number))
 		}
 	}

@@ -62,7 +62,7 @@ func TestTheSearchMeetsASweptRequirement(t *testing.T) {
 }
 
 func TestASweepTakesRanges(t *testing.T) {
-	if s, err := ParseSweep("STAGES=2..4, 8"); err != nil || strings.Join(s.Values, " ") != "2 3 4 8" {
+	if s, err := ParseSweep("STAGES=0..2, 8"); err != nil || strings.Join(s.Values, " ") != "0 1 2 8" {
 		t.Errorf("got %v, %v", s, err)
 	}
 	if _, err := ParseSweep("STAGES=1..300"); err == nil {

@@ -36,6 +36,8 @@ def refuse_imports_from_the_working_tree() -> None:
         if not isinstance(file, str) or not os.path.isabs(file):
             continue
         path = Path(file).resolve()
+        if "site-packages" in path.parts:  # a build may make a venv in the checkout too
+            continue
         if path.is_relative_to(tree) and Path(checkout, path.relative_to(tree)).exists():
             raise Refusal(
                 f"it imports {path.relative_to(tree)} from the working tree, so both sides would run the same: "

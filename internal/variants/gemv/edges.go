@@ -53,7 +53,7 @@ var edgeSplits = []split{unsplit, {1, 3}, {2, 1}, {1, kernels.MaxClusterBlocks},
 func otherPasses(p planner) (passes []Pass) {
 	splits := slices.DeleteFunc(slices.Clone(edgeSplits), func(s split) bool { return s.ways() > p.Steps || p.gpu.UsableSMs(s.clusterBlocks) == 0 })
 	switch {
-	case p.mayUseWgmma():
+	case p.hasManyRowsOnHopper():
 		for i, t := range p.blockShapes() {
 			t.split = splits[i%len(splits)]
 			passes = append(passes, p.pass(p.wgmma(t)))

@@ -73,7 +73,7 @@ type product struct {
 
 func (p planner) choose() product {
 	switch {
-	case p.mayUseWgmma():
+	case p.hasManyRowsOnHopper():
 		c := p.cheapestCover()
 		if p.rivalsWgmma() && p.directCost(unsplit) < p.coverCost(c) {
 			return p.direct()
@@ -95,13 +95,13 @@ func (p planner) choose() product {
 	return p.direct()
 }
 
-func (p planner) mayUseWgmma() bool { return p.gpu.HasWgmma() && p.rows > mostFewRows }
-func (p planner) octets() int64     { return launch.Octets(p.rows) }
-func (p planner) tilesPerSM() int64 { return tensor.CeilDiv(p.Tiles, p.gpu.SMs) }
+func (p planner) hasManyRowsOnHopper() bool { return p.gpu.HasWgmma() && p.rows > mostFewRows }
+func (p planner) octets() int64             { return launch.Octets(p.rows) }
+func (p planner) tilesPerSM() int64         { return tensor.CeilDiv(p.Tiles, p.gpu.SMs) }
 
 // paddedK is whole half steps, unless only wgmma can be chosen, whose copy engine fills in the rest of a row.
 func (p planner) paddedK() int64 {
-	if p.mayUseWgmma() && !p.rivalsWgmma() && 2*p.K%kernels.VectorBytes == 0 {
+	if p.hasManyRowsOnHopper() && !p.rivalsWgmma() && 2*p.K%kernels.VectorBytes == 0 {
 		return p.K
 	}
 	return tensor.RoundUp(p.K, kernels.StepK/2)
