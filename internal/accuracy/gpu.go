@@ -67,7 +67,7 @@ func (m *meter) launch(rows int64) launch.Launch {
 		Config: launch.Config{Grid: launch.Dim{X: m.Groups()}, Block: launch.Dim{X: quantizer.BandRows}},
 		Params: kernels.ReferenceLossParams{
 			Band: kernels.At("band"), Figures: kernels.At("figures"), Rows: rows, K: m.K, Group: m.Group,
-			Kind: m.ReferenceKind(), Bits: int32(m.Format.Bits()), Rule: quantizer.ReferenceRule(m.Format, m.recipe), GlobalScale: m.fp4.Global,
+			Kind: m.ReferenceKind(), Bits: int32(m.Format.Bits()), Rule: m.fp4.ReferenceRule(), GlobalScale: m.fp4.Global,
 		},
 	}
 }

@@ -78,15 +78,14 @@ var (
 type meter struct {
 	weights.Shape
 	loss
-	recipe string
-	fp4    quantizer.FP4
-	codes  []uint8
+	fp4   quantizer.FP4
+	codes []uint8
 }
 
 func newMeter(s weights.Shape, recipe string, amax float32) *meter {
 	return &meter{
 		Shape: s, loss: loss{weights: s.K * s.N, bits: storedBits(s)},
-		recipe: recipe, fp4: quantizer.NewFP4(s.Format, recipe, amax), codes: make([]uint8, s.Group),
+		fp4: quantizer.NewFP4(s.Format, recipe, amax), codes: make([]uint8, s.Group),
 	}
 }
 

@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -107,22 +108,16 @@ func (c *Checkpoint) Model() (*model.Model, error) {
 	if c.settings.Method != "" && !slices.ContainsFunc(m.Linears, model.Linear.IsQuantised) {
 		m.Warn("the config has settings of %.40s, but no layer is quantised, and the tensors count", c.settings.Method)
 	}
-	if len(m.Warnings) == 0 {
-		c.warnOfMissingTensors(m)
+	// More is no fault, as some checkpoints keep layers that never run.
+	stated, held := model.TotalWeights(maps.Values(shapes)), model.TotalWeights(slices.Values(m.Linears))
+	if held < stated && len(m.Warnings) == 0 {
+		m.Warn("the config gives the decoder %d weights, but its tensors hold only %d, and the tensors count: some may be missing", stated, held)
 	}
 	m.SettleRouters()
-	if slices.ContainsFunc(m.Linears, func(l model.Linear) bool { return l.Role == model.Expert }) {
+	if m.HasExperts() {
 		return m, c.checkTopK(c.Config.ExpertCount())
 	}
 	return m, nil
-}
-
-// warnOfMissingTensors allows more than a known family's config gives, as some checkpoints keep layers that never run.
-func (c *Checkpoint) warnOfMissingTensors(m *model.Model) {
-	whole, err := c.Config.Shapes()
-	if err == nil && c.Config.Type() != "" && m.Weights() < whole.Weights() {
-		m.Warn("the config gives the decoder %d weights, but its tensors hold only %d, and the tensors count: some may be missing", whole.Weights(), m.Weights())
-	}
 }
 
 // configShapes holds the layers that a known family's config gives, by their names from "layers." on.

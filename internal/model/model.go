@@ -3,6 +3,7 @@ package model
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strconv"
 )
@@ -88,17 +89,22 @@ func (c Config) Shapes(wanted ...Role) (*Model, error) {
 	return m, b.err
 }
 
-// Weights counts those of all the layers.
-func (m *Model) Weights() (total int64) {
-	for _, l := range m.Linears {
+// TotalWeights counts those of all the layers.
+func TotalWeights(linears iter.Seq[Linear]) (total int64) {
+	for l := range linears {
 		total += l.Weights()
 	}
 	return total
 }
 
+// HasExperts reports whether any layer is a routed expert's.
+func (m *Model) HasExperts() bool {
+	return slices.ContainsFunc(m.Linears, func(l Linear) bool { return l.Role == Expert })
+}
+
 // SettleRouters takes back the role of a matrix called gate in a model without experts.
 func (m *Model) SettleRouters() {
-	if slices.ContainsFunc(m.Linears, func(l Linear) bool { return l.Role == Expert }) {
+	if m.HasExperts() {
 		return
 	}
 	for i, l := range m.Linears {

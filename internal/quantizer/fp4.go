@@ -41,13 +41,13 @@ func NewFP4(format weights.Format, recipe string, amax float32) FP4 {
 	return FP4{cmp.Or(amax/largestProduct, 1), format, recipe}
 }
 
-// ReferenceRule is how kernels/reference names a format's recipe.
-func ReferenceRule(format weights.Format, recipe string) int32 {
-	switch format {
+// ReferenceRule is how kernels/reference names this format's recipe.
+func (r FP4) ReferenceRule() int32 {
+	switch r.format {
 	case weights.NVFP4:
-		return map[string]int32{Torchao: kernels.TorchaoNVFP4, CompressedTensors: kernels.CompressedTensorsNVFP4, ModelOpt: kernels.ModelOptNVFP4}[recipe]
+		return map[string]int32{Torchao: kernels.TorchaoNVFP4, CompressedTensors: kernels.CompressedTensorsNVFP4, ModelOpt: kernels.ModelOptNVFP4}[r.recipe]
 	case weights.MXFP4:
-		return map[string]int32{Torchao: kernels.TorchaoMXFP4, CompressedTensors: kernels.CompressedTensorsMXFP4, ModelOpt: kernels.ModelOptMXFP4}[recipe]
+		return map[string]int32{Torchao: kernels.TorchaoMXFP4, CompressedTensors: kernels.CompressedTensorsMXFP4, ModelOpt: kernels.ModelOptMXFP4}[r.recipe]
 	}
 	return kernels.BareE2M1
 }

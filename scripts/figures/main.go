@@ -39,9 +39,13 @@ func run(tool, folder string, names []string) error {
 	if err != nil {
 		return err
 	}
+	if err := os.MkdirAll(folder, 0o777); err != nil {
+		return err
+	}
+	r := measurer{tool, folder, map[string]error{}}
 	var failures []error
 	for _, b := range chosen {
-		needed, err := measure(tool, folder, b.needs())
+		needed, err := r.measure(b.needs())
 		if err == nil {
 			err = b.rewrite(needed)
 		}

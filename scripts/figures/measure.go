@@ -72,15 +72,22 @@ func measurementsNamed(names []string) []measurement {
 	return slices.DeleteFunc(slices.Clone(measurements), func(m measurement) bool { return !slices.Contains(names, m.name) })
 }
 
-func measure(tool, folder string, wanted []measurement) (measured, error) {
-	if err := os.MkdirAll(folder, 0o777); err != nil {
-		return nil, err
-	}
+// measurer tries each measurement once, however many tables need it.
+type measurer struct {
+	tool, folder string
+	failed       map[string]error
+}
+
+func (r measurer) measure(wanted []measurement) (measured, error) {
 	all := measured{}
 	for _, m := range wanted {
-		file, err := m.result(tool, filepath.Join(folder, m.name+".json"))
+		if err := r.failed[m.name]; err != nil {
+			return nil, err
+		}
+		file, err := m.result(r.tool, filepath.Join(r.folder, m.name+".json"))
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", m.command, err)
+			r.failed[m.name] = fmt.Errorf("%s: %w", m.command, err)
+			return nil, r.failed[m.name]
 		}
 		all[m.name] = file
 	}

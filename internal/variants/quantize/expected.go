@@ -7,10 +7,8 @@ import (
 	"github.com/fp4bench/fp4bench/internal/device"
 	"github.com/fp4bench/fp4bench/internal/input"
 	"github.com/fp4bench/fp4bench/internal/launch"
-	"github.com/fp4bench/fp4bench/internal/quantizer"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/variants"
-	"github.com/fp4bench/fp4bench/internal/weights"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -85,7 +83,7 @@ func (p *problem) writeExpectedOnGPU(gpu device.Launcher, r rule, passes variant
 		Params: kernels.ReferenceQuantizeParams{
 			Input: kernels.At("input"), Amax: kernels.At(referenceAmax), Codes: outputs["codes"], Scales: outputs["scales"],
 			GlobalScale: outputs["global_scale"], Loss: kernels.At(referenceLoss),
-			Count: p.input.Elements(), Block: int32(block), Rule: quantizer.ReferenceRule(weights.Format(r.scheme), r.recipe),
+			Count: p.input.Elements(), Block: int32(block), Rule: newReference(r, 0).ReferenceRule(),
 		},
 	})
 	if err != nil {
