@@ -497,6 +497,7 @@ type MoeGroupedParams struct {
 	N                 int32      `json:"n"`
 	TilesApart        int32      `json:"tiles_apart"`
 	Table             Pointer    `json:"table"`
+	BlocksPerGroup    uint32     `json:"blocks_per_group"`
 	Routing           Routing    `json:"routing"`
 	Input             Rows       `json:"input"`
 	AssignmentsPerRow int32      `json:"assignments_per_row"`
@@ -507,10 +508,11 @@ type MoeGroupedParams struct {
 }
 
 type MoePairsParams struct {
-	Product     MoeGroupedParams `json:"product"`
-	Pairs       int32            `json:"pairs"`
-	Parts       int32            `json:"parts"`
-	EarlyBlocks int32            `json:"early_blocks"`
+	Product       MoeGroupedParams `json:"product"`
+	Pairs         int32            `json:"pairs"`
+	Parts         int32            `json:"parts"`
+	EarlyBlocks   int32            `json:"early_blocks"`
+	MostAreChosen bool             `json:"most_are_chosen"`
 }
 
 type MoeSortParams struct {

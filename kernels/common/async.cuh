@@ -114,6 +114,17 @@ __device__ inline void copy_box(uint32_t to, const TensorMap& from, int byte, in
       : "memory");
 }
 
+// The same for bytes that are read once, which L2 then evicts before any others.
+__device__ inline void copy_box_once(uint32_t to, const TensorMap& from, int byte, int row, Barrier landed) {
+  uint64_t policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cta.global.mbarrier::complete_tx::bytes.L2::cache_hint "
+      "[%0], [%1, {%2, %3}], [%4], %5;" ::"r"(shared_address(to)),
+      "l"(&from), "r"(byte), "r"(row), "r"(shared_address(landed.offset)), "l"(policy)
+      : "memory");
+}
+
 // Fetches a map, which the first copy would otherwise wait for.
 __device__ inline void prefetch_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");

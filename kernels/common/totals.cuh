@@ -20,10 +20,11 @@ struct WarpTotals {
     });
   }
 
-  // The same where a warpgroup shares a table, and each of its warps has one tile.
-  __device__ void store_tile(int warpgroup, int tile, const float (&totals)[Octets][4]) const {
+  // The same where a warpgroup shares a table, and each of its warps has one tile, of the first octets.
+  template <int Used>
+  __device__ void store_tile(int warpgroup, int tile, const float (&totals)[Used][4]) const {
     float* own = table(warpgroup) + threadIdx.x % 4 * 2 * kPitch + tile * kTileColumns + threadIdx.x % 32 / 4;
-    for_each_sum<1, Octets>([&](SumPlace at) {
+    for_each_sum<1, Used>([&](SumPlace at) {
       own[(at.octet * kOctetRows + at.odd) * kPitch + at.lower * 8] = totals[at.octet][2 * at.lower + at.odd];
     });
   }

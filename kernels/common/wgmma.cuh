@@ -47,10 +47,13 @@ __device__ inline uint4 load_matrices(uint32_t offset) {
 // clang-format off
 #define NAMES_1 "%0,%1,%2,%3"
 #define NAMES_2 NAMES_1 ",%4,%5,%6,%7"
+#define NAMES_3 NAMES_2 ",%8,%9,%10,%11"
 #define NAMES_4 NAMES_2 ",%8,%9,%10,%11,%12,%13,%14,%15"
 #define NAMES_6 NAMES_4 ",%16,%17,%18,%19,%20,%21,%22,%23"
 #define NAMES_8 NAMES_6 ",%24,%25,%26,%27,%28,%29,%30,%31"
+#define NAMES_10 NAMES_8 ",%32,%33,%34,%35,%36,%37,%38,%39"
 #define NAMES_12 NAMES_8 ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47"
+#define NAMES_14 NAMES_12 ",%48,%49,%50,%51,%52,%53,%54,%55"
 #define NAMES_16 NAMES_12 ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
 #define NAMES_20 NAMES_16 ",%64,%65,%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79"
 #define NAMES_32 NAMES_20 \
@@ -60,10 +63,13 @@ __device__ inline uint4 load_matrices(uint32_t offset) {
 
 #define SUMS_1(o) "+f"(sums[o][0]), "+f"(sums[o][1]), "+f"(sums[o][2]), "+f"(sums[o][3])
 #define SUMS_2(o) SUMS_1(o), SUMS_1(o + 1)
+#define SUMS_3(o) SUMS_2(o), SUMS_1(o + 2)
 #define SUMS_4(o) SUMS_2(o), SUMS_2(o + 2)
 #define SUMS_6(o) SUMS_4(o), SUMS_2(o + 4)
 #define SUMS_8(o) SUMS_4(o), SUMS_4(o + 4)
+#define SUMS_10(o) SUMS_8(o), SUMS_2(o + 8)
 #define SUMS_12(o) SUMS_8(o), SUMS_4(o + 8)
+#define SUMS_14(o) SUMS_12(o), SUMS_2(o + 12)
 #define SUMS_16(o) SUMS_8(o), SUMS_8(o + 8)
 #define SUMS_20(o) SUMS_16(o), SUMS_4(o + 16)
 #define SUMS_32(o) SUMS_16(o), SUMS_16(o + 16)
@@ -85,10 +91,13 @@ __device__ inline uint4 load_matrices(uint32_t offset) {
 
 DEFINE_WGMMA(1, 8, "{%4,%5,%6,%7}, %8, %9")
 DEFINE_WGMMA(2, 16, "{%8,%9,%10,%11}, %12, %13")
+DEFINE_WGMMA(3, 24, "{%12,%13,%14,%15}, %16, %17")
 DEFINE_WGMMA(4, 32, "{%16,%17,%18,%19}, %20, %21")
 DEFINE_WGMMA(6, 48, "{%24,%25,%26,%27}, %28, %29")
 DEFINE_WGMMA(8, 64, "{%32,%33,%34,%35}, %36, %37")
+DEFINE_WGMMA(10, 80, "{%40,%41,%42,%43}, %44, %45")
 DEFINE_WGMMA(12, 96, "{%48,%49,%50,%51}, %52, %53")
+DEFINE_WGMMA(14, 112, "{%56,%57,%58,%59}, %60, %61")
 DEFINE_WGMMA(16, 128, "{%64,%65,%66,%67}, %68, %69")
 DEFINE_WGMMA(20, 160, "{%80,%81,%82,%83}, %84, %85")
 DEFINE_WGMMA(32, 256, "{%128,%129,%130,%131}, %132, %133")

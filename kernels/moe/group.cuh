@@ -1,26 +1,34 @@
-// The group of block blockIdx.x.
+// Which group a block multiplies. A group's blocks are neighbours in the grid, so the groups that the sort
+// left empty come last, and memory is read an expert at a time.
 #pragma once
 
 #include "../common/overlap.cuh"
 #include "routing.cuh"
 #include "rows.cuh"
 
+__device__ inline uint32_t group_index(const MoeGroupedParams& p) { return blockIdx.x / p.blocks_per_group; }
+__device__ inline uint32_t block_in_group(const MoeGroupedParams& p) {
+  return blockIdx.x % p.blocks_per_group;
+}
+
 template <int GroupRows>
 struct Group {
   const MoeGroupedParams& p;
+  const uint32_t index;
 
   // Waits until the table can be read. Only then may the next kernel start, as it reads the table at once.
   __device__ static Group once_sorted(const MoeGroupedParams& p) {
+    const uint32_t index = group_index(p);
     if (p.table && !p.table_is_ready) wait_for_previous_kernel();
     allow_next_kernel();
-    return {p};
+    return {p, index};
   }
 
-  __device__ const int32_t* entry() const { return p.table + int64_t{blockIdx.x} * (1 + GroupRows); }
-  __device__ int expert() const { return p.table ? entry()[0] : expert_of(p.routing, blockIdx.x); }
+  __device__ const int32_t* entry() const { return p.table + int64_t{index} * (1 + GroupRows); }
+  __device__ int expert() const { return p.table ? entry()[0] : expert_of(p.routing, index); }
 
   __device__ int assignment(int row) const {
     if (p.table) return entry()[1 + row];
-    return row == 0 ? static_cast<int>(blockIdx.x) : kNone;
+    return row == 0 ? static_cast<int>(index) : kNone;
   }
 };

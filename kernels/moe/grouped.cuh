@@ -1,11 +1,9 @@
-// Block (x, y) multiplies group x by some pairs of tiles of its expert: a left one and a right one. Where the
+// A block multiplies a group by some pairs of tiles of its expert: a left one and a right one. Where the
 // pairs are too few to fill the GPU, several warps take turns at the steps of each:
 //
 //            pair 0   pair 1
 //   part 0   warp 0   warp 2
 //   part 1   warp 1   warp 3
-//
-// An expert's groups are neighbours in the grid, so they share its weights in L2.
 #pragma once
 
 #include "../common/activation.cuh"
@@ -69,12 +67,19 @@ __device__ inline void write_pair(const MoeGroupedParams& p, const ExpertTile<Fo
   });
 }
 
-// Memory would idle during the sort. A block cannot know its own expert yet, so it asks L2 for the first
-// steps of assignment blockIdx.x's, which another block will want. There are no more groups than assignments.
+// A block's expert, as far as it can be known before the sort. Where most experts are chosen, group i is near
+// expert i. Otherwise assignment i's expert is at least one that some block will want.
+__device__ inline int guess_expert(const MoePairsParams& s) {
+  const Routing routing = s.product.routing;
+  const int index = group_index(s.product);
+  if (s.most_are_chosen) return index < routing.experts ? index : kNone;
+  return expert_of(routing, index);  // there are no more groups than assignments
+}
+
+// Memory would idle during the sort, so a warp asks L2 for an expert's first steps.
 template <class Format>
-__device__ inline void prefetch_during_sort(const MoeGroupedParams& p, int tile, Turns turns) {
+__device__ inline void prefetch_during_sort(const MoeGroupedParams& p, int expert, int tile, Turns turns) {
   constexpr int kSteps = 3;
-  const int expert = expert_of(p.routing, blockIdx.x);
   if (expert == kNone) return;
 #pragma unroll 1
   for (int i = 0; i < kSteps; ++i) {
@@ -88,10 +93,10 @@ __global__ void __maxnreg__((kOnHopper ? 128 : 255)) moe_grouped(const __grid_co
   static_assert(kTileMultiple % 2 == 0, "down's last pair must find both its tiles in the layout");
   const MoeGroupedParams& p = s.product;
   const uint32_t warp = threadIdx.x / kWarpLanes, part = warp % s.parts;
-  const int pair = (blockIdx.y * (blockDim.x / kWarpLanes) + warp) / s.parts;
+  const int pair = (block_in_group(p) * (blockDim.x / kWarpLanes) + warp) / s.parts;
   const int first_tile = min(pair, s.pairs - 1) * (1 + p.tiles_apart);
-  if (blockIdx.y * gridDim.x + blockIdx.x < s.early_blocks)
-    prefetch_during_sort<Format>(p, first_tile, Turns{int(part), s.parts});
+  if (blockIdx.x < s.early_blocks)
+    prefetch_during_sort<Format>(p, guess_expert(s), first_tile, Turns{int(part), s.parts});
 
   const auto group = Group<Octets * kOctetRows>::once_sorted(p);
   const int expert = group.expert(), first_assignment = group.assignment(0);

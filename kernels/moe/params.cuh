@@ -45,6 +45,7 @@ struct MoeGroupedParams {
   int32_t tiles_apart;  // 0 for gate and up, and for down the tiles of a side
   // With no table, each assignment is a group of its own.
   const int32_t* table;
+  uint32_t blocks_per_group;
   Routing routing;
   Rows input;
   int32_t assignments_per_row;  // of the input
@@ -60,6 +61,7 @@ struct MoePairsParams {
   MoeGroupedParams product;
   int32_t pairs, parts;
   int32_t early_blocks;  // that start while the sort runs
+  bool most_are_chosen;  // of the experts
 };
 
 // A block of moe_wgmma has one warpgroup on each side for groups of up to so many octets, and two for larger

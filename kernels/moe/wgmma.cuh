@@ -1,5 +1,5 @@
-// grouped.cuh's product on wgmma, in the frame of ../gemv/wgmma.cuh. Block (x, y)
-// multiplies group x by some tiles of each side. A stage of its pipeline is one step:
+// grouped.cuh's product on wgmma, in the frame of ../gemv/wgmma.cuh. A block
+// multiplies a group by some tiles of each side. A stage of its pipeline is one step:
 //
 //   who loads              the stage                    who multiplies
 //   producer warps 2, 3    the group's rows, gathered   every warpgroup, from shared memory
@@ -50,7 +50,7 @@ struct GroupShare {
   const int expert = group.expert();
 
   __device__ int first_tile(int side) const {
-    return blockIdx.y * (kSideTiles + p.tiles_apart) + side * p.tiles_apart;
+    return block_in_group(p) * (kSideTiles + p.tiles_apart) + side * p.tiles_apart;
   }
 
   // A right side that lies past down's last tile takes the left one's again.
@@ -69,6 +69,11 @@ struct GroupShare {
   }
 
   __device__ int& assignment(int row) const { return shared_at<int>(s.rows_at + row * sizeof(int)); }
+
+  // A group fills from its first row. The shuffle shows the compiler that a warp agrees, as wgmma needs.
+  __device__ bool fits(int octets) const {
+    return __shfl_sync(~0u, assignment(octets * kOctetRows), 0) == kNone;
+  }
 
   // Eight lanes copy a line of a row, so the two warps copy an octet at a time. A lane keeps its rows in
   // registers, so that no copy waits for a load.
@@ -104,6 +109,17 @@ struct GroupShare {
     finish_copies<0>();
   }
 };
+
+// Groups are sized for the largest load, and wgmma takes as long over an empty row as over any. So this calls
+// use(octets) with the smallest of up to three sizes that holds the group's rows.
+template <int Used, class Format, int Octets, class Use>
+__device__ inline void with_fewest_octets(const GroupShare<Format, Octets>& share, Use use) {
+  constexpr int kApart = Octets <= kMostSmallOctets ? 1 : 2, kFewer = Used - kApart;
+  if constexpr (kFewer > 0 && kFewer >= Octets - 2 * kApart) {
+    if (share.fits(kFewer)) return with_fewest_octets<kFewer>(share, use);
+  }
+  use(std::integral_constant<int, Used>{});
+}
 
 // A thread takes four columns of both sides, in some of the rows.
 template <class Format, int Octets>
@@ -171,7 +187,8 @@ __global__ void __launch_bounds__(pipeline_threads(kMoeConsumers<Octets>),
     } else if (elect_one()) {
       const StagedTiles<Format> tiles = share.tiles(warp);
       pipeline.produce(steps, [&](int step, uint32_t stage, Barrier full) {
-        tiles.copy_units(step, stage + share.units_at(warp), full);
+        // The weights then leave L2 to the rows, which the next kernel reads.
+        tiles.template copy_units<copy_box_once>(step, stage + share.units_at(warp), full);
         tiles.copy_records(step, stage + share.records_at(warp), full);
       });
     }
@@ -180,14 +197,16 @@ __global__ void __launch_bounds__(pipeline_threads(kMoeConsumers<Octets>),
     const uint32_t side = warp / share.kSideTiles;
     const uint32_t record_at = share.records_at(side) + share.tiles(side).record_of(warp % share.kSideTiles);
     const UnitPlace own = UnitPlace::of<Format>(share.units_at(0), warp, record_at);
-    float totals[Octets][4] = {};
-    pipeline.consume(steps, [&](uint32_t stage) {
-      publish_shared();
-      add_wgmma_step<Format>(totals, StagedStep<Octets>{stage, own});
-    });
-    pipeline.sync_consumers();  // the tables take the stages' place
     const WarpTotals<kWarpgroupWarps, Octets> all{pipeline.start};
-    all.store_tile(warp / kWarpgroupWarps, warp % kWarpgroupWarps, totals);
+    with_fewest_octets<Octets>(share, [&](auto used) {
+      float totals[decltype(used)::value][4] = {};
+      pipeline.consume(steps, [&](uint32_t stage) {
+        publish_shared();
+        add_wgmma_step<Format>(totals, StagedStep<Octets>{stage, own});
+      });
+      pipeline.sync_consumers();  // the tables take the stages' place
+      all.store_tile(warp / kWarpgroupWarps, warp % kWarpgroupWarps, totals);
+    });
     pipeline.sync_consumers();
     write_results(share, all);
   };

@@ -33,18 +33,49 @@ __device__ inline double weight(const ReferenceWeights& w, int k, int64_t n) {
   return double{scale} * (field(w.codes, k) - field(w.extra, g));
 }
 
-// The textbook tiled product. Threads form a square, and each takes every kSide-th row and column of the
-// tile. gridDim.z blocks take turns at the steps, so that a narrow matrix fills the GPU too. They add to
-// products that start as zeros, and leave each norm squared.
-__global__ void __launch_bounds__(kReferenceThreads, 2) reference_product(const ReferenceProductParams p) {
-  constexpr int kSide = 16, kEach = kReferenceTile / kSide;
-  constexpr int kLoads = kReferenceTile * kReferenceStep / kReferenceThreads;
-  static_assert(kSide * kSide == kReferenceThreads, "threads form a square");
-  __shared__ double a[kReferenceTile][kReferenceStep + 1], w[kReferenceTile][kReferenceStep + 1];
-  const int64_t first_row = blockIdx.y * kReferenceTile, first_column = blockIdx.x * kReferenceTile;
-  const int own_row = threadIdx.x / kSide, own_column = threadIdx.x % kSide;
+// One step of some rows, or of some columns. The padding spreads a warp's reads over the banks.
+using StepTile = double[kReferenceStep + 4];
 
-  double sums[kEach][kEach] = {}, squares[kEach][kEach] = {};
+// A warp shares out patches of 16 rows by 8 columns. A lane has four sums of each.
+constexpr int kPatchRows = 16, kPatchColumns = 8, kPatchK = 4;
+__device__ inline int row_in_patch(int sum) { return threadIdx.x % kWarpLanes / 4 + sum / 2 * 8; }
+__device__ inline int column_in_patch(int sum) { return threadIdx.x % 4 * 2 + sum % 2; }
+
+// Adds f(a) * f(w) to a patch's sums, for four values of k. Hopper has one instruction for that loop, in full
+// f64.
+template <class F>
+__device__ inline void add_terms(double (&sums)[4], const StepTile* a, const StepTile* w, int first_k, F f) {
+#if __CUDA_ARCH__ == 900
+  const int row = row_in_patch(0), k = first_k + threadIdx.x % 4;
+  asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
+      : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
+      : "d"(f(a[row][k])), "d"(f(a[row + 8][k])), "d"(f(w[row][k])));
+#else
+#pragma unroll 1
+  for (int k = first_k; k < first_k + kPatchK; ++k) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) sums[i] += f(a[row_in_patch(i)][k]) * f(w[column_in_patch(i)][k]);
+  }
+#endif
+}
+
+// The textbook tiled product. Each warp takes a square of patches. gridDim.z blocks take turns at the steps,
+// so that a narrow matrix fills the GPU too. They add to products that start as zeros, and leave each norm
+// squared.
+__global__ void __launch_bounds__(kReferenceThreads, 2) reference_product(const ReferenceProductParams p) {
+  constexpr int kSide = 2, kPatches = kSide * kSide, kWarpsAcross = kReferenceTile / (kSide * kPatchColumns);
+  constexpr int kLoads = kReferenceTile * kReferenceStep / kReferenceThreads;
+  static_assert(kReferenceThreads * 4 * kPatches == kReferenceTile * kReferenceTile,
+                "the patches fill the tile");
+  __shared__ StepTile a[kReferenceTile], w[kReferenceTile];
+  const int64_t first_row = blockIdx.y * kReferenceTile, first_column = blockIdx.x * kReferenceTile;
+  const int warp = threadIdx.x / kWarpLanes;
+  const auto row_of = [&](int patch) { return (warp / kWarpsAcross * kSide + patch / kSide) * kPatchRows; };
+  const auto column_of = [&](int patch) {
+    return (warp % kWarpsAcross * kSide + patch % kSide) * kPatchColumns;
+  };
+
+  double sums[kPatches][4] = {}, squares[kPatches][4] = {};
   for (int first_k = blockIdx.z * kReferenceStep; first_k < p.weights.k;
        first_k += gridDim.z * kReferenceStep) {
     __syncthreads();
@@ -63,28 +94,25 @@ __global__ void __launch_bounds__(kReferenceThreads, 2) reference_product(const 
     }
     __syncthreads();
 #pragma unroll 2
-    for (int k = 0; k < kReferenceStep; ++k) {
+    for (int k = 0; k < kReferenceStep; k += kPatchK) {
 #pragma unroll
-      for (int r = 0; r < kEach; ++r) {
-#pragma unroll
-        for (int c = 0; c < kEach; ++c) {
-          const double x = a[own_row + r * kSide][k], y = w[own_column + c * kSide][k];
-          sums[r][c] += x * y;
-          squares[r][c] += (x * x) * (y * y);
-        }
+      for (int patch = 0; patch < kPatches; ++patch) {
+        add_terms(sums[patch], a + row_of(patch), w + column_of(patch), k, [](double x) { return x; });
+        add_terms(squares[patch], a + row_of(patch), w + column_of(patch), k, [](double x) { return x * x; });
       }
     }
   }
 
 #pragma unroll
-  for (int r = 0; r < kEach; ++r) {
+  for (int patch = 0; patch < kPatches; ++patch) {
 #pragma unroll
-    for (int c = 0; c < kEach; ++c) {
-      const int64_t row = first_row + own_row + r * kSide, column = first_column + own_column + c * kSide;
+    for (int i = 0; i < 4; ++i) {
+      const int64_t row = first_row + row_of(patch) + row_in_patch(i);
+      const int64_t column = first_column + column_of(patch) + column_in_patch(i);
       if (row >= p.rows || column >= p.weights.n) continue;
       Expected& product = p.products[row * p.weights.n + column];
-      atomicAdd(&product.value, sums[r][c]);
-      atomicAdd(&product.norm, squares[r][c]);
+      atomicAdd(&product.value, sums[patch][i]);
+      atomicAdd(&product.norm, squares[patch][i]);
     }
   }
 }

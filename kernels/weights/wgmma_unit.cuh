@@ -45,10 +45,11 @@ struct StagedTiles {
   __device__ int stored() const { return min(count, w.tiles - first); }
   __device__ uint32_t record_of(int tile) const { return min(tile, stored() - 1) * kRecordBytes; }
 
+  template <auto CopyBox = copy_box>
   __device__ void copy_units(int step, uint32_t to, Barrier full) const {
     const int line = start / kLineBytes + (step * w.tiles + first) * (kUnitBytes<Format> / kLineBytes);
     full.arrive_announcing(count * kUnitBytes<Format>);
-    copy_box(to, units, 0, line, full);
+    CopyBox(to, units, 0, line, full);
   }
 
   __device__ void prefetch(int step, int tile) const {
@@ -145,8 +146,8 @@ struct WgmmaUnit {
 };
 
 // Multiplies so many slices, from the first. Unscaled weights start new sums.
-template <bool Scaled, int Slices, class Format, int Octets>
-__device__ inline void multiply_slices(float (&sums)[Octets][4], const WgmmaUnit<Format>& unit,
+template <bool Scaled, int Slices, class Format, int Used, int Octets>
+__device__ inline void multiply_slices(float (&sums)[Used][4], const WgmmaUnit<Format>& unit,
                                        const StagedStep<Octets>& step, int first) {
   pin_sums(sums);
 #pragma unroll
@@ -162,11 +163,11 @@ __device__ inline void multiply_slices(float (&sums)[Octets][4], const WgmmaUnit
 }
 
 // The step on mma.sync, an octet at a time. It is slow, and takes any scale.
-template <class Format, int Octets>
-__device__ inline void add_step_by_octets(float (&totals)[Octets][4], const StagedStep<Octets>& step) {
+template <class Format, int Used, int Octets>
+__device__ inline void add_step_by_octets(float (&totals)[Used][4], const StagedStep<Octets>& step) {
   constexpr int kSlices = kSlicesPerStep / Format::kScalesPerStep;
 #pragma unroll 1
-  for (int octet = 0; octet < Octets; ++octet) {
+  for (int octet = 0; octet < Used; ++octet) {
     const auto unit = WgmmaUnit<Format>::load(step);
     const uint32_t lane = threadIdx.x % 32, row = octet * kOctetRows + lane / 4;
     float own[4] = {};
@@ -184,22 +185,23 @@ __device__ inline void add_step_by_octets(float (&totals)[Octets][4], const Stag
     }
     // Registers cannot be indexed by a variable.
 #pragma unroll
-    for (int i = 0; i < 4 * Octets; ++i) totals[i / 4][i % 4] += i / 4 == octet ? own[i % 4] : 0;
+    for (int i = 0; i < 4 * Used; ++i) totals[i / 4][i % 4] += i / 4 == octet ? own[i % 4] : 0;
   }
 }
 
-// Adds one step's products to the totals, over wgmma_factor. The whole warpgroup must call it.
-template <class Format, int Octets>
-__device__ inline void add_wgmma_step(float (&totals)[Octets][4], const StagedStep<Octets>& step) {
+// Adds the products of a step's first octets to the totals, over wgmma_factor. The whole warpgroup must call
+// it.
+template <class Format, int Used, int Octets>
+__device__ inline void add_wgmma_step(float (&totals)[Used][4], const StagedStep<Octets>& step) {
   auto unit = WgmmaUnit<Format>::load(step);
   if constexpr (!kScalesWeights<Format, Octets>) {
     constexpr int kSlices = kSlicesPerStep / Format::kScalesPerStep;
 #pragma unroll
     for (int group = 0; group < Format::kScalesPerStep; ++group) {
-      float sums[Octets][4];
+      float sums[Used][4];
       multiply_slices<false, kSlices>(sums, unit, step, group * kSlices);
 #pragma unroll
-      for (int i = 0; i < 4 * Octets; ++i)
+      for (int i = 0; i < 4 * Used; ++i)
         totals[i / 4][i % 4] += sums[i / 4][i % 4] * unit.formats[0].scale(group, i % 4 / 2);
     }
   } else if constexpr (Format::kScalesAlwaysFit) {

@@ -155,11 +155,13 @@ func (p planner) grouped(g groups, layout weights.Layout, blocksEach int64, para
 func (p planner) onPairs(g groups, layout weights.Layout, pairs int64, params kernels.MoeGroupedParams) launch.Launch {
 	with := func(parts, blockPairs int64) launch.Launch {
 		warps := parts * blockPairs
+		blocksEach := tensor.CeilDiv(pairs, blockPairs)
 		l := launch.Launch{Kernel: kernels.MoeGrouped(layout.Decoder, g.octets), Config: launch.Config{
-			Grid: launch.Dim{X: g.count, Y: tensor.CeilDiv(pairs, blockPairs)}, Block: launch.Warps(warps),
+			Grid: launch.Dim{X: g.count * blocksEach}, Block: launch.Warps(warps),
 			SharedBytes: warps * 2 * g.rows() * kernels.TileColumns * tensor.F32.Size(),
 		}}
-		own := kernels.MoePairsParams{Product: params, Pairs: int32(pairs), Parts: int32(parts), EarlyBlocks: 0}
+		own := kernels.MoePairsParams{Product: params, Pairs: int32(pairs), Parts: int32(parts), EarlyBlocks: 0, MostAreChosen: p.assignments() >= p.experts}
+		own.Product.BlocksPerGroup = uint32(blocksEach)
 		if startsUnderSort := g.table != kernels.Null && params.Activation != kernels.NoActivation && p.gpu.CanOverlap(); startsUnderSort {
 			own.EarlyBlocks = int32(p.gpu.Wave(l))
 		}
@@ -172,7 +174,7 @@ func (p planner) onPairs(g groups, layout weights.Layout, pairs int64, params ke
 		}
 	}
 	// Blocks that start under another kernel go where there is room first, so a thin wave would lie unevenly.
-	if l := with(1, queuedWarps); p.gpu.RunsAtOnce(l) && float64(p.busyBlocks(g, l.Grid.Y)) >= fullWave*float64(p.gpu.Wave(l)) {
+	if l := with(1, queuedWarps); p.gpu.RunsAtOnce(l) && float64(p.busyBlocks(g, tensor.CeilDiv(pairs, queuedWarps))) >= fullWave*float64(p.gpu.Wave(l)) {
 		return l
 	}
 	parts := min(tensor.CeilDiv(layout.Steps, queuedSteps), queuedWarps)

@@ -59,7 +59,8 @@ func (p planner) wgmma(g groups, layout weights.Layout, blocksEach int64, params
 	pipeline, config := gpu.PipelineOf(consumers, 2*g.rows()*kernels.LineBytes+weightBytes, layout.Steps,
 		consumers*launch.WarpTotalsBytes(kernels.WarpgroupWarps, g.octets))
 	rowsAt := config.SharedBytes
-	config.Grid, config.SharedBytes = launch.Dim{X: g.count, Y: blocksEach}, rowsAt+rowsBytes
+	config.Grid, config.SharedBytes = launch.Dim{X: g.count * blocksEach}, rowsAt+rowsBytes
+	params.BlocksPerGroup = uint32(blocksEach)
 
 	unitsOf := func(side kernels.Projection) kernels.TensorMap {
 		return kernels.TensorMap{
