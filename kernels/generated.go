@@ -302,6 +302,11 @@ type ArithmeticParams struct {
 	Rounds int32   `json:"rounds"`
 }
 
+type BlockOrder struct {
+	Run          uint32 `json:"run"`
+	AcrossGroups bool   `json:"across_groups"`
+}
+
 type CastCheckParams struct {
 	Inputs  Pointer `json:"inputs"`
 	Outputs Pieces  `json:"outputs"`
@@ -497,7 +502,7 @@ type MoeGroupedParams struct {
 	N                 int32      `json:"n"`
 	TilesApart        int32      `json:"tiles_apart"`
 	Table             Pointer    `json:"table"`
-	BlocksPerGroup    uint32     `json:"blocks_per_group"`
+	Order             BlockOrder `json:"order"`
 	Routing           Routing    `json:"routing"`
 	Input             Rows       `json:"input"`
 	AssignmentsPerRow int32      `json:"assignments_per_row"`

@@ -1,14 +1,16 @@
-// Which group a block multiplies. A group's blocks are neighbours in the grid, so the groups that the sort
-// left empty come last, and memory is read an expert at a time.
+// Which group a block multiplies.
 #pragma once
 
 #include "../common/overlap.cuh"
 #include "routing.cuh"
 #include "rows.cuh"
 
-__device__ inline uint32_t group_index(const MoeGroupedParams& p) { return blockIdx.x / p.blocks_per_group; }
+__device__ inline uint32_t group_index(const MoeGroupedParams& p) {
+  return p.order.across_groups ? blockIdx.x % p.order.run : blockIdx.x / p.order.run;
+}
+
 __device__ inline uint32_t block_in_group(const MoeGroupedParams& p) {
-  return blockIdx.x % p.blocks_per_group;
+  return p.order.across_groups ? blockIdx.x / p.order.run : blockIdx.x % p.order.run;
 }
 
 template <int GroupRows>

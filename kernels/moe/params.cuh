@@ -38,6 +38,13 @@ struct MoeSortParams {
   int32_t assignments, groups, group_rows;
 };
 
+// The grid is one line of blocks, in runs. A run is one group's blocks, so that the groups that the sort left
+// empty come last. Or it is one block of every group, so that an expert's groups share its weights in L2.
+struct BlockOrder {
+  uint32_t run;
+  bool across_groups;
+};
+
 // Two sides are multiplied at once: tiles of gate and the same of up, or twice as many of down.
 struct MoeGroupedParams {
   Projection left, right;
@@ -45,7 +52,7 @@ struct MoeGroupedParams {
   int32_t tiles_apart;  // 0 for gate and up, and for down the tiles of a side
   // With no table, each assignment is a group of its own.
   const int32_t* table;
-  uint32_t blocks_per_group;
+  BlockOrder order;
   Routing routing;
   Rows input;
   int32_t assignments_per_row;  // of the input

@@ -1,6 +1,8 @@
 // Rows of f64 activations times weights of any format, as docs/gemv.md and docs/ffn.md define them.
 #pragma once
 
+#include <cuda_pipeline.h>
+
 #include "numbers.cuh"
 
 template <class T>
@@ -9,32 +11,86 @@ __global__ void reference_widen(const ReferenceWidenParams p) {
     p.to[i] = float(static_cast<const T*>(p.from)[i]);
 }
 
-__device__ inline double weight(const ReferenceWeights& w, int k, int64_t n) {
+// Calls use(weight_at), where weight_at(k) is column n's weight at any k in group g.
+template <class Use>
+__device__ inline auto in_group(const ReferenceWeights& w, int g, int64_t n, Use use) {
   const auto* code_bytes = static_cast<const uint8_t*>(w.codes);
-  const int g = k / w.group;
   if (w.kind == kFP8Weights) {
-    return e4m3_value(code_bytes[n * w.k + k]) *
-           static_cast<const float*>(w.scales)[n / kFP8Block * ((w.k + kFP8Block - 1) / kFP8Block) + g];
+    const float scale =
+        static_cast<const float*>(w.scales)[n / kFP8Block * ((w.k + kFP8Block - 1) / kFP8Block) + g];
+    return use([&](int k) { return e4m3_value(code_bytes[n * w.k + k]) * scale; });
   }
   if (w.kind == kNVFP4Weights || w.kind == kMXFP4Weights) {
     const uint8_t byte = static_cast<const uint8_t*>(w.scales)[n * (w.k / w.group) + g];
     const double scale = w.kind == kMXFP4Weights ? power_of_two(byte - 127)
                                                  : e4m3_value(byte) * *static_cast<const float*>(w.extra);
-    return scale * e2m1_value(code_bytes[(n * w.k + k) / 2] >> k % 2 * 4 & 15);
+    return use([&](int k) { return scale * e2m1_value(code_bytes[(n * w.k + k) / 2] >> k % 2 * 4 & 15); });
   }
-  const auto field = [&](const void* words, int row) {
-    const int bit = row * w.bits;
+  const auto field = [&](const void* words, uint32_t row) {
+    const uint32_t bit = row * w.bits;
     return static_cast<int>(static_cast<const uint32_t*>(words)[int64_t{bit / 32} * w.n + n] >> bit % 32 &
                             ((1 << w.bits) - 1));
   };
   const int64_t at = int64_t{g} * w.n + n;
   const float scale = w.kind == kF16Integers ? float(static_cast<const f16*>(w.scales)[at])
                                              : float(static_cast<const bf16*>(w.scales)[at]);
-  return double{scale} * (field(w.codes, k) - field(w.extra, g));
+  const int zero_point = field(w.extra, g);
+  return use([&](int k) { return double{scale} * (field(w.codes, k) - zero_point); });
 }
 
-// One step of some rows, or of some columns. The padding spreads a warp's reads over the banks.
-using StepTile = double[kReferenceStep + 4];
+__device__ inline double weight(const ReferenceWeights& w, int k, int64_t n) {
+  return in_group(w, k / w.group, n, [&](auto weight_at) { return weight_at(k); });
+}
+
+// One step of a tile's operands. The padding spreads a warp's reads over the banks.
+struct ReferenceStep {
+  double a[kReferenceTile][kReferenceStep + 4];
+  double w[kReferenceStep][kReferenceTile + 4];
+
+  // The whole block calls it. Rows and columns past the end repeat the last, and their sums are dropped.
+  __device__ void load(const ReferenceProductParams& p, int64_t first_row, int64_t first_column,
+                       int first_k) {
+    __syncthreads();
+    start_rows(p.a + first_row * p.weights.k, min(p.rows - first_row, int64_t{kReferenceTile}), first_k,
+               p.weights.k);
+    decode_columns(p.weights, first_column, first_k);
+    __pipeline_wait_prior(0);
+    __syncthreads();
+  }
+
+ private:
+  static constexpr int kEach = kReferenceTile * kReferenceStep / kReferenceThreads;
+  static_assert(16 % kEach == 0, "a thread's weights lie in one group, and the smallest has 16");
+
+  // The copies land while the weights are decoded.
+  __device__ void start_rows(const double* from, int rows, int first_k, int end_k) {
+    const int own_row = threadIdx.x / kReferenceStep * kEach, k = threadIdx.x % kReferenceStep;
+    if (first_k + k >= end_k) {
+      for (int i = 0; i < kEach; ++i) a[own_row + i][k] = 0;
+      return;
+    }
+    from += first_k + k;
+#pragma unroll
+    for (int i = 0; i < kEach; ++i)
+      __pipeline_memcpy_async(&a[own_row + i][k], from + int64_t{min(own_row + i, rows - 1)} * end_k,
+                              sizeof(double));
+    __pipeline_commit();
+  }
+
+  // With no branch between a thread's loads, it waits for memory once.
+  __device__ void decode_columns(const ReferenceWeights& from, int64_t first_column, int first_k) {
+    const int column = threadIdx.x % kReferenceTile, own_k = threadIdx.x / kReferenceTile * kEach;
+    const int group = min(first_k + own_k, from.k - 1) / from.group;
+    in_group(from, group, min(first_column + column, from.n - int64_t{1}), [&](auto weight_at) {
+#pragma unroll
+      for (int i = 0; i < kEach; ++i) {
+        const int k = first_k + own_k + i;
+        const double weight = weight_at(min(k, from.k - 1));
+        w[own_k + i][column] = k < from.k ? weight : 0;
+      }
+    });
+  }
+};
 
 // A warp shares out patches of 16 rows by 8 columns. A lane has four sums of each.
 constexpr int kPatchRows = 16, kPatchColumns = 8, kPatchK = 4;
@@ -44,17 +100,20 @@ __device__ inline int column_in_patch(int sum) { return threadIdx.x % 4 * 2 + su
 // Adds f(a) * f(w) to a patch's sums, for four values of k. Hopper has one instruction for that loop, in full
 // f64.
 template <class F>
-__device__ inline void add_terms(double (&sums)[4], const StepTile* a, const StepTile* w, int first_k, F f) {
+__device__ inline void add_terms(double (&sums)[4], const ReferenceStep& step, int first_row,
+                                 int first_column, int first_k, F f) {
+  const auto a = [&](int row, int k) { return f(step.a[first_row + row][k]); };
+  const auto w = [&](int k, int column) { return f(step.w[k][first_column + column]); };
 #if __CUDA_ARCH__ == 900
   const int row = row_in_patch(0), k = first_k + threadIdx.x % 4;
   asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
       : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
-      : "d"(f(a[row][k])), "d"(f(a[row + 8][k])), "d"(f(w[row][k])));
+      : "d"(a(row, k)), "d"(a(row + 8, k)), "d"(w(k, row)));
 #else
 #pragma unroll 1
   for (int k = first_k; k < first_k + kPatchK; ++k) {
 #pragma unroll
-    for (int i = 0; i < 4; ++i) sums[i] += f(a[row_in_patch(i)][k]) * f(w[column_in_patch(i)][k]);
+    for (int i = 0; i < 4; ++i) sums[i] += a(row_in_patch(i), k) * w(k, column_in_patch(i));
   }
 #endif
 }
@@ -64,10 +123,9 @@ __device__ inline void add_terms(double (&sums)[4], const StepTile* a, const Ste
 // squared.
 __global__ void __launch_bounds__(kReferenceThreads, 2) reference_product(const ReferenceProductParams p) {
   constexpr int kSide = 2, kPatches = kSide * kSide, kWarpsAcross = kReferenceTile / (kSide * kPatchColumns);
-  constexpr int kLoads = kReferenceTile * kReferenceStep / kReferenceThreads;
   static_assert(kReferenceThreads * 4 * kPatches == kReferenceTile * kReferenceTile,
                 "the patches fill the tile");
-  __shared__ StepTile a[kReferenceTile], w[kReferenceTile];
+  __shared__ ReferenceStep step;
   const int64_t first_row = blockIdx.y * kReferenceTile, first_column = blockIdx.x * kReferenceTile;
   const int warp = threadIdx.x / kWarpLanes;
   const auto row_of = [&](int patch) { return (warp / kWarpsAcross * kSide + patch / kSide) * kPatchRows; };
@@ -78,27 +136,13 @@ __global__ void __launch_bounds__(kReferenceThreads, 2) reference_product(const 
   double sums[kPatches][4] = {}, squares[kPatches][4] = {};
   for (int first_k = blockIdx.z * kReferenceStep; first_k < p.weights.k;
        first_k += gridDim.z * kReferenceStep) {
-    __syncthreads();
-#pragma unroll 4
-    for (int i = 0; i < kLoads; ++i) {
-      const int row = threadIdx.x / kReferenceStep * kLoads + i, k = threadIdx.x % kReferenceStep;
-      const bool within = first_row + row < p.rows && first_k + k < p.weights.k;
-      a[row][k] = within ? p.a[(first_row + row) * p.weights.k + first_k + k] : 0;
-    }
-    // A thread's weights are neighbours along k, so only the first waits for memory.
-#pragma unroll 1
-    for (int i = 0; i < kLoads; ++i) {
-      const int column = threadIdx.x % kReferenceTile, k = threadIdx.x / kReferenceTile * kLoads + i;
-      const bool within = first_column + column < p.weights.n && first_k + k < p.weights.k;
-      w[column][k] = within ? weight(p.weights, first_k + k, first_column + column) : 0;
-    }
-    __syncthreads();
+    step.load(p, first_row, first_column, first_k);
 #pragma unroll 2
     for (int k = 0; k < kReferenceStep; k += kPatchK) {
 #pragma unroll
       for (int patch = 0; patch < kPatches; ++patch) {
-        add_terms(sums[patch], a + row_of(patch), w + column_of(patch), k, [](double x) { return x; });
-        add_terms(squares[patch], a + row_of(patch), w + column_of(patch), k, [](double x) { return x * x; });
+        add_terms(sums[patch], step, row_of(patch), column_of(patch), k, [](double x) { return x; });
+        add_terms(squares[patch], step, row_of(patch), column_of(patch), k, [](double x) { return x * x; });
       }
     }
   }

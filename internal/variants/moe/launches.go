@@ -151,6 +151,14 @@ func (p planner) grouped(g groups, layout weights.Layout, blocksEach int64, para
 	return p.onPairs(g, layout, blocksEach, params)
 }
 
+// blockOrder runs across the groups once loads pass an octet, as an expert then often has several groups.
+func (g groups) blockOrder(blocksEach int64) kernels.BlockOrder {
+	if g.octets > 1 {
+		return kernels.BlockOrder{Run: uint32(g.count), AcrossGroups: true}
+	}
+	return kernels.BlockOrder{Run: uint32(blocksEach), AcrossGroups: false}
+}
+
 // onPairs splits the steps of each pair of tiles into the most parts with which all the blocks still run at once.
 func (p planner) onPairs(g groups, layout weights.Layout, pairs int64, params kernels.MoeGroupedParams) launch.Launch {
 	with := func(parts, blockPairs int64) launch.Launch {
@@ -161,7 +169,7 @@ func (p planner) onPairs(g groups, layout weights.Layout, pairs int64, params ke
 			SharedBytes: warps * 2 * g.rows() * kernels.TileColumns * tensor.F32.Size(),
 		}}
 		own := kernels.MoePairsParams{Product: params, Pairs: int32(pairs), Parts: int32(parts), EarlyBlocks: 0, MostAreChosen: p.assignments() >= p.experts}
-		own.Product.BlocksPerGroup = uint32(blocksEach)
+		own.Product.Order = g.blockOrder(blocksEach)
 		if startsUnderSort := g.table != kernels.Null && params.Activation != kernels.NoActivation && p.gpu.CanOverlap(); startsUnderSort {
 			own.EarlyBlocks = int32(p.gpu.Wave(l))
 		}
