@@ -125,19 +125,21 @@ func (p planner) gateUp(g groups, fused bool) launch.Launch {
 		right = left
 	}
 	layout := weights.Pack(p.gate.Shape)
-	return p.grouped(g, layout, tensor.CeilDiv(layout.Tiles, g.sideTiles()), kernels.MoeGroupedParams{
+	blocksEach := tensor.CeilDiv(layout.Tiles, g.sideTiles())
+	return p.grouped(g, layout, blocksEach, kernels.MoeGroupedParams{
 		Left: p.gate.params(), Right: p.up.params(), N: int32(p.inter), TilesApart: 0, Table: g.table, Routing: p.routing(),
 		Input: p.inputRows(), AssignmentsPerRow: int32(p.topK), LeftOutput: left, RightOutput: right, Activation: code,
-		TableIsReady: false,
+		Order: g.blockOrder(blocksEach), TableIsReady: false,
 	})
 }
 
 func (p planner) groupedDown(g groups) launch.Launch {
 	layout, results := weights.Pack(p.down.Shape), rowsOf(resultsRows, p.hidden)
-	return p.grouped(g, layout, tensor.CeilDiv(layout.Tiles, 2*g.sideTiles()), kernels.MoeGroupedParams{
+	blocksEach := tensor.CeilDiv(layout.Tiles, 2*g.sideTiles())
+	return p.grouped(g, layout, blocksEach, kernels.MoeGroupedParams{
 		Left: p.down.params(), Right: p.down.params(), N: int32(p.hidden), TilesApart: int32(g.sideTiles()), Table: g.table, Routing: p.routing(),
 		Input: rowsOf(gatedRows, p.inter), AssignmentsPerRow: 1, LeftOutput: results, RightOutput: results, Activation: kernels.NoActivation,
-		TableIsReady: true,
+		Order: g.blockOrder(blocksEach), TableIsReady: true,
 	})
 }
 
@@ -151,9 +153,10 @@ func (p planner) grouped(g groups, layout weights.Layout, blocksEach int64, para
 	return p.onPairs(g, layout, blocksEach, params)
 }
 
-// blockOrder runs across the groups once loads pass an octet, as an expert then often has several groups.
+// blockOrder runs across the groups where an expert often has several: once loads pass an octet, and only wgmma
+// makes its groups larger to match.
 func (g groups) blockOrder(blocksEach int64) kernels.BlockOrder {
-	if g.octets > 1 {
+	if g.octets > 1 && !g.usesWgmma {
 		return kernels.BlockOrder{Run: uint32(g.count), AcrossGroups: true}
 	}
 	return kernels.BlockOrder{Run: uint32(blocksEach), AcrossGroups: false}

@@ -60,7 +60,6 @@ func (p planner) wgmma(g groups, layout weights.Layout, blocksEach int64, params
 		consumers*launch.WarpTotalsBytes(kernels.WarpgroupWarps, g.octets))
 	rowsAt := config.SharedBytes
 	config.Grid, config.SharedBytes = launch.Dim{X: g.count * blocksEach}, rowsAt+rowsBytes
-	params.Order = kernels.BlockOrder{Run: uint32(blocksEach), AcrossGroups: false}
 
 	unitsOf := func(side kernels.Projection) kernels.TensorMap {
 		return kernels.TensorMap{
