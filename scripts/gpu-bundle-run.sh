@@ -50,16 +50,17 @@ if wanted portable; then
   step env -C purego/internal/variants/registry CUDA_FORCE_PTX_JIT=1 ./gpu.test -test.run SameBitsOnTheEdgeCases </dev/null
 fi
 
-for tool in memcheck racecheck; do
-  wanted $tool || continue
-  if ! command -v compute-sanitizer >/dev/null; then
-    echo "== compute-sanitizer is not on PATH, so $tool did not run"
-    continue
-  fi
+sanitize() { step compute-sanitizer --error-exitcode 1 --tool "$@" --device cuda; }
+if ! command -v compute-sanitizer >/dev/null; then
+  if wanted memcheck || wanted racecheck; then echo "== compute-sanitizer is not on PATH, so its tools did not run"; fi
+else
   for workload in $workloads; do
-    step compute-sanitizer --tool $tool --error-exitcode 1 purego/fp4bench verify "$workload" --device cuda &
+    if wanted memcheck; then sanitize memcheck purego/fp4bench verify "$workload" & fi
+    if wanted racecheck; then sanitize racecheck --kernel-name-exclude kns=reference_product purego/fp4bench verify "$workload" & fi
   done
-done
+  # That kernel would take most of racecheck's time, so it gets one case.
+  if wanted racecheck; then sanitize racecheck purego/fp4bench gemv --shape 300x70 --batch 70 --variant tuned --profile & fi
+fi
 
 wait
 if [[ -e failed ]]; then

@@ -56,6 +56,8 @@ func TestStoppingRules(t *testing.T) {
 		{"no sample yet", steady, nil, time.Hour, false},
 		{"too few", steady, []float64{100, 100}, 0, false},
 		{"one slow sample", steady, []float64{100}, time.Second, true},
+		{"room for a second", steady, []float64{100}, 9 * time.Millisecond, false},
+		{"no room for a third", steady, []float64{100, 100}, 18 * time.Millisecond, true},
 		{"quiet", steady, []float64{100, 100.1, 100}, 0, true},
 		{"noisy", steady, []float64{100, 103, 98}, 0, false},
 	} {

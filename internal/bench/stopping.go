@@ -34,8 +34,12 @@ func warmedUp(samples []float64, elapsed time.Duration) bool {
 
 // steady holds once the mean's standard error is under 0.1% of it.
 func steady(samples []float64, elapsed time.Duration) bool {
+	if len(samples) == 0 {
+		return false
+	}
 	if len(samples) < fewestSamples {
-		return len(samples) > 0 && elapsed >= turnBudget
+		// Samples this slow would overrun the budget by far, so the turn ends if the next has no room.
+		return elapsed+elapsed/time.Duration(len(samples)) > turnBudget
 	}
 	mean, deviation := stat.MeanStdDev(samples, nil)
 	return deviation/math.Sqrt(float64(len(samples))) <= 0.001*mean || len(samples) >= mostSamples || elapsed >= turnBudget
