@@ -51,16 +51,23 @@ if wanted portable; then
 fi
 
 sanitize() { step compute-sanitizer --error-exitcode 1 --tool "$@" --device cuda; }
-if ! command -v compute-sanitizer >/dev/null; then
-  if wanted memcheck || wanted racecheck; then echo "== compute-sanitizer is not on PATH, so its tools did not run"; fi
-else
-  for workload in $workloads; do
-    if wanted memcheck; then sanitize memcheck purego/fp4bench verify "$workload" & fi
-    if wanted racecheck; then sanitize racecheck --kernel-name-exclude kns=reference_product purego/fp4bench verify "$workload" & fi
-  done
-  # That kernel would take most of racecheck's time, so it gets one case.
-  if wanted racecheck; then sanitize racecheck purego/fp4bench gemv --shape 300x70 --batch 70 --variant tuned --profile & fi
-fi
+memcheck() {
+  for workload in $workloads; do sanitize memcheck purego/fp4bench verify "$workload" & done
+}
+# The reference's product would take most of the time, so it gets one case of its own.
+racecheck() {
+  for workload in $workloads; do sanitize racecheck --kernel-name-exclude kns=reference_product purego/fp4bench verify "$workload" & done
+  sanitize racecheck purego/fp4bench gemv --shape 300x70 --batch 70 --variant tuned --profile &
+}
+
+for tool in memcheck racecheck; do
+  wanted $tool || continue
+  if ! command -v compute-sanitizer >/dev/null; then
+    echo "== compute-sanitizer is not on PATH, so $tool did not run"
+    continue
+  fi
+  $tool
+done
 
 wait
 if [[ -e failed ]]; then
