@@ -48,7 +48,7 @@ class Helper:
 
     def _exchange(self, request: dict[str, object], receive: Receiver | None) -> dict[str, Any]:
         if self._process is None:
-            # A session of its own keeps Ctrl-C from it. It ends when its input does.
+            # Outside the terminal's process group, Ctrl-C does not reach it. It ends when its input does.
             self._process = subprocess.Popen(
                 [BINARY, "operators"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
             )
