@@ -86,6 +86,7 @@ const NotGated = -1
 const OctetRows = 8
 const OriginalMethod Type = "OriginalMethod"
 const PadRows Kernel = "pad_rows"
+const PartsPerTrip = 8
 const ReferenceDequantise Kernel = "reference_dequantise"
 const ReferenceExpertGated Kernel = "reference_expert_gated"
 const ReferenceExpertSum Kernel = "reference_expert_sum"
@@ -192,8 +193,8 @@ func GemvDirect(a Type, b int64, c int64) Kernel {
 	return Kernel(instance("gemv_direct", a, b, c))
 }
 
-func GemvSplit(a Type, b int64, c int64) Kernel {
-	return Kernel(instance("gemv_split", a, b, c))
+func GemvSplit(a Type, b int64) Kernel {
+	return Kernel(instance("gemv_split", a, b))
 }
 
 func GemvStaged(a Type, b int64) Kernel {

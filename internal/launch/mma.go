@@ -1,6 +1,9 @@
 package launch
 
-import "github.com/fp4bench/fp4bench/kernels"
+import (
+	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/kernels"
+)
 
 // Octets is how many octets of rows an MMA kernel takes at a time for a batch. Larger batches go in parts.
 func Octets(rows int64) int64 {
@@ -26,3 +29,6 @@ func WarpTotalsBytes(tiles, octets int64) int64 {
 	const floatBytes = 4
 	return floatBytes * octets * kernels.OctetRows * (tiles*kernels.TileColumns + kernels.TotalsPadding)
 }
+
+// EvenWarps is the fewest warps that take so many steps in no more turns than the most would.
+func EvenWarps(steps, most int64) int64 { return tensor.CeilDiv(steps, tensor.CeilDiv(steps, most)) }

@@ -74,16 +74,23 @@ struct SumTable {
   }
 };
 
-// A thread adds up four outputs.
+// A thread adds up four outputs. Left to choose its registers, the compiler would save some by loading late.
 template <class T>
-__global__ void add_partials(const AddPartialsParams p) {
+__global__ void __maxnreg__(64) add_partials(const AddPartialsParams p) {
   const GemvParams& problem = p.split.problem;
   const uint32_t vectors_per_row = (problem.n + 3) / 4, index = grid_thread();
   const int row = index / vectors_per_row, column = index % vectors_per_row * 4;
   wait_for_previous_kernel();
   if (row >= problem.batch) return;
   float4 total{};
-#pragma unroll 8
-  for (int part = 0; part < p.parts; ++part) total = total + partial(p.split, part, row, column);
+#pragma unroll 1
+  for (int first = 0; first < p.parts; first += kPartsPerTrip) {
+    float4 parts[kPartsPerTrip];  // all are on their way before the first is needed
+#pragma unroll
+    for (int i = 0; i < kPartsPerTrip; ++i)
+      parts[i] = first + i < p.parts ? partial(p.split, first + i, row, column) : float4{};
+#pragma unroll
+    for (const float4& part : parts) total = total + part;
+  }
   store_four<T>(problem, row, column, total, 1);
 }

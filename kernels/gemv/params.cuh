@@ -53,6 +53,9 @@ struct GemvSplitParams {
   float* partials;
 };
 
+// How many parts add_partials loads in one trip to memory.
+constexpr int kPartsPerTrip = 8;
+
 struct AddPartialsParams {
   GemvSplitParams split;
   int32_t parts;

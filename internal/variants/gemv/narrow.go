@@ -13,25 +13,16 @@ import (
 const (
 	// In a turn, each of an SM's 16 warps takes one step. A second tile adds a share of that.
 	turnNS, turnOctetNS, secondTile = 190, 360, 0.5
-	// directNS is the rest, on the scale of coverCost, and directClusterNS what a cluster adds beyond clusterCost.
-	directNS, directClusterNS = 1600, 450
+	// directNS is the rest, on the scale of coverCost.
+	directNS = 1600
 	// wgmmaMarginNS is by how much coverCost may err beside these, up to 16 rows.
 	wgmmaMarginNS = 1000
 )
 
-// splitTiles is a block's tiles in kernels/gemv/split.cuh.
-func (p planner) splitTiles() int64 {
-	if p.Format.Bits() == 8 {
-		return 1
-	}
-	return 2
-}
-
 // directSplits has unsplit, and then those that take only SMs that would be idle.
 func (p planner) directSplits() []split {
-	blocks := tensor.CeilDiv(p.Tiles, p.splitTiles())
-	return slices.DeleteFunc(p.splits(blocks), func(s split) bool {
-		return s != unsplit && blocks*s.ways() > p.gpu.UsableSMs(s.clusterBlocks)
+	return slices.DeleteFunc(p.splits(p.Tiles), func(s split) bool {
+		return s != unsplit && p.Tiles*s.ways() > p.gpu.UsableSMs(s.clusterBlocks)
 	})
 }
 
@@ -39,35 +30,31 @@ func (p planner) directSplits() []split {
 func (p planner) directCost(s split) float64 {
 	tiles, warps := p.directTiles(), p.directWarps()
 	if s != unsplit {
-		tiles, warps = p.splitTiles(), p.splitWarps(s)
+		tiles, warps = 1, p.splitWarps(s)
 	}
 	warpsPerSM := warps * tensor.CeilDiv(tensor.CeilDiv(p.Tiles, tiles)*s.ways(), p.gpu.SMs)
 	turn := float64(turnNS+p.directOctets()*turnOctetNS) * (1 + secondTile*float64(tiles-1)) * max(float64(warpsPerSM)/maxDirectWarps, 1)
 	// A last turn that only some warps take is shorter.
 	turns := float64(p.Steps) / float64(warps*s.ways())
-	cost := directNS + (turns+math.Ceil(turns))/2*turn + p.partialsCost(s)
-	if s.clusterBlocks > 1 {
-		cost += directClusterNS + s.clusterCost(p.rows*tiles*kernels.TileColumns)
-	}
-	return cost
+	return directNS + (turns+math.Ceil(turns))/2*turn + s.clusterCost(p.rows*kernels.TileColumns) + p.partialsCost(s)
 }
 
-// splitWarps is the most that fit an SM, and that have a step each.
+// splitWarps fit an SM, have a step each, and take their turns evenly.
 func (p planner) splitWarps(s split) int64 {
-	warps := min(maxDirectWarps, p.Steps/s.ways())
-	for warps > 1 && p.gpu.Wave(p.splitWith(s, warps)) == 0 {
-		warps--
+	most := min(maxDirectWarps, p.Steps/s.ways())
+	for most > 1 && p.gpu.Wave(p.splitWith(s, most)) == 0 {
+		most--
 	}
-	return warps
+	return launch.EvenWarps(tensor.CeilDiv(p.Steps, s.ways()), most)
 }
 
 func (p planner) splitWith(s split, warps int64) launch.Launch {
-	config := p.directConfig(p.splitTiles(), warps)
+	config := p.directConfig(1, warps)
 	s.apply(&config)
-	return launch.Launch{Kernel: kernels.GemvSplit(p.Decoder, p.splitTiles(), p.octets()), Config: config, Params: p.splitParams(s)}
+	return launch.Launch{Kernel: kernels.GemvSplit(p.Decoder, p.octets()), Config: config, Params: p.splitParams(s)}
 }
 
 func (p planner) splitDirect(s split) product {
 	l := p.splitWith(s, p.splitWarps(s))
-	return product{launches: []launch.Launch{l}, split: s, description: describeDirect(l, p.splitTiles())}
+	return product{launches: []launch.Launch{l}, split: s, description: describeDirect(l, 1)}
 }

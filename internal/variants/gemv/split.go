@@ -13,8 +13,8 @@ const (
 	clusterNS, secondLaunchNS = 600, 1400
 	// clusterBytesPerNS is how fast an SM reads other blocks' shared memory.
 	clusterBytesPerNS = 35
-	// partsPerTrip is how many parts add_partials loads at once, in tripNS.
-	partsPerTrip, tripNS = 8, 500
+	// tripNS is what add_partials takes to load kernels.PartsPerTrip parts.
+	tripNS = 500
 	// partialBytesPerNS is how fast the parts are written and read back.
 	partialBytesPerNS = 2000
 )
@@ -70,7 +70,7 @@ func (p planner) partialsCost(s split) float64 {
 	if s.parts == 1 {
 		return 0
 	}
-	return secondLaunchNS + float64(tensor.CeilDiv(s.parts, partsPerTrip))*tripNS + float64(p.partialBytes(s))/partialBytesPerNS
+	return secondLaunchNS + float64(tensor.CeilDiv(s.parts, kernels.PartsPerTrip))*tripNS + float64(p.partialBytes(s))/partialBytesPerNS
 }
 
 // outputVectors counts the output's f32 sums in whole vectors.

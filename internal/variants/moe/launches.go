@@ -143,9 +143,6 @@ func (p planner) groupedDown(g groups) launch.Launch {
 	})
 }
 
-// evenWarps is the fewest warps that take so many steps in no more turns than the most would.
-func evenWarps(steps, most int64) int64 { return tensor.CeilDiv(steps, tensor.CeilDiv(steps, most)) }
-
 func (p planner) grouped(g groups, layout weights.Layout, blocksEach int64, params kernels.MoeGroupedParams) launch.Launch {
 	if g.usesWgmma {
 		return p.wgmma(g, layout, blocksEach, params)
@@ -180,7 +177,7 @@ func (p planner) onPairs(g groups, layout weights.Layout, pairs int64, params ke
 		return l
 	}
 	for most := int64(kernels.MaxProductWarps); most > 1; most-- {
-		if l := with(evenWarps(layout.Steps, most), 1); p.gpu.RunsAtOnce(l) {
+		if l := with(launch.EvenWarps(layout.Steps, most), 1); p.gpu.RunsAtOnce(l) {
 			return l
 		}
 	}
@@ -220,8 +217,8 @@ func (p planner) downSum() launch.Launch {
 }
 
 func (p planner) downSumWith(layout weights.Layout, mostWarps int64) launch.Launch {
-	parts := evenWarps(layout.Steps, max(mostWarps/p.topK, 1))
-	warps := evenWarps(parts*p.topK, mostWarps)
+	parts := launch.EvenWarps(layout.Steps, max(mostWarps/p.topK, 1))
+	warps := launch.EvenWarps(parts*p.topK, mostWarps)
 	return launch.Launch{
 		Kernel: kernels.MoeDownSum(layout.Decoder),
 		Config: launch.Config{Grid: launch.Dim{X: layout.Tiles, Y: p.tokens}, Block: launch.Warps(warps), SharedBytes: warps * launch.WarpTotalsBytes(1, 1)},
