@@ -13,8 +13,7 @@
 
 #include "../common/pipeline.cuh"
 #include "../weights/wgmma_unit.cuh"
-#include "direct.cuh"
-#include "merge.cuh"
+#include "split.cuh"
 
 #if __CUDA_ARCH__ == 900
 
@@ -143,7 +142,7 @@ void list_wgmma_kernels() {
   // No lane has room for two sets of these sums.
   if constexpr (kScalesWeights<Format, 32>)
     instantiate(gemv_wgmma<Format, 18>, gemv_wgmma<Format, 20>, gemv_wgmma<Format, 32>);
-  // Their rival on a small layer.
-  instantiate(gemv_direct<Format, 1, 3>);
+  // Their rivals on a small layer.
+  instantiate(gemv_direct<Format, 1, 3>, gemv_split<Format, 3>);
 #endif
 }

@@ -52,8 +52,12 @@ var edgeSplits = []split{unsplit, {1, 3}, {2, 1}, {1, kernels.MaxClusterBlocks},
 // The last has a tail.
 func otherPasses(p planner) (passes []Pass) {
 	splits := slices.DeleteFunc(slices.Clone(edgeSplits), func(s split) bool { return s.ways() > p.Steps || p.gpu.UsableSMs(s.clusterBlocks) == 0 })
-	switch {
-	case p.hasManyRowsOnHopper():
+	if p.rows <= mostFewRows || p.rivalsWgmma() {
+		for _, s := range splits {
+			passes = append(passes, p.pass(p.splitDirect(s)))
+		}
+	}
+	if p.hasManyRowsOnHopper() {
 		for i, t := range p.blockShapes() {
 			t.split = splits[i%len(splits)]
 			passes = append(passes, p.pass(p.wgmma(t)))
@@ -61,10 +65,6 @@ func otherPasses(p planner) (passes []Pass) {
 		if head := p.blockShapes()[0]; head.tiles() < p.Tiles {
 			head.end = head.tiles()
 			passes = append(passes, p.pass(p.wgmmaCover(p.withTail(head))))
-		}
-	case p.rows <= mostFewRows:
-		for _, s := range splits {
-			passes = append(passes, p.pass(p.splitDirect(s)))
 		}
 	}
 	return passes

@@ -26,6 +26,8 @@ func (p planner) directSplits() []split {
 	})
 }
 
+func (p planner) cheapestDirectSplit() split { return launch.Cheapest(p.directSplits(), p.directCost) }
+
 // directCost estimates the time in ns.
 func (p planner) directCost(s split) float64 {
 	tiles, warps := p.directTiles(), p.directWarps()
@@ -51,7 +53,7 @@ func (p planner) splitWarps(s split) int64 {
 func (p planner) splitWith(s split, warps int64) launch.Launch {
 	config := p.directConfig(1, warps)
 	s.apply(&config)
-	return launch.Launch{Kernel: kernels.GemvSplit(p.Decoder, p.octets()), Config: config, Params: p.splitParams(s)}
+	return launch.Launch{Kernel: kernels.GemvSplit(p.Decoder, p.directOctets()), Config: config, Params: p.splitParams(s)}
 }
 
 func (p planner) splitDirect(s split) product {

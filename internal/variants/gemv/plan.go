@@ -75,24 +75,29 @@ func (p planner) choose() product {
 	switch {
 	case p.hasManyRowsOnHopper():
 		c := p.cheapestCover()
-		if p.rivalsWgmma() && p.directCost(unsplit) < p.coverCost(c) {
-			return p.direct()
+		if p.rivalsWgmma() && p.directCost(p.cheapestDirectSplit()) < p.coverCost(c) {
+			return p.directOver(p.cheapestDirectSplit())
 		}
 		return p.wgmmaCover(c)
 	case !p.suitsDirect():
 		return p.staged()
 	}
-	s := launch.Cheapest(p.directSplits(), p.directCost)
+	s := p.cheapestDirectSplit()
 	// wgmma can share out evenly what the direct kernels cannot, and so may win though half of its rows are empty.
 	if p.gpu.HasWgmma() && p.directOctets() == 2 {
 		if c := p.cheapestCover(); p.coverCost(c)+wgmmaMarginNS < p.directCost(s) {
 			return p.wgmmaCover(c)
 		}
 	}
-	if s != unsplit {
-		return p.splitDirect(s)
+	return p.directOver(s)
+}
+
+// directOver is the direct kernel, or the split one if s asks for it.
+func (p planner) directOver(s split) product {
+	if s == unsplit {
+		return p.direct()
 	}
-	return p.direct()
+	return p.splitDirect(s)
 }
 
 func (p planner) hasManyRowsOnHopper() bool { return p.gpu.HasWgmma() && p.rows > mostFewRows }

@@ -29,7 +29,7 @@ func rivals(p planner) (all []product) {
 		all = append(all, rival)
 	}
 	all = append(all, p.choose())
-	if p.rows <= mostFewRows {
+	if p.rows <= mostFewRows || p.rivalsWgmma() {
 		for _, s := range p.directSplits()[1:] {
 			add(p.splitDirect(s), p.directCost(s))
 		}

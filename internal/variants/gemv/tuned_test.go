@@ -52,7 +52,7 @@ func TestEveryTunedKernelIsRightAndGivesTheSameBits(t *testing.T) {
 }
 
 func TestASplitKGivesTheSameBits(t *testing.T) {
-	cases, err := Workload.Expand(map[string]string{"shape": "14336x512,131072x64,8192x1280,9216x2304", "batch": "1,16,64,300", "dtype": "bf16"}, false)
+	cases, err := Workload.Expand(map[string]string{"shape": "14336x512,131072x64,8192x1280,9216x2304", "batch": "1,16,17,24,64,300", "dtype": "bf16"}, false)
 	benchtest.Must(t, err)
 	benchtest.CheckTunedIsRightAndSteady(t, benchtest.GPU(t), Workload, cases)
 }
