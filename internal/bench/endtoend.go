@@ -71,9 +71,9 @@ func (j *job) runFresh(e *entry, sources, operands device.Buffers) error {
 	return e.plan().Run(operands)
 }
 
-// freedBytesPerNS sets the pause after a free, in which the driver scrubs the memory. With no pause, an
-// H100's next allocation of 34 GB stalls for 75 ms half of the time. With a much longer one it slows again.
-const freedBytesPerNS = 1000
+// freedBytesPerNS sets the pause after a free, in which the driver scrubs the memory. An H100 scrubs a little over
+// 500 bytes a nanosecond, and its next allocation waits for what is left.
+const freedBytesPerNS = 400
 
 func (s *endToEndSampler) endTurn() error {
 	dev := s.job.dev
