@@ -60,12 +60,21 @@ func (e packedEngine) cheapestTiling(n, k int64) tiling {
 	})
 }
 
+// depth has one more stage than is wanted in flight, which is being multiplied. But where a single wave reads each weight
+// once, memory is the limit, and a stage more only lets some SMs run ahead of the others.
+func (e packedEngine) depth(t tiling) int64 {
+	inFlight := max(launch.InFlightBytes/(t.chunks*kernels.ChunkBytes), 2)
+	if t.rowBlocks == 1 && t.columnBlocks <= e.gpu.SMs {
+		return inFlight
+	}
+	return inFlight + 1
+}
+
 // wgmma multiplies by weights of n rows, and applies an activation unless that is kernels.NotGated.
 func (e packedEngine) wgmma(t tiling, a, w matrix, output kernels.Pointer, n int64, activation int32) launch.Launch {
 	const scaleBytes = kernels.SwizzleBytes
-	depth := max(launch.InFlightBytes/(t.chunks*kernels.ChunkBytes), 2) + 1 // one more is being multiplied
 	tableBytes := t.rows() * (t.chunks*2*kernels.ChunkPairs*tensor.BF16.Size() + kernels.VectorBytes)
-	pipeline, config := e.gpu.PipelineOf(kernels.FFNConsumers, t.rows()*block+t.chunks*kernels.ChunkBytes+scaleBytes, min(w.k/block, depth), tableBytes)
+	pipeline, config := e.gpu.PipelineOf(kernels.FFNConsumers, t.rows()*block+t.chunks*kernels.ChunkBytes+scaleBytes, min(w.k/block, e.depth(t)), tableBytes)
 	config.Grid.X, config.Overlap = t.rowBlocks*t.columnBlocks, e.overlap
 	return launch.Launch{Kernel: kernels.FFNWgmma(t.chunks), Config: config, Params: kernels.FFNWgmmaParams{
 		A:       kernels.TensorMap{Start: a.values, Rows: e.m, RowBytes: a.k, BoxRows: t.rows()},
