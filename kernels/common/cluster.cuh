@@ -13,6 +13,12 @@ __device__ inline uint32_t cluster_rank() { return __clusterRelativeBlockRank();
 __device__ inline void arrive_at_cluster() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
 __device__ inline void wait_for_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
+// For a whole warp at once. Unlike the above, it leaves the compiler sure that the warp stays together.
+__device__ inline void arrive_at_cluster_as_warp() {
+  __syncwarp();
+  asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
+}
+
 // Also sees what each thread wrote to its shared memory. The barrier's own fence would cover global memory
 // too, which takes a trip to L2.
 __device__ inline void sync_cluster() {

@@ -15,15 +15,14 @@
 struct Inbox : InboxShape {
   __device__ bool exists() const { return at != 0; }
 
-  // Each thread that will send must call this early. The block must then meet before it waits for its inbox.
-  __device__ void open(bool first_warp) const {
+  // Each warp that will send must call this early. The block must then meet before it waits for its inbox.
+  __device__ void open(bool first_thread) const {
     if (!exists()) return;
-    if (first_warp && elect_one()) {
+    if (first_thread) {
       landed().init(1);
       publish_barriers();
     }
-    __syncwarp();
-    arrive_at_cluster();
+    arrive_at_cluster_as_warp();
   }
 
   __device__ void wait_until_all_are_open() const {

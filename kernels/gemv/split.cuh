@@ -25,7 +25,7 @@ __global__ void __maxnreg__((kOnHopper ? 128 : 255)) gemv_split(const GemvSplitP
   const GemvParams& p = s.problem;
   allow_next_kernel();
   if constexpr (Octets > 1) prefetch_activations(p);  // with one octet, a warp loads a step ahead anyway
-  Inbox{s.inbox}.open(threadIdx.x < 32);
+  Inbox{s.inbox}.open(threadIdx.x == 0);
   const float factor = output_factor<Format>(p);
   const int warps = blockDim.x / 32;
   const Turns turns{int(threadIdx.x / 32 * gridDim.y + blockIdx.y), int(warps * gridDim.y)};

@@ -120,7 +120,7 @@ __global__ void __launch_bounds__((pipeline_threads(kMostConsumers<Format, Octet
     wait_for_previous_kernel();
   };
   const auto consumer = [&](int warp) {
-    Inbox{s.split.inbox}.open(warp == 0);
+    Inbox{s.split.inbox}.open(threadIdx.x == kWarpgroupLanes);
     const Seat seat = share.seat_of(warp);
     const UnitPlace own = share.unit_of(seat.tile);
     float totals[Octets][4] = {};
