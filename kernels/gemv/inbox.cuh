@@ -15,7 +15,8 @@
 struct Inbox : InboxShape {
   __device__ bool exists() const { return at != 0; }
 
-  // Each warp that will send must call this early. The block must then meet before it waits for its inbox.
+  // Every warp must call this early, as compute-sanitizer waits here for all of them. The block must then
+  // meet before it waits for its inbox.
   __device__ void open(bool first_thread) const {
     if (!exists()) return;
     if (first_thread) {

@@ -110,17 +110,20 @@ __global__ void __launch_bounds__((pipeline_threads(kMostConsumers<Format, Octet
   const WgmmaShare<Format, Octets> share{s};
   share.prefetch(pipeline.warp);
   allow_next_kernel();
+  const Inbox inbox{s.split.inbox};
+  inbox.open(threadIdx.x == 0);
 
   const auto producer = [&](int warp) {
-    if (!elect_one()) return;
-    pipeline.produce(share.steps, [&](int item, uint32_t stage, Barrier full) {
-      share.copy(warp, share.first_step + item, stage, full);
-    });
-    // A launch that starts under another, to take its last columns, must not end before it.
-    wait_for_previous_kernel();
+    if (elect_one()) {
+      pipeline.produce(share.steps, [&](int item, uint32_t stage, Barrier full) {
+        share.copy(warp, share.first_step + item, stage, full);
+      });
+      // A launch that starts under another, to take its last columns, must not end before it.
+      wait_for_previous_kernel();
+    }
+    inbox.wait_until_all_are_open();
   };
   const auto consumer = [&](int warp) {
-    Inbox{s.split.inbox}.open(threadIdx.x == kWarpgroupLanes);
     const Seat seat = share.seat_of(warp);
     const UnitPlace own = share.unit_of(seat.tile);
     float totals[Octets][4] = {};

@@ -59,6 +59,9 @@ func otherPasses(p planner) (passes []Pass) {
 			passes = append(passes, p.pass(p.splitDirect(s)))
 		}
 	}
+	if p.wgmmaBeatsStaged() && p.directOctets() == 2 {
+		passes = append(passes, p.pass(p.staged()))
+	}
 	if p.gpu.HasWgmma() && p.rows > kernels.OctetRows {
 		for i, t := range p.blockShapes() {
 			passes = append(passes, p.pass(p.wgmma(p.withSplit(t, splits[i%len(splits)]))))
