@@ -87,6 +87,7 @@ const OctetRows = 8
 const OriginalMethod Type = "OriginalMethod"
 const PadRows Kernel = "pad_rows"
 const PartsPerTrip = 8
+const ReciprocalBits = 16
 const ReferenceDequantise Kernel = "reference_dequantise"
 const ReferenceExpertGated Kernel = "reference_expert_gated"
 const ReferenceExpertSum Kernel = "reference_expert_sum"
@@ -450,6 +451,7 @@ type GemvParams struct {
 type GemvSplitParams struct {
 	Problem  GemvParams `json:"problem"`
 	Partials Pointer    `json:"partials"`
+	Inbox    InboxShape `json:"inbox"`
 }
 
 type GemvStagedParams struct {
@@ -478,6 +480,12 @@ type GemvWgmmaParams struct {
 type HoldStreamParams struct {
 	Released Pointer `json:"released"`
 	LimitNS  int64   `json:"limit_ns"`
+}
+
+type InboxShape struct {
+	At         uint32 `json:"at"`
+	Pitch      uint32 `json:"pitch"`
+	Reciprocal uint32 `json:"reciprocal"`
 }
 
 type MoeActivateParams struct {

@@ -3,7 +3,7 @@
 //   dequantise    16-bit weights for cuBLASLt                     ../weights/source.cuh
 //   gemv_atomic   a port of transposed_gemv_atomicadd_kernel      atomic.cuh
 //   gemv_direct   ours for few rows                               direct.cuh
-//   gemv_split    the same, with K split for a narrow layer       split.cuh and merge.cuh
+//   gemv_split    the same, with K split for a narrow layer       split.cuh, merge.cuh and inbox.cuh
 //   gemv_staged   ours for more rows                              staged.cuh, on ../common/ring.cuh
 //   gemv_wgmma    ours for many rows on Hopper                    wgmma.cuh, on ../common/pipeline.cuh
 //

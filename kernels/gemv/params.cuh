@@ -46,11 +46,20 @@ struct GemvStagedParams {
   StageLayout stage;
 };
 
+// A block's inbox, in its shared memory. Without one, `at` is 0.
+struct InboxShape {
+  uint32_t at, pitch;
+  uint32_t reciprocal;  // of the cluster's blocks, rounded up, since a division is slow
+};
+
+constexpr int kReciprocalBits = 16;
+
 // With K split over several clusters, each one writes its sums to `partials`, as f32
 // [cluster][row][column up to a whole number of vectors]. With one cluster that is null.
 struct GemvSplitParams {
   GemvParams problem;
   float* partials;
+  InboxShape inbox;
 };
 
 // How many parts add_partials loads in one trip to memory.

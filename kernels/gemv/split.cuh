@@ -25,19 +25,21 @@ __global__ void __maxnreg__((kOnHopper ? 128 : 255)) gemv_split(const GemvSplitP
   const GemvParams& p = s.problem;
   allow_next_kernel();
   if constexpr (Octets > 1) prefetch_activations(p);  // with one octet, a warp loads a step ahead anyway
+  Inbox{s.inbox}.open(threadIdx.x == 0);
   const float factor = output_factor<Format>(p);
   const int warps = blockDim.x / 32;
   const Turns turns{int(threadIdx.x / 32 * gridDim.y + blockIdx.y), int(warps * gridDim.y)};
   const auto all = sum_steps<Format, 1, Octets>(p, turns);
 
   // The block's sums replace the first warp's.
-  const SumTable<all.kColumns> table{all.start, 0, p.batch, int(blockIdx.x * all.kColumns)};
+  const SumTable<all.kColumns> table{s, all.start, 0, p.batch, int(blockIdx.x * all.kColumns), 0};
+  table.inbox.wait_until_all_are_open();
 #pragma unroll 1
   for (uint32_t i = threadIdx.x; i < p.batch * all.kColumns; i += blockDim.x) {
     const int row = i / all.kColumns, column = i % all.kColumns;
-    shared_at<float>(table.at(row, column)) = all.sum(warps, row, column);
+    table.put(row, column, all.sum(warps, row, column));
   }
-  table.template merge<typename Format::Element>(s, factor, threadIdx.x, blockDim.x, [] { __syncthreads(); });
+  table.template merge<typename Format::Element>(factor, threadIdx.x, blockDim.x, [] { __syncthreads(); });
 }
 
 template <class Format>

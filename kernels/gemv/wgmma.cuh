@@ -36,6 +36,7 @@ struct WgmmaShare {
   const int first_step = w.steps * blockIdx.y / gridDim.y;
   const int steps = w.steps * (blockIdx.y + 1) / gridDim.y - first_step;
 
+  __device__ int rows() const { return min(s.split.problem.batch - first_row, Octets * kOctetRows); }
   __device__ uint32_t records_at() const { return kUnitsAt + tiles.count * kUnitBytes<Format>; }
 
   __device__ void copy(int producer, int step, uint32_t stage, Barrier full) const {
@@ -77,29 +78,29 @@ struct WgmmaShare {
 template <class Format, int Octets>
 __device__ inline void write_totals(const WgmmaShare<Format, Octets>& share, uint32_t tables, int consumer,
                                     const float (&totals)[Octets][4]) {
-  constexpr int kRows = Octets * kOctetRows;
   const GemvParams& p = share.s.split.problem;
   const WarpTotals<kWarpgroupWarps, Octets> all{tables};
   const Seat own = share.seat_of(consumer);
   const int warpgroup = consumer / kWarpgroupWarps, crews = share.s.crews;
   all.store_tile(warpgroup, consumer % kWarpgroupWarps, totals);
 
+  const uint32_t first_crews = tables + (warpgroup - own.crew) * all.kFloats * sizeof(float);
+  const int in_block = own.tile / kWarpgroupWarps * all.kColumns;
   const SumTable<all.kColumns> table{
-      uint32_t(tables + (warpgroup - own.crew) * all.kFloats * sizeof(float)), share.first_row,
-      min(p.batch - share.first_row, kRows),
-      (share.tiles.first + own.tile - consumer % kWarpgroupWarps) * kTileColumns};
+      share.s.split, first_crews, share.first_row, share.rows(), share.tiles.first * kTileColumns + in_block,
+      in_block};
   const float factor = output_factor<Format>(p) * wgmma_factor<Format, Octets>();
-  const int thread = own.crew * kWarpgroupLanes + threadIdx.x % kWarpgroupLanes,
-            threads = crews * kWarpgroupLanes;
-  if (crews > 1) {
-    // The first crew's table takes the second's sums.
+  // In their plain forms, these two would cost the loop over the steps a few instructions.
+  const int thread = own.crew * kWarpgroupLanes + pinned(threadIdx.x) % kWarpgroupLanes;
+  const int threads = crews == 1 ? kWarpgroupLanes : 2 * kWarpgroupLanes;
+  if (crews > 1 || table.inbox.exists()) {
     Pipeline::sync_consumers();
+    table.inbox.wait_until_all_are_open();
     const int column = thread % table.kVectorsPerRow * 4;
     for (int row = thread / table.kVectorsPerRow; row < table.rows; row += threads / table.kVectorsPerRow)
-      shared_at<float4>(table.at(row, column)) = all.sum_four(warpgroup - own.crew, crews, row, column);
+      table.put(row, column, all.sum_four(warpgroup - own.crew, crews, row, column));
   }
-  table.template merge<typename Format::Element>(share.s.split, factor, thread, threads,
-                                                 [] { Pipeline::sync_consumers(); });
+  table.template merge<typename Format::Element>(factor, thread, threads, [] { Pipeline::sync_consumers(); });
 }
 
 template <class Format, int Octets>
@@ -109,14 +110,18 @@ __global__ void __launch_bounds__((pipeline_threads(kMostConsumers<Format, Octet
   const WgmmaShare<Format, Octets> share{s};
   share.prefetch(pipeline.warp);
   allow_next_kernel();
+  const Inbox inbox{s.split.inbox};
+  inbox.open(threadIdx.x == 0);
 
   const auto producer = [&](int warp) {
-    if (!elect_one()) return;
-    pipeline.produce(share.steps, [&](int item, uint32_t stage, Barrier full) {
-      share.copy(warp, share.first_step + item, stage, full);
-    });
-    // A launch that starts under another, to take its last columns, must not end before it.
-    wait_for_previous_kernel();
+    if (elect_one()) {
+      pipeline.produce(share.steps, [&](int item, uint32_t stage, Barrier full) {
+        share.copy(warp, share.first_step + item, stage, full);
+      });
+      // A launch that starts under another, to take its last columns, must not end before it.
+      wait_for_previous_kernel();
+    }
+    inbox.wait_until_all_are_open();
   };
   const auto consumer = [&](int warp) {
     const Seat seat = share.seat_of(warp);
@@ -137,8 +142,8 @@ __global__ void __launch_bounds__((pipeline_threads(kMostConsumers<Format, Octet
 template <class Format>
 void list_wgmma_kernels() {
 #if __CUDA_ARCH__ == 900
-  instantiate(gemv_wgmma<Format, 4>, gemv_wgmma<Format, 6>, gemv_wgmma<Format, 8>, gemv_wgmma<Format, 12>,
-              gemv_wgmma<Format, 16>);
+  instantiate(gemv_wgmma<Format, 2>, gemv_wgmma<Format, 3>, gemv_wgmma<Format, 4>, gemv_wgmma<Format, 6>,
+              gemv_wgmma<Format, 8>, gemv_wgmma<Format, 12>, gemv_wgmma<Format, 16>);
   // No lane has room for two sets of these sums.
   if constexpr (kScalesWeights<Format, 32>)
     instantiate(gemv_wgmma<Format, 18>, gemv_wgmma<Format, 20>, gemv_wgmma<Format, 32>);

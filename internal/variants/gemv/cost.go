@@ -23,7 +23,7 @@ const (
 
 // tilingCost estimates the time in ns.
 func (p planner) tilingCost(t tiling) float64 {
-	rows, octets, consumers := min(t.rows(), p.rows), float64(t.octets), float64(t.consumers())
+	rows, octets, consumers := p.realRows(t), float64(t.octets), float64(t.consumers())
 	outputs := rows * t.tiles() * kernels.TileColumns
 	endNS := float64(outputs*tensor.F32.Size())/tableBytesPerNS + t.clusterCost(outputs)
 	if t.crews > 1 {

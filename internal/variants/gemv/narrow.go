@@ -53,7 +53,8 @@ func (p planner) splitWarps(s split) int64 {
 func (p planner) splitWith(s split, warps int64) launch.Launch {
 	config := p.directConfig(1, warps)
 	s.apply(&config)
-	return launch.Launch{Kernel: kernels.GemvSplit(p.Decoder, p.directOctets()), Config: config, Params: p.splitParams(s)}
+	inbox := s.addInbox(&config, p.rows, 1)
+	return launch.Launch{Kernel: kernels.GemvSplit(p.Decoder, p.directOctets()), Config: config, Params: p.splitParams(s, inbox)}
 }
 
 func (p planner) splitDirect(s split) product {

@@ -75,14 +75,18 @@ func (p planner) choose() product {
 	switch {
 	case p.suitsDirect():
 		return p.directOrWgmma()
-	case p.hasManyRowsOnHopper():
+	case p.hasManyRowsOnHopper() || p.wgmmaBeatsStaged():
 		return p.wgmmaCover(p.cheapestCover())
 	}
 	return p.staged()
 }
 
-// directOrWgmma goes by their estimates. wgmma can share out evenly what the direct kernels cannot, and so may win
-// though half of its rows are empty.
+// wgmmaBeatsStaged holds, for few rows and a wide N, only where the weights are quickest to decode on wgmma.
+func (p planner) wgmmaBeatsStaged() bool {
+	return p.gpu.HasWgmma() && p.Format == weights.Int4 && p.PairsRuns()
+}
+
+// directOrWgmma goes by their estimates. wgmma starts later, but can share out evenly what the direct kernels cannot.
 func (p planner) directOrWgmma() product {
 	s := p.cheapestDirectSplit()
 	if !p.gpu.HasWgmma() || p.directOctets() == 1 {

@@ -25,6 +25,27 @@ func int4Layout(k, n int64) weights.Layout {
 	return weights.Pack(weights.NewShape(k, n, weights.Int4, 128, tensor.BF16))
 }
 
+func inboxOf(l launch.Launch) kernels.InboxShape {
+	switch params := l.Params.(type) {
+	case kernels.GemvSplitParams:
+		return params.Inbox
+	case kernels.GemvWgmmaParams:
+		return params.Split.Inbox
+	}
+	return noInbox
+}
+
+func TestAnInboxDividesEveryRowExactly(t *testing.T) {
+	for blocks := int64(2); blocks <= kernels.MaxClusterBlocks; blocks++ {
+		inbox := split{1, blocks, true}.addInbox(&launch.Config{}, 1, 1)
+		for row := range slices.Max(wgmmaOctets)*kernels.OctetRows + blocks {
+			if got := row * int64(inbox.Reciprocal) >> kernels.ReciprocalBits; got != row/blocks {
+				t.Fatalf("%d over %d gives %d", row, blocks, got)
+			}
+		}
+	}
+}
+
 func TestTheEdgeCasesReachEveryKernelThatSplitsK(t *testing.T) {
 	reached, merges := map[kernels.Kernel]bool{}, map[split]bool{}
 	for _, c := range edgeCases(false) {
@@ -35,11 +56,13 @@ func TestTheEdgeCasesReachEveryKernelThatSplitsK(t *testing.T) {
 		for _, pass := range otherPasses(planner{weights.Pack(s.Shape), s.batch, h100}) {
 			l := pass.Launches[0]
 			size := l.Cluster.Count()
-			reached[l.Kernel], merges[split{l.Grid.Y / size, size}] = true, true
+			reached[l.Kernel], merges[split{l.Grid.Y / size, size, inboxOf(l).At > 0}] = true, true
 		}
 	}
-	if len(merges) != len(edgeSplits) {
-		t.Errorf("only these splits are reached: %#v", merges)
+	for _, s := range edgeSplits {
+		if !merges[s] {
+			t.Errorf("%#v is not reached", s)
+		}
 	}
 	for _, module := range kernels.Modules() {
 		for name := range module.Kernels {
@@ -62,7 +85,7 @@ func TestKIsSplitOnlyWhereSMsWouldBeIdle(t *testing.T) {
 	}
 }
 
-func TestEveryPlanGivesEachWarpAStepAndRoundsOnlyManyRows(t *testing.T) {
+func TestEveryPlanFitsAndGivesEachWarpAStepAndRoundsOnlyManyRows(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	upTo := func(most int64) int64 { return 1 + random.Int64N(most)>>random.IntN(14) }
 	for range 1000 {
@@ -72,7 +95,8 @@ func TestEveryPlanGivesEachWarpAStepAndRoundsOnlyManyRows(t *testing.T) {
 		if strings.HasPrefix(string(chosen.launches[0].Kernel), "gemv_split") {
 			turns *= chosen.launches[0].Block.X / kernels.WarpLanes
 		}
-		if turns > layout.Steps || chosen.roundsWeights && rows <= 32 {
+		fits := chosen.launches[0].SharedBytes <= h100.SharedBytesPerBlock && inboxOf(chosen.launches[0]).At%kernels.VectorBytes == 0
+		if !fits || turns > layout.Steps || chosen.roundsWeights && rows <= 32 {
 			t.Fatalf("%d rows of %+v give %+v", rows, layout, chosen)
 		}
 	}

@@ -20,9 +20,13 @@ const (
 )
 
 // split is how K is shared out, as kernels/gemv/merge.cuh draws it: among so many clusters of so many blocks.
-type split struct{ parts, clusterBlocks int64 }
+type split struct {
+	parts, clusterBlocks int64
+	// inbox says that each block has one, as in kernels/gemv/inbox.cuh.
+	inbox bool
+}
 
-var unsplit = split{1, 1}
+var unsplit = split{1, 1, false}
 
 func (s split) ways() int64 { return s.parts * s.clusterBlocks }
 
@@ -49,9 +53,10 @@ func (p planner) splits(blocks int64) (all []split) {
 		if sms == 0 {
 			continue
 		}
-		all = append(all, split{1, size})
+		inbox := size > 1 && p.gpu.HasWgmma()
+		all = append(all, split{1, size, inbox})
 		if parts := min(sms/blocks, p.Steps) / size; parts > 1 {
-			all = append(all, split{parts, size})
+			all = append(all, split{parts, size, inbox})
 		}
 	}
 	return all
@@ -82,8 +87,8 @@ func (p planner) partialBytes(s split) int64 {
 	return s.parts * p.outputVectors() * kernels.VectorBytes
 }
 
-func (p planner) splitParams(s split) kernels.GemvSplitParams {
-	params := kernels.GemvSplitParams{Problem: p.params(), Partials: kernels.Null}
+func (p planner) splitParams(s split, inbox kernels.InboxShape) kernels.GemvSplitParams {
+	params := kernels.GemvSplitParams{Problem: p.params(), Partials: kernels.Null, Inbox: inbox}
 	if s.parts > 1 {
 		params.Partials = kernels.At(partials)
 	}
@@ -95,6 +100,6 @@ func (p planner) addPartials(s split) launch.Launch {
 	config.Overlap = p.gpu.CanOverlap()
 	return launch.Launch{
 		Kernel: kernels.AddPartials(launch.TypeOf(p.DType)), Config: config,
-		Params: kernels.AddPartialsParams{Split: p.splitParams(s), Parts: int32(s.parts)},
+		Params: kernels.AddPartialsParams{Split: p.splitParams(s, noInbox), Parts: int32(s.parts)},
 	}
 }

@@ -44,7 +44,11 @@ func (p planner) withTail(head tiling) cover {
 	return cover{head, launch.Cheapest(tails, p.tilingCost)}
 }
 
-func (p planner) cheapestCover() cover { return launch.Cheapest(p.covers(), p.coverCost) }
+func (p planner) cheapestCover() cover {
+	c := launch.Cheapest(p.covers(), p.coverCost)
+	c[0] = p.withSecondCrew(c[0])
+	return c
+}
 
 // coverCost estimates the time in ns.
 func (p planner) coverCost(c cover) float64 {

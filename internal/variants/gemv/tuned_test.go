@@ -41,6 +41,13 @@ func TestEveryTunedKernelIsRightAndGivesTheSameBits(t *testing.T) {
 			reached[string(Plan(weights.Pack(shapeOf(c).Shape), size.batch, gpu.Facts()).Launches[0].Kernel)] = true
 		}
 	}
+	for _, c := range edgeCases(false) {
+		if s := shapeOf(c); slices.Contains(c.Params, variants.EveryTiling) {
+			for _, pass := range otherPasses(planner{weights.Pack(s.Shape), s.batch, gpu.Facts()}) {
+				reached[string(pass.Launches[0].Kernel)] = true
+			}
+		}
+	}
 	for _, module := range kernels.Modules() {
 		for name := range module.Kernels {
 			staged := strings.HasPrefix(name, "gemv_staged") && (!gpu.Facts().HasWgmma() || strings.HasSuffix(name, ", 2>"))
