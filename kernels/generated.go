@@ -475,6 +475,7 @@ type GemvWgmmaParams struct {
 	Crews       int32           `json:"crews"`
 	Tiling      Tiling          `json:"tiling"`
 	Pipeline    PipelineShape   `json:"pipeline"`
+	BlockRows   int32           `json:"block_rows"`
 }
 
 type HoldStreamParams struct {

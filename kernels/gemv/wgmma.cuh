@@ -1,4 +1,4 @@
-// The tuned GEMV for many rows on Hopper. A block takes 8 * Octets rows, four tiles for each consumer
+// The tuned GEMV for many rows on Hopper. A block takes up to 8 * Octets rows, four tiles for each consumer
 // warpgroup of a crew, and split blockIdx.y of K. A stage of its pipeline is one step:
 //
 //   who loads          the stage                          who multiplies
@@ -32,16 +32,16 @@ struct WgmmaShare {
   const Place place{s.tiling};
   const StagedTiles<Format> tiles{s.units, w, 0, int(s.first_tile + place.column_block * s.block_tiles),
                                   s.block_tiles};
-  const int first_row = place.row_block * Octets * kOctetRows;
+  const int first_row = place.row_block * s.block_rows;
   const int first_step = w.steps * blockIdx.y / gridDim.y;
   const int steps = w.steps * (blockIdx.y + 1) / gridDim.y - first_step;
 
-  __device__ int rows() const { return min(s.split.problem.batch - first_row, Octets * kOctetRows); }
+  __device__ int rows() const { return min(s.split.problem.batch - first_row, s.block_rows); }
   __device__ uint32_t records_at() const { return kUnitsAt + tiles.count * kUnitBytes<Format>; }
 
   __device__ void copy(int producer, int step, uint32_t stage, Barrier full) const {
     if (producer < 2) {
-      full.arrive_announcing(kBoxBytes);
+      full.arrive_announcing(s.block_rows * kLineBytes);
       copy_box(stage + producer * kBoxBytes, s.activations, step * kStepBytes + producer * kLineBytes,
                first_row, full);
     } else if (producer == 2) {

@@ -30,10 +30,13 @@ func (t tiling) tiles() int64     { return t.warpgroups * kernels.WarpgroupWarps
 func (t tiling) consumers() int64 { return t.crews * t.warpgroups }
 
 func (t tiling) columnBlocks() int64         { return tensor.CeilDiv(t.end-t.first, t.tiles()) }
-func (p planner) realRows(t tiling) int64    { return min(t.rows(), p.rows) }
 func (p planner) rowBlocks(t tiling) int64   { return tensor.CeilDiv(p.rows, t.rows()) }
 func (p planner) blocks(t tiling) int64      { return p.rowBlocks(t) * t.columnBlocks() }
 func (p planner) weightBytes(t tiling) int64 { return t.tiles() * (p.UnitBytes + p.RecordBytes) }
+
+// realRows shares the rows evenly among the blocks, which copy only those: a box that runs far past the last
+// row can be slow. What the rest of a stage holds reaches only sums that are never written.
+func (p planner) realRows(t tiling) int64 { return tensor.CeilDiv(p.rows, p.rowBlocks(t)) }
 
 func (p planner) stageBytes(t tiling) int64 { return t.rows()*stepBytes + p.weightBytes(t) }
 func (p planner) mostDepth(t tiling) int64  { return p.gpu.MostPipelineDepth(p.stageBytes(t)) }
@@ -139,13 +142,13 @@ func (p planner) wgmma(t tiling) product {
 
 	problem, unitLines := p.params(), p.UnitBytes/kernels.LineBytes
 	params := kernels.GemvWgmmaParams{
-		Activations: kernels.TensorMap{Start: problem.A, Rows: p.rows, RowBytes: 2 * p.paddedK(), BoxRows: t.rows()},
+		Activations: kernels.TensorMap{Start: problem.A, Rows: p.rows, RowBytes: 2 * p.paddedK(), BoxRows: p.realRows(t)},
 		Units: kernels.TensorMap{
 			Start: problem.Weights.Units, Rows: p.Steps * p.PaddedTiles * unitLines, RowBytes: kernels.LineBytes, BoxRows: t.tiles() * unitLines,
 		},
 		Split:     p.splitParams(t.split, inbox),
 		Tiling:    kernels.Tiling{RowBlocks: int32(p.rowBlocks(t)), ColumnBlocks: int32(t.columnBlocks())},
-		FirstTile: int32(t.first), BlockTiles: int32(t.tiles()), Crews: int32(t.crews),
+		BlockRows: int32(p.realRows(t)), FirstTile: int32(t.first), BlockTiles: int32(t.tiles()), Crews: int32(t.crews),
 		Pipeline: pipeline,
 	}
 	return product{
