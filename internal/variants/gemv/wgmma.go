@@ -57,13 +57,20 @@ func (p planner) mostConsumers(octets int64) int64 {
 	return p.gpu.Resources(kernels.GemvWgmma(p.Decoder, octets)).MaxThreads/kernels.WarpgroupLanes - 1
 }
 
-// fitsTwoCrews asks for room for the most stages, as each crew has only half of them.
-func (p planner) fitsTwoCrews(t tiling) bool {
-	return 2*t.warpgroups <= p.mostConsumers(t.octets) && p.mostDepth(t) == kernels.MaxPipelineDepth
+// depthForTwoCrews is high, as each crew has only half of the stages. A lone warpgroup gains most, and makes do with fewer.
+func (t tiling) depthForTwoCrews() int64 {
+	if t.warpgroups == 1 {
+		return kernels.MaxPipelineDepth - 2
+	}
+	return kernels.MaxPipelineDepth
 }
 
-// withSecondCrew adds one where it wins by more than the cost model sees: in the deepest pipeline, unless the
-// cluster must fetch its sums, which takes longer with more threads.
+func (p planner) fitsTwoCrews(t tiling) bool {
+	return 2*t.warpgroups <= p.mostConsumers(t.octets) && p.mostDepth(t) >= t.depthForTwoCrews()
+}
+
+// withSecondCrew adds one where it wins by more than the cost model sees: in a deep pipeline, unless a cluster of
+// wider blocks must fetch its sums, which takes longer with more threads.
 func (p planner) withSecondCrew(t tiling) tiling {
 	if !p.fitsTwoCrews(t) {
 		return t
@@ -71,7 +78,8 @@ func (p planner) withSecondCrew(t tiling) tiling {
 	two := t
 	two.crews = 2
 	two = p.withSplit(two, t.split)
-	if fetches := two.clusterBlocks > 1 && !two.inbox; fetches || p.depth(two) < kernels.MaxPipelineDepth {
+	fetches := two.clusterBlocks > 1 && !two.inbox
+	if fetches && t.warpgroups > 1 || p.depth(two) < t.depthForTwoCrews() {
 		return t
 	}
 	return two
