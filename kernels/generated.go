@@ -381,9 +381,10 @@ type FFNWgmmaParams struct {
 	A          TensorMap     `json:"a"`
 	Product    GemmParams    `json:"product"`
 	Activation int32         `json:"activation"`
-	BlockRows  int32         `json:"block_rows"`
+	StageRows  int32         `json:"stage_rows"`
 	Tiling     Tiling        `json:"tiling"`
 	Pipeline   PipelineShape `json:"pipeline"`
+	BlockRows  int32         `json:"block_rows"`
 }
 
 type FillNormalParams struct {

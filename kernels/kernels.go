@@ -39,7 +39,8 @@ func At(operand string) Pointer { return Pointer{Operand: operand} }
 func (p Pointer) Plus(bytes int64) Pointer { return Pointer{p.Operand, p.Offset + bytes} }
 
 // TensorMap describes a matrix of bytes to Hopper's copy engine. That copies it in swizzled boxes, each a line
-// wide and BoxRows high. The driver encodes it when the kernel is launched.
+// wide and BoxRows high. The driver encodes it when the kernel is launched. Boxes that run far past the last row
+// can be slow, by where the matrix lies.
 type TensorMap struct {
 	Start    Pointer `json:"start"`
 	Rows     int64   `json:"rows"`

@@ -30,5 +30,5 @@ func WarpTotalsBytes(tiles, octets int64) int64 {
 	return floatBytes * octets * kernels.OctetRows * (tiles*kernels.TileColumns + kernels.TotalsPadding)
 }
 
-// EvenWarps is the fewest warps that take so many steps in no more turns than the most would.
-func EvenWarps(steps, most int64) int64 { return tensor.CeilDiv(steps, tensor.CeilDiv(steps, most)) }
+// EvenShare is the fewest items at a time that take them all in no more turns than the most would.
+func EvenShare(items, most int64) int64 { return tensor.CeilDiv(items, tensor.CeilDiv(items, most)) }

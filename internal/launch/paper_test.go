@@ -10,6 +10,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/device"
 	"github.com/fp4bench/fp4bench/internal/launch"
 	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -71,10 +72,14 @@ func (g *paperGPU) fits(l launch.Launch) error {
 	return nil
 }
 
-// checkMap has the driver's rules for a tensor map.
+// checkMap has the driver's rules for a tensor map, and ours: boxes of activations share their rows evenly.
 func checkMap(m kernels.TensorMap, address uint64) ([]byte, error) {
 	if address%kernels.VectorBytes != 0 || m.RowBytes%kernels.VectorBytes != 0 || min(m.Rows, m.RowBytes, m.BoxRows) < 1 || m.BoxRows > 256 {
 		return nil, fmt.Errorf("the driver would refuse %+v", m)
+	}
+	boxes, isActivations := tensor.CeilDiv(m.Rows, m.BoxRows), m.RowBytes > kernels.LineBytes
+	if past := boxes*m.BoxRows - m.Rows; isActivations && past >= boxes {
+		return nil, fmt.Errorf("the boxes of %+v run %d rows past its last", m, past)
 	}
 	return nil, nil
 }

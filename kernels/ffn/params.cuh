@@ -58,7 +58,8 @@ constexpr int kNotGated = -1;
 struct FFNWgmmaParams {
   TensorMap a;
   GemmParams product;
-  int32_t activation, block_rows;
+  int32_t activation, stage_rows;
   Tiling tiling;
   PipelineShape pipeline;
+  int32_t block_rows;  // a stage's other rows are stale, and their sums are dropped
 };

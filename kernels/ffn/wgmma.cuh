@@ -1,6 +1,6 @@
-// The block-scaled FP8 GEMM for many rows, on Hopper's FP8 wgmma. A block takes 64 rows of a for one or both
-// of its consumer warpgroups, and Chunks chunks of the packed weights. A stage of its pipeline is one block
-// of K:
+// The block-scaled FP8 GEMM for many rows, on Hopper's FP8 wgmma. A block takes up to 64 rows of a for one or
+// both of its consumer warpgroups, and Chunks chunks of the packed weights. A stage of its pipeline is one
+// block of K:
 //
 //   who loads              the stage                  who multiplies
 //   producer warp 0        a, 128 bytes a row   -->   warpgroup g takes rows 64g.. into its registers
@@ -39,7 +39,7 @@ struct ChunkShare {
   const int blocks = p.k / kFP8Block;
 
   __device__ int real_rows() const { return min(rows, p.m - first_row); }
-  __device__ uint32_t weights_at() const { return rows * kFP8Block; }
+  __device__ uint32_t weights_at() const { return s.stage_rows * kFP8Block; }
 
   // The scales are two for each chunk, and then one for each row.
   __device__ uint32_t scale_at(int index) const {

@@ -79,5 +79,5 @@ struct GemvWgmmaParams {
   int32_t crews;  // 1 or 2
   Tiling tiling;
   PipelineShape pipeline;
-  int32_t block_rows;
+  int32_t block_rows;  // a stage's other rows are stale, and their sums are dropped
 };

@@ -76,9 +76,10 @@ func (e packedEngine) wgmma(t tiling, a, w matrix, output kernels.Pointer, n int
 	tableBytes := t.rows() * (t.chunks*2*kernels.ChunkPairs*tensor.BF16.Size() + kernels.VectorBytes)
 	pipeline, config := e.gpu.PipelineOf(kernels.FFNConsumers, t.rows()*block+t.chunks*kernels.ChunkBytes+scaleBytes, min(w.k/block, e.depth(t)), tableBytes)
 	config.Grid.X, config.Overlap = t.rowBlocks*t.columnBlocks, e.overlap
+	blockRows := launch.EvenShare(e.m, t.rows())
 	return launch.Launch{Kernel: kernels.FFNWgmma(t.chunks), Config: config, Params: kernels.FFNWgmmaParams{
-		A:       kernels.TensorMap{Start: a.values, Rows: e.m, RowBytes: a.k, BoxRows: t.rows()},
-		Product: e.gemmParams(a, w, output, n), Activation: activation, BlockRows: int32(t.rows()),
+		A:       kernels.TensorMap{Start: a.values, Rows: e.m, RowBytes: a.k, BoxRows: blockRows},
+		Product: e.gemmParams(a, w, output, n), Activation: activation, StageRows: int32(t.rows()), BlockRows: int32(blockRows),
 		Tiling:   kernels.Tiling{RowBlocks: int32(t.rowBlocks), ColumnBlocks: int32(t.columnBlocks)},
 		Pipeline: pipeline,
 	}}

@@ -47,7 +47,7 @@ func (p planner) splitWarps(s split) int64 {
 	for most > 1 && p.gpu.Wave(p.splitWith(s, most)) == 0 {
 		most--
 	}
-	return launch.EvenWarps(tensor.CeilDiv(p.Steps, s.ways()), most)
+	return launch.EvenShare(tensor.CeilDiv(p.Steps, s.ways()), most)
 }
 
 func (p planner) splitWith(s split, warps int64) launch.Launch {

@@ -30,13 +30,10 @@ func (t tiling) tiles() int64     { return t.warpgroups * kernels.WarpgroupWarps
 func (t tiling) consumers() int64 { return t.crews * t.warpgroups }
 
 func (t tiling) columnBlocks() int64         { return tensor.CeilDiv(t.end-t.first, t.tiles()) }
+func (p planner) realRows(t tiling) int64    { return launch.EvenShare(p.rows, t.rows()) }
 func (p planner) rowBlocks(t tiling) int64   { return tensor.CeilDiv(p.rows, t.rows()) }
 func (p planner) blocks(t tiling) int64      { return p.rowBlocks(t) * t.columnBlocks() }
 func (p planner) weightBytes(t tiling) int64 { return t.tiles() * (p.UnitBytes + p.RecordBytes) }
-
-// realRows shares the rows evenly among the blocks, which copy only those: a box that runs far past the last
-// row can be slow. What the rest of a stage holds reaches only sums that are never written.
-func (p planner) realRows(t tiling) int64 { return tensor.CeilDiv(p.rows, p.rowBlocks(t)) }
 
 func (p planner) stageBytes(t tiling) int64 { return t.rows()*stepBytes + p.weightBytes(t) }
 func (p planner) mostDepth(t tiling) int64  { return p.gpu.MostPipelineDepth(p.stageBytes(t)) }

@@ -177,7 +177,7 @@ func (p planner) onPairs(g groups, layout weights.Layout, pairs int64, params ke
 		return l
 	}
 	for most := int64(kernels.MaxProductWarps); most > 1; most-- {
-		if l := with(launch.EvenWarps(layout.Steps, most), 1); p.gpu.RunsAtOnce(l) {
+		if l := with(launch.EvenShare(layout.Steps, most), 1); p.gpu.RunsAtOnce(l) {
 			return l
 		}
 	}
@@ -217,8 +217,8 @@ func (p planner) downSum() launch.Launch {
 }
 
 func (p planner) downSumWith(layout weights.Layout, mostWarps int64) launch.Launch {
-	parts := launch.EvenWarps(layout.Steps, max(mostWarps/p.topK, 1))
-	warps := launch.EvenWarps(parts*p.topK, mostWarps)
+	parts := launch.EvenShare(layout.Steps, max(mostWarps/p.topK, 1))
+	warps := launch.EvenShare(parts*p.topK, mostWarps)
 	return launch.Launch{
 		Kernel: kernels.MoeDownSum(layout.Decoder),
 		Config: launch.Config{Grid: launch.Dim{X: layout.Tiles, Y: p.tokens}, Block: launch.Warps(warps), SharedBytes: warps * launch.WarpTotalsBytes(1, 1)},
