@@ -1,7 +1,9 @@
-// Package activation has the functions of a gated FFN. kernels/common/activation.cuh is its CUDA side.
+// Package activation has the functions of a gated FFN. kernels/common/activation.cuh and kernels/moe/glu.cuh are
+// its CUDA side.
 package activation
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/fp4bench/fp4bench/kernels"
@@ -12,16 +14,44 @@ const (
 	SiLU     = "silu"
 	GELU     = "gelu"
 	TanhGELU = "gelu-tanh"
-	// GPTOSS is a SiLU with a steeper sigmoid, which also clamps gate and up, and adds 1 to up.
+	// SwiGLUOAI is (up + 1) * gate * sigmoid(alpha * gate), under vLLM's name for it.
+	SwiGLUOAI = "swigluoai"
+	// GPTOSS is SwiGLUOAI on projections that have biases.
 	GPTOSS = "gpt-oss"
 )
 
-const clampLimit, steepness = 7, 1.702
-
 // Codes is how the kernels know them.
-var Codes = map[string]int32{SiLU: kernels.SiLU, GELU: kernels.GELU, TanhGELU: kernels.TanhGELU, GPTOSS: kernels.ClampedSiLU}
+var Codes = map[string]int32{
+	SiLU: kernels.SiLU, GELU: kernels.GELU, TanhGELU: kernels.TanhGELU, SwiGLUOAI: kernels.ClampedSiLU, GPTOSS: kernels.ClampedSiLU,
+}
 
-// Reference is the function of the gate, for all but GPTOSS.
+// GLU is how a gated FFN combines gate and up.
+type GLU struct {
+	Name string
+	// Limit clamps gate from above and up on both sides, before the activation. 0 means no clamp.
+	Limit float32
+	// Alpha scales the argument of the sigmoid. It is 1 unless HasAlpha.
+	Alpha float32
+}
+
+// Named is an activation with its default limit and alpha.
+func Named(name string) GLU {
+	if name == SwiGLUOAI || name == GPTOSS {
+		return GLU{name, 7, 1.702}
+	}
+	return GLU{name, 0, 1}
+}
+
+// HasAlpha holds for the activations that also add 1 to up.
+func (g GLU) HasAlpha() bool { return g.Name == SwiGLUOAI || g.Name == GPTOSS }
+
+// HasLimit holds for the SwiGLUs, which may clamp.
+func (g GLU) HasLimit() bool { return g.HasAlpha() || g.Name == SiLU }
+
+// Bound is Limit as a clamp takes it: infinite for none.
+func (g GLU) Bound() float32 { return cmp.Or(g.Limit, float32(math.Inf(1))) }
+
+// Reference is the function of the gate, for the activations without an alpha.
 func Reference(name string, x float64) float64 {
 	switch name {
 	case GELU:
@@ -33,26 +63,28 @@ func Reference(name string, x float64) float64 {
 	return x / (1 + math.Exp(-x))
 }
 
-// ReferenceProduct is what the down projection gets of a gate and an up.
-func ReferenceProduct(name string, gate, up float64) float64 {
-	if name != GPTOSS {
-		return Reference(name, gate) * up
+// ReferenceProduct is the down projection's input, in f64.
+func (g GLU) ReferenceProduct(gate, up float64) float64 {
+	bound := float64(g.Bound())
+	gate, up = min(gate, bound), min(max(up, -bound), bound)
+	if !g.HasAlpha() {
+		return Reference(g.Name, gate) * up
 	}
-	gate, up = min(gate, clampLimit), min(max(up, -clampLimit), clampLimit)
-	return (up + 1) * gate / (1 + math.Exp(-steepness*gate))
+	return (up + 1) * gate / (1 + math.Exp(-float64(g.Alpha)*gate))
 }
 
-// Product is the same in f32, as the kernels work it out.
-func Product(name string, gate, up float32) float32 {
-	logit := gate
-	switch name {
+// Product is the same in f32, as the kernels compute it.
+func (g GLU) Product(gate, up float32) float32 {
+	bound := g.Bound()
+	gate, up = min(gate, bound), min(max(up, -bound), bound)
+	logit := g.Alpha * gate
+	switch g.Name {
 	case GELU:
 		return 0.5 * gate * float32(math.Erfc(float64(-gate/math.Sqrt2))) * up
 	case TanhGELU:
 		logit = 1.59576912 * (gate + 0.044715*gate*gate*gate)
-	case GPTOSS:
-		gate, up = min(gate, clampLimit), min(max(up, -clampLimit), clampLimit)+1
-		logit = steepness * gate
+	case SwiGLUOAI, GPTOSS:
+		up++
 	}
 	return gate / (1 + float32(math.Exp(float64(-logit)))) * up
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/agnivade/levenshtein"
 
@@ -28,6 +29,10 @@ type Checkpoint struct {
 	path     string
 	tensors  *safetensors.Folder
 	settings *model.Quantization
+	// unapplied is a reason that no layer's values can be read.
+	unapplied error
+	// tensorNames is sorted.
+	tensorNames func() []string
 	// shapes is made when it is first needed.
 	shapes configShapes
 }
@@ -49,7 +54,11 @@ func Open(path string) (*Checkpoint, error) {
 			return nil, errors.Join(err, tensors.Close())
 		}
 	}
-	return &Checkpoint{Config: config, path: path, tensors: tensors, settings: config.Quantization()}, nil
+	settings := config.Quantization()
+	return &Checkpoint{
+		Config: config, path: path, tensors: tensors, settings: settings, tensorNames: sync.OnceValue(tensors.Names),
+		unapplied: cmp.Or(settings.Unapplied(), checkNoAdapter(folder)),
+	}, nil
 }
 
 // Use lends a checkpoint to a function.
@@ -68,8 +77,8 @@ func (c *Checkpoint) Close() error { return c.tensors.Close() }
 // Files lists all that it is made of.
 func (c *Checkpoint) Files() []string { return slices.Concat(c.Config.Files, c.tensors.Files()) }
 
-// mainEndings are those of the one tensor that makes a module a layer. The last few are of layouts that are not read.
-var mainEndings = []string{".qweight", ".weight_packed", ".weight", "_blocks", ".blocks", ".B", ".q_weight", ".trellis", ".W_q", ".codes"}
+// mainEndings are those of the one tensor that makes a module a layer. Some are of layouts that are not read.
+var mainEndings = []string{".qweight", ".weight_packed", ".weight", "_blocks", ".blocks", ".B", ".q_weight", ".trellis", ".W_q", ".codes", "_weight"}
 
 // moduleOf is empty for any tensor but a layer's main one. Stacked experts are a tensor with the module's own name.
 func moduleOf(tensorName string) string {
@@ -86,7 +95,7 @@ func moduleOf(tensorName string) string {
 
 // modules lists those that may be linear layers, by name alone.
 func (c *Checkpoint) modules() (all []string) {
-	for name := range c.tensors.Unsorted() {
+	for _, name := range c.tensorNames() {
 		if module := moduleOf(name); module != "" && !strings.Contains(module[strings.LastIndexByte(module, '.')+1:], "norm") {
 			all = append(all, module)
 		}
@@ -107,11 +116,14 @@ func (c *Checkpoint) Layer(name string) (*Layer, error) {
 	if err != nil {
 		return nil, err
 	}
+	if l.unapplied != nil {
+		return nil, c.errorIn(l.Name, l.unapplied)
+	}
 	if err := l.inspect(); err != nil {
 		return nil, c.errorIn(l.Name, err)
 	}
-	if !l.IsQuantised() && c.settings.FormatOf(l.Name).IsQuantised() && !c.hasQuantisedTensors() {
-		return nil, c.contradiction(l.Name, c.settings.FormatOf(l.Name).Describe(), "no layer is quantised")
+	if !l.IsQuantised() && l.stated.IsQuantised() && !c.hasQuantisedTensors() {
+		return nil, c.contradiction(l.Name, l.stated.Describe(), "no layer is quantised")
 	}
 	if own, differs := c.configShapes().differs(l); differs {
 		return nil, c.contradiction(l.Name, fmt.Sprintf("%dx%d", own.K, own.N), fmt.Sprintf("%dx%d", l.K, l.N))
@@ -120,7 +132,7 @@ func (c *Checkpoint) Layer(name string) (*Layer, error) {
 }
 
 func (c *Checkpoint) find(name string) (*Layer, error) {
-	if !c.hasModule(name) && c.tensors.Has(name) {
+	if stacked, _ := model.CutExpertNumber(name); !c.hasModule(name) && (c.tensors.Has(name) || c.tensors.Has(stacked)) {
 		name = cmp.Or(moduleOf(name), name)
 	}
 	if c.hasModule(name) {
@@ -150,7 +162,7 @@ func contradiction(said, found string) error {
 }
 
 func (c *Checkpoint) hasQuantisedTensors() bool {
-	return slices.ContainsFunc(c.tensors.Names(), func(name string) bool { return strings.Contains(name, "scale") || strings.HasSuffix(name, "absmax") })
+	return slices.ContainsFunc(c.tensorNames(), func(name string) bool { return strings.Contains(name, "scale") || strings.HasSuffix(name, "absmax") })
 }
 
 // unknown offers the names that hold the attempt, and then those that take the fewest edits to reach.

@@ -10,7 +10,6 @@ import (
 	"github.com/fp4bench/fp4bench/internal/device"
 	"github.com/fp4bench/fp4bench/internal/minifloat"
 	"github.com/fp4bench/fp4bench/internal/model"
-	"github.com/fp4bench/fp4bench/internal/parallel"
 	"github.com/fp4bench/fp4bench/internal/quantizer"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/weights"
@@ -161,21 +160,10 @@ func (l *Layer) Bias() ([]float32, error) {
 	return l.bias.readFloats()
 }
 
-// readFloats also takes the bytes of E8M0 scales.
-func (s stored) readFloats() ([]float32, error) {
-	data, err := s.read()
-	values := make([]float32, s.Elements())
-	if s.DType.IsFloat() {
-		s.DType.Widen(values, data)
-		return values, err
-	}
-	for i, code := range data {
-		values[i] = minifloat.DecodeE8M0(code)
-	}
-	return values, err
-}
-
-var errNotFinite = errors.New("its scales or its codes hold NaN or infinity")
+var (
+	errNotFinite       = errors.New("its scales or its codes hold NaN or infinity")
+	errZeroGlobalScale = errors.New("its global scale is 0")
+)
 
 func isFinite(values ...float32) bool { return quantizer.Largest(values) <= math.MaxFloat32 }
 
@@ -198,6 +186,9 @@ func (l *Layer) decodeFP4(w *Weights) (err error) {
 	global, err := l.globalScale.readFloats()
 	if err != nil {
 		return err
+	}
+	if global[0] == 0 {
+		return errZeroGlobalScale
 	}
 	if strings.HasSuffix(l.globalScale.Name, "global_scale") { // compressed-tensors' name
 		w.Divisor, global[0] = global[0], 1/global[0]
@@ -223,6 +214,15 @@ func (l *Layer) fp8Decoder(blockRows, columns int64) func(*Weights) error {
 		if err != nil {
 			return err
 		}
+		if len(own) == 1 && own[0] == 0 && l.Group == model.WholeRow {
+			return errZeroGlobalScale
+		}
+		if !isFinite(own...) {
+			return errNotFinite
+		}
+		for i := 0; l.stated.InverseScales && i < len(own); i++ {
+			own[i] = 1 / own[i]
+		}
 		scales := make([]float32, w.Shape.Tensors()[1].Elements())
 		for i := range int64(len(scales)) {
 			n, k := i/w.Groups()*weights.FP8Block, i%w.Groups()*weights.FP8Block
@@ -234,20 +234,4 @@ func (l *Layer) fp8Decoder(blockRows, columns int64) func(*Weights) error {
 		}
 		return nil
 	}
-}
-
-// transposed turns [rows, columns] into [columns, rows], a strip at a time for the cache's sake.
-func transposed[T any](from []T, rows, columns int64) []T {
-	const strip = 32
-	to := make([]T, len(from))
-	parallel.For(rows, strip, func(start, end int64) {
-		for first := start; first < end; first += strip {
-			for column := range columns {
-				for row := first; row < min(first+strip, end); row++ {
-					to[column*rows+row] = from[row*columns+column]
-				}
-			}
-		}
-	})
-	return to
 }

@@ -69,6 +69,14 @@ func filled(dtype tensor.DType, rows, columns int64, value func(row, column int6
 	return s
 }
 
+func signed(rows, columns int64, value func(row, column int64) int64) stored {
+	s := zeros(tensor.I8, rows, columns)
+	for i := range rows * columns {
+		s.data[i] = byte(value(i/columns, i%columns))
+	}
+	return s
+}
+
 // The samples are all 4-bit, in whole groups. This packs other widths, a short last group and a zero point of 0.
 func TestOtherWidthsGroupsAndOrders(t *testing.T) {
 	const k, n, group, groups = 208, 48, 64, 4
@@ -89,10 +97,23 @@ func TestOtherWidthsGroupsAndOrders(t *testing.T) {
 			want = append(want, float32(code(i, j)-zero(g, j))*scale(g, j))
 		}
 		scheme := `{"quantization_config": {"config_groups": {"g": {"weights": {"num_bits": %d, "group_size": 64, "actorder": "group"}}}}}`
+		borrowed := pack(groups, n, bits, false, zero)
+		for i := range tensor.View[uint32](borrowed.data) {
+			tensor.View[uint32](borrowed.data)[i] -= map[int64]uint32{2: 0x55555555, 4: 0x11111111, 8: 0x01010101}[bits]
+		}
 		drafts := map[string]draft{
 			"GPTQ v1": {fmt.Sprintf(`{"quantization_config": {"quant_method": "gptq", "bits": %d, "group_size": 64}}`, bits), map[string]stored{
 				"l.qweight": pack(k, n, bits, true, code), "l.scales": filled(tensor.F16, groups, n, scale), "l.g_idx": index,
 				"l.qzeros": pack(groups, n, bits, false, func(g, j int64) int64 { return zero(g, j) - 1 }),
+			}},
+			"one to a byte": {fmt.Sprintf(scheme, bits), map[string]stored{
+				"l.weight": signed(n, k, func(j, i int64) int64 { return code(i, j) - 1<<(bits-1) }), "l.weight_g_idx": index,
+				"l.weight_scale":      filled(tensor.BF16, n, groups, func(j, g int64) float32 { return scale(g, j) }),
+				"l.weight_zero_point": signed(n, groups, func(j, g int64) int64 { return zero(g, j) - 1<<(bits-1) }),
+			}},
+			"GPTQModel v1": {fmt.Sprintf(`{"quantization_config": {"quant_method": "gptq", "bits": %d, "group_size": 64,
+				"meta": {"quantizer": ["gptqmodel:5.6.0"]}}}`, bits), map[string]stored{
+				"l.qweight": pack(k, n, bits, true, code), "l.scales": filled(tensor.F16, groups, n, scale), "l.g_idx": index, "l.qzeros": borrowed,
 			}},
 			"compressed-tensors": {fmt.Sprintf(scheme, bits), map[string]stored{
 				"l.weight_packed": pack(n, k, bits, false, func(j, i int64) int64 { return code(i, j) }), "l.weight_g_idx": index,
@@ -242,6 +263,25 @@ func TestExpertsGiveTransformersOutputs(t *testing.T) {
 					t.Fatalf("%s, token %d, output %d: got %v, want %v", folder, token, i, got[i], want)
 				}
 			}
+		}
+	}
+}
+
+func TestOtherLibrariesBlockFP8ScalesGiveTheSameWeights(t *testing.T) {
+	want := valuesOf(t, layerOf(t, sample("fp8-block"), downProj))
+	whole := draftOf(t, "fp8-block")
+	codes, scales := whole.tensors[downProj+".weight"], whole.tensors[downProj+".weight_scale_inv"]
+	rows, columns := scales.shape[0], scales.shape[1]
+	inverse := filled(tensor.F32, rows, columns, func(i, j int64) float32 { return 1 / scales.dtype.Value(scales.data, i*columns+j) })
+	for library, d := range map[string]draft{
+		"GPTQModel": {`{"quantization_config": {"quant_method": "fp8", "weight_scale_semantics": "inverse", "weight_block_size": [128, 128]}}`,
+			map[string]stored{"l.weight": codes, "l.weight_scale_inv": inverse}},
+		"ModelOpt": {`{"quantization_config": {"quant_algo": "FP8_PB_WO"}}`,
+			map[string]stored{"l.weight": codes, "l.weight_scale": {scales.dtype, []int64{rows, 1, columns, 1}, scales.data}}},
+	} {
+		isNear := func(a, b float32) bool { return math.Abs(float64(a-b)) <= 0x1p-22*math.Abs(float64(b)) }
+		if !slices.EqualFunc(valuesOf(t, layerOf(t, d.save(t), "l")), want, isNear) {
+			t.Errorf("%s's differ", library)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -24,28 +25,37 @@ type module struct {
 	kind model.Linear
 }
 
-// decoder describes the linear layers from the headers alone, in the order of their names.
-func (c *Checkpoint) decoder() (all []module, err error) {
+// isInDecoder tells from a name alone whether a tensor or a module belongs to the layers that a token passes.
+func (c *Checkpoint) isInDecoder(name string, layer int64) bool {
+	if model.IsOutsideDecoder(name) {
+		return false
+	}
+	if layers := c.Config.LayerCount(); layers > 0 && layer >= layers {
+		c.Config.Note("The config has %d layers. Those of the checkpoint that come after them, which usually guess further tokens, are left out.", layers)
+		return false
+	}
+	return !vocabularyName.MatchString(name)
+}
+
+// decoder describes the linear layers from the headers alone, in the order of their names. It also gives the names of
+// their tensors.
+func (c *Checkpoint) decoder() (all []module, owned map[string]bool, err error) {
 	c.tensors.Preload()
 	type verdict struct {
 		kind   model.Linear
 		wanted bool
 	}
 	verdicts := map[string]verdict{} // a layer's experts share theirs
-	layers, vocabulary := c.Config.LayerCount(), c.Config.Count("vocab_size")
+	vocabulary, owned := c.Config.Count("vocab_size"), map[string]bool{}
 	for _, name := range c.modules() {
 		stacked, _ := model.CutExpertNumber(name)
 		v, judged := verdicts[stacked]
 		if !judged {
 			v.kind = model.NewLinear(stacked, 0, 0)
-			beyond := layers > 0 && v.kind.Layer >= layers
-			v.wanted = !beyond && !vocabularyName.MatchString(name) && !model.IsOutsideDecoder(name)
-			if beyond && !model.IsOutsideDecoder(name) {
-				c.Config.Note("The config has %d layers. Those of the checkpoint that come after them, which usually guess further tokens, are left out.", layers)
-			}
+			v.wanted = c.isInDecoder(name, v.kind.Layer)
 			verdicts[stacked] = v
 		}
-		if !v.wanted {
+		if !v.wanted || owned[name+".weight"] { // a rotation or an adapter inside a layer is no layer itself
 			continue
 		}
 		l, err := c.describe(name, 0)
@@ -53,21 +63,33 @@ func (c *Checkpoint) decoder() (all []module, err error) {
 			continue
 		}
 		if err != nil {
-			return nil, err
+			return nil, nil, err
+		}
+		for _, tensor := range l.tensorNames {
+			owned[tensor] = true
 		}
 		all = append(all, module{l, name, v.kind})
 	}
 	if len(all) == 0 {
-		return nil, fmt.Errorf("%s holds no linear layer of a decoder", c.path)
+		return nil, nil, fmt.Errorf("%s holds no linear layer of a decoder", c.path)
 	}
-	return all, nil
+	return all, owned, nil
 }
 
-// Layers lists each matrix of the decoder, and so each expert's, from the headers alone. A quantised one must be
-// found again with Layer before it is read.
+// Layers lists each matrix of the decoder's linear layers, and so each expert's, from the headers alone. A quantised
+// one must be found again with Layer before it is read.
 func (c *Checkpoint) Layers() (all []*Layer, err error) {
-	modules, err := c.decoder()
+	modules, owned, err := c.decoder()
+	if err != nil {
+		return nil, err
+	}
+	if _, err := c.otherMatrices(owned); err != nil {
+		return nil, err
+	}
 	for _, m := range modules {
+		if !m.IsQuantised() && m.unapplied != nil {
+			return nil, c.errorIn(m.Name, m.unapplied)
+		}
 		all = append(all, m.Layer)
 		for expert := int64(1); expert < m.stack; expert++ {
 			l, err := c.describe(m.name, expert)
@@ -78,31 +100,67 @@ func (c *Checkpoint) Layers() (all []*Layer, err error) {
 		}
 	}
 	slices.SortFunc(all, func(a, b *Layer) int { return natural.Compare(a.Name, b.Name) })
-	return all, err
+	return all, nil
 }
 
 // Model takes shapes and formats from the headers. Only a token's count of experts comes from the config.
 func (c *Checkpoint) Model() (*model.Model, error) {
-	modules, err := c.decoder()
+	modules, owned, err := c.decoder()
 	if err != nil {
 		return nil, err
 	}
-	m := &model.Model{Config: *c.Config}
+	others, err := c.otherMatrices(owned)
+	if err != nil {
+		return nil, err
+	}
+	linears, mostExperts := c.linears(modules)
+	m := &model.Model{Config: *c.Config, Linears: append(linears, others...)}
 	m.Files = c.Files()
 	m.Note("Shapes and formats are those of the safetensors headers.")
-	shapes, indexOf := c.configShapes(), map[model.Linear]int{}
+	c.warnOfConfig(m, modules)
+	if unread := slices.DeleteFunc(modules, func(l module) bool { return l.unapplied == nil }); len(unread) > 0 {
+		m.Warn("the values of %d of the layers cannot be read, and only their shapes and formats count: %s: %v", len(unread), unread[0].name, unread[0].unapplied)
+	}
+	m.SettleRouters()
+	if m.HasExperts() {
+		return m, cmp.Or(c.checkTopK(c.Config.ExpertCount()), c.checkTopK(mostExperts))
+	}
+	return m, nil
+}
+
+// linears joins the routed experts that are alike. It also counts those of the layer that has most.
+func (c *Checkpoint) linears(modules []module) (all []model.Linear, mostExperts int64) {
+	indexOf, expertsOf := map[model.Linear]int{}, map[string]int64{}
 	for _, found := range modules {
-		l := found.kind
+		l, copies := found.kind, max(found.stack, 1)
 		l.K, l.N, l.Format = found.K, found.N, found.Format
-		i, seen := indexOf[l]
-		if !seen {
-			i, indexOf[l], m.Linears = len(m.Linears), len(m.Linears), append(m.Linears, l)
-			if own, differs := shapes.differs(found.Layer); differs && len(m.Warnings) == 0 {
-				m.Warn("the config makes %s %dx%d, but its tensors are %dx%d, and the tensors count", found.Name, own.K, own.N, l.K, l.N)
+		if l.Role != model.Expert {
+			for i := range copies {
+				l.Name = found.name
+				if found.stack > 0 {
+					l.Name = nameInStack(found.name, i)
+				}
+				all = append(all, l)
 			}
+			continue
 		}
-		if l.Role == model.Expert {
-			m.Linears[i].Experts, m.Linears[i].TopK = m.Linears[i].Experts+max(found.stack, 1), c.Config.TopK()
+		l.TopK = c.Config.TopK()
+		if _, seen := indexOf[l]; !seen {
+			indexOf[l], all = len(all), append(all, l)
+		}
+		all[indexOf[l]].Experts += copies
+		expertsOf[l.Name] += copies
+		mostExperts = max(mostExperts, expertsOf[l.Name])
+	}
+	return all, mostExperts
+}
+
+// warnOfConfig tells where the config gives another model than the tensors do.
+func (c *Checkpoint) warnOfConfig(m *model.Model, modules []module) {
+	shapes := c.configShapes()
+	for _, l := range modules {
+		if own, differs := shapes.differs(l.Layer); differs && len(m.Warnings) == 0 {
+			m.Warn("the config makes %s %dx%d, but its tensors are %dx%d, and the tensors count", l.Name, own.K, own.N, l.K, l.N)
 		}
 	}
 	if c.settings.Method != "" && !slices.ContainsFunc(m.Linears, model.Linear.IsQuantised) {
@@ -113,11 +171,6 @@ func (c *Checkpoint) Model() (*model.Model, error) {
 	if held < stated && len(m.Warnings) == 0 {
 		m.Warn("the config gives the decoder %d weights, but its tensors hold only %d, and the tensors count: some may be missing", stated, held)
 	}
-	m.SettleRouters()
-	if m.HasExperts() {
-		return m, c.checkTopK(c.Config.ExpertCount())
-	}
-	return m, nil
 }
 
 // configShapes holds the layers that a known family's config gives, by their names from "layers." on.

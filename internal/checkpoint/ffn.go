@@ -22,12 +22,29 @@ func (f *FFN) Layers() []*Layer {
 	return slices.DeleteFunc([]*Layer{f.Gate, f.Up, f.GateUp, f.Down}, func(l *Layer) bool { return l == nil })
 }
 
+// Layer is the number of the decoder layer that holds it, or model.AnyLayer.
+func (f *FFN) Layer() int64 { return model.LayerOf(f.Down.Name) }
+
+// CheckNoBias fails, with the reason, if a projection has one. Some GPTQ libraries save zeros for a layer without.
+func (f *FFN) CheckNoBias(reason string) error {
+	for _, l := range f.Layers() {
+		values, err := l.Bias()
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(values, func(x float32) bool { return x != 0 }) {
+			return fmt.Errorf("%s has a bias, %s", l.Name, reason)
+		}
+	}
+	return nil
+}
+
 // FFN finds a block by its own name, or by that of one of its projections.
 func (c *Checkpoint) FFN(name string) (*FFN, error) {
-	if projection := strings.TrimSuffix(name, ".weight"); model.FFNPart(projection) != "" {
+	if projection := moduleOf(name); model.FFNPart(projection) != "" {
 		name = parentOf(projection)
 	}
-	f := &FFN{Name: name, Interleaved: c.Config.IsGPTOSS()}
+	f := &FFN{Name: name}
 	layers := map[string]*Layer{}
 	for _, part := range []string{model.GatePart, model.UpPart, model.GateUpPart, model.DownPart} {
 		projection, found := c.projection(name, part)
@@ -44,7 +61,7 @@ func (c *Checkpoint) FFN(name string) (*FFN, error) {
 	if f.Down == nil || (f.Up == nil) == (f.GateUp == nil) {
 		return nil, c.unknown("FFN", name, c.ffnNames())
 	}
-	f.Hidden, f.Inter = f.Down.N, f.Down.K
+	f.Hidden, f.Inter, f.Interleaved = f.Down.N, f.Down.K, f.GateUp != nil && c.Config.InterleavesGateUp(f.GateUp.Name)
 	for _, l := range f.Layers() {
 		outputs := f.Inter
 		if l == f.GateUp {
@@ -54,7 +71,10 @@ func (c *Checkpoint) FFN(name string) (*FFN, error) {
 			return nil, c.errorIn(name, fmt.Errorf("%s is %dx%d, which does not suit a down projection of %dx%d", l.Name, l.K, l.N, f.Inter, f.Hidden))
 		}
 	}
-	return f, nil
+	if strings.HasSuffix(name, fmt.Sprint("layers.", f.Layer())) { // as in OPT, whose fc1 and fc2 lie beside attention
+		return f, nil
+	}
+	return f, c.accountForBlock(name, f.Layers())
 }
 
 func parentOf(name string) string { return name[:max(strings.LastIndexByte(name, '.'), 0)] }
@@ -99,23 +119,24 @@ func (c *Checkpoint) Experts(name string) (*Experts, error) {
 		return nil, err
 	}
 	e := &Experts{TopK: c.Config.TopK()}
+	var projections []*Layer
 	for i := range count {
 		f, err := c.FFN(fmt.Sprint(name, ".", i))
 		if err != nil {
 			return nil, err
 		}
-		e.Each = append(e.Each, f)
+		e.Each, projections = append(e.Each, f), append(projections, f.Layers()...)
 		if first := e.Each[0]; f.Hidden != first.Hidden || f.Inter != first.Inter {
 			return nil, c.errorIn(name, fmt.Errorf("expert %d differs in shape from expert 0", i))
 		}
 	}
-	return e, nil
+	return e, c.accountForBlock(name, projections)
 }
 
 // checkTopK takes 0 for a count of experts that is not known.
 func (c *Checkpoint) checkTopK(experts int64) error {
-	if experts > 0 && c.Config.TopK() > experts {
-		return fmt.Errorf("%s: a token passes %d experts, but there are only %d", c.Config.Path, c.Config.TopK(), experts)
+	if err := model.CheckTopK(c.Config.TopK(), experts); err != nil {
+		return fmt.Errorf("%s: %w", c.Config.Path, err)
 	}
 	return nil
 }

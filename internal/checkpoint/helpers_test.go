@@ -18,6 +18,7 @@ import (
 
 const (
 	kProj       = "model.layers.0.self_attn.k_proj"
+	downProj    = "model.layers.0.mlp.down_proj"
 	expertLayer = "model.layers.0.mlp.experts"
 	singleFile  = "model.safetensors"
 )

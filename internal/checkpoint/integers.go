@@ -1,6 +1,11 @@
 package checkpoint
 
 import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/fp4bench/fp4bench/internal/model"
 	"github.com/fp4bench/fp4bench/internal/parallel"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 )
@@ -9,10 +14,11 @@ import (
 type integers struct {
 	*Weights
 	codes, zeros, scales []byte
+	symmetry             model.Symmetry
 }
 
 func (l *Layer) readIntegers(w *Weights) (s integers, err error) {
-	s.Weights = w
+	s.Weights, s.symmetry = w, l.stated.Symmetry
 	s.codes, err = l.codes.read()
 	if err != nil {
 		return s, err
@@ -37,6 +43,9 @@ func (l *Layer) readIntegers(w *Weights) (s integers, err error) {
 
 func (s integers) mask() uint32 { return 1<<s.Format.Bits() - 1 }
 
+// middle is the zero point of symmetric weights.
+func (s integers) middle() uint32 { return s.mask()/2 + 1 }
+
 // field is code i of words that are so far apart, with the first code in the lowest bits.
 func (s integers) field(words []uint32, i, stride int64) uint32 {
 	bit := i * s.Format.Bits()
@@ -57,7 +66,12 @@ func (s integers) packRows(rows int64, add func(words []uint32, row, shift int64
 }
 
 // finish takes gemv's codes in the checkpoint's order of K, and each group's zero point.
-func (s integers) finish(codes []uint32, scales []byte, zero func(g, n int64) uint32) {
+func (s integers) finish(codes []uint32, scales []byte, zero func(g, n int64) uint32) error {
+	for i := int64(0); s.symmetry == model.Symmetric && i < s.Groups()*s.N; i++ {
+		if z := zero(i/s.N, i%s.N) & s.mask(); z != s.middle() {
+			return contradiction(fmt.Sprintf("symmetric (sym), whose zero points are %d", s.middle()), fmt.Sprint("a zero point of ", z))
+		}
+	}
 	if s.Order != nil {
 		unsorted, mask := codes, s.mask()
 		codes = s.packRows(s.K, func(words []uint32, row, shift int64) {
@@ -73,18 +87,36 @@ func (s integers) finish(codes []uint32, scales []byte, zero func(g, n int64) ui
 		}
 	})
 	s.Tensors["qweight"], s.Tensors["scales"], s.Tensors["qzeros"] = tensor.View[byte](codes), scales, tensor.View[byte](zeros)
+	return nil
 }
 
-// gptqDecoder adds an offset to the zero points: v1 stores them less 1, so that 0 wraps round to the highest code.
-func (l *Layer) gptqDecoder(offset uint32) func(*Weights) error {
+// gptqZeros is how a GPTQ checkpoint stores its zero points. The two forms of v1 differ where one is 0.
+type gptqZeros int
+
+const (
+	zerosAsStored gptqZeros = iota
+	// With zerosLessOne, 0 wraps round to the highest code.
+	zerosLessOne
+	// GPTQModel subtracts from the packed word, so a 0 also borrows from the next zero point.
+	zerosLessOneByWord
+)
+
+func (l *Layer) gptqDecoder(form gptqZeros) func(*Weights) error {
 	return func(w *Weights) error {
 		s, err := l.readIntegers(w)
 		if err != nil {
 			return err
 		}
-		zeros, rowWords := tensor.View[uint32](s.zeros), l.zeros.extent(1)
-		s.finish(tensor.View[uint32](s.codes), s.scales, func(g, n int64) uint32 { return s.field(zeros[g*rowWords:], n, 1) + offset })
-		return nil
+		zeros, rowWords, offset := tensor.View[uint32](s.zeros), l.zeros.extent(1), uint32(0)
+		switch form {
+		case zerosLessOne:
+			offset = 1
+		case zerosLessOneByWord:
+			for i := range zeros {
+				zeros[i] += math.MaxUint32 / s.mask() // 1 in every field
+			}
+		}
+		return s.finish(tensor.View[uint32](s.codes), s.scales, func(g, n int64) uint32 { return s.field(zeros[g*rowWords:], n, 1) + offset })
 	}
 }
 
@@ -103,8 +135,7 @@ func (l *Layer) decodeAWQ(w *Weights) error {
 			words[n] |= row[n/8] >> awqPlaces[n%8] & 15 << shift
 		}
 	})
-	s.finish(codes, s.scales, func(g, n int64) uint32 { return zeros[g*rowWords+n/8] >> awqPlaces[n%8] })
-	return nil
+	return s.finish(codes, s.scales, func(g, n int64) uint32 { return zeros[g*rowWords+n/8] >> awqPlaces[n%8] })
 }
 
 func (l *Layer) decodePackedRows(w *Weights) error {
@@ -112,37 +143,51 @@ func (l *Layer) decodePackedRows(w *Weights) error {
 	if err != nil {
 		return err
 	}
-	l.finishRows(s, tensor.View[uint32](s.codes))
-	return nil
+	return l.finishRows(s, tensor.View[uint32](s.codes))
 }
 
-// decodeSignedBytes gives the codes the offset that packed ones have.
+// decodeSignedBytes packs the codes, with the offset that packed ones have.
 func (l *Layer) decodeSignedBytes(w *Weights) error {
 	s, err := l.readIntegers(w)
 	if err != nil {
 		return err
 	}
-	rowBytes := tensor.RoundUp(s.K, s.PerWord())
-	padded := make([]byte, s.N*rowBytes)
+	if err := s.checkRange("code", s.codes); err != nil {
+		return err
+	}
+	rowWords, bits, middle := tensor.CeilDiv(s.K, s.PerWord()), s.Format.Bits(), byte(s.middle())
+	rows := make([]uint32, s.N*rowWords)
 	for n := range s.N {
 		for k, code := range s.codes[n*s.K:][:s.K] {
-			padded[n*rowBytes+int64(k)] = code ^ 0x80
+			bit := int64(k) * bits
+			rows[n*rowWords+bit/wordBits] |= uint32(code+middle) << (bit % wordBits)
 		}
 	}
-	l.finishRows(s, tensor.View[uint32](padded))
+	return l.finishRows(s, rows)
+}
+
+// checkRange holds signed bytes to the layer's bits.
+func (s integers) checkRange(what string, values []byte) error {
+	middle, mask := byte(s.middle()), byte(s.mask())
+	if i := slices.IndexFunc(values, func(v byte) bool { return v+middle > mask }); i >= 0 {
+		return contradiction(string(s.Format), fmt.Sprintf("a %s of %d", what, int8(values[i])))
+	}
 	return nil
 }
 
 // finishRows takes compressed-tensors' rows of codes, each a signed value plus half the range, as packed zero points are.
-func (l *Layer) finishRows(s integers, rows []uint32) {
-	groups, middle := s.Groups(), s.mask()/2+1
+func (l *Layer) finishRows(s integers, rows []uint32) error {
+	groups, middle := s.Groups(), s.middle()
 	zero := func(_, _ int64) uint32 { return middle }
 	switch l.zeros.DType {
 	case tensor.I8:
+		if err := s.checkRange("zero point", s.zeros); err != nil {
+			return err
+		}
 		zero = func(g, n int64) uint32 { return uint32(s.zeros[n*groups+g]) + middle }
 	case tensor.I32:
 		zero = func(g, n int64) uint32 { return s.field(tensor.View[uint32](s.zeros)[g:], n, groups) }
 	}
 	scales := transposed(tensor.View[uint16](s.scales), s.N, groups)
-	s.finish(transposed(rows, s.N, int64(len(rows))/s.N), tensor.View[byte](scales), zero)
+	return s.finish(transposed(rows, s.N, int64(len(rows))/s.N), tensor.View[byte](scales), zero)
 }

@@ -31,56 +31,14 @@ type Layer struct {
 	// decode gives the tensors of package weights. Where it is nil, unread names the layout.
 	decode func(*Weights) error
 	unread string
+	// unapplied names a tensor or a config field that may change the layer's output. Its values are then not read.
+	unapplied error
+	// stated is what the config says of the layer.
+	stated model.Stated
+	// tensorNames lists all that lie under its name, applied or not.
+	tensorNames []string
 	// order lists the inputs group by group, where that is not their own order.
 	order []uint32
-}
-
-// stored is a tensor in a file, or one expert's part of it.
-type stored struct {
-	tensor.Spec
-	data *io.SectionReader
-	// transposed says that the file has its two axes the other way round. read undoes that, and readAt does not.
-	transposed bool
-}
-
-// turned swaps a matrix's axes, and leaves any other tensor as it is.
-func (s stored) turned() stored {
-	if len(s.Shape) == 2 {
-		s.Shape, s.transposed = []int64{s.Shape[1], s.Shape[0]}, true
-	}
-	return s
-}
-
-func (s stored) exists() bool { return s.data != nil }
-
-// extent is 0 for an axis that it lacks.
-func (s stored) extent(axis int) int64 {
-	if axis >= len(s.Shape) {
-		return 0
-	}
-	return s.Shape[axis]
-}
-
-func (s stored) read() ([]byte, error) {
-	data := make([]byte, s.data.Size())
-	if err := s.readAt(data, 0); err != nil || !s.transposed {
-		return data, err
-	}
-	switch rows, columns := s.extent(1), s.extent(0); s.DType.Size() {
-	case 4:
-		return tensor.View[byte](transposed(tensor.View[uint32](data), rows, columns)), nil
-	case 2:
-		return tensor.View[byte](transposed(tensor.View[uint16](data), rows, columns)), nil
-	default:
-		return transposed(data, rows, columns), nil
-	}
-}
-
-func (s stored) readAt(data []byte, offset int64) error {
-	if _, err := io.ReadFull(io.NewSectionReader(s.data, offset, int64(len(data))), data); err != nil {
-		return fmt.Errorf("cannot read the tensor %q: %w", s.Name, err)
-	}
-	return nil
 }
 
 // errNotLinear is a module such as a norm or a convolution.
@@ -92,9 +50,9 @@ type describer struct {
 	c      *Checkpoint
 	module string
 	expert int64
-	// stated is the format that the config gives the layer.
-	stated model.Format
-	err    error
+	// taken lists the tensors that the layout applies.
+	taken []string
+	err   error
 }
 
 func (d *describer) fail(err error) {
@@ -108,9 +66,11 @@ func (c *Checkpoint) describe(module string, expert int64) (*Layer, error) {
 	d := describer{Layer: &Layer{Name: module, Format: model.Unquantised}, c: c, module: module, expert: expert}
 	d.findCodes()
 	if d.err == nil {
-		d.stated = c.settings.FormatOf(d.Name)
+		d.stated = c.settings.Of(d.Name)
 		d.chooseLayout()
-		d.bias = d.optional(".bias", "_bias")
+		d.bias, d.trueShape = d.optional(".bias", "_bias"), d.optional(".weight_shape")
+		d.expect(d.trueShape, shape(2), tensor.I64, tensor.I32)
+		d.accountForTensors()
 	}
 	if d.IsQuantised() && c.settings.Err() != nil {
 		return nil, fmt.Errorf("%s: %w", c.Config.Path, c.settings.Err())
@@ -138,15 +98,20 @@ func (d *describer) findCodes() {
 		if d.expert > 0 {
 			d.fail(errors.New("it is not a stack of experts"))
 		}
-	case rank != 3 || model.NewLinear(d.module, 0, 0).Role != model.Expert:
+	case rank != 3 || !slices.Contains([]model.Role{model.Expert, model.Shared}, model.NewLinear(d.module, 0, 0).Role):
 		d.fail(fmt.Errorf("%w: its shape is %v", errNotLinear, d.codes.Shape))
 	case d.expert >= d.codes.Shape[0] || d.codes.Shape[0] > maxExtent:
 		d.fail(fmt.Errorf("it has %d experts, numbered from 0, and no expert %d can be read", d.codes.Shape[0], d.expert))
 	default:
-		at := strings.LastIndexByte(d.module, '.') + 1
-		d.stack, d.Name = d.codes.Shape[0], fmt.Sprintf("%s%d.%s", d.module[:at], d.expert, d.module[at:])
+		d.stack, d.Name = d.codes.Shape[0], nameInStack(d.module, d.expert)
 		d.codes = d.optional(endings...)
 	}
+}
+
+// nameInStack turns experts.down_proj into experts.3.down_proj.
+func nameInStack(module string, expert int64) string {
+	at := strings.LastIndexByte(module, '.') + 1
+	return fmt.Sprintf("%s%d.%s", module[:at], expert, module[at:])
 }
 
 // optional is the first of the module's tensors with one of these endings, if there is one.
@@ -160,6 +125,7 @@ func (d *describer) optional(endings ...string) stored {
 			d.fail(err)
 			return stored{}
 		}
+		d.taken = append(d.taken, spec.Name)
 		if d.stack > 0 && len(spec.Shape) > 0 && spec.Shape[0] == d.stack {
 			each := data.Size() / d.stack
 			spec.Shape, data = spec.Shape[1:], io.NewSectionReader(data, d.expert*each, each)
@@ -189,7 +155,7 @@ func (d *describer) compareWithConfig() {
 	if !d.IsQuantised() || !d.stated.IsQuantised() {
 		return // a config need not list each layer that was left in 16 bits
 	}
-	said, found := d.stated, d.Format
+	said, found := d.stated.Format, d.Format
 	said.ActOrder, said.Group = found.ActOrder, cmp.Or(said.Group, found.Group)
 	if said != found {
 		d.fail(contradiction(said.Describe(), found.Describe()))
@@ -197,68 +163,4 @@ func (d *describer) compareWithConfig() {
 	if method := d.c.settings.Method; (method == model.GPTQ || method == model.AWQ) && !strings.HasSuffix(d.codes.Name, ".qweight") {
 		d.fail(contradiction(method, "no qweight"))
 	}
-}
-
-// inspect reads the small tensors that tell what headers cannot.
-func (l *Layer) inspect() error {
-	if l.trueShape.exists() {
-		if err := l.takeTrueShape(); err != nil {
-			return err
-		}
-	}
-	if !l.groupIndex.exists() {
-		return nil
-	}
-	data, err := l.groupIndex.read()
-	if err != nil {
-		return err
-	}
-	l.order, err = orderByGroup(tensor.View[uint32](data), l.group())
-	l.ActOrder = l.order != nil
-	return err
-}
-
-// takeTrueShape corrects K, which the last word of a row need not fill.
-func (l *Layer) takeTrueShape() error {
-	data, err := l.trueShape.read()
-	if err != nil {
-		return err
-	}
-	size := l.trueShape.DType.Size()
-	n, k := int64(tensor.View[uint32](data)[0]), int64(tensor.View[uint32](data[size:])[0])
-	if n != l.N || tensor.CeilDiv(k*l.Bits, 32) != l.codes.extent(1) || tensor.CeilDiv(k, l.group()) != l.scales.extent(1) {
-		return contradiction(fmt.Sprintf("%s, which makes the layer %dx%d", l.Describe(), l.K, l.N), fmt.Sprintf("a weight_shape of %dx%d", k, n))
-	}
-	l.K = k
-	return nil
-}
-
-// group is the weights to a scale, as a count.
-func (l *Layer) group() int64 {
-	if l.Group == model.WholeRow {
-		return l.K
-	}
-	return l.Group
-}
-
-// orderByGroup sorts the inputs by their groups. It is nil if they are in that order already.
-func orderByGroup(groupOf []uint32, group int64) ([]uint32, error) {
-	const unset = 1<<32 - 1 // compressed-tensors' -1
-	if !slices.ContainsFunc(groupOf, func(g uint32) bool { return g != unset }) {
-		return nil, nil
-	}
-	order := make([]uint32, len(groupOf))
-	for k := range order {
-		order[k] = uint32(k)
-	}
-	slices.SortStableFunc(order, func(a, b uint32) int { return cmp.Compare(groupOf[a], groupOf[b]) })
-	for place, k := range order {
-		if int64(groupOf[k]) != int64(place)/group {
-			return nil, fmt.Errorf("its g_idx does not give each group %d inputs", group)
-		}
-	}
-	if slices.IsSorted(order) {
-		return nil, nil
-	}
-	return order, nil
 }

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -22,12 +23,12 @@ func (d *describer) words(codes int64) int64 { return tensor.CeilDiv(codes*d.Bit
 
 func (d *describer) chooseLayout() {
 	ending, dtype := strings.TrimPrefix(d.codes.Name, d.module), d.codes.DType
-	isByte, isWeight := dtype == tensor.U8 || dtype == tensor.I8, ending == ".weight" || ending == ""
+	isByte, isWeight := dtype == tensor.U8 || dtype == tensor.I8, ending == ".weight" || ending == "_weight" || ending == ""
 	if isWeight && dtype.IsFloat() {
 		d.plain()
 		return
 	}
-	d.scales = d.optional(".weight_scale_inv", ".weight_scale", ".scales", ".scale", "_scales", "_scale_inv", "_weight_scale")
+	d.scales = d.optional(".weight_scale_inv", ".weight_scale", ".scales", ".scale", "_scales", "_scale_inv", "_weight_scale", "_weight_scale_inv")
 	switch {
 	case ending == ".qweight":
 		d.packedByColumn()
@@ -74,8 +75,9 @@ func (d *describer) expertsAreTransposed() bool {
 	}
 	siblings := *d
 	siblings.module = d.module[:strings.LastIndexByte(d.module, '.')+1]
-	gateUp := siblings.optional("gate_up_proj", "gate_up_proj.weight", "fc1.weight")
-	down := siblings.optional("down_proj", "down_proj.weight", "fc2.weight")
+	siblings.taken = nil
+	gateUp := siblings.optional("gate_up_proj", "gate_up_proj.weight", "fc1.weight", "w13_weight", "shared_w13_weight")
+	down := siblings.optional("down_proj", "down_proj.weight", "fc2.weight", "w2_weight", "shared_w2_weight")
 	d.fail(siblings.err)
 	return down.exists() && gateUp.extent(1) == 2*down.extent(0) && gateUp.extent(0) == down.extent(1)
 }
@@ -136,15 +138,21 @@ func (d *describer) packedByColumn() {
 	d.expect(d.codes, codesShape(), tensor.I32)
 	d.expect(d.scales, shape(groups, d.N), floats...)
 	d.expect(d.zeros, shape(groups, d.words(d.N)), tensor.I32)
+	isV1 := version == "" || version == "gptq"
+	if settings.Method == model.AutoRound {
+		isV1 = strings.Contains(version, "auto_gptq")
+	}
 	switch {
 	case method == model.AWQ && bits == 4:
 		d.decode = d.decodeAWQ
 	case method == model.AWQ:
 		d.unread = "AWQ"
 	case version == "gptq_v2":
-		d.decode = d.gptqDecoder(0)
-	case settings.Method == model.AutoRound && strings.Contains(version, "auto_gptq"), settings.Method != model.AutoRound && (version == "" || version == "gptq"):
-		d.decode = d.gptqDecoder(1)
+		d.decode = d.gptqDecoder(zerosAsStored)
+	case isV1 && settings.IsByGPTQModel():
+		d.decode = d.gptqDecoder(zerosLessOneByWord)
+	case isV1:
+		d.decode = d.gptqDecoder(zerosLessOne)
 	default:
 		d.unread = fmt.Sprintf("%s's %.40q", settings.Method, version)
 	}
@@ -156,18 +164,18 @@ func (d *describer) packedByRow() {
 		d.fail(contradiction(d.stated.Describe(), "packed integers"))
 		return
 	}
-	d.zeros, d.groupIndex, d.trueShape = d.optional(".weight_zero_point"), d.optional(".weight_g_idx"), d.optional(".weight_shape")
+	d.zeros, d.groupIndex = d.optional(".weight_zero_point"), d.optional(".weight_g_idx")
 	d.N, d.K = d.codes.extent(0), d.codes.extent(1)*wordBits/d.stated.Bits
 	groups := d.integers(d.stated.Bits, d.scales.extent(1))
-	d.expect(d.trueShape, shape(2), tensor.I64, tensor.I32)
 	d.rowScalesAndZeros(groups)
 	d.decode = d.decodePackedRows
 }
 
-// signedBytes is compressed-tensors' layout for int8 that is not packed.
+// signedBytes is compressed-tensors' layout for integers that are not packed: one to an I8, whatever their bits.
 func (d *describer) signedBytes() {
-	d.zeros, d.N, d.K = d.optional(".weight_zero_point"), d.codes.extent(0), d.codes.extent(1)
-	groups := d.integers(8, d.scales.extent(1))
+	d.zeros, d.groupIndex = d.optional(".weight_zero_point"), d.optional(".weight_g_idx")
+	d.N, d.K = d.codes.extent(0), d.codes.extent(1)
+	groups := d.integers(min(d.stated.Bits, 8), d.scales.extent(1))
 	if d.scales.Elements() == 1 && d.N > 1 {
 		d.unread = "one scale for the whole layer"
 		return
@@ -186,7 +194,7 @@ func (d *describer) rowScalesAndZeros(groups int64) {
 	} else {
 		d.expect(d.zeros, shape(d.words(d.N), groups), tensor.I32)
 	}
-	if !d.zeros.exists() && d.c.settings.NeedsZeroPoints() {
+	if !d.zeros.exists() && d.stated.Symmetry == model.Asymmetric {
 		d.fail(contradiction("asymmetric", "no weight_zero_point"))
 	}
 }
@@ -198,7 +206,7 @@ func (d *describer) modelOptIntegers() {
 }
 
 func (d *describer) mlx() {
-	d.Format, d.unread = d.stated, "MLX"
+	d.Format, d.unread, d.zeros = d.stated.Format, "MLX", d.optional(".biases")
 	d.N, d.K = d.codes.extent(0), d.codes.extent(1)*wordBits/d.Bits
 	if !d.IsQuantised() || d.Group < 1 || d.K != d.Group*d.scales.extent(1) {
 		d.fail(contradiction(d.stated.Describe(), fmt.Sprintf("%d words and %d scales in a row", d.codes.extent(1), d.scales.extent(1))))
@@ -212,7 +220,7 @@ func (d *describer) fp4() {
 		d.codes, d.scales = d.codes.turned(), d.scales.turned()
 	}
 	d.N, d.Format, d.decode = d.codes.extent(0), model.MXFP4Format, d.decodeFP4
-	d.K = 2 * d.codes.Elements() / max(d.N, 1)
+	d.K, d.zeros = 2*d.codes.Elements()/max(d.N, 1), d.optional(".weight_zero_point")
 	if d.scales.DType == tensor.E4M3 {
 		d.Format, d.globalScale = model.NVFP4Format, d.optional(".weight_global_scale", ".weight_scale_2", "_weight_scale_2")
 		switch {
@@ -230,6 +238,13 @@ func (d *describer) fp4() {
 
 // fp8 has a scale for each block, for each row, or for the whole layer.
 func (d *describer) fp8() {
+	if s := d.scales; len(s.Shape) == 4 && s.extent(1) == 1 && s.extent(3) == 1 { // as ModelOpt broadcasts them
+		d.scales.Shape = shape(s.extent(0), s.extent(2))
+	}
+	if d.stated.InverseScales && !strings.HasSuffix(d.scales.Name, "scale_inv") {
+		d.fail(contradiction("inverse scales", "no weight_scale_inv"))
+	}
+	d.zeros = d.optional(".weight_zero_point")
 	if d.expertsAreTransposed() {
 		d.codes, d.scales = d.codes.turned(), d.scales.turned()
 	}
@@ -242,18 +257,14 @@ func (d *describer) fp8() {
 	if d.scales.Elements() != rows*columns || !slices.Contains([]tensor.DType{tensor.F32, tensor.BF16, tensor.F16, tensor.U8, tensor.E8M0}, d.scales.DType) {
 		d.expect(d.scales, shape(rows, columns), tensor.F32)
 	}
-	statedRows, _, given := d.c.settings.FP8Block()
-	if given && tensor.CeilDiv(d.N, statedRows) != rows {
-		d.fail(contradiction(fmt.Sprintf("blocks of %d rows", statedRows), fmt.Sprintf("%d scales for %d rows", rows, d.N)))
-	}
-	if !given {
-		statedRows = weights.FP8Block
+	if stated := d.stated.BlockRows; stated > 0 && tensor.CeilDiv(d.N, stated) != rows {
+		d.fail(contradiction(fmt.Sprintf("blocks of %d rows", stated), fmt.Sprintf("%d scales for %d rows", rows, d.N)))
 	}
 	// A scale must cover whole blocks of ours.
 	covers := func(extent, scales, block int64) bool {
 		return scales == 1 || block%weights.FP8Block == 0 && tensor.CeilDiv(extent, block) == scales
 	}
-	blockRows := groupFrom(d.N, rows, statedRows)
+	blockRows := groupFrom(d.N, rows, cmp.Or(d.stated.BlockRows, weights.FP8Block))
 	if covers(d.N, rows, blockRows) && covers(d.K, columns, d.Group) {
 		d.decode = d.fp8Decoder(blockRows, columns)
 	} else {

@@ -66,6 +66,34 @@ net.blocks.*.mixer.weave other 16bit 128*2`
 	}
 }
 
+func TestEveryMatrixOfADecoderLayerIsListedOrRefused(t *testing.T) {
+	const layer = "llm.layers.0."
+	d := draft{`{"model_type": "novel", "num_experts_per_tok": 2}`, map[string]stored{
+		layer + "mlp.experts.w13_weight": zeros(tensor.BF16, 8, 32, 64), layer + "mlp.experts.w2_weight": zeros(tensor.BF16, 8, 64, 16),
+		layer + "mlp.shared_experts.shared_w13_weight": zeros(tensor.BF16, 2, 32, 64),
+		layer + "mlp.shared_experts.shared_w2_weight":  zeros(tensor.BF16, 2, 64, 16), layer + "hc_attn_fn": zeros(tensor.F32, 24, 64),
+	}}
+	want := `llm.layers.*.mlp.experts expert 16bit 24576*1
+llm.layers.*.mlp.shared_experts.*.shared_w13 shared 16bit 2048*2
+llm.layers.*.mlp.shared_experts.*.shared_w2 shared 16bit 1024*2
+llm.layers.*.hc_attn_fn other 16bit 1536*1`
+	if diff := cmp.Diff(want, summary(list(t, d.save(t), 1))); diff != "" {
+		t.Error(diff)
+	}
+	if e, err := open(t, d.save(t)).Experts(layer + "mlp.experts"); err != nil || len(e.Each) != 8 || e.Each[0].Inter != 16 {
+		t.Errorf("got %+v, %v", e, err)
+	}
+	for name, s := range map[string]stored{
+		"mlp.bank": zeros(tensor.BF16, 8, 32, 64), "mlp.bank.weight": zeros(tensor.BF16, 8, 32, 64), "attn.wq.nibbles": zeros(tensor.U8, 64, 32),
+	} {
+		d.tensors[layer+name] = s
+		if _, err := checkpoint.ReadModel(d.save(t)); !strings.Contains(fmt.Sprint(err), name) {
+			t.Errorf("%s: got %v", name, err)
+		}
+		delete(d.tensors, layer+name)
+	}
+}
+
 func TestLayoutsThatAreOnlyListed(t *testing.T) {
 	const name = "model.layers.0.mlp.up_proj"
 	for want, d := range map[string]draft{

@@ -67,7 +67,16 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		{"modelopt-nvfp4", without(".weight_scale_2"), "NVFP4 needs one F32"},
 		{"ct-w4a16", starts(".weight_shape", 63), "a weight_shape of 256x63"},
 		{"ct-nvfp4", with(".weight_scale", zeros(tensor.E4M3, 32, 8)), "weight_scale is F8_E4M3 [32 8], where the rest of the layer needs F8_E4M3 [32 16]"},
-		{"ct-nvfp4", with(".weight_global_scale", zeros(tensor.F32, 1)), "NaN or infinity"},
+		{"ct-nvfp4", with(".weight_global_scale", zeros(tensor.F32, 1)), "global scale is 0"},
+		{"modelopt-nvfp4", with(".weight_scale_2", zeros(tensor.F32)), "global scale is 0"},
+		{"ct-nvfp4", with(".weight_zero_point", stored{tensor.E4M3, []int64{1}, []byte{1}}), "weight_zero_point is not 0"},
+		{"gptq-actorder", says(`"checkpoint_format": "gptq"`, `"checkpoint_format": "gptq_v2"`), "zero points are 8, and they show a zero point of 7"},
+		{"ct-w4a16-asym", says(`"symmetric": false`, `"symmetric": true`), "it says symmetric"},
+		{"fp8-block", with(".weight_scale", zeros(tensor.F32, 1)), `["weight_scale"]`},
+		{"bf16-sharded", with(".weight_scale", zeros(tensor.BF16, 32, 1)), `["weight_scale"]`},
+		{"bf16-sharded", with(".lora_A.default.weight", zeros(tensor.BF16, 4, 128)), "lora_A.default.weight"},
+		{"modelopt-nvfp4", with(".pre_quant_scale", zeros(tensor.BF16, 256)), "pre_quant_scale"},
+		{"gptq", says(`"bits"`, `"rotation": "hadamard", "bits"`), "quantization_config.rotation"},
 		{"ct-mxfp4", starts(".weight_scale", 0xff), "NaN or infinity"},
 		{"awq", starts(".scales", 0xff, 0xff), "NaN or infinity"},
 		{"bf16-sharded", starts(".weight", 0x80, 0x7f), "NaN or infinity"},
@@ -80,6 +89,14 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		if err := read(open(t, d.save(t)), kProj); !strings.Contains(fmt.Sprint(err), test.want) {
 			t.Errorf("%s: got %v, want %s", test.folder, err, test.want)
 		}
+	}
+}
+
+func TestACodePastItsBitsIsRefused(t *testing.T) {
+	d := draftOf(t, "ct-w4a8")
+	d.tensors[downProj+".weight"].data[5] = 8
+	if err := read(open(t, d.save(t)), downProj); !strings.Contains(fmt.Sprint(err), "it says int4, and they show a code of 8") {
+		t.Errorf("got %v", err)
 	}
 }
 
@@ -115,6 +132,10 @@ func TestATopKPastTheExpertsIsRefused(t *testing.T) {
 	_, ofModel := c.Model()
 	if got := fmt.Sprint(ofLayer, ofModel); strings.Count(got, "a token passes 8 experts, but there are only 4") != 2 {
 		t.Errorf("got %s", got)
+	}
+	d.config = `{"num_experts_per_tok": 8, ` + d.config[strings.Index(d.config, `"quantization_config"`):]
+	if _, err := open(t, d.save(t)).Model(); !strings.Contains(fmt.Sprint(err), "there are only 4") {
+		t.Errorf("with the tensors' own count of experts, got %v", err)
 	}
 }
 
@@ -169,6 +190,9 @@ func TestDamagedCheckpointsNeverCrash(t *testing.T) {
 			if strings.HasPrefix(name, kProj) || strings.Contains(name, "experts.down_proj") || strings.Contains(name, "experts.gate_up") {
 				names = append(names, name)
 			}
+		}
+		if names == nil {
+			names = slices.Collect(maps.Keys(whole.tensors))
 		}
 		slices.Sort(names)
 		for round := range damageRounds {

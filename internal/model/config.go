@@ -36,8 +36,10 @@ type Config struct {
 	// settings says how the weights are quantised. It has no fields if they are not.
 	settings    object
 	settingsErr error
-	prefix      string
-	modelType   string
+	// settingsSources lists the objects that settings was merged from.
+	settingsSources []object
+	prefix          string
+	modelType       string
 }
 
 // Read takes a config.json or the folder that holds one.
@@ -80,6 +82,10 @@ func newConfig(top object) (*Config, error) {
 	}
 	c.modelType = cmp.Or(c.text.word("model_type"), c.top.word("model_type"))
 	c.settings = findSettings(c.top, c.text)
+	c.settingsSources = []object{c.settings}
+	if c.text.has("quantization_config") { // a decoder's own, beside the whole model's
+		c.settingsSources = append(c.settingsSources, c.text.child("quantization_config"))
+	}
 	return c, nil
 }
 
@@ -125,32 +131,6 @@ func (c *Config) ExpertCount() int64 { return c.Count(aliases["num_experts"]...)
 
 // TopK is how many experts a token passes in a layer, or 0 if the config does not give it.
 func (c *Config) TopK() int64 { return c.Count(aliases[expertsPerToken]...) }
-
-// tanhGELUs are the names that transformers has for the tanh form.
-var tanhGELUs = []string{"gelu_pytorch_tanh", "gelu_python_tanh", "gelu_new", "gelu_fast", "gelu_accurate"}
-
-// Activation is "silu", "gelu" or "gelu-tanh".
-func (c *Config) Activation() (string, error) {
-	field := c.text.firstOf("hidden_activation", "hidden_act")
-	switch name := c.text.word(field); {
-	case name == "":
-		usual := cmp.Or(c.family().activation, "silu")
-		c.Note("%s is absent, so the activation is %s.", c.text.path(field), usual)
-		return usual, nil
-	case name == "silu" || name == "swish":
-		return "silu", nil
-	case slices.Contains(tanhGELUs, name), name == "gelu" && c.family().activation == "gelu-tanh":
-		// The first Gemma's configs say gelu, and the model was trained with the tanh form.
-		return "gelu-tanh", nil
-	case strings.HasPrefix(name, "gelu"):
-		return "gelu", nil
-	default:
-		return "", fmt.Errorf("%s is %q, which is neither SiLU nor GELU", c.text.path(field), name)
-	}
-}
-
-// IsGPTOSS tells of the family whose experts have an activation of their own, with gate and up interleaved.
-func (c *Config) IsGPTOSS() bool { return c.Type() == "gpt_oss" }
 
 // DType is "f16" or "bf16", or "" for a model that names neither.
 func (c *Config) DType() string {

@@ -59,3 +59,11 @@ func (e *expertKind) add(l Linear) {
 func (m *Model) errNoTopK() error {
 	return fmt.Errorf("the model has experts, and %w", m.text.missing(expertsPerToken))
 }
+
+// CheckTopK takes 0 for a count of experts that is not known.
+func CheckTopK(topK, experts int64) error {
+	if experts > 0 && topK > experts {
+		return fmt.Errorf("a token passes %d experts, but there are only %d", topK, experts)
+	}
+	return nil
+}

@@ -137,7 +137,7 @@ func exercise(t *testing.T, text []byte) (accepted bool) {
 	if err != nil {
 		return false
 	}
-	_, _ = c.Activation()
+	_, _ = c.GLU(AnyLayer)
 	m, err := c.Model()
 	if err != nil {
 		return false

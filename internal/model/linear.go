@@ -33,8 +33,8 @@ var roleNames = []struct {
 	pattern *regexp.Regexp
 }{
 	{Router, regexp.MustCompile(`(^|\.)(gate|gate\.wg|router|router\.\w+|shared_expert_gate)$`)},
-	{Shared, regexp.MustCompile(`shared_(expert|mlp)`)},
-	{Expert, regexp.MustCompile(`(^|\.)(experts\.|switch_mlp\.|(in|out)put_linear$)`)},
+	{Shared, regexp.MustCompile(`shared?_(expert|mlp)`)},
+	{Expert, regexp.MustCompile(`(^|\.)(experts\.|switch_mlp\.|(in|out)put_linear$|moe\.(gate|up|down)_proj$)`)},
 	{Indexer, regexp.MustCompile(`indexer`)},
 	{Compressor, regexp.MustCompile(`compressor`)},
 	{Latent, regexp.MustCompile(`latent_proj$`)},
@@ -103,8 +103,8 @@ var (
 	ffnParts = partsNamed(map[part]string{
 		{GatePart, outputs}:   "gate_proj w1",
 		{UpPart, outputs}:     "up_proj w3 fc1 c_fc dense_h_to_4h",
-		{GateUpPart, outputs}: "gate_up_proj input_linear",
-		{DownPart, inputs}:    "down_proj w2 fc2 c_proj dense_4h_to_h output_linear",
+		{GateUpPart, outputs}: "gate_up_proj input_linear w13 shared_w13 w13_dn",
+		{DownPart, inputs}:    "down_proj w2 fc2 c_proj dense_4h_to_h output_linear shared_w2 w2_md",
 	})
 )
 
@@ -150,6 +150,14 @@ func NewLinear(name string, k, n int64) Linear {
 	}
 	l.Role, l.part = classify(inner)
 	return l
+}
+
+// LayerOf is the number of the decoder layer that a name lies in, or AnyLayer.
+func LayerOf(name string) int64 { return NewLinear(name, 0, 0).Layer }
+
+// OtherMatrix is a bare parameter, whose name tells nothing of its role.
+func OtherMatrix(name string, k, n int64) Linear {
+	return Linear{Name: name, Role: Other, Layer: LayerOf(name), K: k, N: n, Format: Unquantised, part: part{name: leafOf(name)}}
 }
 
 func classify(inner string) (Role, part) {

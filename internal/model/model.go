@@ -42,6 +42,9 @@ func (c Config) Model(wanted ...Role) (*Model, error) {
 		m.Warn("the settings name %.120q, and no layer is known by such a name, so its format may be another: the weights' headers would tell", entry)
 	}
 	m.Linears = formatted
+	if err := q.Unapplied(); err != nil {
+		m.Warn("the layers' values cannot be read, and only their shapes and formats count: %v", err)
+	}
 	if len(wanted) == 0 && !slices.ContainsFunc(m.Linears, Linear.IsQuantised) {
 		m.Warn("the config has settings of %.40s, but they quantise none of the layers", q.Method)
 	}
@@ -154,6 +157,7 @@ func (b *builder) add(t template, prefix string) {
 	}
 	if t.routed {
 		l.TopK, l.Experts = b.value("topK").number, b.value("experts").number
+		b.fail(CheckTopK(l.TopK, l.Experts))
 	}
 	copies := int64(1)
 	if t.copies != "" {

@@ -169,8 +169,8 @@ func TestActivationAndDType(t *testing.T) {
 		`{"hidden_act": "relu2", "dtype": "float32"}`:                                 " ",
 	} {
 		c := mustLoad(t, source)
-		activation, err := c.Activation()
-		if got := activation + " " + c.DType(); got != want || (err != nil) != (activation == "") {
+		glu, err := c.GLU(AnyLayer)
+		if got := glu.Name + " " + c.DType(); got != want || (err != nil) != (glu.Name == "") {
 			t.Errorf("%s: got %q, %v, want %q", source, got, err, want)
 		}
 	}
@@ -184,5 +184,28 @@ func TestNames(t *testing.T) {
 		if got := nameOf(filepath.FromSlash(path)); got != want {
 			t.Errorf("%s: got %q, want %q", path, got, want)
 		}
+	}
+}
+
+func TestAFamilysOwnGLU(t *testing.T) {
+	for source, want := range map[string]string{
+		`{"model_type": "deepseek_v4"}`:                          "{silu 10 1}",
+		`{"model_type": "gpt_oss", "hidden_act": "silu"}`:        "{gpt-oss 7 1.702}",
+		`{"model_type": "minimax_m3_vl", "swiglu_limit": 6}`:     "{swigluoai 6 1.702}",
+		`{"model_type": "llama4"}`:                               "multiplies an expert's input",
+		`{"model_type": "step3p5", "swiglu_limits": [7, 0]}`:     "{silu 0 1}",
+		`{"model_type": "step3p5", "swiglu_limits": [0, 7]}`:     "does not compute",
+		`{"hidden_act": "gelu_pytorch_tanh", "swiglu_limit": 7}`: "does not compute",
+	} {
+		if glu, err := mustLoad(t, source).ExpertGLU(1); !strings.Contains(fmt.Sprint(glu, err), want) {
+			t.Errorf("%s: got %v, %v, want %s", source, glu, err, want)
+		}
+	}
+}
+
+func TestATopKPastTheExpertsIsRefused(t *testing.T) {
+	_, err := shardOf(small(`, "num_local_experts": 4, "num_experts_per_tok": 8`), 1)
+	if !strings.Contains(fmt.Sprint(err), "a token passes 8 experts, but there are only 4") {
+		t.Errorf("got %v", err)
 	}
 }

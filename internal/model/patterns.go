@@ -5,9 +5,11 @@ import (
 	"iter"
 	"maps"
 	"path"
+	"regexp/syntax"
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/dlclark/regexp2/v2"
 )
@@ -29,6 +31,9 @@ func lineage(name string) iter.Seq[string] {
 	}
 }
 
+// maxPatternTime bounds the matching of all a config's regular expressions, which may backtrack.
+const maxPatternTime = 5 * time.Second
+
 // regex matches from the start of a name, as Python's re.match does. Go's own package has no look-ahead.
 func (q *Quantization) regex(expression string) matcher {
 	compiled, err := regexp2.Compile("^(?:" + strings.ReplaceAll(expression, "(?P<", "(?<") + ")")
@@ -37,16 +42,65 @@ func (q *Quantization) regex(expression string) matcher {
 		return func(string) bool { return false }
 	}
 	compiled.MatchTimeout = time.Second
+	mayMatch := prefilter(expression)
 	return func(name string) bool {
-		if q.err != nil {
+		if !mayMatch(name) || q.err != nil {
 			return false
 		}
+		start := time.Now()
 		matches, err := compiled.MatchString(name)
-		if err != nil {
+		q.patternTime += time.Since(start)
+		if err != nil || q.patternTime > maxPatternTime {
 			q.fail(fmt.Errorf("%.80q in %s takes too long to match", expression, q.settingsName()))
 		}
 		return matches
 	}
+}
+
+// lookArounds turns each look-around into a group that may be empty, which regexp/syntax can parse.
+var lookArounds = strings.NewReplacer("(?=", "(?:|", "(?!", "(?:|", "(?<=", "(?:|", "(?<!", "(?:|")
+
+// prefilter rejects a name that lacks the literals of an expression. Thousands of patterns on thousands of experts
+// would otherwise take minutes.
+func prefilter(expression string) matcher {
+	parsed, err := syntax.Parse(lookArounds.Replace(expression), syntax.Perl)
+	if err != nil {
+		return anyName
+	}
+	return literalsOf(parsed)
+}
+
+func anyName(string) bool { return true }
+
+func literalsOf(re *syntax.Regexp) matcher {
+	// The literal that tells one pattern from the next is usually its number, so that is tried first.
+	subs := slices.Clone(re.Sub)
+	slices.SortStableFunc(subs, func(a, b *syntax.Regexp) int { return digitsIn(b) - digitsIn(a) })
+	var parts []matcher
+	for _, sub := range subs {
+		parts = append(parts, literalsOf(sub))
+	}
+	switch literal := string(re.Rune); {
+	case re.Op == syntax.OpLiteral && re.Flags&syntax.FoldCase == 0:
+		return func(name string) bool { return strings.Contains(name, literal) }
+	case re.Op == syntax.OpAlternate:
+		return func(name string) bool { return anyOf(parts, name) }
+	case re.Op == syntax.OpConcat, re.Op == syntax.OpCapture, re.Op == syntax.OpPlus:
+		return func(name string) bool { return !slices.ContainsFunc(parts, func(m matcher) bool { return !m(name) }) }
+	}
+	return anyName
+}
+
+func digitsIn(re *syntax.Regexp) (count int) {
+	for _, r := range re.Rune {
+		if re.Op == syntax.OpLiteral && unicode.IsDigit(r) {
+			count++
+		}
+	}
+	for _, sub := range re.Sub {
+		count += digitsIn(sub)
+	}
+	return count
 }
 
 func (q *Quantization) settingsName() string {

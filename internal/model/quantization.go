@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
 
 // The methods: the libraries whose settings are read, as quant_method spells them.
@@ -15,6 +16,7 @@ const (
 	MLX               = "mlx"
 	modelOpt          = "modelopt"
 	BitsAndBytes      = "bitsandbytes"
+	fbgemmFP8         = "fbgemm_fp8"
 )
 
 // Quantization tells each layer's format, by the rules of the library that wrote the settings.
@@ -27,6 +29,28 @@ type Quantization struct {
 	rule     rule
 	respell  *strings.Replacer
 	err      error
+	// patternTime is how long its regular expressions have taken so far.
+	patternTime time.Duration
+}
+
+// Symmetry is what a config says of a layer's zero points.
+type Symmetry int
+
+// A config may leave it Unstated.
+const (
+	Unstated Symmetry = iota
+	Symmetric
+	Asymmetric
+)
+
+// Stated is what a config says of one layer's weights.
+type Stated struct {
+	Format
+	Symmetry Symmetry
+	// BlockRows is the outputs that share an FP8 scale, or 0 if the config does not give it.
+	BlockRows int64
+	// InverseScales says that FP8 codes are divided by their scales.
+	InverseScales bool
 }
 
 // Quantization reads the settings.
@@ -34,7 +58,7 @@ func (c *Config) Quantization() *Quantization {
 	q := &Quantization{Method: methodOf(c.settings), config: c, settings: c.settings, err: c.settingsErr}
 	switch q.Method {
 	case "":
-		q.rule = always(Unquantised)
+		q.rule = always(unquantised)
 	case GPTQ, AWQ, AutoRound:
 		q.rule = q.integerRule()
 	case CompressedTensors:
@@ -43,12 +67,12 @@ func (c *Config) Quantization() *Quantization {
 		q.rule = q.modelOptRule()
 	case MLX:
 		q.rule = q.mlxRule()
-	case FP8, "fbgemm_fp8":
+	case FP8, fbgemmFP8:
 		q.rule = q.fp8Rule()
 	case MXFP4:
-		q.rule = except(q.notConverted(), always(MXFP4Format))
+		q.rule = except(q.notConverted(), always(Stated{Format: MXFP4Format}))
 	case BitsAndBytes:
-		q.rule = except(q.notConverted(), always(q.bitsAndBytesFormat()))
+		q.rule = except(q.notConverted(), always(Stated{Format: q.bitsAndBytesFormat()}))
 	default:
 		q.fail(fmt.Errorf("%s is %.40q, a method whose formats are not known", c.settings.path("quant_method"), q.Method))
 	}
@@ -64,33 +88,43 @@ func (q *Quantization) fail(err error) {
 	}
 }
 
-// FormatOf takes a module's name in the checkpoint.
-func (q *Quantization) FormatOf(name string) Format {
+// Unapplied names the first field that may change the model's output, and that fp4bench does not apply. The layers'
+// shapes and formats are known despite it, and their values are not.
+func (q *Quantization) Unapplied() error {
+	s := schemas[q.Method]
+	for _, source := range q.config.settingsSources {
+		if q.Method == MLX {
+			s = mlxSchema(source)
+		}
+		if err := s.validate(source); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Of takes a module's name in the checkpoint.
+func (q *Quantization) Of(name string) Stated {
 	if q.err != nil {
-		return Unquantised
+		return unquantised
 	}
 	return q.rule(name)
 }
+
+// FormatOf is the format that Of states.
+func (q *Quantization) FormatOf(name string) Format { return q.Of(name).Format }
 
 // Setting is the first of these fields that the settings have, in lower case, or "".
 func (q *Quantization) Setting(names ...string) string {
 	return q.settings.word(q.settings.firstOf(names...))
 }
 
-// NeedsZeroPoints reports whether all of compressed-tensors' groups are asymmetric.
-func (q *Quantization) NeedsZeroPoints() bool {
-	groups := q.settings.child("config_groups")
-	for name := range groups.fields {
-		if groups.child(name).child("weights").word("symmetric") != "false" {
-			return false
-		}
-	}
-	return len(groups.fields) > 0
-}
-
-// FP8Block is the rows and the columns of the weights that share a scale, where the settings give them.
-func (q *Quantization) FP8Block() (rows, columns int64, given bool) {
-	return blockOf(q.settings, "weight_block_size")
+// IsByGPTQModel reports whether that library wrote the checkpoint, alone or under Optimum.
+func (q *Quantization) IsByGPTQModel() bool {
+	isGPTQModel := func(writer string) bool { return strings.HasPrefix(strings.ToLower(writer), "gptqmodel") }
+	return slices.ContainsFunc(q.config.settingsSources, func(source object) bool {
+		return slices.ContainsFunc(source.child("meta").texts("quantizer"), isGPTQModel)
+	})
 }
 
 func blockOf(o object, field string) (rows, columns int64, given bool) {

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/dlclark/regexp2/v2"
 )
 
 func groups(weights ...string) string {
@@ -178,5 +180,22 @@ func TestPythonsNumbersAreReadAndStringsAreLeftAlone(t *testing.T) {
 	c := mustLoad(t, `{"a": [NaN, -Infinity, Infinity], "model_type": "\"NaN Infinity"}`)
 	if c.Type() != `"nan infinity` {
 		t.Errorf("got %s", c.Type())
+	}
+}
+
+func TestThePrefilterPassesEveryMatch(t *testing.T) {
+	names := []string{"model.layers.12.mlp.up_proj", "model.layers.1.mlp.experts.21.down_proj", "model.layers.2.self_attn.Q_proj", "lm_head"}
+	for _, expression := range []string{
+		`.*\.12\..*`, `.*(up|down)_proj`, `(?i).*q_proj`, `(?!.*attn).*proj`, `.*(?<!up)_proj`, `.*(experts\.\d+)?\.\w+`, `(nothing)*lm`, `.*s\.[12]\.`, `a|`,
+	} {
+		exact := regexp2.MustCompile("^(?:" + expression + ")")
+		for _, name := range names {
+			if matches, _ := exact.MatchString(name); matches && !prefilter(expression)(name) {
+				t.Errorf("%s matches %s, and is filtered out", expression, name)
+			}
+		}
+	}
+	if prefilter(`.*\.13\..*proj`)(names[0]) {
+		t.Error("a name without the literal passes")
 	}
 }

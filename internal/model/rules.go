@@ -8,21 +8,23 @@ import (
 )
 
 // rule gives the format of a module, which may be one expert's projection. Each library has its own.
-type rule func(name string) Format
+type rule func(name string) Stated
 
-func always(f Format) rule { return func(string) Format { return f } }
+func always(s Stated) rule { return func(string) Stated { return s } }
+
+var unquantised = Stated{Format: Unquantised}
 
 func except(exempt matcher, r rule) rule {
-	return func(name string) Format {
+	return func(name string) Stated {
 		if exempt(name) {
-			return Unquantised
+			return unquantised
 		}
 		return r(name)
 	}
 }
 
 // integers reads bits and a group, which a layer's own settings may leave to the model's.
-func (q *Quantization) integers(o object, inherited Format) Format {
+func (q *Quantization) integers(o object, inherited Stated) Stated {
 	f := inherited
 	f.Kind = Integer
 	var err error
@@ -38,34 +40,47 @@ func (q *Quantization) integers(o object, inherited Format) Format {
 		f.ActOrder = o.word("desc_act") == "true" && o.word("static_groups") != "true"
 	}
 	f.ActOrder = f.ActOrder && f.Group != WholeRow
+	f.Symmetry = cmp.Or(symmetryOf(o), f.Symmetry)
 	switch kind := o.word("data_type"); {
 	case f.Bits >= Unquantised.Bits:
-		return Unquantised
+		return unquantised
 	case strings.HasPrefix(kind, "mx_fp") && f.Bits == MXFP4Format.Bits: // AutoRound's floats have bits and a group too
-		return MXFP4Format
+		return Stated{Format: MXFP4Format}
 	case strings.HasPrefix(kind, "nv_fp"):
-		return NVFP4Format
+		return Stated{Format: NVFP4Format}
 	case kind != "" && !strings.HasPrefix(kind, Integer):
 		f.Kind = kind
 	}
 	return f
 }
 
-// integerRule is that of GPTQ, AWQ and AutoRound.
-func (q *Quantization) integerRule() rule {
-	usual := q.integers(q.settings, Format{})
-	var overrides []targeted
-	// In GPTQModel's dynamic, the first pattern that matches wins, and -: means not quantised.
+// symmetryOf puts AWQ's field first, because transformers writes GPTQ's default beside it.
+func symmetryOf(o object) Symmetry {
+	if o.has("zero_point") {
+		return map[string]Symmetry{"false": Symmetric, "true": Asymmetric}[o.word("zero_point")]
+	}
+	return map[string]Symmetry{"true": Symmetric, "false": Asymmetric}[o.word(o.firstOf("sym", "symmetric"))]
+}
+
+// dynamic reads GPTQModel's overrides, where the first pattern that matches wins, and -: means not quantised.
+func (q *Quantization) dynamic(read func(own object) Stated) (overrides []targeted) {
 	dynamic := q.settings.child("dynamic")
 	for _, key := range dynamic.names() {
 		expression, exempt := strings.CutPrefix(strings.TrimPrefix(key, "+:"), "-:")
-		format := Unquantised
+		stated := unquantised
 		if !exempt {
-			format = q.integers(dynamic.child(key), usual)
+			stated = read(dynamic.child(key))
 		}
-		overrides = append(overrides, targeted{q.regex(expression), format})
+		overrides = append(overrides, targeted{q.regex(expression), stated})
 	}
-	extra, byName := q.settings.child("extra_config"), map[string]Format{}
+	return overrides
+}
+
+// integerRule is that of GPTQ, AWQ and AutoRound.
+func (q *Quantization) integerRule() rule {
+	usual := q.integers(q.settings, Stated{})
+	overrides := q.dynamic(func(own object) Stated { return q.integers(own, usual) })
+	extra, byName := q.settings.child("extra_config"), map[string]Stated{}
 	for _, key := range extra.names() {
 		byName[key] = q.integers(extra.child(key), usual)
 		if strings.ContainsAny(key, regexSigns) {
@@ -74,12 +89,12 @@ func (q *Quantization) integerRule() rule {
 	}
 	exempt, parts := q.notConverted(), q.settings.texts("modules_to_not_convert")
 	only := q.settings.texts("modules_in_block_to_quantize")
-	return func(name string) Format {
+	return func(name string) Stated {
 		// AWQ's lists may name a block by a part from the middle of its layers' names.
 		within := slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(name, "."+part+".") })
 		chosen := len(only) == 0 || slices.ContainsFunc(only, func(ending string) bool { return strings.HasSuffix(name, ending) })
 		if exempt(name) || within || !chosen {
-			return Unquantised
+			return unquantised
 		}
 		if format, named := byName[name]; named {
 			return format
@@ -91,13 +106,13 @@ func (q *Quantization) integerRule() rule {
 // targeted is a format for the modules that match.
 type targeted struct {
 	matches matcher
-	format  Format
+	stated  Stated
 }
 
-func firstMatch(targets []targeted, name string, otherwise Format) Format {
+func firstMatch(targets []targeted, name string, otherwise Stated) Stated {
 	for _, t := range targets {
 		if t.matches(name) {
-			return t.format
+			return t.stated
 		}
 	}
 	return otherwise
@@ -109,7 +124,7 @@ func (q *Quantization) compressedTensorsRule() rule {
 	if len(groups.fields) == 0 && !q.settings.has("kv_cache_scheme") && len(q.settings.child("sparsity_config").fields) == 0 {
 		q.fail(groups.missing("group_0"))
 	}
-	byTarget := map[string]Format{}
+	byTarget := map[string]Stated{}
 	for _, name := range groups.names() {
 		group := groups.child(name)
 		if group.fields == nil {
@@ -129,28 +144,28 @@ func (q *Quantization) compressedTensorsRule() rule {
 			patterns = append(patterns, targeted{q.regex(expression), byTarget[target]})
 		}
 	}
-	return except(q.ignored(), func(name string) Format {
+	return except(q.ignored(), func(name string) Stated {
 		if format, named := byTarget[name]; named {
 			return format
 		}
-		return firstMatch(patterns, name, cmp.Or(byTarget["Linear"], Unquantised))
+		return firstMatch(patterns, name, cmp.Or(byTarget["Linear"], unquantised))
 	})
 }
 
 // scheme reads the weights of one of compressed-tensors' groups. A group without them is only for activations.
-func (q *Quantization) scheme(weights object) Format {
+func (q *Quantization) scheme(weights object) Stated {
 	if weights.fields == nil {
-		return Unquantised
+		return unquantised
 	}
-	f := q.integers(weights, Format{})
+	f := q.integers(weights, Stated{})
 	if !f.IsQuantised() {
 		return f
 	}
 	if strategy := weights.word("strategy"); strategy == "channel" || strategy == "tensor" {
 		f.Group = WholeRow
 	}
-	if _, columns, given := blockOf(weights, "block_structure"); given {
-		f.Group = columns
+	if rows, columns, given := blockOf(weights, "block_structure"); given {
+		f.BlockRows, f.Group = rows, columns
 	}
 	if weights.word("type") != "float" {
 		f.ActOrder = f.Group != WholeRow && slices.Contains([]string{"group", "dynamic", "true"}, weights.word("actorder"))
@@ -158,7 +173,7 @@ func (q *Quantization) scheme(weights object) Format {
 	}
 	for _, known := range []Format{NVFP4Format, MXFP4Format, mxfp8Format} {
 		if known.Bits == f.Bits && known.Group == f.Group {
-			return known
+			return Stated{Format: known}
 		}
 	}
 	f.Kind = fmt.Sprint("fp", f.Bits)
@@ -179,18 +194,18 @@ func (q *Quantization) modelOptRule() rule {
 
 // mixedPrecisionRule leaves the modules that are not listed as they were, which may be in block FP8.
 func (q *Quantization) mixedPrecisionRule(exempt matcher) rule {
-	before := always(Unquantised)
+	before := always(unquantised)
 	if q.settings.word("quant_method") == FP8 && q.settings.has("weight_block_size") {
 		before = q.fp8Rule()
 	}
-	listed, byName := q.settings.child("quantized_layers"), map[string]Format{}
+	listed, byName := q.settings.child("quantized_layers"), map[string]Stated{}
 	if listed.fields == nil {
 		q.fail(q.settings.missing("quantized_layers"))
 	}
 	for _, name := range sortedKeys(listed.fields) {
 		byName[name] = q.algorithm(listed.child(name))
 	}
-	return func(name string) Format {
+	return func(name string) Stated {
 		for module := range lineage(name) {
 			if format, named := byName[module]; named && !exempt(name) {
 				return format
@@ -200,42 +215,43 @@ func (q *Quantization) mixedPrecisionRule(exempt matcher) rule {
 	}
 }
 
-func (q *Quantization) algorithm(o object) Format {
+func (q *Quantization) algorithm(o object) Stated {
 	switch name := o.word("quant_algo"); {
 	case name == "": // only the KV cache is quantised
-		return Unquantised
+		return unquantised
 	case strings.Contains(name, NVFP4):
-		return NVFP4Format
+		return Stated{Format: NVFP4Format}
 	case strings.Contains(name, MXFP4):
-		return MXFP4Format
+		return Stated{Format: MXFP4Format}
 	case name == mxfp8Format.Kind:
-		return mxfp8Format
+		return Stated{Format: mxfp8Format}
 	case strings.HasPrefix(name, "fp8_pb"), name == "fp8_block_scales":
-		return BlockFP8Format
+		side := q.integers(o, Stated{Format: BlockFP8Format}).Group
+		return Stated{Format: Format{Kind: FP8, Bits: 8, Group: side}, BlockRows: side}
 	case strings.HasPrefix(name, FP8):
-		return Format{Kind: FP8, Bits: 8, Group: WholeRow}
+		return Stated{Format: Format{Kind: FP8, Bits: 8, Group: WholeRow}}
 	case strings.HasPrefix(name, "w8a"):
-		return Format{Kind: Integer, Bits: 8, Group: WholeRow}
+		return Stated{Format: Format{Kind: Integer, Bits: 8, Group: WholeRow}}
 	case strings.HasPrefix(name, "w4a"), name == "int4_awq":
-		inGroup := q.integers(o.child("config_groups").child("group_0").child("weights"), Format{Bits: 4, Group: 128})
+		inGroup := q.integers(o.child("config_groups").child("group_0").child("weights"), Stated{Format: Format{Bits: 4, Group: 128}})
 		return q.integers(o, inGroup)
 	}
 	q.fail(fmt.Errorf("%s is %.40q, a format that is not known", o.path("quant_algo"), o.word("quant_algo")))
-	return Unquantised
+	return unquantised
 }
 
 // mlxRule finds a layer's own entry, in which false means not quantised.
 func (q *Quantization) mlxRule() rule {
-	read := func(o object) Format {
+	read := func(o object) Stated {
 		for _, known := range []Format{NVFP4Format, MXFP4Format, mxfp8Format} {
 			if known.Kind == o.word("mode") {
-				return known
+				return Stated{Format: known}
 			}
 		}
 		if o.has("mode") && o.word("mode") != "affine" {
 			q.fail(o.wrong("mode", "affine, mxfp4, nvfp4 or mxfp8"))
 		}
-		return q.integers(o, Format{})
+		return q.integers(o, Stated{})
 	}
 	// MLX stores a layer's experts as one module, under names of its own for each family.
 	type projection struct {
@@ -248,7 +264,7 @@ func (q *Quantization) mlxRule() rule {
 			expertKeys[projection{l.Layer, l.part.name}] = key
 		}
 	}
-	return func(name string) Format {
+	return func(name string) Stated {
 		keys := []string{name}
 		if l := NewLinear(name, 0, 0); l.Role == Expert {
 			keys = append(keys, expertKeys[projection{l.Layer, l.part.name}])
@@ -258,28 +274,32 @@ func (q *Quantization) mlxRule() rule {
 				return read(own)
 			}
 			if q.settings.word(key) == "false" {
-				return Unquantised
+				return unquantised
 			}
 		}
 		return usual
 	}
 }
 
-// fp8Rule also reads DeepSeek V4's expert_dtype, which lies outside the settings.
+// fp8Rule also reads DeepSeek V4's expert_dtype, which may lie outside the settings.
 func (q *Quantization) fp8Rule() rule {
-	usual := Format{Kind: FP8, Bits: 8, Group: WholeRow}
-	if _, columns, given := q.FP8Block(); given {
-		usual.Group = columns
+	usual := Stated{Format: Format{Kind: FP8, Bits: 8, Group: WholeRow}}
+	if rows, columns, given := blockOf(q.settings, "weight_block_size"); given {
+		usual.BlockRows, usual.Group = rows, columns
 	}
-	kept, fp4Experts := q.config.family().keptFromFP8, q.config.text.word("expert_dtype") == "fp4"
-	return except(q.notConverted(), func(name string) Format {
+	// Only GPTQModel writes these fields, and it has no other semantics. Elsewhere weight_scale_inv multiplies.
+	usual.InverseScales = q.settings.has("weight_scale_semantics") || q.settings.has("weight_scale_method")
+	overrides := q.dynamic(func(object) Stated { return usual })
+	kept := q.config.family().keptFromFP8
+	fp4Experts := cmp.Or(q.settings.word("expert_dtype"), q.config.text.word("expert_dtype")) == "fp4"
+	return except(q.notConverted(), func(name string) Stated {
 		switch {
 		case slices.ContainsFunc(kept, func(ending string) bool { return strings.HasSuffix(name, ending) }):
-			return Unquantised
+			return unquantised
 		case fp4Experts && strings.Contains(name, ".experts."):
-			return MXFP4Format
+			return Stated{Format: MXFP4Format}
 		}
-		return usual
+		return firstMatch(overrides, name, usual)
 	})
 }
 

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -27,23 +28,32 @@ var sideFiles = []struct{ name, method, under string }{
 	{"quant_config.json", AWQ, ""},
 }
 
-// readSideFiles fills in what config.json leaves out.
+// readSideFiles fills in what config.json leaves out. A file of another method is a leftover, which loaders ignore too.
 func (c *Config) readSideFiles(folder string) error {
 	for _, file := range sideFiles {
-		path, method := filepath.Join(folder, file.name), methodOf(c.settings)
-		if _, err := os.Stat(path); err != nil || method != "" && method != file.method {
+		path := filepath.Join(folder, file.name)
+		if _, err := os.Stat(path); err != nil {
 			continue
 		}
-		side, err := readObject(path)
+		whole, err := readObject(path)
 		if err != nil {
 			return err
 		}
-		c.Files = append(c.Files, path)
-		side.prefix = file.name + "'s "
-		if side.has(file.under) {
-			side = side.child(file.under)
+		whole.prefix = file.name + "'s "
+		side, sources := whole, []object{whole}
+		if whole.has(file.under) {
+			side = whole.child(file.under)
+			delete(whole.fields, file.under)
+			sources = append(sources, side)
 		}
-		return c.mergeSettings(side, file.method)
+		method, sideMethod := methodOf(c.settings), cmp.Or(side.word("quant_method"), file.method)
+		if method != "" && method != sideMethod && method != file.method {
+			continue
+		}
+		c.Files, c.settingsSources = append(c.Files, path), append(c.settingsSources, sources...)
+		if err := c.mergeSettings(side, file.method); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -55,15 +65,19 @@ func (c *Config) mergeSettings(side object, method string) error {
 			return fmt.Errorf("%s is %.40s, but %s is %.40s", own.path(field), own.word(field), side.path(field), side.word(field))
 		}
 	}
-	merged := map[string]any{"quant_method": method}
-	maps.Copy(merged, side.fields)
-	maps.Copy(merged, own.fields)
+	fields := map[string]any{"quant_method": method}
+	maps.Copy(fields, side.fields)
+	for name, value := range own.fields {
+		if value != nil {
+			fields[name] = value
+		}
+	}
 	if own.fields == nil {
 		own = side
 	} else {
 		own.text = fmt.Appendf(nil, "[%s,%s]", own.text, side.text)
 	}
-	own.fields = merged
+	own.fields = fields
 	c.settings = own
 	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"iter"
 	"maps"
 	"os"
 	"path/filepath"
@@ -146,9 +145,6 @@ func (f *Folder) shard(path string) (*File, error) {
 
 // Names lists the tensors in alphabetical order.
 func (f *Folder) Names() []string { return slices.Sorted(maps.Keys(f.shardOf)) }
-
-// Unsorted is Names in any order, which is quicker.
-func (f *Folder) Unsorted() iter.Seq[string] { return maps.Keys(f.shardOf) }
 
 // Preload reads all the shards' headers at once. A shard that fails is left to fail when it is needed.
 func (f *Folder) Preload() {

@@ -1,0 +1,46 @@
+package checkpoint
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/fp4bench/fp4bench/internal/model"
+	"github.com/fp4bench/fp4bench/internal/tensor"
+)
+
+var (
+	inNumberedBlock = regexp.MustCompile(`(^|\.)\d+\.`)
+	// noGEMMOperand names the tensors of several axes that are applied element-wise, looked up or convolved.
+	noGEMMOperand = regexp.MustCompile(`norm|conv\w*\.(conv\.)?weight$|bias|rope|rotary|inv_freq|A_log|` +
+		`(^|[._])(ln\w?|ape|pos|position|sinks?|mask|alibi|time_(decay|first|faaaa)|r_k)([._]|$)`)
+)
+
+// otherMatrices lists the matrices in decoder layers that belong to no linear layer, such as those of
+// hyper-connections. A stack of them, or one that may be packed, has no known cost, and is refused.
+func (c *Checkpoint) otherMatrices(owned map[string]bool) (all []model.Linear, _ error) {
+	for _, name := range c.tensorNames() {
+		if owned[name] || !inNumberedBlock.MatchString(name) {
+			continue
+		}
+		stacked, _ := model.CutExpertNumber(name)
+		layer := model.LayerOf(name)
+		if noGEMMOperand.MatchString(name) || !c.isInDecoder(stacked, layer) {
+			continue
+		}
+		spec, _, err := c.tensors.Tensor(name)
+		if err != nil {
+			return nil, err
+		}
+		axes := slices.DeleteFunc(slices.Clone(spec.Shape), func(extent int64) bool { return extent <= 1 })
+		isDepthwise := len(spec.Shape) == 3 && spec.Shape[1] == 1
+		switch isExperts := model.NewLinear(stacked, 0, 0).Role == model.Expert; {
+		case len(axes) < 2 || isDepthwise || spec.DType == tensor.I64:
+		case len(axes) > 2 || !spec.DType.IsFloat() || isExperts || slices.Max(axes) > maxExtent:
+			return nil, c.errorIn(name, fmt.Errorf("it is %s %v, and belongs to no layer that fp4bench knows", spec.DType, spec.Shape))
+		default:
+			all = append(all, model.OtherMatrix(name, axes[1], axes[0]))
+		}
+	}
+	return all, nil
+}

@@ -1,0 +1,79 @@
+package checkpoint
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// harmlessTensors leave a layer's weights as they are. They quantise its activations or the KV cache, or steer a
+// router after its logits.
+var harmlessTensors = strings.Fields(`input_scale input_global_scale input_zero_point input_scale_ub activation_scale output_scale
+	q_scale k_scale v_scale kv_scale k_bias v_bias e_score_correction_bias expert_bias tid2eid`)
+
+// tensorsWith lists the tensors whose names have a prefix.
+func (c *Checkpoint) tensorsWith(prefix string) []string {
+	names := c.tensorNames()
+	first, _ := slices.BinarySearch(names, prefix)
+	end := first
+	for end < len(names) && strings.HasPrefix(names[end], prefix) {
+		end++
+	}
+	return names[first:end:end]
+}
+
+// accountForTensors finds the tensors under the module's name that its layout does not apply.
+func (d *describer) accountForTensors() {
+	owner := strings.TrimSuffix(d.module, ".base_layer") // PEFT keeps a layer's adapters beside it
+	d.tensorNames = d.c.tensorsWith(owner + ".")
+	if !strings.HasPrefix(d.codes.Name, d.module+".") { // a bare parameter, as in down_proj and down_proj_bias
+		d.tensorNames = slices.Concat(d.tensorNames, d.c.tensorsWith(owner+"_"), []string{d.codes.Name})
+	}
+	var unknown []string
+	for _, name := range d.tensorNames {
+		if !slices.Contains(d.taken, name) && !slices.Contains(harmlessTensors, name[len(owner)+1:]) {
+			unknown = append(unknown, name[len(owner)+1:])
+		}
+	}
+	d.unapplied = cmp.Or(d.c.settings.Err(), d.c.unapplied)
+	switch {
+	case unknown != nil && d.unapplied != nil:
+		d.unapplied = fmt.Errorf("%w, and %w", errUnapplied(unknown...), d.unapplied)
+	case unknown != nil:
+		d.unapplied = errUnapplied(unknown...)
+	}
+}
+
+// accountForBlock refuses a tensor of an FFN or of a layer of experts that belongs to none of its projections, such
+// as a norm before down, or a parameter of the activation.
+func (c *Checkpoint) accountForBlock(name string, projections []*Layer) error {
+	owned := map[string]bool{}
+	for _, l := range projections {
+		for _, tensor := range l.tensorNames {
+			owned[tensor] = true
+		}
+	}
+	for _, tensor := range c.tensorsWith(name + ".") {
+		if !owned[tensor] {
+			return c.errorIn(name, errUnapplied(tensor[len(name)+1:]))
+		}
+	}
+	return nil
+}
+
+func errUnapplied(tensors ...string) error {
+	const shown = 5
+	return fmt.Errorf("it has tensors that may change its output, and that fp4bench does not apply: %.120q", tensors[:min(len(tensors), shown)])
+}
+
+// checkNoAdapter refuses a folder in which transformers would load a PEFT adapter on top of the weights.
+func checkNoAdapter(folder string) error {
+	const name = "adapter_config.json"
+	if _, err := os.Stat(filepath.Join(folder, name)); err == nil {
+		return fmt.Errorf("the folder has %s, and fp4bench does not apply adapters: merge it, or move it out", name)
+	}
+	return nil
+}
