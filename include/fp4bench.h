@@ -18,6 +18,7 @@ typedef struct CUstream_st* fp4bench_stream;
 typedef union fp4bench_arg {
   void* pointer;
   int64_t number;
+  float f32;  // swiglu_limit and swiglu_alpha
 } fp4bench_arg;
 
 #define FP4BENCH_EXPORT __attribute__((visibility("default")))

@@ -34,19 +34,6 @@ type Layer struct {
 	Case *Case
 }
 
-// SetActivation adds the model's own to a layer's flags, unless the user chose one.
-func SetActivation(flags map[string]string, c *model.Config, v Values) error {
-	if v.Given("activation") {
-		return nil
-	}
-	activation, err := c.Activation()
-	if err != nil {
-		return fmt.Errorf("%w: choose one with --activation", err)
-	}
-	flags["activation"] = activation
-	return nil
-}
-
 // ModelUse is how a workload runs a model's layers.
 type ModelUse struct {
 	Workload string

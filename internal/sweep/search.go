@@ -15,6 +15,8 @@ type Search struct {
 	// Kinds lists each combination of the parameters that are not sizes, special data included.
 	// A kind's own sizes are only placeholders.
 	Kinds func() []Case
+	// Otherwise, if set, gives the kinds to try in place of one that has no case.
+	Otherwise func(kind Case) []Case
 	// Targets gives the sizes that are worth coming near for a kind: the smallest, ragged ones, several rows, a long K.
 	Targets func(kind Case) []map[string]int64
 	// Validate refuses a case that the workload does not have.
@@ -35,8 +37,8 @@ const largestSought = 1 << 16
 // Find gives, for each kind and target, the nearest cases that meet the requirement, if it finds any.
 func (s Search) Find(r Requirement) (found []Case) {
 	seen := map[string]bool{}
-	for _, kind := range s.Kinds() {
-		start, started := kind, false
+	add := func(kind Case) (started bool) {
+		start := kind
 		for _, target := range s.Targets(kind) {
 			if !started {
 				start, started = s.anyCase(kind, target, r)
@@ -50,6 +52,14 @@ func (s Search) Find(r Requirement) (found []Case) {
 					seen[c.String()] = true
 					found = append(found, c)
 				}
+			}
+		}
+		return started
+	}
+	for _, kind := range s.Kinds() {
+		if !add(kind) && s.Otherwise != nil {
+			for _, other := range s.Otherwise(kind) {
+				add(other)
 			}
 		}
 	}

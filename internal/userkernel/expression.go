@@ -14,9 +14,9 @@ import (
 )
 
 // Users size a launch in small expressions, such as cdiv(n, 256). The syntax is Go's. Values are integers,
-// words in double quotes, and the results of comparisons.
+// words in double quotes, and the results of comparisons. Floats can only be compared or passed.
 
-// exprNames holds what an expression may refer to. Each value is an int64 or a string.
+// exprNames holds what an expression may refer to. Each value is an int64, a float32 or a string.
 type exprNames map[string]any
 
 // parseExprs checks the syntax of expressions that have commas between them.
@@ -54,7 +54,7 @@ func (n exprNames) Bool(e ast.Expr) (bool, error) {
 	return err == nil && constant.BoolVal(value), err
 }
 
-var kindNames = map[constant.Kind]string{constant.Int: "a whole number", constant.String: "a word", constant.Bool: "a condition"}
+var kindNames = map[constant.Kind]string{constant.Int: "a whole number", constant.Float: "a number", constant.String: "a word", constant.Bool: "a condition"}
 
 func (n exprNames) eval(e ast.Expr, want constant.Kind) (constant.Value, error) {
 	value, err := n.value(e)
@@ -69,10 +69,13 @@ func (n exprNames) value(e ast.Expr) (constant.Value, error) {
 	case *ast.ParenExpr:
 		return n.value(e.X)
 	case *ast.BasicLit:
-		if e.Kind == token.INT || e.Kind == token.STRING {
+		if e.Kind == token.INT || e.Kind == token.FLOAT || e.Kind == token.STRING {
 			return constant.MakeFromLiteral(e.Value, e.Kind, 0), nil
 		}
 	case *ast.Ident:
+		if value, isFloat := n[e.Name].(float32); isFloat { // by its shortest digits, so that it equals the literal that was given
+			return constant.MakeFromLiteral(fmt.Sprint(value), token.FLOAT, 0), nil
+		}
 		if value, known := n[e.Name]; known {
 			return constant.Make(value), nil
 		}
@@ -117,10 +120,21 @@ func (n exprNames) binary(e *ast.BinaryExpr) (constant.Value, error) {
 		if x.Kind() == constant.Bool {
 			return nil, unsupported(e)
 		}
-		y, err := n.eval(e.Y, x.Kind())
+		y, err := n.value(e.Y)
+		if err == nil && comparedKind(x) != comparedKind(y) {
+			err = fmt.Errorf("%s is not %s", types.ExprString(e.Y), kindNames[x.Kind()])
+		}
 		return constant.MakeBool(err == nil && constant.Compare(x, e.Op, y)), err
 	}
 	return nil, unsupported(e)
+}
+
+// comparedKind lets an integer be compared with a float.
+func comparedKind(value constant.Value) constant.Kind {
+	if value.Kind() == constant.Int {
+		return constant.Float
+	}
+	return value.Kind()
 }
 
 func (n exprNames) arithmetic(operation string, left, right ast.Expr) (constant.Value, error) {

@@ -71,6 +71,8 @@ func matchParameters(entry string, sizes []int64, args []argument) error {
 			return fmt.Errorf("args: parameter %d of %s has %d bytes; only a shared library can pass a structure", i+1, entry, sizes[i])
 		case bits < 64 && arg.buffer != "":
 			return fmt.Errorf("args: %s is a tensor, and parameter %d of %s is no pointer", arg.buffer, i+1, entry)
+		case arg.isFloat && bits != 32:
+			return fmt.Errorf("args: value %d is an f32, and parameter %d of %s is no float", i+1, i+1, entry)
 		case bits < 64 && (arg.number >= 1<<bits || arg.number < -1<<(bits-1)):
 			return fmt.Errorf("args: %d does not fit the %d bits of parameter %d of %s", arg.number, bits, i+1, entry)
 		}

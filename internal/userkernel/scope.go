@@ -3,6 +3,7 @@ package userkernel
 import (
 	"fmt"
 	"maps"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -114,6 +115,8 @@ func (s *scope) entry() string {
 type argument struct {
 	buffer string
 	number int64
+	// isFloat says that number holds the bits of an f32.
+	isFloat bool
 }
 
 // arguments evaluates a list in which a name is first sought among the tensors, which map to their buffers.
@@ -122,6 +125,10 @@ func (s *scope) arguments(key string, tensors map[string]string) (args []argumen
 		name := bareName(e)
 		if buffer, isTensor := tensors[name]; isTensor {
 			args = append(args, argument{buffer: buffer})
+			continue
+		}
+		if value, isFloat := s.names[name].(float32); isFloat {
+			args = append(args, argument{number: int64(math.Float32bits(value)), isFloat: true})
 			continue
 		}
 		number, err := s.names.Int(e)

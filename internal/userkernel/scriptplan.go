@@ -1,9 +1,11 @@
 package userkernel
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/fp4bench/fp4bench/internal/device"
@@ -43,6 +45,9 @@ func (s *scope) match(function string, takes *signature, tensors []tensor.Spec, 
 	for name, value := range s.names {
 		if wanted(name) {
 			args.Values[name] = value
+			if x, isFloat := value.(float32); isFloat { // JSON's 10 would be an int in Python
+				args.Values[name] = json.Number(strconv.FormatFloat(float64(x), 'e', -1, 32))
+			}
 		}
 	}
 	for _, each := range s.swept {

@@ -17,9 +17,3 @@ __device__ inline float activate(float g, int activation) {
   // For the same reason (1 + tanh(y)) / 2 is taken as the sigmoid of 2y.
   return times_sigmoid(g, activation == kTanhGELU ? 1.59576912f * (g + 0.044715f * g * g * g) : g);
 }
-
-__device__ inline float gated_product(float gate, float up, int activation) {
-  if (activation != kClampedSiLU) return activate(gate, activation) * up;
-  const float g = fminf(gate, 7), u = fminf(fmaxf(up, -7), 7);
-  return (u + 1) * times_sigmoid(g, 1.702f * g);
-}

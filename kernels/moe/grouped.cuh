@@ -6,8 +6,8 @@
 //   part 1   warp 1   warp 3
 #pragma once
 
-#include "../common/activation.cuh"
 #include "../common/shared.cuh"
+#include "glu.cuh"
 #include "group.cuh"
 #include "product.cuh"
 
@@ -58,11 +58,11 @@ __device__ inline void write_pair(const MoeGroupedParams& p, const ExpertTile<Fo
         row_of<T>(output, assignment)[column(side, at.lower)] = T(value);
     };
     const float left = at.of(totals), right = SumPlace{1, at.octet, at.lower, at.odd}.of(totals);
-    if (p.activation == kNoActivation) {
+    if (p.glu.activation == kNoActivation) {
       store(p.left_output, 0, left);
       store(p.right_output, 1, right);
     } else {
-      store(p.left_output, 0, gated_product(left, right, p.activation));  // which is 0 past the last column
+      store(p.left_output, 0, gated_product(left, right, p.glu));  // which is 0 past the last column
     }
   });
 }

@@ -1,8 +1,8 @@
 // The expert layer's kernels that read no weights. kernels.cuh explains the words.
-#include "../common/activation.cuh"
 #include "../common/load.cuh"
 #include "../common/overlap.cuh"
 #include "../common/shared.cuh"
+#include "glu.cuh"
 #include "routing.cuh"
 #include "rows.cuh"
 
@@ -48,7 +48,7 @@ __global__ void moe_activate(const MoeActivateParams p) {
   const int column = blockIdx.y * blockDim.x + threadIdx.x;
   if (column >= p.output.pitch || expert_of(p.routing, blockIdx.x) == kNone) return;
   const float gate = row_of<T>(p.gate, blockIdx.x)[column], up = row_of<T>(p.up, blockIdx.x)[column];
-  row_of<T>(p.output, blockIdx.x)[column] = T(gated_product(gate, up, p.activation));
+  row_of<T>(p.output, blockIdx.x)[column] = T(gated_product(gate, up, p.glu));
 }
 
 // blockIdx.x is the token. The results of several assignments are on their way at once.

@@ -11,6 +11,13 @@ constexpr int kNone = -1;
 // In place of an activation, where a product's two sides are stored as they are.
 constexpr int kNoActivation = -1;
 
+// How gate and up combine.
+struct GLU {
+  int32_t activation;
+  float limit;  // clamps gate from above and up on both sides; infinite for no clamp
+  float alpha;  // scales the sigmoid's argument in kClampedSiLU
+};
+
 // One of gate, up and down, of all the experts.
 struct Projection {
   PackedWeights weights;  // of expert 0
@@ -58,7 +65,7 @@ struct MoeGroupedParams {
   int32_t assignments_per_row;  // of the input
   // Each has a row for each assignment. With an activation, only the left one is written.
   Rows left_output, right_output;
-  int32_t activation;
+  GLU glu;
   // Whether the table was finished before the previous kernel began, so that only the input need wait for it.
   bool table_is_ready;
 };
@@ -88,7 +95,7 @@ struct MoeWgmmaParams {
 struct MoeActivateParams {
   Routing routing;
   Rows gate, up, output;
-  int32_t activation;
+  GLU glu;
 };
 
 // A thread of moe_sum takes one vector of each result.

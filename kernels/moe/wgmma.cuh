@@ -9,11 +9,11 @@
 // The copy engine cannot gather, so lanes copy the rows, to where it would have put them.
 #pragma once
 
-#include "../common/activation.cuh"
 #include "../common/overlap.cuh"
 #include "../common/pipeline.cuh"
 #include "../common/totals.cuh"
 #include "../weights/wgmma_unit.cuh"
+#include "glu.cuh"
 #include "group.cuh"
 #include "product.cuh"
 
@@ -159,11 +159,11 @@ __device__ inline void write_results(const GroupShare<Format, Octets>& share,
       if (column(side) < output.pitch)
         *reinterpret_cast<uint2*>(row_of<T>(output, assignment) + column(side)) = {pair(0), pair(2)};
     };
-    if (p.activation == kNoActivation) {
+    if (p.glu.activation == kNoActivation) {
       store(p.right_output, 1, results[1]);
     } else {
 #pragma unroll
-      for (int i = 0; i < 4; ++i) results[0][i] = gated_product(results[0][i], results[1][i], p.activation);
+      for (int i = 0; i < 4; ++i) results[0][i] = gated_product(results[0][i], results[1][i], p.glu);
     }
     store(p.left_output, 0, results[0]);
   }

@@ -48,24 +48,25 @@ __global__ void __launch_bounds__(kReferenceThreads, 1) reference_experts(const 
   }
 }
 
-__device__ inline double gated_value(double gate, double up, int activation) {
-  if (activation != kClampedSiLU) return activated(gate, activation) * up;
-  const double g = fmin(gate, 7.0), u = fmin(fmax(up, -7.0), 7.0);
-  return (u + 1) * g / (1 + exp(-1.702 * g));
+__device__ inline double gated_value(double gate, double up, const ReferenceExpertGatedParams& p) {
+  if (gate > p.limit) gate = p.limit;
+  if (up > p.limit) up = p.limit;
+  if (up < -p.limit) up = -p.limit;
+  if (p.activation != kClampedSiLU) return activated(gate, p.activation) * up;
+  return (up + 1) * gate / (1 + exp(-p.alpha * gate));
 }
 
 __global__ void reference_expert_gated(const ReferenceExpertGatedParams p) {
   for (int64_t i = grid_thread(); i < p.assignments * p.inter; i += grid_threads()) {
     if (p.ids[i / p.inter] < 0) continue;
     const Expected gate = p.gate[i], up = p.up[i];
-    const double value = gated_value(gate.value, up.value, p.activation);
+    const double value = gated_value(gate.value, up.value, p);
     double by_gate = 0, by_up = 0;
 #pragma unroll 1
     for (int sign = -1; sign <= 1; sign += 2) {
       const double nudge = sign * p.nudge;
-      by_gate =
-          fmax(by_gate, fabs(gated_value(gate.value + nudge * gate.norm, up.value, p.activation) - value));
-      by_up = fmax(by_up, fabs(gated_value(gate.value, up.value + nudge * up.norm, p.activation) - value));
+      by_gate = fmax(by_gate, fabs(gated_value(gate.value + nudge * gate.norm, up.value, p) - value));
+      by_up = fmax(by_up, fabs(gated_value(gate.value, up.value + nudge * up.norm, p) - value));
     }
     p.values[i] = value;
     p.sizes[i] =

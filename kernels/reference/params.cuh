@@ -81,6 +81,7 @@ struct ReferenceExpertGatedParams {
   double *values, *sizes;  // [assignments, inter], as gate and up are
   int64_t assignments, inter;
   double nudge, least_size;
+  double limit, alpha;  // as in kernels/moe's GLU
   int32_t activation;
 };
 

@@ -4,7 +4,7 @@
 // Each projection has gemv's qweight, scales and qzeros, an expert after another. An id of -1 adds nothing.
 //
 // fp4bench workload: moe
-// fp4bench requires: weights == "int4" && activation == "silu" && hidden + inter <= 12288
+// fp4bench requires: weights == "int4" && activation == "silu" && swiglu_limit == 0 && hidden + inter <= 12288
 // fp4bench entry: moe_{dtype}
 // fp4bench args: x, expert_ids, expert_weights, gate_qweight, gate_scales, gate_qzeros, up_qweight, up_scales, up_qzeros, down_qweight, down_scales, down_qzeros, output, top_k, hidden, inter, group
 // fp4bench block: 1024

@@ -3,7 +3,7 @@
 # Each projection has gemv's qweight, scales and qzeros, an expert after another. An id of -1 adds nothing.
 #
 # fp4bench workload: moe
-# fp4bench requires: weights == "int4" && activation == "silu"
+# fp4bench requires: weights == "int4" && activation == "silu" && swiglu_limit == 0
 import torch
 
 

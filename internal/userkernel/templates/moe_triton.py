@@ -4,7 +4,7 @@
 # This is a grouped GEMM: the assignments of tokens to experts are sorted, and an expert's share a read of its weights.
 #
 # fp4bench workload: moe
-# fp4bench requires: weights == "int4" && activation == "silu"
+# fp4bench requires: weights == "int4" && activation == "silu" && swiglu_limit == 0
 # fp4bench sweep: COLUMNS=32,64
 import torch
 import triton

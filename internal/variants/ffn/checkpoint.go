@@ -19,7 +19,7 @@ func checkpointCases(v sweep.Values) ([]sweep.Case, error) {
 			return "", nil, err
 		}
 		flags := map[string]string{"hidden": fmt.Sprint(f.Hidden), "inter": fmt.Sprint(f.Inter)}
-		if err := sweep.SetActivation(flags, c.Config, v); err != nil {
+		if err := setActivation(flags, c.Config, f.Layer(), v); err != nil {
 			return "", nil, fmt.Errorf("%s: %w", c.Config.Path, err)
 		}
 		all, err := cases(v.With(flags))
@@ -45,11 +45,11 @@ func checkSuits(f *checkpoint.FFN) error {
 	case f.Gate == nil && f.GateUp == nil:
 		return fmt.Errorf("%s has no gate: time its projections with gemv", f.Name)
 	case f.Interleaved:
-		return fmt.Errorf("%s has gpt-oss's clamped activation, which ffn does not have: use gemv", f.Name)
+		return fmt.Errorf("%s has gate and up interleaved, which ffn does not read: use moe or gemv", f.Name)
 	case f.Hidden%block != 0 || f.Inter%block != 0:
 		return fmt.Errorf("%s has the widths %d and %d, and "+widthRule, f.Name, f.Hidden, f.Inter, block)
 	}
-	return nil
+	return f.CheckNoBias("which ffn does not add: time its projections with gemv")
 }
 
 // readLayer puts the gate's rows before up's. Both are whole blocks, so their scales follow one another too.

@@ -46,7 +46,7 @@ func (e cpuEngine) activate(gate, up, output kernels.Pointer, stride int64) step
 		gates, ups, outputs := at(gate), at(up), at(output)
 		for i := range e.m * e.inter {
 			from := i/e.inter*stride + i%e.inter
-			tensor.BF16.SetValue(outputs, i, activation.Product(e.activation, tensor.BF16.Value(gates, from), tensor.BF16.Value(ups, from)))
+			tensor.BF16.SetValue(outputs, i, activation.Named(e.activation).Product(tensor.BF16.Value(gates, from), tensor.BF16.Value(ups, from)))
 		}
 	})
 }
@@ -76,7 +76,7 @@ func (e cpuEngine) gatedArm() arm {
 				factors.sumColumn(gates, column)
 				factors.sumColumn(ups, e.inter+column)
 				for row, gate := range gates {
-					tensor.BF16.SetValue(outputs, int64(row)*e.inter+column, activation.Product(e.activation, tensor.BF16.Round(gate), tensor.BF16.Round(ups[row])))
+					tensor.BF16.SetValue(outputs, int64(row)*e.inter+column, activation.Named(e.activation).Product(tensor.BF16.Round(gate), tensor.BF16.Round(ups[row])))
 				}
 			}
 		})

@@ -1,6 +1,7 @@
 package ffn
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -45,10 +46,26 @@ func modelLayers(m *model.Model, tp int64, point sweep.Values) (layers []sweep.L
 			return nil, fmt.Errorf("--tp %d cuts %s from %d to %d, and "+widthRule, tp, f.Field, f.Inter*tp, f.Inter, block)
 		}
 		flags := map[string]string{"hidden": fmt.Sprint(f.Hidden), "inter": fmt.Sprint(f.Inter)}
-		if err := sweep.SetActivation(flags, &m.Config, point); err != nil {
+		if err := setActivation(flags, &m.Config, model.AnyLayer, point); err != nil {
 			return nil, err
 		}
 		layers = append(layers, sweep.Layer{Name: f.Name, Flags: flags, Calls: f.Calls})
 	}
 	return layers, err
+}
+
+// setActivation adds the config's own to a layer's flags, unless the user chose one.
+func setActivation(flags map[string]string, c *model.Config, layer int64, v sweep.Values) error {
+	if v.Given("activation") {
+		return nil
+	}
+	glu, err := c.GLU(layer)
+	if err == nil && (glu.Limit != 0 || glu.HasAlpha()) {
+		err = errors.New("the model has a clamped SwiGLU (swiglu_limit, swiglu_alpha), which only moe computes")
+	}
+	if err != nil {
+		return fmt.Errorf("%w\nto run the FFN in a form that ffn has, choose one with --activation", err)
+	}
+	flags["activation"] = glu.Name
+	return nil
 }

@@ -38,14 +38,14 @@ func checkpointCases(v sweep.Values) ([]sweep.Case, error) {
 			}
 			own["top-k"] = fmt.Sprint(experts.TopK)
 		}
-		if err := setActivation(own, c.Config, v); err != nil {
+		if err := setGLU(own, c.Config, first.Layer(), v); err != nil {
 			return "", nil, fmt.Errorf("%s: %w", c.Config.Path, err)
 		}
 		all, err := cases(v.With(own))
 		if err != nil {
 			return "", nil, err
 		}
-		return layer, all, checkBiases(first, all)
+		return layer, all, checkBiases(experts, all)
 	})
 }
 
@@ -69,16 +69,13 @@ func checkSuits(experts *checkpoint.Experts) error {
 }
 
 // checkBiases refuses to leave out those that an expert has.
-func checkBiases(f *checkpoint.FFN, all []sweep.Case) error {
-	for _, l := range f.Layers() {
-		values, err := l.Bias()
-		if err != nil {
+func checkBiases(experts *checkpoint.Experts, all []sweep.Case) error {
+	if !slices.ContainsFunc(all, func(c sweep.Case) bool { return !shapeOf(c).gate.biased }) {
+		return nil
+	}
+	for _, f := range experts.Each {
+		if err := f.CheckNoBias("which only --activation " + activation.GPTOSS + " adds"); err != nil {
 			return err
-		}
-		// Some GPTQ libraries save zeros for a layer with no bias.
-		isBiased := slices.ContainsFunc(values, func(x float32) bool { return x != 0 })
-		if isBiased && slices.ContainsFunc(all, func(c sweep.Case) bool { return !shapeOf(c).gate.biased }) {
-			return fmt.Errorf("%s has a bias, which only --activation %s adds", l.Name, activation.GPTOSS)
 		}
 	}
 	return nil

@@ -1,7 +1,6 @@
 package moe
 
 import (
-	"github.com/fp4bench/fp4bench/internal/activation"
 	"github.com/fp4bench/fp4bench/internal/device"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/variants"
@@ -37,7 +36,7 @@ func (s shape) runOnCPU(b device.Buffers, groupRows int64, round func(float32) f
 		gated, ups := s.gate.multiplyOnCPU(b, group.expert, rows), s.up.multiplyOnCPU(b, group.expert, rows)
 		for row := range gated {
 			for i, gate := range gated[row] {
-				gated[row][i] = s.dtype.Round(activation.Product(s.activation, round(gate), round(ups[row][i])))
+				gated[row][i] = s.dtype.Round(s.glu.Product(round(gate), round(ups[row][i])))
 			}
 		}
 		for row, result := range s.down.multiplyOnCPU(b, group.expert, gated) {

@@ -30,11 +30,13 @@ func edgeCases(large bool) []sweep.Case {
 	along, grid := sweep.Along[any], sweep.Grid
 	int4, f16, bothDTypes := int4In("128"), along("dtype", "f16"), sweep.Along("dtype", dtypes...)
 	silu, biased, evenly := along("activation", activation.SiLU), along("activation", activation.GPTOSS), along("routing", uniform)
+	clamped := sweep.Axis{Points: [][]sweep.Param{{sweep.P("activation", activation.SwiGLUOAI), sweep.P(limitFlag, 2.5), sweep.P(alphaFlag, 0.75)}}}
 	edges := slices.Concat(
 		// Most experts have no token, then some have several, then groups have two octets, and then more.
 		grid(along("tokens", 2, 7, 20, 45), sizes(9, 2, 160, 96), everyFormat("128", "32", "64"), bothDTypes, biased, evenly),
 		grid(along("tokens", 1, 19), sizes(6, 3, 352, 288), int4In("256", "-1"), f16, sweep.Along("activation", activations[:3]...), along("routing", skewed)),
 		grid(along("tokens", 1, 5), sizes(4, 2, 139, 45), sweep.Axis{Points: slices.Concat(int4.Points, along("weights", weights.FP8).Points)}, f16, biased, evenly),
+		grid(along("tokens", 1, 7, 100), sizes(3, 2, 160, 96), everyFormat("32"), f16, clamped, evenly),
 		grid(along("tokens", 1, 3), sizes(5, 2, 1184, 2208), int4, f16, silu, evenly),
 		grid(along("tokens", 1, 8, 9, 16, 17, 33), sizes(1, 1, 128, 32), int4, f16, silu, evenly),
 		// Groups of each size that wgmma has, and just past the largest.
@@ -50,7 +52,20 @@ func edgeCases(large bool) []sweep.Case {
 	return edges
 }
 
-var search = sweep.Search{Kinds: searchKinds, Targets: searchTargets, Validate: func(c sweep.Case) error { return shapeOf(c).validate() }}
+var search = sweep.Search{
+	Kinds: searchKinds, Otherwise: withModelsLimits, Targets: searchTargets, Validate: func(c sweep.Case) error { return shapeOf(c).validate() },
+}
+
+// withModelsLimits serves a kernel that requires a clamp. The limits are those of public models.
+func withModelsLimits(kind sweep.Case) (kinds []sweep.Case) {
+	if kind.Text("activation") != activation.SiLU {
+		return nil
+	}
+	for _, limit := range []int{7, 10} {
+		kinds = append(kinds, sweep.NewCase(append(slices.Clip(kind.Params), sweep.P(limitFlag, limit))...))
+	}
+	return kinds
+}
 
 func searchKinds() []sweep.Case {
 	kinds := []sweep.Axis{

@@ -1,7 +1,6 @@
 package moe
 
 import (
-	"github.com/fp4bench/fp4bench/internal/activation"
 	"github.com/fp4bench/fp4bench/internal/launch"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/weights"
@@ -118,17 +117,17 @@ func (p planner) sort(g groups) launch.Launch {
 
 // gateUp writes gateRows and upRows, or with the activation fused, gatedRows.
 func (p planner) gateUp(g groups, fused bool) launch.Launch {
-	left, code := rowsOf(gateRows, p.inter), int32(kernels.NoActivation)
+	left, glu := rowsOf(gateRows, p.inter), noGLU
 	right := rowsOf(upRows, p.inter)
 	if fused {
-		left, code = rowsOf(gatedRows, p.inter), activation.Codes[p.activation]
+		left, glu = rowsOf(gatedRows, p.inter), kernelGLU(p.glu)
 		right = left
 	}
 	layout := weights.Pack(p.gate.Shape)
 	blocksEach := tensor.CeilDiv(layout.Tiles, g.sideTiles())
 	return p.grouped(g, layout, blocksEach, kernels.MoeGroupedParams{
 		Left: p.gate.params(), Right: p.up.params(), N: int32(p.inter), TilesApart: 0, Table: g.table, Routing: p.routing(),
-		Input: p.inputRows(), AssignmentsPerRow: int32(p.topK), LeftOutput: left, RightOutput: right, Activation: code,
+		Input: p.inputRows(), AssignmentsPerRow: int32(p.topK), LeftOutput: left, RightOutput: right, Glu: glu,
 		Order: g.blockOrder(blocksEach), TableIsReady: false,
 	})
 }
@@ -138,7 +137,7 @@ func (p planner) groupedDown(g groups) launch.Launch {
 	blocksEach := tensor.CeilDiv(layout.Tiles, 2*g.sideTiles())
 	return p.grouped(g, layout, blocksEach, kernels.MoeGroupedParams{
 		Left: p.down.params(), Right: p.down.params(), N: int32(p.hidden), TilesApart: int32(g.sideTiles()), Table: g.table, Routing: p.routing(),
-		Input: rowsOf(gatedRows, p.inter), AssignmentsPerRow: 1, LeftOutput: results, RightOutput: results, Activation: kernels.NoActivation,
+		Input: rowsOf(gatedRows, p.inter), AssignmentsPerRow: 1, LeftOutput: results, RightOutput: results, Glu: noGLU,
 		Order: g.blockOrder(blocksEach), TableIsReady: true,
 	})
 }
@@ -170,7 +169,7 @@ func (p planner) onPairs(g groups, layout weights.Layout, pairs int64, params ke
 		}}
 		own := kernels.MoePairsParams{Product: params, Pairs: int32(pairs), Parts: int32(parts), EarlyBlocks: 0, MostAreChosen: p.assignments() >= p.experts}
 		own.Product.Order = g.blockOrder(blocksEach)
-		if startsUnderSort := g.table != kernels.Null && params.Activation != kernels.NoActivation && p.gpu.CanOverlap(); startsUnderSort {
+		if startsUnderSort := g.table != kernels.Null && params.Glu != noGLU && p.gpu.CanOverlap(); startsUnderSort {
 			own.EarlyBlocks = int32(p.gpu.Wave(l))
 		}
 		l.Params = own
@@ -194,7 +193,7 @@ func (p planner) activate() launch.Launch {
 	return launch.Launch{
 		Kernel: kernels.MoeActivate(launch.TypeOf(p.dtype)), Config: acrossColumns(p.assignments(), int64(gated.Pitch), plainThreads),
 		Params: kernels.MoeActivateParams{
-			Routing: p.routing(), Gate: rowsOf(gateRows, p.inter), Up: rowsOf(upRows, p.inter), Output: gated, Activation: activation.Codes[p.activation],
+			Routing: p.routing(), Gate: rowsOf(gateRows, p.inter), Up: rowsOf(upRows, p.inter), Output: gated, Glu: kernelGLU(p.glu),
 		},
 	}
 }

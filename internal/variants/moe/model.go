@@ -96,22 +96,19 @@ func layerFlags(m *model.Model, e model.ExpertLayer, point sweep.Values) (map[st
 	if !point.Given("dtype") {
 		own["dtype"] = m.DType()
 	}
-	return own, setActivation(own, &m.Config, point)
-}
-
-// setActivation also knows gpt-oss's, which its config does not name.
-func setActivation(own map[string]string, c *model.Config, v sweep.Values) error {
-	if c.IsGPTOSS() && !v.Given("activation") {
-		own["activation"] = activation.GPTOSS
-		return nil
-	}
-	return sweep.SetActivation(own, c, v)
+	return own, setGLU(own, &m.Config, model.AnyLayer, point)
 }
 
 // TakeExperts is moe's part of `fp4bench model`. It takes the expert layers that it can run out of a shard.
 func TakeExperts(shard *model.Model, tokens, dtype string) (layers []sweep.Layer) {
 	kinds, _ := shard.ExpertLayers() // gemv reports what is wrong with those that are left
 	point := sweep.NewValues(flags, map[string]string{"tokens": tokens, "dtype": dtype}, false)
+	var formErr error
+	if len(kinds) > 0 {
+		if _, formErr = shard.ExpertGLU(model.AnyLayer); formErr != nil {
+			point = point.With(map[string]string{"activation": activation.SiLU})
+		}
+	}
 	for _, e := range kinds {
 		own, err := layerFlags(shard, e, point)
 		if err != nil {
@@ -125,6 +122,9 @@ func TakeExperts(shard *model.Model, tokens, dtype string) (layers []sweep.Layer
 		layers = append(layers, sweep.Layer{Name: "experts", Calls: int64(len(e.Modules)), Case: &all[0]})
 		shard.Linears = slices.DeleteFunc(shard.Linears, func(l model.Linear) bool { return l.Role == model.Expert && slices.Contains(e.Modules, l.Module()) })
 		shard.Note("Experts run on moe, with uniform routing. A variant that only gemv or only moe has takes tuned's time on the other's layers.")
+	}
+	if formErr != nil && len(layers) > 0 {
+		shard.Warn("the experts' output cannot be computed, and they are timed with plain SiLU: %v", formErr)
 	}
 	return layers
 }

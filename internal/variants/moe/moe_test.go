@@ -1,6 +1,7 @@
 package moe
 
 import (
+	"maps"
 	"math"
 	"path/filepath"
 	"slices"
@@ -29,18 +30,23 @@ func opened(t *testing.T, dev device.Device, flags ...string) *problem {
 func TestTheReferenceEqualsTransformers(t *testing.T) {
 	samples := filepath.Join("..", "..", "checkpoint", "testdata")
 	block := benchtest.ReadTensors(t, filepath.Join(samples, "moe-block.safetensors"))
+	maps.Copy(block, benchtest.ReadTensors(t, filepath.Join(samples, "moe-clamped.safetensors")))
 	benchtest.OnEachDevice(t, func(t *testing.T, dev device.Device) {
-		for _, folder := range []string{"gpt-oss-mxfp4", "qwen3-moe-awq"} {
-			p := opened(t, dev, "checkpoint", filepath.Join(samples, folder), "layer", "model.layers.0.mlp.experts", "tokens", "16")
-			x := make([]byte, len(block[folder+".input"]))
+		for name, flags := range map[string][]string{
+			"gpt-oss-mxfp4": {"gpt-oss-mxfp4"}, "qwen3-moe-awq": {"qwen3-moe-awq"}, "silu": {"swiglu-limit"},
+			"swigluoai": {"swiglu-limit", "activation", activation.SwiGLUOAI, alphaFlag, "1.5"},
+		} {
+			flags = append([]string{"checkpoint", filepath.Join(samples, flags[0]), "layer", "model.layers.0.mlp.experts", "tokens", "16"}, flags[1:]...)
+			p := opened(t, dev, flags...)
+			x := make([]byte, len(block[name+".input"]))
 			for i := range p.tokens * p.hidden {
-				p.dtype.SetValue(x, i, tensor.BF16.Value(block[folder+".input"], i))
+				p.dtype.SetValue(x, i, tensor.BF16.Value(block[name+".input"], i))
 			}
-			got := expectedOf(t, p, device.Host{input: x, expertIDs: block[folder+".expert_ids"], expertWeights: block[folder+".expert_weights"]})
-			want := tensor.View[float32](block[folder+".output"])
+			got := expectedOf(t, p, device.Host{input: x, expertIDs: block[name+".expert_ids"], expertWeights: block[name+".expert_weights"]})
+			want := tensor.View[float32](block[name+".output"])
 			for i, e := range got {
 				if largest := slices.Max(want[int64(i)/p.hidden*p.hidden:][:p.hidden]); !(math.Abs(e.Value-float64(want[i])) < 1e-5*float64(largest)) {
-					t.Fatalf("%s: output %d is %g, and transformers has %g", folder, i, e.Value, want[i])
+					t.Fatalf("%s: output %d is %g, and transformers has %g", name, i, e.Value, want[i])
 				}
 			}
 		}
@@ -112,7 +118,7 @@ func roundingEverywhere(s shape, gain float32) func(device.Host) {
 			first, expert := int64(assignment)/s.topK*s.hidden, int64(id)
 			gated := multiply(h, s.gate, expert, x[first:])
 			for i, up := range multiply(h, s.up, expert, x[first:]) {
-				gated[i] = round(round(activation.Product(s.activation, gated[i], 1)) * up)
+				gated[i] = round(round(s.glu.Product(gated[i], 1)) * up)
 			}
 			share := round(gain * tensor.View[float32](h[expertWeights])[assignment])
 			for i, value := range multiply(h, s.down, expert, gated) {

@@ -65,7 +65,7 @@ func (p *problem) HostBytes() int64 { return 3 * p.expertBytes() }
 
 // Derived implements variants.WithDerivedNames.
 func (p *problem) Derived() map[string]any {
-	return map[string]any{"bits": p.gate.Format.Bits(), "group": max(p.gate.Group, p.down.Group)}
+	return map[string]any{"bits": p.gate.Format.Bits(), "group": max(p.gate.Group, p.down.Group), "swiglu_limit": p.glu.Limit, "swiglu_alpha": p.glu.Alpha}
 }
 
 // Fill goes an expert at a time, so that a layer need not fit the host's memory.

@@ -149,7 +149,8 @@ func (r reference) activate() error {
 		Ids: r.routing(expertIDs), Gate: kernels.At(r.gate.productsName()), Up: kernels.At(r.up.productsName()),
 		Values: kernels.At(gatedValues), Sizes: kernels.At(gatedSizes), Assignments: r.count * r.topK, Inter: r.inter,
 		// A subnormal is rounded as coarsely as the smallest normal number is.
-		Nudge: nudge, LeastSize: r.dtype.Smallest() / r.dtype.Roundoff(), Activation: activation.Codes[r.activation],
+		Nudge: nudge, LeastSize: r.dtype.Smallest() / r.dtype.Roundoff(),
+		Activation: activation.Codes[r.glu.Name], Limit: float64(r.glu.Bound()), Alpha: float64(r.glu.Alpha),
 	}
 	at := func(pointer kernels.Pointer) []byte { return r.sources.From(pointer).Bytes() }
 	ids, gates, ups := tensor.View[int32](at(p.Ids)), check.ViewExpected(at(p.Gate)), check.ViewExpected(at(p.Up))
@@ -159,9 +160,9 @@ func (r reference) activate() error {
 			return
 		}
 		gate, up := gates[i], ups[i]
-		value := activation.ReferenceProduct(r.activation, gate.Value, up.Value)
+		value := r.glu.ReferenceProduct(gate.Value, up.Value)
 		moved := func(ofGate, ofUp float64) float64 {
-			return math.Abs(activation.ReferenceProduct(r.activation, gate.Value+ofGate*gate.Norm, up.Value+ofUp*up.Norm) - value)
+			return math.Abs(r.glu.ReferenceProduct(gate.Value+ofGate*gate.Norm, up.Value+ofUp*up.Norm) - value)
 		}
 		byGate, byUp := max(moved(-nudge, 0), moved(nudge, 0)), max(moved(0, -nudge), moved(0, nudge))
 		values[i], sizes[i] = value, math.Sqrt(value*value+(byGate*byGate+byUp*byUp)/(nudge*nudge))+p.LeastSize

@@ -26,7 +26,7 @@ type shape struct {
 	tokens, experts, topK, hidden, inter int64
 
 	dtype          tensor.DType
-	activation     string
+	glu            activation.GLU
 	gate, up, down projection
 }
 
@@ -42,11 +42,11 @@ type projection struct {
 func shapeOf(c sweep.Case) shape {
 	s := shape{
 		tokens: c.Int("tokens"), experts: c.Int("experts"), topK: c.Int("top-k"), hidden: c.Int("hidden"), inter: c.Int("inter"),
-		dtype: tensor.FromFlag(c.Text("dtype")), activation: c.Text("activation"),
+		dtype: tensor.FromFlag(c.Text("dtype")), glu: gluOf(c),
 	}
 	project := func(name string, k, n int64) projection {
 		matrix := weights.NewShape(k, n, weights.Format(c.Text("weights")), c.Int("group-size"), s.dtype)
-		return projection{matrix, name, s.experts, s.activation == activation.GPTOSS}
+		return projection{matrix, name, s.experts, s.glu.Name == activation.GPTOSS}
 	}
 	s.gate, s.up, s.down = project("gate", s.hidden, s.inter), project("up", s.hidden, s.inter), project("down", s.inter, s.hidden)
 	return s

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/activation"
 	"github.com/fp4bench/fp4bench/internal/checkpoint"
 	"github.com/fp4bench/fp4bench/internal/count"
 	"github.com/fp4bench/fp4bench/internal/sweep"
@@ -18,10 +17,9 @@ import (
 const name = "moe"
 
 var (
-	formats     = []string{string(weights.Int4), string(weights.MXFP4), string(weights.NVFP4), string(weights.FP8)}
-	activations = []string{activation.SiLU, activation.GELU, activation.TanhGELU, activation.GPTOSS}
-	dtypes      = []string{"bf16", "f16"}
-	shapeFlags  = []string{"experts", "top-k", "hidden", "inter"}
+	formats    = []string{string(weights.Int4), string(weights.MXFP4), string(weights.NVFP4), string(weights.FP8)}
+	dtypes     = []string{"bf16", "f16"}
+	shapeFlags = []string{"experts", "top-k", "hidden", "inter"}
 )
 
 var flags = slices.Concat([]sweep.Flag{
@@ -33,9 +31,7 @@ var flags = slices.Concat([]sweep.Flag{
 	{Name: "weights", Usage: "weight `formats`", Choices: formats},
 	{Name: "group-size", Usage: "`counts` of int4 weights to a scale, where -1 is all of K", Choices: weights.GroupSizes},
 	{Name: "dtype", Usage: "`types` of the activations and the output", Choices: dtypes},
-	{Name: "activation", Usage: "the gate's `functions`", Choices: activations},
-	routingFlag,
-}, sweep.ModelFlags, checkpoint.Flags)
+}, gluFlags, []sweep.Flag{routingFlag}, sweep.ModelFlags, checkpoint.Flags)
 
 // Workload is the expert layer.
 var Workload = &variants.Workload{
@@ -63,6 +59,11 @@ func expand(v sweep.Values) ([]sweep.Case, error) {
 	chosen := v.Choices("weights")
 	if chosen.Err == nil && v.Given("group-size") && !slices.ContainsFunc(chosen.Points, isInt4) {
 		return nil, errors.New("--group-size applies only to int4 weights: mxfp4 has blocks of 32, nvfp4 of 16, and fp8 of 128x128")
+	}
+	if v.Given("activation") || !v.Given("model") && !checkpoint.IsGiven(v) {
+		if err := checkGLUFlags(v); err != nil {
+			return nil, err
+		}
 	}
 	if checkpoint.IsGiven(v) {
 		return checkpointCases(v)
@@ -96,7 +97,7 @@ func unchecked(v sweep.Values) ([]sweep.Case, error) {
 	for _, size := range append([]string{"tokens"}, shapeFlags...) {
 		axes = append(axes, v.Counts(size, count.ParseList))
 	}
-	return sweep.Combine(append(axes, formatAxis(v), v.Choices("dtype"), v.Choices("activation"), routingAxis(v))...)
+	return sweep.Combine(append(axes, formatAxis(v), v.Choices("dtype"), v.Choices("activation"), floatAxis(v, limitFlag), floatAxis(v, alphaFlag), routingAxis(v))...)
 }
 
 func cases(v sweep.Values) ([]sweep.Case, error) {
@@ -109,6 +110,7 @@ func cases(v sweep.Values) ([]sweep.Case, error) {
 			return nil, err
 		}
 	}
+	all = withoutDefaultGLU(all)
 	return all, checkRecording(all)
 }
 
