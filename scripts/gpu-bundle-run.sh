@@ -35,7 +35,7 @@ for part in "${parts[@]}"; do
     step env -C "$package" ./gpu.test -test.skip '/^cpu$' </dev/null
   done
 done
-if wanted torch; then step env PYTHONPATH="$PWD/purego/python" python3 -m pytest -q purego/python/tests/test_torch_gpu.py & fi
+if wanted torch; then step env PYTHONPATH="$PWD/purego/python" python3 -m pytest -q purego/python/tests/test_*_gpu.py & fi
 
 # cuBLASLt is left out from here on: its kernels are not ours to check, and racecheck reports hazards in them.
 export FP4BENCH_CUBLASLT=none

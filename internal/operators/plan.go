@@ -121,6 +121,25 @@ type packing struct {
 	Sources map[string]int64 `json:"sources"`
 	Weights map[string]int64 `json:"weights"`
 	Calls   []call           `json:"calls"`
+	// Params are the case's. Scales locates those of integer weights in each packed operand, or in each expert's part.
+	Params map[string]string          `json:"params"`
+	Scales map[string]weights.Strided `json:"scales"`
+}
+
+type withPackedWeights interface {
+	PackedShapes() map[string]weights.Shape
+}
+
+func (o opened) integerScales() map[string]weights.Strided {
+	scales := map[string]weights.Strided{}
+	if p, isPacked := o.Problem.(withPackedWeights); isPacked {
+		for name, s := range p.PackedShapes() {
+			if s.Format.IsInteger() {
+				scales[name] = weights.Pack(s).IntegerScales()
+			}
+		}
+	}
+	return scales
 }
 
 // anyGPU stands in where there may be none. The layout is the same on all.
@@ -142,7 +161,10 @@ func (r request) pack() (packing, error) {
 			return packing{}, err
 		}
 	}
-	return packing{weights.LayoutVersion, o.weightsAmong(variants.Reads(o.Inputs()...)), o.weightsAmong(plan.Operands), o.gpu.calls}, nil
+	return packing{
+		LayoutVersion: weights.LayoutVersion, Sources: o.weightsAmong(variants.Reads(o.Inputs()...)), Weights: o.weightsAmong(plan.Operands),
+		Calls: o.gpu.calls, Params: o.Map(), Scales: o.integerScales(),
+	}, nil
 }
 
 // probes are the calls that the driver is asked about, for the facts that are no attribute of a device.

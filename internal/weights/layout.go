@@ -68,6 +68,23 @@ func (l Layout) Bytes() int64 {
 	return l.allUnitBytes() + tensor.CeilDiv(l.Steps, 1<<l.RecordShift)*l.PaddedTiles*l.RecordBytes
 }
 
+// Strided is Count spans of Bytes each, Pitch bytes apart, from Offset on.
+type Strided struct {
+	Offset int64 `json:"offset"`
+	Count  int64 `json:"count"`
+	Pitch  int64 `json:"pitch"`
+	Bytes  int64 `json:"bytes"`
+}
+
+// IntegerScales locates the 16-bit scales of an integer format. No other packed byte of any format depends on DType.
+func (l Layout) IntegerScales() Strided {
+	groups := int64(1)
+	if !l.OneScaleSpans(kernels.StepK) {
+		groups = kernels.StepK / l.Group
+	}
+	return Strided{l.allUnitBytes(), (l.Bytes() - l.allUnitBytes()) / l.RecordBytes, l.RecordBytes, groups * kernels.TileColumns * l.DType.Size()}
+}
+
 // PairsRuns reports whether a lane's runs lie two side by side, which needs a scale to cover half a step.
 func (l Layout) PairsRuns() bool { return !l.Format.IsFP4() && l.OneScaleSpans(kernels.StepK/2) }
 

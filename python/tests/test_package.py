@@ -136,3 +136,11 @@ def test_an_interrupted_run_ends_the_binary(tmp_path):
     assert json.loads((tmp_path / "out.json").read_text())["complete"] is False
     with pytest.raises(ProcessLookupError):
         os.killpg(process.pid, 0)
+
+
+def test_a_python_kernel_runs_on_this_python(tmp_path, monkeypatch):
+    monkeypatch.setenv("FP4BENCH_PYTHON", sys.executable)
+    kernel = tmp_path / "mine.py"
+    kernel.write_text(command("template", "cast", "--lang", "torch").stdout)
+    rows = fp4bench.run("cast", size=4096, variant="tuned", kernel=kernel, **QUICK)
+    assert [(row["variant"], row["status"]) for row in rows] == [("tuned", "ok"), ("mine", "ok")]

@@ -26,13 +26,36 @@ def test_the_package_imports_it_on_first_use():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "Linear\n"
 
 
-def test_a_layer_holds_one_packed_copy_that_no_cast_changes():
+def test_a_layer_holds_one_packed_copy_and_follows_a_cast():
     layer = Linear(4096, 1024, "nvfp4", bias=True).half()
     assert {name: (t.dtype, t.numel()) for name, t in layer.named_buffers()} == {
         "global_scale": (torch.uint8, 4),
         "packed": (torch.uint8, 4096 * 1024 // 2 + 4096 * 1024 // 16),
         "bias": (torch.float16, 1024),
     }
+    assert layer.description() == Linear(4096, 1024, "nvfp4", dtype=torch.float16).description()
+    for dtype in torch.float16, torch.float32:
+        assert layer.to(dtype)(torch.zeros(0, 4096, dtype=dtype)).dtype == layer.weight.dtype == dtype
+
+
+def test_a_default_limit_is_no_part_of_a_layers_description():
+    def described(**options):
+        return Experts(2, 128, 128, **options).description()
+
+    assert described(activation="gpt-oss", swiglu_limit=7, swiglu_alpha=1.702) == described(
+        activation="gpt-oss"
+    )
+    assert described(swiglu_limit=10.0) == described() | {"swiglu-limit": "10"}
+
+
+def test_code_that_reads_a_weight_compiles_whole():
+    layer = Linear(256, 64, device="meta")
+
+    def reading(x):
+        return layer(x.to(layer.weight.dtype)) + x.bfloat16() @ layer.weight.T
+
+    compiled = torch.compile(reading, fullgraph=True, backend="aot_eager")
+    assert compiled(torch.empty(3, 256, device="meta")).shape == (3, 64)
 
 
 def test_a_saved_layer_loads_only_into_its_like(tmp_path):
@@ -84,6 +107,7 @@ def test_no_rows_need_no_gpu():
         (lambda: Linear(256, 64, "int4,int8"), "one value for each"),
         (lambda: Linear(256, 64, "16bit"), "only quantised weights"),
         (lambda: Experts(4, 256, 64, activation="relu"), "relu"),
+        (lambda: Experts(4, 256, 64, activation="gelu", swiglu_limit=7), "applies only to"),
         (lambda: fp4bench.torch.quantize(torch.zeros(2, 24)), "multiple of 16"),
         (lambda: fp4bench.torch.quantize(torch.zeros(32), "mxfp4", amax=torch.ones(1)), "nvfp4 alone"),
         (lambda: fp4bench.torch.convert(torch.nn.ReLU()), "no nn.Linear"),
@@ -138,6 +162,19 @@ def test_the_helper_outlives_a_broken_answer_and_a_fork():
         os._exit(len(_helper.ask("pack", workload="gemv", flags={})["calls"]))
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 1
     assert _helper.ask("pack", workload="gemv", flags={})["layout_version"] >= 1
+
+
+def test_a_dead_helper_is_replaced_or_named():
+    helper = _helper.Helper()
+    helper.ask("pack", workload="gemv", flags={})
+    helper._process.kill()
+    helper._process.wait()
+    with _weights.as_checkpoint({"layer.weight": torch.ones(1024, 1024).bfloat16()}) as folder:
+        flags = {"checkpoint": folder, "layer": "layer", "weights": "int8", "group-size": "32"}
+        helper.ask("read", workload="gemv", flags=flags)
+        with pytest.raises(RuntimeError, match="helper process .* ended with status -9"):
+            helper.ask("read", lambda _: helper._process.kill(), workload="gemv", flags=flags)
+    assert helper.ask("pack", workload="gemv", flags={})["layout_version"] >= 1
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")

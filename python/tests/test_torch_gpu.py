@@ -1,7 +1,5 @@
 """What fp4bench.torch does on a GPU."""
 
-import copy
-import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,16 +15,7 @@ ROOT = Path(__file__).parents[2]
 CHECKPOINTS = ROOT / "internal/checkpoint/testdata"
 FORMATS = ["int4", "int2", "int8", "nvfp4", "mxfp4", "fp8"]
 
-pytestmark = pytest.mark.skipif(
-    not torch.cuda.is_available() and "FP4BENCH_TEST_REQUIRE_GPU" not in os.environ, reason="needs a GPU"
-)
-
-
-@pytest.fixture(autouse=True)
-def seeded_and_without_gradients():
-    torch.manual_seed(1)
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("gpu")
 
 
 def random(*shape, dtype=torch.bfloat16):
@@ -89,7 +78,7 @@ def test_an_id_that_is_no_experts_adds_nothing(tokens):
     def beside(other):
         return experts(x, torch.tensor([[1, other]] * tokens, device=DEVICE), shares)
 
-    for other in int(sizes["experts"]), 1 << 30, -7:
+    for other in int(sizes["experts"]), 1 << 30, -7, 2**32 + 1, -(2**32):
         assert torch.equal(beside(other), beside(-1))
 
 
@@ -185,55 +174,78 @@ def test_a_new_thread_gives_the_same_bits():
         assert torch.equal(pool.submit(layer, x).result(), want)
 
 
-def dequantised(weight, weights):
-    linear = nn.Linear(*reversed(weight.shape), False, "meta")
-    linear.weight = nn.Parameter(weight)
-    return Linear.quantize(linear, weights).dequantize()
+@pytest.mark.parametrize("weights", FORMATS)
+@pytest.mark.parametrize("group_size", [32, 64, -1])
+def test_half_gives_a_layer_of_f16(weights, group_size):
+    group_size = group_size if weights.startswith("int") else None
+    layer = Linear.quantize(nn.Linear(384, 72, True, DEVICE, torch.bfloat16), weights, group_size=group_size)
+    dense, bias, x = layer.dequantize(), layer.bias, random(5, 384, dtype=torch.float16)
+    y = layer.half()(x)
+    assert (y.dtype, layer.description()["dtype"]) == (torch.float16, "f16")
+    assert error(y, x.double() @ dense.double().T + bias) < 2**-8
+    assert torch.equal(layer.bfloat16().dequantize(), dense)
+    assert layer.float()(x.float()).dtype == torch.float32
 
 
-def model_and_twin(config, weights):
-    """The twin has the converted model's weights in 16 bits. Experts' matrices are rounded as a layer's are."""
-    transformers = pytest.importorskip("transformers")
-    with torch.device(DEVICE):
-        model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
-    twin = copy.deepcopy(model)
-    fp4bench.torch.convert(model, weights)
-    for name, module in model.named_modules():
-        own = twin.get_submodule(name)
-        if isinstance(module, Linear):
-            own.weight.copy_(module.dequantize())
-        if isinstance(module, Experts):
-            for matrix in [*own.gate_up_proj, *own.down_proj]:
-                oriented = matrix.T if own.is_transposed else matrix
-                oriented.copy_(dequantised(oriented, weights))
-    return model, twin
+@pytest.mark.parametrize("name", ["gpt-oss-mxfp4", "qwen3-moe-awq"])
+def test_experts_follow_a_cast(name):
+    experts = Experts.from_checkpoint(CHECKPOINTS / name, "model.layers.0.mlp.experts", device=DEVICE)
+    x, ids = random(7, int(experts.description()["hidden"])), torch.randint(4, (7, 2), device=DEVICE)
+    shares = random(7, 2)
+    want = experts(x.to(experts.dtype), ids, shares)
+    for dtype in torch.float16, torch.bfloat16, torch.float32:
+        got = experts.to(dtype)(x.to(dtype), ids, shares)
+        assert got.dtype == dtype
+        assert error(got, want) < 0.02
 
 
-SMALL = {
-    "hidden_size": 128,
-    "num_hidden_layers": 2,
-    "vocab_size": 256,
-    "num_attention_heads": 4,
-    "head_dim": 32,
-}
-SMALL |= {"num_key_value_heads": 2, "intermediate_size": 96}
-# Every expert is chosen, as a rounding could otherwise choose another.
-MODELS = {
-    "llama": ("int4", SMALL),
-    "qwen3_moe": ("int4", SMALL | {"num_experts": 4, "num_experts_per_tok": 4, "moe_intermediate_size": 64}),
-    "gpt_oss": ("mxfp4", SMALL | {"num_local_experts": 3, "num_experts_per_tok": 3}),
-}
+def test_a_clamped_checkpoint_gives_what_transformers_does():
+    safetensors = pytest.importorskip("safetensors.torch")
+    block = safetensors.load_file(CHECKPOINTS / "moe-clamped.safetensors", device=DEVICE)
+    experts = Experts.from_checkpoint(CHECKPOINTS / "swiglu-limit", "model.layers.0.mlp.experts")
+    got = experts(block["silu.input"], block["silu.expert_ids"], block["silu.expert_weights"])
+    assert error(got, block["silu.output"]) < 0.01
 
 
-@pytest.mark.parametrize("family", MODELS)
-def test_a_converted_model_gives_the_logits_of_its_twin(family):
-    transformers = pytest.importorskip("transformers")
-    weights, sizes = MODELS[family]
-    model, twin = model_and_twin(transformers.AutoConfig.for_model(family, **sizes), weights)
-    assert [name for name, module in model.named_modules() if type(module) is nn.Linear] == ["lm_head"]
-    assert any(isinstance(module, Experts) for module in model.modules()) == (family != "llama")
-    for length in 1, 40:
-        tokens = torch.randint(256, (2, length), device=DEVICE)
-        with torch.enable_grad():
-            got = model(tokens).logits
-        assert error(got, twin(tokens).logits) < 0.02
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_under_autocast_a_layer_acts_as_nn_linear_does(dtype):
+    layer, x = quantized(), random(5, 384)
+    with torch.autocast("cuda", dtype):
+        outputs = [layer(x.float()), layer(x)]
+    for y in outputs:
+        assert y.dtype == dtype
+        assert error(y, layer(x)) < 2**-7
+
+
+def test_dequantize_needs_little_memory_beside_its_result():
+    layer = quantized(k=65536, n=256)
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    dense = layer.dequantize()
+    assert torch.cuda.max_memory_allocated() - before < 4 * dense.nbytes
+    x = random(2, 65536)
+    assert error(layer(x), x.double() @ dense.double().T + layer.bias) < 2**-7
+
+
+def test_weight_costs_memory_only_for_its_values_and_takes_writes():
+    layer, x = quantized(bias=False), random(3, 384)
+    before = torch.cuda.memory_allocated()
+    assert (layer.weight.dtype, layer.weight.shape, layer.weight.device) == (x.dtype, (72, 384), x.device)
+    assert torch.cuda.memory_allocated() == before
+    want = layer(x)
+    assert error(x @ layer.weight.T, want) < 2**-7
+    layer.weight.data.div_(4)
+    assert error(4 * layer(x), want) < 0.02
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
+@pytest.mark.parametrize("recipe", ["torchao", "compressed-tensors", "modelopt"])
+def test_an_infinity_leaves_the_other_blocks_of_quantize_alone(dtype, recipe):
+    x = random(64, 256, dtype=dtype)
+    x[3, 20] = 0
+    want = fp4bench.torch.quantize(x, recipe=recipe)
+    x[3, 20] = -torch.inf
+    got = fp4bench.torch.quantize(x, recipe=recipe)
+    assert torch.equal(got.global_scale, want.global_scale)
+    assert (got.scales != want.scales).nonzero().tolist() == [[3, 1]]
+    assert {(row, byte // 8) for row, byte in (got.codes != want.codes).nonzero().tolist()} == {(3, 1)}

@@ -9,6 +9,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/synth"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/weights"
 )
 
 type problem struct {
@@ -88,4 +89,9 @@ func (p *problem) Draw(sources device.Buffers, passes synth.Passes) error {
 		return synth.New(p.seed, "a").FillNormal(p.dev, sources["a"], p.DType, 1, passes)
 	}
 	return synth.WriteEach(p.dev, sources, p.specialActivations(), passes)
+}
+
+// PackedShapes gives the matrix in each of tuned's packed operands.
+func (p *problem) PackedShapes() map[string]weights.Shape {
+	return map[string]weights.Shape{weights.Packed: p.Shape}
 }

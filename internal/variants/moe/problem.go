@@ -113,3 +113,8 @@ func (p *problem) Draw(sources device.Buffers, passes synth.Passes) error {
 	deviation := gateDeviation / weights.SyntheticDeviation / math.Sqrt(float64(p.hidden))
 	return synth.New(p.seed, input).FillNormal(p.dev, sources[input], p.dtype, float32(deviation), passes)
 }
+
+// PackedShapes gives one expert's matrix in each of the packed operands.
+func (p *problem) PackedShapes() map[string]weights.Shape {
+	return map[string]weights.Shape{p.gate.packedName(): p.gate.Shape, p.up.packedName(): p.up.Shape, p.down.packedName(): p.down.Shape}
+}

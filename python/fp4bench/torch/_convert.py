@@ -4,14 +4,23 @@ import warnings
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 
+import torch
 from torch import nn
 
 from fp4bench.torch._experts import Experts
+from fp4bench.torch._layer import SIXTEEN_BITS, PackedLayer, refuse_to_save
 from fp4bench.torch._linear import Linear
-from fp4bench.torch._transformers import why_not_experts
+from fp4bench.torch._transformers import NotExperts, is_linear
 
 # The head and the routers are small, or cost more accuracy than they save time.
-USUAL_SKIPS = ("lm_head", "gate", "router", "shared_expert_gate")
+DEFAULT_SKIPS = ("lm_head", "gate", "router", "shared_expert_gate")
+HOOK_TABLES = (
+    "_forward_pre_hooks",
+    "_forward_pre_hooks_with_kwargs",
+    "_forward_hooks",
+    "_forward_hooks_with_kwargs",
+    "_forward_hooks_always_called",
+)
 
 
 def convert(
@@ -19,45 +28,88 @@ def convert(
     weights: str = "int4",
     *,
     group_size: int | None = None,
-    skip: Collection[str] = USUAL_SKIPS,
+    dtype: torch.dtype | None = None,
+    skip: Collection[str] = (),
+    include: Collection[str] = (),
 ) -> nn.Module:
-    """Quantises each nn.Linear and each layer of experts in place, onto the GPU, and returns the model.
+    """Quantises each linear layer and each layer of experts in place, onto the GPU, and returns the model.
 
-    A module stays as it is, with all that is in it, if its own name or its full one matches a pattern in
-    `skip`. The model's other parameters are frozen, as no gradient can pass the new layers. If a layer is
-    refused, the model is left as it was.
+    A pattern matches a module's own name or its full one, and covers all that is in the module. Those of
+    `skip` stay as they are. So do lm_head and the routers, unless `include` matches them.
+
+    `dtype` is that of the kernels, by default each layer's own. Without it, f32 layers stay as they are. The
+    model's other parameters are frozen, as no gradient can pass the new layers. If a layer is refused, the
+    model is left as it was.
     """
-    patterns = [skip] if isinstance(skip, str) else list(skip)
-    swaps: list[tuple[nn.Module, str, nn.Module]] = []
-
-    def visit(parent: nn.Module, prefix: str) -> None:
-        for name, child in parent.named_children():
-            path = prefix + name
-            if any(fnmatchcase(name, pattern) or fnmatchcase(path, pattern) for pattern in patterns):
-                continue
-            packed = quantized(child, path, weights, group_size)
-            if packed is not None:
-                swaps.append((parent, name, packed))
-            elif not isinstance(child, nn.MultiheadAttention):  # which reads its child's weight
-                visit(child, path + ".")
-
-    visit(model, "")
+    paths = chosen_modules(model, skip, include)
+    if dtype is None and any(dtype_of(module) in SIXTEEN_BITS for module in paths):
+        paths = {module: own for module, own in paths.items() if dtype_of(module) in SIXTEEN_BITS}
+    swaps: dict[nn.Module, PackedLayer] = {}
+    for module, (path, *_) in paths.items():
+        kind = Linear if is_linear(module) else Experts
+        try:
+            swaps[module] = kind.quantize(module, weights, group_size=group_size, dtype=dtype)
+        except NotExperts as reason:
+            warnings.warn(f"{path} stays as it is: {reason}", stacklevel=2)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"{path}: {error}") from None
     if not swaps:
         raise ValueError("the model has no nn.Linear or layer of experts to convert")
-    for parent, name, packed in swaps:
-        setattr(parent, name, packed)
+    for module, packed in swaps.items():
+        take_over(module, packed)
+        for path in paths[module]:
+            parent, _, name = path.rpartition(".")
+            setattr(model.get_submodule(parent), name, packed)
+    for module in model.modules():
+        if hasattr(module, "save_pretrained"):
+            module.save_pretrained = refuse_to_save
     return model.requires_grad_(False)
 
 
-def quantized(module: nn.Module, path: str, weights: str, group_size: int | None) -> nn.Module | None:
-    """Is None for any other kind of module. A subclass of nn.Linear may compute something else."""
-    try:
-        if type(module) is nn.Linear:
-            return Linear.quantize(module, weights, group_size=group_size)
-        if not why_not_experts(module):
-            return Experts.quantize(module, weights, group_size=group_size)
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"{path}: {error}") from None
-    if any(parameter.dim() == 3 for parameter in module.parameters(recurse=False)) and "expert" in path:
-        warnings.warn(f"{path} stays as it is: {why_not_experts(module)}", stacklevel=2)
-    return None
+def chosen_modules(
+    model: nn.Module, skip: Collection[str], include: Collection[str]
+) -> dict[nn.Module, list[str]]:
+    """Gives every path of each. A module that is skipped under one of its paths stays under all."""
+    paths: dict[nn.Module, list[str]] = {}
+    staying = set()
+    for path, module in model.named_modules(remove_duplicate=False):
+        if not path or not (is_linear(module) or may_be_experts(path, module)):
+            continue
+        paths.setdefault(module, []).append(path)
+        is_default_skip = covers(DEFAULT_SKIPS, path) and not covers(include, path)
+        # accelerate wraps forward only to move tensors. Any other wrapper may compute something.
+        is_wrapped = "forward" in vars(module) and not hasattr(module, "_hf_hook")
+        # MultiheadAttention never calls its child.
+        is_only_read = isinstance(model.get_submodule(path.rpartition(".")[0]), nn.MultiheadAttention)
+        if covers(skip, path) or is_default_skip or is_wrapped or is_only_read:
+            staying.add(module)
+    return {module: own for module, own in paths.items() if module not in staying}
+
+
+def covers(patterns: Collection[str], path: str) -> bool:
+    words = path.split(".")
+    names = words + [".".join(words[: end + 1]) for end in range(len(words))]
+    listed = [patterns] if isinstance(patterns, str) else patterns
+    return any(fnmatchcase(name, pattern) for name in names for pattern in listed)
+
+
+def may_be_experts(path: str, module: nn.Module) -> bool:
+    is_stack = any(parameter.dim() == 3 for parameter in module.parameters(recurse=False))
+    return is_stack and ("expert" in path or hasattr(module, "_apply_gate"))
+
+
+def dtype_of(module: nn.Module) -> torch.dtype:
+    return max(module.parameters(recurse=False), key=torch.numel).dtype
+
+
+def take_over(module: nn.Module, packed: PackedLayer) -> None:
+    """Keeps what the rest of the model relies on: the dtype that it takes, its hooks and its attributes."""
+    packed.dtype = dtype_of(module)
+    if isinstance(packed, Linear) and module.bias is not None:
+        packed.bias = module.bias.detach().to(packed.bias.device)
+    packed.train(module.training)
+    for table in HOOK_TABLES:  # the tables themselves, so that a hook's handle can still remove it
+        setattr(packed, table, getattr(module, table))
+    for name, value in vars(module).items():
+        if not name.startswith("_") and not hasattr(packed, name):
+            setattr(packed, name, value)

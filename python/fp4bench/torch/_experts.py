@@ -1,14 +1,17 @@
 """The layer of the moe workload."""
 
+import json
 import os
 
 import torch
 from torch import Tensor, nn
 
 from fp4bench.torch._layer import PackedLayer, format_flags, format_of, layer_flags, target_of
-from fp4bench.torch._operators import dtype_flag, refuse_gradients
-from fp4bench.torch._transformers import config_of, why_not_experts
-from fp4bench.torch._weights import Device, as_checkpoint, read_layer
+from fp4bench.torch._operators import dtype_flag, refuse_gradients, shape_of
+from fp4bench.torch._transformers import NotExperts, glu_of
+from fp4bench.torch._weights import Device, as_checkpoint, as_text, read_layer
+
+GLU_FLAGS = ("swiglu-limit", "swiglu-alpha")
 
 
 class Experts(PackedLayer):
@@ -29,17 +32,25 @@ class Experts(PackedLayer):
         *,
         group_size: int = 128,
         activation: str = "silu",
+        swiglu_limit: float | None = None,
+        swiglu_alpha: float | None = None,
         dtype: torch.dtype = torch.bfloat16,
         device: Device | None = None,
     ) -> None:
-        flags = {
+        flags: dict[str, object] = {
             "experts": experts,
             "hidden": hidden,
             "inter": inter,
             "activation": activation,
             "dtype": dtype_flag(dtype),
         }
-        super().__init__(flags | format_flags(weights, group_size), device)
+        flags |= format_flags(weights, group_size)
+        if swiglu_limit is not None or swiglu_alpha is not None:
+            # A value that equals the default is left out, so that equal layers load each other's state.
+            given = flags | dict(zip(GLU_FLAGS, (swiglu_limit, swiglu_alpha), strict=True))
+            params = shape_of(self.WORKLOAD, json.dumps(as_text(given))).params
+            flags |= {name: params.get(name) for name in GLU_FLAGS}
+        super().__init__(flags, device)
 
     @classmethod
     def from_checkpoint(
@@ -53,14 +64,19 @@ class Experts(PackedLayer):
         device: Device = "cuda",
     ) -> "Experts":
         """Reads a layer as `fp4bench moe --checkpoint` does. `weights` is for one in 16 bits."""
-        # Each call brings its own top-k.
-        flags = layer_flags(folder, layer, weights, group_size, dtype) | {"top-k": 1}
-        params, tensors = read_layer(cls.WORKLOAD, flags, device)
+        return cls._read(layer_flags(folder, layer, weights, group_size, dtype), device)
+
+    @classmethod
+    def _read(cls, flags: dict[str, object], device: Device) -> "Experts":
+        params, tensors = read_layer(cls.WORKLOAD, flags | {"top-k": 1}, device)  # each call brings its own
+        limit, alpha = (float(params[name]) if name in params else None for name in GLU_FLAGS)
         made = cls(
             int(params["experts"]),
             int(params["hidden"]),
             int(params["inter"]),
             activation=params["activation"],
+            swiglu_limit=limit,
+            swiglu_alpha=alpha,
             device="meta",
             **format_of(params),
         )
@@ -78,21 +94,23 @@ class Experts(PackedLayer):
         device: Device | None = None,
     ) -> "Experts":
         """Takes a module of transformers 5, whose experts are stacked in gate_up_proj and down_proj."""
-        reason = why_not_experts(experts)
-        if reason:
-            raise ValueError(f"{type(experts).__name__} cannot be converted: {reason}")
+        try:
+            glu = glu_of(experts)
+        except NotExperts as reason:
+            raise NotExperts(f"{type(experts).__name__} cannot be converted: {reason}") from None
         layer = "layers.0.mlp.experts"  # the reader knows experts by such a name
         tensors = {f"{layer}.{name}": tensor for name, tensor in experts.named_parameters()}
         dtype, device = target_of(experts.down_proj, dtype, device)
-        with as_checkpoint(tensors, config_of(experts)) as folder:
-            return cls.from_checkpoint(
-                folder, layer, weights, group_size=group_size, dtype=dtype, device=device
-            )
+        config = {"model_type": "gpt_oss"} if glu.interleaved else None  # the reader knows that order by it
+        with as_checkpoint(tensors, config) as folder:
+            return cls._read(layer_flags(folder, layer, weights, group_size, dtype) | glu.flags(), device)
 
     def forward(self, x: Tensor, expert_ids: Tensor, expert_weights: Tensor) -> Tensor:
         """The last two are [..., top-k]. An id that is no expert's adds nothing."""
         refuse_gradients(x)
         refuse_gradients(expert_weights)
+        if x.dtype != self.kernel_dtype and (cast := self.for_kernel(x)).dtype == self.kernel_dtype:
+            return self.forward(cast, expert_ids, expert_weights).to(x.dtype)
         return torch.ops.fp4bench.experts.default(
             x, expert_ids, expert_weights, self.weight_list(), self.flags
         )

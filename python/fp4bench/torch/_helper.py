@@ -4,6 +4,7 @@ One process answers every question, so a new number of rows starts none, and can
 """
 
 import atexit
+import contextlib
 import json
 import os
 import subprocess
@@ -47,23 +48,29 @@ class Helper:
         return cast(dict[str, Any], last.get("value", {}))
 
     def _exchange(self, request: dict[str, object], receive: Receiver | None) -> dict[str, Any]:
+        if self._process is not None and self._process.poll() is not None:
+            self._stop()  # it holds no state, so a new one takes its place
         if self._process is None:
             # Outside the terminal's process group, Ctrl-C does not reach it. It ends when its input does.
             self._process = subprocess.Popen(
                 [BINARY, "operators"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
             )
         requests, answers = cast(IO[bytes], self._process.stdin), cast(IO[bytes], self._process.stdout)
-        requests.write(json.dumps(request).encode() + b"\n")
-        requests.flush()
-        for line in answers:
+        with contextlib.suppress(BrokenPipeError):
+            requests.write(json.dumps(request).encode() + b"\n")
+            requests.flush()
+        while (line := answers.readline()).endswith(b"\n"):
             reply: dict[str, Any] = json.loads(line)
             if "piece" not in reply:
                 return reply
             piece = reply["piece"]
             data = bytearray(answers.read(piece["bytes"]))
-            if receive:
+            if receive and len(data) == piece["bytes"]:
                 receive(Piece(piece["tensor"], piece["offset"], piece["total"], data))
-        raise RuntimeError(f"{BINARY} ended with status {self._process.wait()}")
+        raise RuntimeError(
+            f"the helper process {BINARY} ended with status {self._process.wait()} before it answered: "
+            "the next call starts another"
+        )
 
     def _forget(self) -> None:
         self._lock = threading.Lock()
@@ -71,8 +78,8 @@ class Helper:
 
     def _stop(self) -> None:
         if self._process is not None:
-            self._process.kill()
-            self._process.communicate()
+            with contextlib.suppress(BrokenPipeError), self._process:  # which closes its pipes and waits
+                self._process.kill()
         self._process = None
 
 

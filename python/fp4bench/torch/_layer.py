@@ -2,13 +2,17 @@
 
 import json
 import os
-from typing import Any, ClassVar
+import traceback
+from collections.abc import Callable
+from typing import Any, ClassVar, NoReturn
 
 import torch
 from torch import Tensor, nn
 
 from fp4bench.torch._operators import DTYPES, dtype_flag, shape_of
-from fp4bench.torch._weights import Device, pack
+from fp4bench.torch._weights import Device, as_text, pack
+
+SIXTEEN_BITS = (torch.bfloat16, torch.float16)
 
 
 def format_flags(weights: str, group_size: int) -> dict[str, object]:
@@ -16,16 +20,26 @@ def format_flags(weights: str, group_size: int) -> dict[str, object]:
     return {"weights": weights, "group-size": group_size if weights.startswith("int") else None}
 
 
+def refuse_to_save(*_args: object, **_kwargs: object) -> NoReturn:
+    raise NotImplementedError(
+        "save_pretrained cannot write fp4bench's layers, and from_pretrained would give them random weights: "
+        "save the model's state_dict(), and load that into a converted model"
+    )
+
+
 class PackedLayer(nn.Module):
-    """Its weights are buffers of bytes, which .to(dtype) cannot spoil."""
+    """Its weights are buffers of bytes.
+
+    It takes `dtype`, as .to(dtype) sets it, and also `kernel_dtype`, which is always of 16 bits.
+    """
 
     WORKLOAD: ClassVar[str]
 
     def __init__(self, flags: dict[str, object], device: Device | None) -> None:
         super().__init__()
-        named = {name: str(value) for name, value in flags.items() if value is not None}
-        self.flags = json.dumps(named, sort_keys=True)
+        self.flags = json.dumps(as_text(flags), sort_keys=True)
         shape = shape_of(self.WORKLOAD, self.flags)
+        self.dtype = self.kernel_dtype = shape.dtype
         self.weight_names = tuple(shape.weights)
         for name, size in shape.weights.items():
             self.register_buffer(name, torch.zeros(size, dtype=torch.uint8, device=device))
@@ -38,6 +52,35 @@ class PackedLayer(nn.Module):
         for name, packed in pack(self.WORKLOAD, self.flags, tensors).items():
             setattr(self, name, packed)
 
+    def for_kernel(self, x: Tensor) -> Tensor:
+        """Casts an input that is not in `kernel_dtype`. One in a wrong dtype stays, for the operator to refuse."""
+        is_taken = x.dtype == self.dtype or x.is_floating_point() and torch.is_autocast_enabled()
+        return x.to(self.kernel_dtype) if is_taken else x
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "PackedLayer":
+        """Follows .half() and its like, which leave buffers of bytes alone."""
+        dtype = fn(self.weight_list()[0].new_empty(0, dtype=self.dtype)).dtype
+        if dtype != self.dtype and dtype != self.kernel_dtype and dtype in SIXTEEN_BITS:
+            self._switch_kernels(dtype)
+        self.dtype = dtype
+        super()._apply(fn, recurse)
+        return self
+
+    def _switch_kernels(self, dtype: torch.dtype) -> None:
+        """Rounds the 16-bit numbers among the packed bytes to another dtype."""
+        shape = shape_of(self.WORKLOAD, self.flags)
+        for name in self.weight_names:
+            if name not in shape.scales and not name.endswith("_bias"):
+                continue
+            numbers = self._buffers[name] = self._buffers[name].clone()  # a state_dict may share the old one
+            if where := shape.scales.get(name):
+                each = numbers.view(int(shape.params.get("experts", 1)), -1)
+                records = each.narrow(1, where["offset"], where["count"] * where["pitch"])
+                numbers = records.unflatten(1, (where["count"], where["pitch"]))[..., : where["bytes"]]
+            numbers.view(dtype).copy_(numbers.view(self.kernel_dtype).to(dtype))
+        self.flags = json.dumps(json.loads(self.flags) | {"dtype": dtype_flag(dtype)}, sort_keys=True)
+        self.kernel_dtype = dtype
+
     def description(self) -> dict[str, object]:
         return {
             "layout-version": shape_of(self.WORKLOAD, self.flags).layout_version,
@@ -49,6 +92,9 @@ class PackedLayer(nn.Module):
 
     def get_extra_state(self) -> Tensor:
         """A tensor, so that safetensors can hold it."""
+        # convert guards its own model. This also covers one that only holds it, or whose layers were set by hand.
+        if any(frame.f_code.co_name == "save_pretrained" for frame, _ in traceback.walk_stack(None)):
+            refuse_to_save()
         return torch.tensor(list(json.dumps(self.description()).encode()), dtype=torch.uint8, device="cpu")
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: object) -> None:
@@ -93,10 +139,12 @@ def format_of(params: dict[str, str]) -> dict[str, Any]:
 
 def target_of(weight: Tensor, dtype: torch.dtype | None, device: Device | None) -> tuple[torch.dtype, Device]:
     """A quantised layer is like the one that it is made from, but on a GPU."""
-    if (dtype or weight.dtype) not in (torch.bfloat16, torch.float16):
+    if (dtype or weight.dtype) not in SIXTEEN_BITS:
         raise TypeError(
             f"a layer works in bfloat16 or float16, and not in {dtype or weight.dtype}: give dtype="
         )
+    if weight.is_meta:
+        raise ValueError("its weights are on the meta device, and hold no values to quantise")
     if device is None:
         device = weight.device if weight.is_cuda else "cuda"
     return dtype or weight.dtype, device

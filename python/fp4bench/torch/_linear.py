@@ -1,13 +1,20 @@
 """The layer of the gemv workload."""
 
+import json
 import os
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
 from fp4bench.torch._layer import PackedLayer, format_flags, format_of, layer_flags, target_of
-from fp4bench.torch._operators import DTYPES, dtype_flag, linear, shape_of
+from fp4bench.torch._lazy import LazyWeight
+from fp4bench.torch._operators import DTYPES, dtype_flag, linear
+from fp4bench.torch._transformers import is_conv1d
 from fp4bench.torch._weights import Device, as_checkpoint, read_layer
+
+# dequantize multiplies an identity matrix, in slices of this many elements.
+IDENTITY_ELEMENTS = 2**23
 
 
 class Linear(PackedLayer):
@@ -18,6 +25,11 @@ class Linear(PackedLayer):
     """
 
     WORKLOAD = "gemv"
+    # It stands for a Conv1D, whose `weight` is [in_features, out_features].
+    weight_is_transposed = False
+    # The values of `weight`, kept once they have been used, and their version counter at that time.
+    _dense: Tensor | None = None
+    _dense_version = 0
 
     def __init__(
         self,
@@ -79,22 +91,99 @@ class Linear(PackedLayer):
         device: Device | None = None,
     ) -> "Linear":
         """Rounds each weight to the nearest, with the quantisers that `fp4bench accuracy` measures."""
-        tensors = {"layer.weight": module.weight}
-        if module.bias is not None:
-            tensors["layer.bias"] = module.bias
-        dtype, device = target_of(module.weight, dtype, device)
+        transposed = is_conv1d(module)
+        made = cls._of_matrix(
+            module.weight.T if transposed else module.weight, module.bias, weights, group_size, dtype, device
+        )
+        made.weight_is_transposed = transposed
+        return made
+
+    @classmethod
+    def _of_matrix(
+        cls,
+        weight: Tensor,
+        bias: Tensor | None,
+        weights: str,
+        group_size: int | None,
+        dtype: torch.dtype | None,
+        device: Device | None = None,
+    ) -> "Linear":
+        tensors = {"layer.weight": weight} | ({} if bias is None else {"layer.bias": bias})
+        dtype, device = target_of(weight, dtype, device)
         with as_checkpoint(tensors) as folder:
             return cls.from_checkpoint(
                 folder, "layer", weights, group_size=group_size, dtype=dtype, device=device
             )
 
     def forward(self, x: Tensor) -> Tensor:
-        output = linear(x, self.weight_list(), self.flags)
+        if x.dtype == self.kernel_dtype and not torch.is_autocast_enabled():
+            output = linear(x, self.weight_list(), self.flags)
+        else:
+            dtype = torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled() else x.dtype
+            output = linear(self.for_kernel(x), self.weight_list(), self.flags).to(dtype)
         bias = self._buffers["bias"]
         return output if bias is None else output.add_(bias)
 
     def dequantize(self) -> Tensor:
         """The weights as [out_features, in_features], each rounded to the layer's dtype."""
-        weights, dtype = self.weight_list(), shape_of(self.WORKLOAD, self.flags).dtype
-        identity = torch.eye(self.in_features, dtype=dtype, device=weights[0].device)
-        return linear(identity, weights, self.flags).T.contiguous()
+        weights, inputs = self.weight_list(), self.in_features
+        dense = weights[0].new_empty((self.out_features, inputs), dtype=self.dtype)
+        rows = max(IDENTITY_ELEMENTS // inputs, 1)
+        for first in range(0, inputs, rows):
+            identity = dense.new_zeros((min(rows, inputs - first), inputs), dtype=self.kernel_dtype)
+            identity.diagonal(first).fill_(1)
+            dense[:, first : first + rows] = linear(identity, weights, self.flags).T
+        return dense
+
+    @property
+    def weight(self) -> Tensor:
+        """For code written for nn.Linear. Its dtype and shape are free, and its values cost a dense copy."""
+        if torch.compiler.is_compiling():  # the compiler drops what is not used
+            return self._oriented(self.dequantize() if self._dense is None else self._dense)
+        shape = self.out_features, self.in_features
+        if self.weight_is_transposed:
+            shape = self.in_features, self.out_features
+        return LazyWeight.of(self._values, shape, self.dtype, self._buffers["packed"].device)
+
+    def _oriented(self, dense: Tensor) -> Tensor:
+        return dense.T if self.weight_is_transposed else dense
+
+    def _values(self) -> Tensor:
+        dense = self._dense
+        if dense is None:
+            with torch.inference_mode(False):  # an inference tensor has no version counter
+                dense = self.dequantize()
+            if dense.is_cuda and torch.cuda.is_current_stream_capturing():  # only a replay will fill it
+                return self._oriented(dense)
+            self._dense, self._dense_version = dense, dense._version
+        return self._oriented(dense)
+
+    def weight_list(self) -> list[Tensor]:
+        """First quantises `weight` again if it was written in place, as RWKV does to rescale its layers."""
+        dense = self._dense
+        if dense is not None and not torch.compiler.is_compiling() and dense._version != self._dense_version:
+            flags = json.loads(self.flags)
+            if "act-order" in flags:
+                raise RuntimeError("the weight of a layer with act-order cannot be written")
+            again = self._of_matrix(dense, None, flags["weights"], flags.get("group-size"), self.kernel_dtype)
+            self._buffers.update(zip(self.weight_names, again.weight_list(), strict=True))
+            self._dense = None
+        return [self._buffers[name] for name in self.weight_names]
+
+    def load_tensors(self, **tensors: Tensor) -> None:
+        super().load_tensors(**tensors)
+        self._dense = None
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "Linear":
+        super()._apply(fn, recurse)
+        self._dense = None
+        return self
+
+    def _save_to_state_dict(self, *args: object) -> None:
+        self.weight_list()
+        super()._save_to_state_dict(*args)
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: object) -> None:
+        super()._load_from_state_dict(state, prefix, *rest)
+        if prefix + "packed" in state:
+            self._dense = None

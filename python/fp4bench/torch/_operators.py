@@ -57,6 +57,8 @@ class Shape(NamedTuple):
     dtype: torch.dtype
     weights: dict[str, int]  # the bytes of each, in the order that the operator takes them
     layout_version: int
+    params: dict[str, str]  # the flags as the benchmark names its case
+    scales: dict[str, dict[str, int]]  # where the 16-bit scales lie in packed integer weights
 
     def output_sizes(self, sizes: torch.Size, dtype: torch.dtype) -> tuple[int, ...]:
         if dtype != self.dtype:
@@ -96,9 +98,8 @@ def shape_of(workload: str, flags: str) -> Shape:
     named = json.loads(flags)
     packing = ask("pack", workload=workload, flags=named)
     inputs, outputs = (named["k"], named["n"]) if workload == "gemv" else (named["hidden"], named["hidden"])
-    return Shape(
-        int(inputs), int(outputs), DTYPES[named["dtype"]], packing["weights"], packing["layout_version"]
-    )
+    described = (packing[field] for field in ("weights", "layout_version", "params", "scales"))
+    return Shape(int(inputs), int(outputs), DTYPES[named["dtype"]], *described)
 
 
 def linear_output(x: Tensor, weights: list[Tensor], flags: str) -> Tensor:
@@ -185,6 +186,8 @@ def experts_output(x: Tensor, ids: Tensor, shares: Tensor, weights: list[Tensor]
 def run_experts(x: Tensor, ids: Tensor, shares: Tensor, weights: list[Tensor], flags: str) -> Tensor:
     output, top_k = experts_output(x, ids, shares, weights, flags), ids.shape[-1]
     addresses = shape_of("moe", flags).addresses(weights)
+    if ids.dtype == torch.int64:
+        ids = ids.clamp(-1, torch.iinfo(torch.int32).max)  # or the cast would wrap an id into range
     by_token = {
         "x": dense(x),
         "expert_ids": dense(ids.int()),
@@ -280,6 +283,6 @@ class Quantized(NamedTuple):
 def quantize(
     x: Tensor, scheme: str = "nvfp4", *, recipe: str = "torchao", amax: Tensor | None = None
 ) -> Quantized:
-    """Packs along the last axis. nvfp4 first finds the largest magnitude, unless `amax` gives it."""
+    """Packs along the last axis. nvfp4 first finds the largest finite magnitude, unless `amax` gives it."""
     refuse_gradients(x)
     return Quantized(*torch.ops.fp4bench.quantize.default(x, scheme, recipe, amax))

@@ -1,25 +1,133 @@
-"""What the package knows of transformers' layers of experts."""
+"""What the package knows of transformers' layers."""
 
-from torch import nn
+import itertools
+import math
+from typing import NamedTuple
 
-
-def is_gpt_oss(experts: nn.Module) -> bool:
-    return bool(experts.config.model_type == "gpt_oss")
-
-
-def why_not_experts(module: nn.Module) -> str:
-    """Is empty for a module that computes what the moe workload does."""
-    parameters = {name for name, _ in module.named_parameters()}
-    if not hasattr(module, "_apply_gate") or not parameters >= {"gate_up_proj", "down_proj"}:
-        return "it is not a layer of gated experts from transformers 5"
-    if is_gpt_oss(module):
-        return ""
-    if len(parameters) > 2 or module._apply_gate.__name__ != "_default_apply_gate":
-        return "it has biases or a gate of its own"
-    return ""
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
 
 
-def config_of(experts: nn.Module) -> dict[str, object]:
-    """As much of a config.json as tells their activation."""
-    fields = ["model_type"] if is_gpt_oss(experts) else ["hidden_act", "hidden_activation"]
-    return {name: getattr(experts.config, name, None) for name in fields}
+def is_transformers_class(module: nn.Module, name: str) -> bool:
+    return type(module).__name__ == name and type(module).__module__.startswith("transformers")
+
+
+def is_conv1d(module: nn.Module) -> bool:
+    """GPT-2's linear layer, whose weight is [in_features, out_features]."""
+    return is_transformers_class(module, "Conv1D")
+
+
+def is_linear(module: nn.Module) -> bool:
+    """Any other subclass of nn.Linear, or one with further tensors, may compute something else."""
+    is_known = type(module) is nn.Linear or is_conv1d(module) or is_transformers_class(module, "FalconLinear")
+    if not is_known:
+        return False
+    tensors = {name for name, _ in itertools.chain(module.named_parameters(), module.named_buffers())}
+    return tensors - {"bias"} == {"weight"}
+
+
+class NotExperts(ValueError):
+    """A module that does not compute what the moe workload does."""
+
+
+GATE_FUNCTIONS = {
+    "silu": functional.silu,
+    "gelu": functional.gelu,
+    "gelu-tanh": lambda gate: functional.gelu(gate, approximate="tanh"),
+}
+
+
+class GLU(NamedTuple):
+    """How experts combine gate and up, in moe's terms."""
+
+    activation: str
+    limit: float
+    alpha: float | None
+    interleaved: bool
+
+    def __call__(self, gate_up: Tensor) -> Tensor:
+        gate, up = (gate_up[..., ::2], gate_up[..., 1::2]) if self.interleaved else gate_up.chunk(2, -1)
+        if self.limit:
+            gate, up = gate.clamp(max=self.limit), up.clamp(-self.limit, self.limit)
+        if self.alpha is None:
+            return GATE_FUNCTIONS[self.activation](gate) * up
+        return (up + 1) * gate * torch.sigmoid(self.alpha * gate)
+
+    def flags(self) -> dict[str, object]:
+        limit = None if self.activation.startswith("gelu") else self.limit
+        return {"activation": self.activation, "swiglu-limit": limit, "swiglu-alpha": self.alpha}
+
+
+BIASES = {"gate_up_proj_bias", "down_proj_bias"}
+
+
+def glu_of(experts: nn.Module) -> GLU:
+    """Tries the module's own code against each form that moe has. Raises NotExperts if none matches."""
+    parameters = {name for name, _ in experts.named_parameters()}
+    if not hasattr(experts, "_apply_gate") or not parameters >= {"gate_up_proj", "down_proj"}:
+        raise NotExperts("it is not a layer of gated experts from transformers 5")
+    others = parameters - {"gate_up_proj", "down_proj"}
+    if others and others != BIASES:
+        raise NotExperts(f"it has the parameter {min(others - BIASES or others)}, which moe does not apply")
+    gate_up, down = matrices_of(experts)
+    if gate_up.shape != (down.shape[0], 2 * down.shape[2], down.shape[1]):
+        raise NotExperts("the shapes of gate_up_proj and down_proj do not suit each other")
+    with torch.no_grad():
+        glu = match_gate(experts, gate_up.shape[1], biased=bool(others))
+        if not gate_up.is_meta:
+            check_forward(experts, glu)
+    return glu
+
+
+def matrices_of(experts: nn.Module) -> tuple[Tensor, Tensor]:
+    """Gate and up, and down, each as [experts, outputs, inputs]."""
+    if getattr(experts, "is_transposed", False):
+        return experts.gate_up_proj.mT, experts.down_proj.mT
+    return experts.gate_up_proj, experts.down_proj
+
+
+def setting(experts: nn.Module, name: str) -> float | None:
+    value = getattr(experts, name, getattr(experts, "swiglu_" + name, None))
+    return float(value) if isinstance(value, int | float) and 0 < value < math.inf else None
+
+
+def match_gate(experts: nn.Module, width: int, biased: bool) -> GLU:
+    limit, alpha = setting(experts, "limit") or 0.0, setting(experts, "alpha")
+    forms: list[tuple[str, float, float | None]] = []
+    if alpha is not None:
+        forms.append(("gpt-oss" if biased else "swigluoai", limit, alpha))
+    if not biased:
+        forms += [("silu", limit, None), *((name, 0.0, None) for name in GATE_FUNCTIONS)]
+    # The probe's magnitudes lie on both sides of any clamp.
+    probe = torch.randn(64, width, generator=torch.Generator().manual_seed(0), device="cpu")
+    probe *= torch.logspace(-1, 4, 64, device="cpu")[:, None]
+    wanted = experts._apply_gate(probe.clone())
+    for form, interleaved in itertools.product(forms, (False, True)):
+        glu = GLU(*form, interleaved)
+        got = glu(probe)
+        if got.shape == wanted.shape and ((got - wanted).abs() <= 1e-5 * got.abs().amax(1, True)).all():
+            return glu
+    raise NotExperts("its activation, its clamp or its biases are of a form that moe does not compute")
+
+
+def check_forward(experts: nn.Module, glu: GLU) -> None:
+    """Finds any other difference, such as a routing weight that multiplies the input."""
+    gate_up, down = matrices_of(experts)
+    x = torch.randn(4, down.shape[1], generator=torch.Generator().manual_seed(0), device="cpu").to(down)
+    ids = torch.zeros((4, 1), dtype=torch.int64, device=x.device)
+    shares = torch.tensor([[0.25], [0.5], [1], [2]], device=x.device).to(x)
+    biases = [getattr(experts, name, None) for name in ("gate_up_proj_bias", "down_proj_bias")]
+
+    def project(rows: Tensor, matrix: Tensor, bias: Tensor | None) -> Tensor:
+        return functional.linear(rows, matrix[0].float(), None if bias is None else bias[0].float())
+
+    wanted = shares * project(glu(project(x.float(), gate_up, biases[0])), down, biases[1])
+    try:
+        # The eager form runs on any device, where the configured one may need a GPU or a download.
+        forward = getattr(type(experts).forward, "__wrapped__", type(experts).forward)
+        error = (forward(experts, x, ids, shares).float() - wanted).norm()
+    except (TypeError, RuntimeError, IndexError) as failure:
+        raise NotExperts(f"its forward does not take tokens, expert ids and weights: {failure}") from None
+    if error > 0.05 * wanted.norm():
+        raise NotExperts("its output is not the sum of its experts' results, times their routing weights")

@@ -19,10 +19,15 @@ from fp4bench.torch._operators import dense, dtype_flag
 Device: TypeAlias = torch.device | str | int
 
 
+def as_text(flags: Mapping[str, object]) -> dict[str, str]:
+    """Leaves out those that are None."""
+    return {name: str(value) for name, value in flags.items() if value is not None}
+
+
 def read_layer(
     workload: str, flags: Mapping[str, object], device: Device
 ) -> tuple[dict[str, str], dict[str, Tensor]]:
-    """Gives a real layer's parameters, and the bytes of its tensors. Flags that are None are left out."""
+    """Gives a real layer's parameters, and the bytes of its tensors."""
     if str(device).startswith("cuda") and not torch.cuda.is_available():
         raise RuntimeError("a layer's weights are packed on a CUDA GPU, and PyTorch sees none")
     place = torch.empty(0, device=device).device  # which has its index
@@ -35,8 +40,7 @@ def read_layer(
         part = tensors[piece.tensor][piece.offset : piece.offset + len(piece.data)]
         part.copy_(torch.frombuffer(piece.data, dtype=torch.uint8))
 
-    given = {name: str(value) for name, value in flags.items() if value is not None}
-    return ask("read", receive, workload=workload, flags=given), tensors
+    return ask("read", receive, workload=workload, flags=as_text(flags)), tensors
 
 
 def pack(workload: str, flags: str, sources: Mapping[str, Tensor]) -> dict[str, Tensor]:
