@@ -38,10 +38,13 @@ type Host struct {
 	execModule     func(name string, code object) object
 	attribute      func(o object, name string) object
 	newString      func(text string) object
-	callOneArg     func(function, argument object) object
-	text           func(o object) string
-	release        func(o object)
-	printError     func()
+	newTuple       func(size int) object
+	// setItem takes over the item's reference.
+	setItem    func(tuple object, index int, item object) int32
+	call       func(function, arguments object) object
+	text       func(o object) string
+	release    func(o object)
+	printError func()
 
 	serve object
 }
@@ -57,7 +60,8 @@ func Start(interpreter Interpreter) (*Host, error) {
 		"PyPreConfig_InitPythonConfig": &h.initPreConfig, "Py_PreInitialize": &h.preInitialize,
 		"Py_DecodeLocale": &h.decodeLocale, "Py_SetProgramName": &h.setProgramName, "Py_InitializeEx": &h.initialize,
 		"Py_CompileString": &h.compile, "PyImport_ExecCodeModule": &h.execModule, "PyObject_GetAttrString": &h.attribute,
-		"PyUnicode_FromString": &h.newString, "PyObject_CallOneArg": &h.callOneArg, "PyUnicode_AsUTF8": &h.text,
+		"PyUnicode_FromString": &h.newString, "PyUnicode_AsUTF8": &h.text,
+		"PyTuple_New": &h.newTuple, "PyTuple_SetItem": &h.setItem, "PyObject_CallObject": &h.call,
 		"Py_DecRef": &h.release, "PyErr_Print": &h.printError,
 	})
 	if err != nil {
@@ -109,9 +113,10 @@ func (h *Host) Call(method string, args Args, result any) error {
 	if err != nil {
 		return err
 	}
-	argument := h.newString(string(request))
-	defer h.release(argument)
-	returned := h.callOneArg(h.serve, argument)
+	arguments := h.newTuple(1)
+	defer h.release(arguments)
+	h.setItem(arguments, 0, h.newString(string(request)))
+	returned := h.call(h.serve, arguments)
 	if returned == 0 {
 		h.printError()
 		return errors.New("an exception has no description: its traceback is on stderr")
