@@ -16,6 +16,9 @@ func Warnings(file *result.File) []string {
 	if reasons := file.Conditions.Throttling; len(reasons) > 0 {
 		all = append(all, fmt.Sprintf("the GPU was throttled (%s), so times may be high", strings.Join(reasons, ", ")))
 	}
+	if file.Conditions.ThrottlingUnknown {
+		all = append(all, "the driver would not tell whether the GPU was throttled")
+	}
 	if others := file.Conditions.OtherProcesses; others > 0 {
 		all = append(all, fmt.Sprintf("other processes were on the GPU (%d), so times may be high", others))
 	}

@@ -13,7 +13,7 @@ var (
 	nvmlDriverVersion     func(version *byte, length uint32) int32
 	nvmlDeviceByUUID      func(uuid string, device *uintptr) int32
 	nvmlClock             func(device uintptr, clock int32, megahertz *uint32) int32
-	nvmlThrottleReasons   func(device uintptr, reasons *uint64) int32
+	nvmlClockEventReasons func(device uintptr, reasons *uint64) int32
 	nvmlComputeProcesses  processQuery
 	nvmlGraphicsProcesses processQuery
 )
@@ -34,21 +34,23 @@ var loadNVML = sync.OnceValue(func() bool {
 		return false
 	}
 	err = library.Bind(dynlib.Symbols{
-		"nvmlInit_v2":                               &nvmlInit,
-		"nvmlSystemGetDriverVersion":                &nvmlDriverVersion,
-		"nvmlDeviceGetHandleByUUID":                 &nvmlDeviceByUUID,
-		"nvmlDeviceGetClockInfo":                    &nvmlClock,
-		"nvmlDeviceGetCurrentClocksThrottleReasons": &nvmlThrottleReasons,
-		"nvmlDeviceGetComputeRunningProcesses_v3":   &nvmlComputeProcesses,
-		"nvmlDeviceGetGraphicsRunningProcesses_v3":  &nvmlGraphicsProcesses,
+		"nvmlInit_v2":                              &nvmlInit,
+		"nvmlSystemGetDriverVersion":               &nvmlDriverVersion,
+		"nvmlDeviceGetHandleByUUID":                &nvmlDeviceByUUID,
+		"nvmlDeviceGetClockInfo":                   &nvmlClock,
+		"nvmlDeviceGetComputeRunningProcesses_v3":  &nvmlComputeProcesses,
+		"nvmlDeviceGetGraphicsRunningProcesses_v3": &nvmlGraphicsProcesses,
 	})
-	if err != nil {
-		return false
+	// Drivers before 535 have only the deprecated name.
+	for _, name := range []string{"nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons"} {
+		if library.Bind(dynlib.Symbols{name: &nvmlClockEventReasons}) == nil {
+			break
+		}
 	}
-	return nvmlInit() == 0
+	return err == nil && nvmlInit() == 0
 })
 
-// slowdowns are the throttle reasons that make a busy GPU slower than it is set to be.
+// slowdowns are the clock event reasons that make a busy GPU slower than it is set to be.
 var slowdowns = []struct {
 	bits uint64
 	name string
@@ -58,6 +60,8 @@ var slowdowns = []struct {
 type State struct {
 	CoreMHz, MemoryMHz int
 	Slowdowns          []string
+	// SlowdownsUnknown says that NVML has the GPU, and would not tell whether it is throttled.
+	SlowdownsUnknown bool
 	// Processes counts compute and graphics clients, this one included.
 	Processes int
 }
@@ -84,13 +88,16 @@ func queryState(gpuUUID, instanceUUID string) (state State) {
 	if gpu, found := findDevice(gpuUUID); found {
 		const coreClock, memoryClock = 1, 2
 		var core, memory uint32
+		if nvmlClock(gpu, coreClock, &core) == 0 {
+			state.CoreMHz = int(core)
+		}
+		if nvmlClock(gpu, memoryClock, &memory) == 0 {
+			state.MemoryMHz = int(memory)
+		}
 		var reasons uint64
-		nvmlClock(gpu, coreClock, &core)
-		nvmlClock(gpu, memoryClock, &memory)
-		nvmlThrottleReasons(gpu, &reasons)
-		state.CoreMHz, state.MemoryMHz = int(core), int(memory)
+		state.SlowdownsUnknown = nvmlClockEventReasons == nil || nvmlClockEventReasons(gpu, &reasons) != 0
 		for _, slowdown := range slowdowns {
-			if reasons&slowdown.bits != 0 {
+			if reasons&slowdown.bits != 0 && !state.SlowdownsUnknown {
 				state.Slowdowns = append(state.Slowdowns, slowdown.name)
 			}
 		}

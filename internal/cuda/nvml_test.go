@@ -30,9 +30,18 @@ func TestProcessesAreThoseOfTheInstanceAndIncludeGraphics(t *testing.T) {
 		*megahertz = map[uintptr]uint32{gpu: 1980}[device]
 		return 0
 	}
-	nvmlThrottleReasons = func(uintptr, *uint64) int32 { return 0 }
+	const powerCap, notSupported = 4, 3
+	var status int32
+	nvmlClockEventReasons = func(_ uintptr, reasons *uint64) int32 {
+		*reasons = powerCap
+		return status
+	}
 	nvmlComputeProcesses, nvmlGraphicsProcesses = fakeProcesses(instance, 7, 8), fakeProcesses(instance, 8, 9)
-	if state := queryState("GPU-a", "MIG-b"); state.Processes != 3 || state.CoreMHz != 1980 {
+	if state := queryState("GPU-a", "MIG-b"); state.Processes != 3 || state.CoreMHz != 1980 || len(state.Slowdowns) != 1 {
 		t.Errorf("got %+v", state)
+	}
+	status = notSupported
+	if state := queryState("GPU-a", "MIG-b"); state.Slowdowns != nil || !state.SlowdownsUnknown {
+		t.Errorf("where the query fails, got %+v", state)
 	}
 }

@@ -114,11 +114,12 @@ func (g *GPU) Info() result.Device { return g.info }
 func (g *GPU) Observe() result.Conditions {
 	state := cuda.QueryState(g.info.UUID, g.instanceUUID)
 	return result.Conditions{
-		LowestCoreMHz:  state.CoreMHz,
-		HighestCoreMHz: state.CoreMHz,
-		MemoryMHz:      state.MemoryMHz,
-		Throttling:     state.Slowdowns,
-		OtherProcesses: max(state.Processes-1, 0),
+		LowestCoreMHz:     state.CoreMHz,
+		HighestCoreMHz:    state.CoreMHz,
+		MemoryMHz:         state.MemoryMHz,
+		Throttling:        state.Slowdowns,
+		ThrottlingUnknown: state.SlowdownsUnknown,
+		OtherProcesses:    max(state.Processes-1, 0),
 	}
 }
 

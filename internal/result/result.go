@@ -86,11 +86,12 @@ type Device struct {
 
 // Conditions is the state of a GPU while it was timed.
 type Conditions struct {
-	LowestCoreMHz  int      `json:"lowest_core_mhz,omitempty"`
-	HighestCoreMHz int      `json:"highest_core_mhz,omitempty"`
-	MemoryMHz      int      `json:"memory_mhz,omitempty"`
-	Throttling     []string `json:"throttling,omitempty"`
-	OtherProcesses int      `json:"other_processes,omitempty"`
+	LowestCoreMHz     int      `json:"lowest_core_mhz,omitempty"`
+	HighestCoreMHz    int      `json:"highest_core_mhz,omitempty"`
+	MemoryMHz         int      `json:"memory_mhz,omitempty"`
+	Throttling        []string `json:"throttling,omitempty"`
+	ThrottlingUnknown bool     `json:"throttling_unknown,omitempty"`
+	OtherProcesses    int      `json:"other_processes,omitempty"`
 }
 
 // Merge widens the conditions to cover one more observation.
@@ -102,6 +103,7 @@ func (c *Conditions) Merge(seen Conditions) {
 	c.MemoryMHz = max(c.MemoryMHz, seen.MemoryMHz)
 	c.OtherProcesses = max(c.OtherProcesses, seen.OtherProcesses)
 	c.Throttling = slices.Compact(slices.Sorted(slices.Values(append(c.Throttling, seen.Throttling...))))
+	c.ThrottlingUnknown = c.ThrottlingUnknown || seen.ThrottlingUnknown
 }
 
 // Write encodes the file.
