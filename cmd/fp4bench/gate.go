@@ -171,7 +171,7 @@ func (o *gateOptions) claimFolder(g *gate.Gate) error {
 	case o.suite.shard.given():
 		return g.ClaimShard(o.out, o.suite.shard.Shard)
 	}
-	return gate.Claim(o.out)
+	return g.Claim(o.out)
 }
 
 func (o *gateOptions) measure(ctx context.Context, g *gate.Gate, cpu bool) (*compare.Comparison, error) {
@@ -186,7 +186,7 @@ func (o *gateOptions) measure(ctx context.Context, g *gate.Gate, cpu bool) (*com
 		return nil, err
 	}
 	if o.out != "" {
-		if err := runs.Save(o.out); err != nil {
+		if err := g.Save(runs); err != nil {
 			return nil, err
 		}
 	}

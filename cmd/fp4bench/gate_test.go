@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -40,7 +41,12 @@ func TestAnInterruptedGateLeavesNothing(t *testing.T) {
 	}{
 		{syscall.SIGTERM, "(exec 3>" + pipe + "; echo compiling; sleep 600) & wait", "compiling"},
 		{syscall.SIGINT, "", "== run 1"},
+		// This build answers the gate's SIGTERM with a line, and so brings a second SIGHUP during the clean-up.
+		{syscall.SIGHUP, "trap 'echo hang up; sleep 1' TERM; echo hang up; sleep 600 & wait", "hang up"},
 	} {
+		if test.signal == syscall.SIGHUP && signal.Ignored(test.signal) {
+			continue // under nohup, which the child inherits
+		}
 		held, err := os.OpenFile(pipe, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 		benchtest.Must(t, err)
 		scratch, out := t.TempDir(), t.TempDir()

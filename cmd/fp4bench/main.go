@@ -24,18 +24,23 @@ func main() {
 	os.Exit(run(untilSignal(), os.Args[1:], os.Stdout, os.Stderr))
 }
 
-// untilSignal ends at the first SIGINT, SIGTERM or SIGHUP. A second one kills the process as usual.
+// untilSignal ends at the first SIGINT, SIGTERM or SIGHUP. A second SIGINT or SIGTERM kills the process as usual.
+// SIGHUP never does: a closing terminal and its shell each send one, and the clean-up must still finish.
 func untilSignal() context.Context {
 	ctx, cancel := context.WithCancelCause(context.Background())
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	requests, hangups := make(chan os.Signal, 1), make(chan os.Signal, 1)
+	signal.Notify(requests, os.Interrupt, syscall.SIGTERM)
 	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
-		signal.Notify(signals, syscall.SIGHUP)
+		signal.Notify(hangups, syscall.SIGHUP)
 	}
 	go func() {
-		received := <-signals
-		signal.Stop(signals)
+		received := <-requests
+		signal.Stop(requests)
 		cancel(interruption{received.(syscall.Signal)})
+	}()
+	go func() {
+		<-hangups
+		cancel(interruption{syscall.SIGHUP})
 	}()
 	return ctx
 }

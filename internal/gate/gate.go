@@ -57,6 +57,7 @@ type Gate struct {
 	cases string
 	// scratch holds the checkouts.
 	scratch string
+	claim   claim
 }
 
 // Open finds the repository and the revisions.
@@ -84,8 +85,13 @@ func Open(ctx context.Context, options Options) (*Gate, error) {
 	return g, nil
 }
 
-// Close removes the checkouts.
+// Close removes the checkouts, and the claim on the folder of results.
 func (g *Gate) Close() {
+	if g.claim.isOwn() {
+		if err := os.Remove(g.claim.path); err != nil {
+			g.Notice(err.Error())
+		}
+	}
 	if err := os.RemoveAll(g.scratch); err != nil {
 		g.Notice("a checkout is left behind: " + err.Error())
 	}
