@@ -63,7 +63,7 @@ func measureOnGPU(gpu device.Launcher, buffers device.Buffers, meters []*meter, 
 
 func (m *meter) launch(rows int64) launch.Launch {
 	return launch.Launch{
-		Kernel: kernels.ReferenceLoss,
+		Kernel: kernels.ReferenceLoss(launch.TypeOf(m.fp4.DType)),
 		Config: launch.Config{Grid: launch.Dim{X: m.Groups()}, Block: launch.Dim{X: quantizer.BandRows}},
 		Params: kernels.ReferenceLossParams{
 			Band: kernels.At("band"), Figures: kernels.At("figures"), Rows: rows, K: m.K, Group: m.Group,

@@ -33,7 +33,7 @@ func TestTheGPUFindsWhatTheCPUDoes(t *testing.T) {
 		"scheme": "nvfp4,mxfp4,fp8,int2,int4,int8", "recipe": "torchao,compressed-tensors,modelopt", "group-size": "16,128,256,-1",
 	}, true))
 	benchtest.Must(t, err)
-	for dtype, k := range map[tensor.DType]int64{tensor.BF16: 416, tensor.F16: 160, tensor.F32: 77} {
+	for k, dtype := range map[int64]tensor.DType{416: tensor.BF16, 160: tensor.F16, 96: tensor.F32, 77: tensor.F32} {
 		c := modelOf(t, dtype, k, normal(300*k), uneven(129*k), make([]float32, k))
 		measure := func(dev device.Device) *Report {
 			r, err := Measure(t.Context(), dev, c, schemes, silent)

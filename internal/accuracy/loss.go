@@ -6,6 +6,7 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/minifloat"
 	"github.com/fp4bench/fp4bench/internal/quantizer"
+	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/weights"
 )
 
@@ -82,10 +83,10 @@ type meter struct {
 	codes []uint8
 }
 
-func newMeter(s weights.Shape, recipe string, amax float32) *meter {
+func newMeter(s weights.Shape, recipe string, source tensor.DType, amax float32) *meter {
 	return &meter{
 		Shape: s, loss: loss{weights: s.K * s.N, bits: storedBits(s)},
-		fp4: quantizer.NewFP4(s.Format, recipe, amax), codes: make([]uint8, s.Group),
+		fp4: quantizer.NewFP4(s.Format, recipe, source, amax), codes: make([]uint8, s.Group),
 	}
 }
 

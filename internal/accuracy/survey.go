@@ -79,7 +79,7 @@ func (s *survey) measureLayer(ctx context.Context, l *checkpoint.Layer, room []f
 	losses := make([]*loss, len(s.schemes))
 	for i, scheme := range s.schemes {
 		if shape := scheme.shape(l.K, l.N, l.DType); !shape.Format.IsFP4() || shape.K%shape.Group == 0 {
-			m := newMeter(shape, scheme.Recipe, amax)
+			m := newMeter(shape, scheme.Recipe, l.DType, amax)
 			m.signal, meters, losses[i] = signal, append(meters, m), &m.loss
 		}
 	}

@@ -1,6 +1,7 @@
 package launch_test
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -13,6 +14,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/checkpoint"
 	"github.com/fp4bench/fp4bench/internal/device"
 	"github.com/fp4bench/fp4bench/internal/launch"
+	"github.com/fp4bench/fp4bench/internal/safetensors"
 	"github.com/fp4bench/fp4bench/internal/sweep"
 	"github.com/fp4bench/fp4bench/internal/synth"
 	"github.com/fp4bench/fp4bench/internal/tensor"
@@ -131,7 +133,12 @@ func walkDevice(gpu *paperGPU) error {
 }
 
 func walkAccuracy(t *testing.T, gpu *paperGPU) error {
-	return checkpoint.Use("../checkpoint/testdata/bf16-sharded", func(c *checkpoint.Checkpoint) error {
+	var layers []safetensors.Tensor
+	for i, dtype := range []tensor.DType{tensor.BF16, tensor.F16, tensor.F32} {
+		spec := tensor.New(fmt.Sprintf("layers.%d.up_proj.weight", i), dtype, 128, 128)
+		layers = append(layers, safetensors.Tensor{Spec: spec, Data: bytes.NewReader(make([]byte, spec.Bytes()))})
+	}
+	return checkpoint.Use(benchtest.WriteTensors(t, layers...), func(c *checkpoint.Checkpoint) error {
 		_, err := accuracy.Measure(t.Context(), gpu, c, []accuracy.Scheme{{Format: weights.FP8}}, func(float64, string) {})
 		return err
 	})

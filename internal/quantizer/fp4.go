@@ -27,18 +27,24 @@ const MaxE2M1 = 6
 type FP4 struct {
 	// Global is NVFP4's global scale, as the recipe saves it.
 	Global float32
+	// DType is the tensor's. compressed-tensors rounds intermediates to it, and the other recipes stay in f32.
+	DType tensor.DType
 
 	format weights.Format
 	recipe string
 }
 
 // NewFP4 takes the tensor's largest magnitude, which only NVFP4 uses.
-func NewFP4(format weights.Format, recipe string, amax float32) FP4 {
+func NewFP4(format weights.Format, recipe string, dtype tensor.DType, amax float32) FP4 {
 	const largestProduct = minifloat.MaxE4M3 * MaxE2M1
-	if recipe == CompressedTensors && amax != 0 {
-		return FP4{tensor.BF16.Round(tensor.BF16.Round(1/amax) * largestProduct), format, recipe}
+	global := amax / largestProduct
+	if recipe == CompressedTensors {
+		global = dtype.Round(dtype.Round(1/amax) * largestProduct)
 	}
-	return FP4{cmp.Or(amax/largestProduct, 1), format, recipe}
+	if global == 0 || global > math.MaxFloat32 {
+		global = 1
+	}
+	return FP4{global, dtype, format, recipe}
 }
 
 // ReferenceRule is how kernels/reference names this format's recipe.
@@ -88,7 +94,7 @@ func (r FP4) nvfp4Scale(blockMax float32) BlockScale {
 	g := r.Global
 	switch r.recipe {
 	case CompressedTensors:
-		code := cmp.Or(minifloat.EncodeE4M3(g*tensor.BF16.Round(blockMax/MaxE2M1)), minifloat.EncodeE4M3(0.125))
+		code := cmp.Or(minifloat.EncodeE4M3(g*r.DType.Round(blockMax/MaxE2M1)), minifloat.EncodeE4M3(0.125))
 		s := minifloat.DecodeE4M3(code)
 		return BlockScale{code, s / g, float64(s) / float64(g)}
 	case ModelOpt:
@@ -104,9 +110,20 @@ func (r FP4) nvfp4Scale(blockMax float32) BlockScale {
 	return BlockScale{code, float32(1/g) / s, float64(s) * float64(g)}
 }
 
+func (r FP4) isCompressedTensorsMXFP4OnF16() bool {
+	return r.recipe == CompressedTensors && r.format == weights.MXFP4 && r.DType == tensor.F16
+}
+
 func (r FP4) mxfp4Exponent(blockMax float32) int {
 	if r.recipe == ModelOpt {
 		blockMax /= MaxE2M1
+	}
+	if r.isCompressedTensorsMXFP4OnF16() && blockMax < 0x1p-14 {
+		// The library rounds a subnormal's bits, and replaces a scale of 0 with 1.
+		if blockMax >= 0.75*0x1p-14 {
+			return -16
+		}
+		return 0
 	}
 	measured := max(float64(blockMax), 0x1p-140) // far enough down, and not 0
 	below := math.Ilogb(measured)
@@ -136,10 +153,10 @@ func (r FP4) Encode(codes []uint8, values []float32, scale BlockScale) {
 		}
 		return
 	}
-	keepsSign := r.recipe == Torchao
+	keepsSign, underflows := r.recipe == Torchao, r.isCompressedTensorsMXFP4OnF16()
 	for i, x := range values {
 		codes[i] = table.encode(x / scale.Factor)
-		if x == 0 && !keepsSign {
+		if x == 0 && !keepsSign || underflows && tensor.F16.Round(x/scale.Factor) == 0 {
 			codes[i] = codes[i]&^signBit | zero
 		}
 	}

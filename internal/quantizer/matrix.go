@@ -31,7 +31,7 @@ func Matrix(s weights.Shape, read Rows) (device.Host, error) {
 	if !(amax <= math.MaxFloat32) {
 		return nil, ErrNotFinite
 	}
-	p := packer{Shape: s, host: device.NewHost(s.Tensors()...), fp4: NewFP4(s.Format, Torchao, amax)}
+	p := packer{Shape: s, host: device.NewHost(s.Tensors()...), fp4: NewFP4(s.Format, Torchao, tensor.F32, amax)}
 	pack := p.packFP4
 	switch {
 	case s.Format == weights.FP8:

@@ -23,6 +23,7 @@ __device__ inline void raise_amax(float* amax, float magnitude) {
   if (threadIdx.x == 0) atomicMax(reinterpret_cast<int*>(amax), __float_as_int(magnitude));
 }
 
+// Infinities are left out, as one would make the global scale infinite and spoil every block. They saturate.
 // Whole blocks leave no element outside a vector.
 template <class T>
 __global__ void find_amax(const FindAmaxParams p) {
@@ -31,6 +32,8 @@ __global__ void find_amax(const FindAmaxParams p) {
   for_block_vectors<kAmaxThreadVectors>(p.input, p.vectors, [&](int64_t, uint4 vector) {
     float values[kPerVector<T>];
     widen<T>(vector, values);
+#pragma unroll
+    for (float& x : values) x = fmaf(x, 0, x);  // NaN for an infinity, and fmaxf ignores NaN
     largest = fmaxf(largest, largest_magnitude(values));
   });
   wait_for_previous_kernel();

@@ -36,8 +36,9 @@ __device__ inline void quantize_leftover(const T* input, uint8_t* codes, int64_t
   codes[i / 2] = Encoder::encode(pair, true);
 }
 
-template <class Scheme, class Encoder, class T>
+template <template <class> class SchemeOf, class Encoder, class T>
 __global__ void quantize_fused(const QuantizeParams p) {
+  using Scheme = SchemeOf<T>;
   const T* input = static_cast<const T*>(p.input);
   constexpr bool kScaled = Scheme::kBlock > 0;
   if (!kScaled && blockIdx.x == 0) quantize_leftover<Encoder>(input, p.codes, p.count);

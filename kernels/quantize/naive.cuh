@@ -19,23 +19,23 @@ __global__ void naive_amax(const NaiveAmaxParams p) {
   raise_amax(p.amax, grid_thread() < p.blocks ? p.maxima[grid_thread()] : 0);
 }
 
-template <class Scheme>
+template <template <class> class Scheme, class T>
 __global__ void naive_scales(const NaiveScalesParams p) {
   const int64_t b = grid_thread();
   if (b >= p.blocks) return;
-  const Scheme scheme(p.amax);
+  const Scheme<T> scheme(p.amax);
   if (b == 0) scheme.save(p.global_scale);
   const Scale scale = scheme.scale(p.maxima[b]);
   p.scales[b] = scale.byte;
   p.factors[b] = scale.factor;
 }
 
-template <class Scheme, class T>
+template <template <class> class Scheme, class T>
 __global__ void naive_apply(const NaiveApplyParams p) {
   const int64_t i = grid_thread();
   if (i >= p.count) return;
   float value[] = {static_cast<const T*>(p.input)[i]};
-  Scheme::apply(value, p.factors[i / Scheme::kBlock]);
+  Scheme<T>::apply(value, p.factors[i / Scheme<T>::kBlock]);
   p.scaled[i] = value[0];
 }
 

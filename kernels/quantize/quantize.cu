@@ -6,12 +6,12 @@
 #include "fused.cuh"
 #include "naive.cuh"
 
-template <class Scheme, class T>
+template <template <class> class Scheme, class T>
 void list_scheme_kernels() {
   instantiate(quantize_fused<Scheme, HeaderEncoder, T>, quantize_fused<Scheme, TunedEncoder, T>,
-              quantize_floor<Scheme::kBlock, T>);
-  if constexpr (Scheme::kBlock > 0)
-    instantiate(naive_maxima<Scheme::kBlock, T>, naive_scales<Scheme>, naive_apply<Scheme, T>);
+              quantize_floor<Scheme<T>::kBlock, T>);
+  if constexpr (Scheme<T>::kBlock > 0)
+    instantiate(naive_maxima<Scheme<T>::kBlock, T>, naive_scales<Scheme, T>, naive_apply<Scheme, T>);
 }
 
 template <class T>

@@ -1,12 +1,15 @@
 // How each recipe turns a block's largest magnitude into its scale, and scales the block's elements.
 // Divisions give what IEEE divisions do, in the recipe's order: a plain reciprocal would change bytes.
 //
-// A scheme is made from the address of the tensor's largest magnitude, which only NVFP4 reads. It provides:
+// A scheme is a template on the tensor's dtype, in which compressed-tensors does part of its arithmetic. It
+// is made from the address of the tensor's largest magnitude, which only NVFP4 reads. It provides:
 //   save(global_scale)        write that output, if there is one
 //   scale(largest)            a block's Scale
 //   apply(values, factor)     make the values such that rounding them to E2M1, ties to even, gives their
 //   codes
 #pragma once
+
+#include <type_traits>
 
 #include "../common/module.cuh"
 
@@ -78,6 +81,7 @@ struct GlobalScale {
   }
 };
 
+template <class T>
 struct TorchaoNVFP4Scheme : GlobalScale, Multiplying {
   float inverse;
 
@@ -90,20 +94,23 @@ struct TorchaoNVFP4Scheme : GlobalScale, Multiplying {
   }
 };
 
-// Its global scale divides, and is worked out in bf16.
+// Its global scale divides, and is computed in T. The library replaces an overflow with 1.
+template <class T>
 struct CompressedTensorsNVFP4Scheme : GlobalScale, Dividing {
-  __device__ static float in_bf16(float x) { return bf16(x); }
+  __device__ static float in_dtype(float x) { return T(x); }
+  __device__ static float finite_or_one(float x) { return isinf(x) ? 1 : x; }
 
   __device__ explicit CompressedTensorsNVFP4Scheme(const float* amax)
-      : GlobalScale{*amax == 0 ? 1 : in_bf16(in_bf16(1 / *amax) * (kLargestE4M3 * kLargestE2M1))} {}
+      : GlobalScale{finite_or_one(in_dtype(in_dtype(1 / *amax) * (kLargestE4M3 * kLargestE2M1)))} {}
 
   __device__ Scale scale(float largest) const {
-    Scale s = nearest_e4m3_or_subnormal(__fmul_rn(global, in_bf16(largest / kLargestE2M1)));
+    Scale s = nearest_e4m3_or_subnormal(__fmul_rn(global, in_dtype(largest / kLargestE2M1)));
     if (s.byte == 0) s = nearest_e4m3(0.125f);
     return {s.byte, s.factor / global};
   }
 };
 
+template <class T>
 struct ModelOptNVFP4Scheme : GlobalScale, Dividing {
   __device__ explicit ModelOptNVFP4Scheme(const float* amax) : GlobalScale{ratio_to_largest(*amax)} {}
 
@@ -130,25 +137,37 @@ struct PowerOfTwoScale {
   }
 };
 
+template <class T>
 struct TorchaoMXFP4Scheme : PowerOfTwoScale, Multiplying {
   using PowerOfTwoScale::PowerOfTwoScale;
 
   __device__ Scale scale(float largest) const { return quarter_of(__float_as_uint(largest)); }
 };
 
+template <class T>
 struct CompressedTensorsMXFP4Scheme : PowerOfTwoScale {
   using PowerOfTwoScale::PowerOfTwoScale;
 
+  static constexpr bool kIsF16 = std::is_same_v<T, f16>;
+
   // A quarter more carries into the exponent from a significand of 1.75.
-  __device__ Scale scale(float largest) const { return quarter_of(__float_as_uint(largest) + (1 << 21)); }
+  __device__ Scale scale(float largest) const {
+    // A subnormal f16 carries into the smallest normal or rounds to 0, which the library replaces with 1.
+    if (kIsF16 && largest < 0x1p-14f) largest = largest >= 0x1.8p-15f ? 0x1p-14f : 4;
+    return quarter_of(__float_as_uint(largest) + (1 << 21));
+  }
 
   template <int Count>
   __device__ static void apply(float (&values)[Count], float multiplier) {
 #pragma unroll
-    for (float& x : values) x = __fmul_rn(unsigned_zero(x), multiplier);
+    for (float& x : values) {
+      x = __fmul_rn(unsigned_zero(x), multiplier);
+      if (kIsF16 && fabsf(x) <= 0x1p-25f) x = 0;  // an f16 quotient that underflows loses its sign
+    }
   }
 };
 
+template <class T>
 struct ModelOptMXFP4Scheme : PowerOfTwoScale {
   using PowerOfTwoScale::PowerOfTwoScale;
 
@@ -169,6 +188,7 @@ struct ModelOptMXFP4Scheme : PowerOfTwoScale {
   }
 };
 
+template <class T>
 struct E2M1Scheme {
   static constexpr int kBlock = 0;
 };

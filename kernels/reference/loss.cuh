@@ -44,11 +44,12 @@ struct Group {
   }
 };
 
+template <class T>
 __device__ inline Loss fp4_loss(const Group& group, const ReferenceLossParams& p) {
-  const BlockScale scale = p.kind == kNVFP4Weights ? nvfp4_scale(p.rule, group.largest(), p.global_scale)
-                                                   : mxfp4_scale(p.rule, group.largest());
+  const BlockScale scale = p.kind == kNVFP4Weights ? nvfp4_scale<T>(p.rule, group.largest(), p.global_scale)
+                                                   : mxfp4_scale<T>(p.rule, group.largest());
   return group.loss(scale.unit, -6, 6,
-                    [&](float x) { return e2m1_value(element_code(p.rule, x, scale.factor)); });
+                    [&](float x) { return e2m1_value(element_code<T>(p.rule, x, scale.factor)); });
 }
 
 // All the band's rows share the scale.
@@ -71,11 +72,13 @@ __device__ inline Loss integer_loss(const Group& group, const ReferenceLossParam
                     [&](float x) { return fminf(fmaxf(rintf(x / scale), -zero), top - zero); });
 }
 
+// T is the dtype that the band was widened from.
+template <class T>
 __global__ void __launch_bounds__(kFP8Block) reference_loss(const ReferenceLossParams p) {
   const int64_t row = threadIdx.x, first = blockIdx.x * p.group;
   const Group group{p.band + row * p.k + first, row < p.rows ? min(p.group, p.k - first) : 0};
   const bool is_fp4 = p.kind == kNVFP4Weights || p.kind == kMXFP4Weights;
-  const Loss own = is_fp4                  ? fp4_loss(group, p)
+  const Loss own = is_fp4                  ? fp4_loss<T>(group, p)
                    : p.kind == kFP8Weights ? fp8_loss(group)
                                            : integer_loss(group, p);
   const Loss all{warp_sum(own.noise), warp_max(own.largest_error), warp_sum(own.clipped),

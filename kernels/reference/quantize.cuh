@@ -19,7 +19,7 @@ __global__ void reference_quantize(const ReferenceQuantizeParams p) {
   const T* input = static_cast<const T*>(p.input) + pass * p.count;
   uint8_t* codes = p.codes + pass * ((p.count + 1) / 2);
   const bool is_nvfp4 = p.global_scale != nullptr;
-  const float g = is_nvfp4 ? global_scale(p.rule, p.amax[pass]) : 1;
+  const float g = is_nvfp4 ? global_scale<T>(p.rule, p.amax[pass]) : 1;
   if (is_nvfp4 && grid_thread() == 0) p.global_scale[pass] = g;
 
   double input_power = 0, noise_power = 0, not_finite = 0;
@@ -30,11 +30,11 @@ __global__ void reference_quantize(const ReferenceQuantizeParams p) {
     if (p.rule != kBareE2M1) {
       float largest = 0;
       for (int i = 0; i < length; ++i) largest = fmaxf(largest, fabsf(input[first + i]));
-      scale = is_nvfp4 ? nvfp4_scale(p.rule, largest, g) : mxfp4_scale(p.rule, largest);
+      scale = is_nvfp4 ? nvfp4_scale<T>(p.rule, largest, g) : mxfp4_scale<T>(p.rule, largest);
       p.scales[pass * blocks + block] = scale.byte;
     }
     const auto quantized = [&](float x) {
-      const int code = element_code(p.rule, x, scale.factor);
+      const int code = element_code<T>(p.rule, x, scale.factor);
       if (isfinite(x)) {
         const double error = x - e2m1_value(code) * scale.unit;
         input_power += double{x} * x;

@@ -10,6 +10,7 @@
 void list_kernels() {
   instantiate(reference_widen<f16>, reference_widen<bf16>, reference_compare<f16>, reference_compare<bf16>);
   instantiate(reference_experts<f16>, reference_experts<bf16>);
+  instantiate(reference_loss<f16>, reference_loss<bf16>, reference_loss<f32>);
   instantiate(reference_amax<f16>, reference_amax<bf16>, reference_amax<f32>);
   instantiate(reference_quantize<f16>, reference_quantize<bf16>, reference_quantize<f32>);
 }

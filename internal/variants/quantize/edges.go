@@ -9,6 +9,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/minifloat"
 	"github.com/fp4bench/fp4bench/internal/sweep"
 	"github.com/fp4bench/fp4bench/internal/synth"
+	"github.com/fp4bench/fp4bench/internal/tensor"
 )
 
 // The data of verify's cases.
@@ -50,7 +51,7 @@ func edgeCases(large bool) (edges []sweep.Case) {
 		addBy(recipes[1:], s, computed, dtypes, hardBlocks, 4096)
 		addBy(recipes[1:], s, given, dtypes[:1], zeros, 64)
 		addBy(recipes[1:], s, given, []string{"f32"}, nearTies, nearTieCount)
-		addBy(recipes[1:], s, given, dtypes[:1], everyPattern, synth.Patterns)
+		addBy(recipes[1:], s, given, dtypes, everyPattern, synth.Patterns)
 	}
 	if large {
 		add(nvfp4, computed, []string{"bf16"}, peakLast, 1<<32+144)
@@ -124,14 +125,14 @@ func nearTieValue(own rule, stream synth.Stream, i int64) float32 {
 	block := own.scheme.block()
 	first, below := i-i%block, uint8(smallestScale+i/block%scaleCount)
 	between := (minifloat.DecodeE4M3(below) + minifloat.DecodeE4M3(below+1)) / 2
-	blockMax := nudged(between*newReference(rule{nvfp4, torchao}, peak).Global*maxE2M1, first)
+	blockMax := nudged(between*newReference(rule{nvfp4, torchao}, tensor.F32, peak).Global*maxE2M1, first)
 	switch i {
 	case 0:
 		return peak
 	case first:
 		return blockMax
 	}
-	tie, factor := ties[i%int64(len(ties))], newReference(own, peak).Scale(blockMax).Factor
+	tie, factor := ties[i%int64(len(ties))], newReference(own, tensor.F32, peak).Scale(blockMax).Factor
 	if own == (rule{nvfp4, torchao}) {
 		return nudged(tie/factor, i)
 	}

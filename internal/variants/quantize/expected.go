@@ -59,11 +59,11 @@ func (p *problem) writeExpected(r rule, passes variants.Passes) (lost loss, err 
 		for _, output := range p.Outputs() {
 			own[output.Name] = sources[expected(output.Name)].Bytes()[pass*output.Bytes():]
 		}
-		ref := newReference(r, floats(sources[referenceAmax])[pass])
+		ref := newReference(r, p.input.DType, floats(sources[referenceAmax])[pass])
 		if p.scheme == nvfp4 {
 			tensor.F32.SetValue(own["global_scale"], 0, ref.Global)
 		}
-		lost = lost.plus(ref.quantizeAll(p.input.DType, sources["input"].Split(passes.Count).At(pass).Bytes(), own["codes"], own["scales"]))
+		lost = lost.plus(ref.quantizeAll(sources["input"].Split(passes.Count).At(pass).Bytes(), own["codes"], own["scales"]))
 	}
 	return lost, nil
 }
@@ -83,7 +83,7 @@ func (p *problem) writeExpectedOnGPU(gpu device.Launcher, r rule, passes variant
 		Params: kernels.ReferenceQuantizeParams{
 			Input: kernels.At("input"), Amax: kernels.At(referenceAmax), Codes: outputs["codes"], Scales: outputs["scales"],
 			GlobalScale: outputs["global_scale"], Loss: kernels.At(referenceLoss),
-			Count: p.input.Elements(), Block: int32(block), Rule: newReference(r, 0).ReferenceRule(),
+			Count: p.input.Elements(), Block: int32(block), Rule: newReference(r, p.input.DType, 0).ReferenceRule(),
 		},
 	})
 	if err != nil {

@@ -23,7 +23,12 @@ const dataFolder = "FP4BENCH_TEST_DATA"
 
 func TestBytesEqualTorchaosOnHardBlocks(t *testing.T) {
 	const path = "testdata/blocks.safetensors"
-	matchGolden(t, path, path, map[string]string{"bf16.input": "bf16", "f32.input": "f32"})
+	matchGolden(t, "torchao", path, path, map[string]string{"bf16.input": "bf16", "f32.input": "f32"})
+}
+
+func TestCompressedTensorsWorksInTheTensorsDType(t *testing.T) {
+	const path = "testdata/dtypes.safetensors"
+	matchGolden(t, compressedTensors, path, path, map[string]string{"f16.input": "f16", "f32.input": "f32"})
 }
 
 func TestBytesEqualTorchaosOnTrainedWeights(t *testing.T) {
@@ -35,17 +40,17 @@ func TestBytesEqualTorchaosOnTrainedWeights(t *testing.T) {
 	for _, name := range []string{"lstm_cell.weight_hh", "lstm_cell.weight_ih", "stft_conv.weight"} {
 		prefixes[name] = name
 	}
-	matchGolden(t, filepath.Join(folder, "data", "silero_vad_16k.safetensors"),
+	matchGolden(t, "torchao", filepath.Join(folder, "data", "silero_vad_16k.safetensors"),
 		filepath.Join(folder, "golden", "silero_vad_16k.expected.safetensors"), prefixes)
 }
 
 // matchGolden holds every variant to the golden tensors PREFIX.SCHEME.OUTPUT, and demands that none is left over.
-func matchGolden(t *testing.T, inputPath, goldenPath string, prefixOfInput map[string]string) {
+func matchGolden(t *testing.T, recipe, inputPath, goldenPath string, prefixOfInput map[string]string) {
 	golden := benchtest.ReadTensors(t, goldenPath)
 	benchtest.OnEachDevice(t, func(t *testing.T, dev device.Device) {
 		matched := map[string]bool{}
 		for name, prefix := range prefixOfInput {
-			for _, c := range expand(t, "input", inputPath, "tensor", name, "scheme", "nvfp4,mxfp4", "amax", "given,compute") {
+			for _, c := range expand(t, "input", inputPath, "tensor", name, "recipe", recipe, "scheme", "nvfp4,mxfp4", "amax", "given,compute") {
 				compareVariants(t, dev, c, golden, prefix+"."+c.Text("scheme")+".", matched)
 			}
 		}
@@ -96,7 +101,7 @@ func compareVariants(t *testing.T, dev device.Device, c sweep.Case, golden map[s
 func TestAUsersKernelGoesByItsOwnRecipeAndIsToldWhichItEquals(t *testing.T) {
 	c := expand(t, "scheme", "mxfp4", "size", "4096")[0]
 	kernel := func(h device.Host) {
-		newReference(rule{mxfp4, modelOpt}, 0).quantizeAll(tensor.BF16, h["input"], h["codes"], h["scales"])
+		newReference(rule{mxfp4, modelOpt}, tensor.BF16, 0).quantizeAll(h["input"], h["codes"], h["scales"])
 	}
 	for stated, want := range map[string]string{
 		"": "equal the recipe modelopt and not torchao", compressedTensors: "equal the recipe modelopt and not compressed-tensors",

@@ -60,7 +60,7 @@ func (p planner) naiveScaling() []launch.Launch {
 		launches = append(launches, clearAmax(), threadEach(blocks, kernels.NaiveAmax, kernels.NaiveAmaxParams{Maxima: maxima, Amax: amax, Blocks: blocks}))
 	}
 	return append(launches,
-		threadEach(blocks, kernels.NaiveScales(p.schemeType()), kernels.NaiveScalesParams{
+		threadEach(blocks, kernels.NaiveScales(p.schemeType(), p.element()), kernels.NaiveScalesParams{
 			Maxima: maxima, Amax: amax, Scales: kernels.At("scales"), Factors: factors, GlobalScale: globalScale, Blocks: blocks,
 		}),
 		threadEach(count, kernels.NaiveApply(p.schemeType(), p.element()), kernels.NaiveApplyParams{

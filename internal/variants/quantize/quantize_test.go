@@ -135,7 +135,7 @@ func TestOneWrongByteIsFoundInEveryOutput(t *testing.T) {
 }
 
 func TestNearTiesExposeEveryShortcut(t *testing.T) {
-	r, stream := newReference(rule{nvfp4, torchao}, peak), synth.New(0, "input")
+	r, stream := newReference(rule{nvfp4, torchao}, tensor.F32, peak), synth.New(0, "input")
 	caught := map[string]bool{}
 	catch := func(shortcut string, differs bool) { caught[shortcut] = caught[shortcut] || differs }
 	for first := int64(16); first < nearTieCount; first += 16 {

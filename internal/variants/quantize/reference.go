@@ -17,8 +17,8 @@ type reference struct {
 	quantizer.FP4
 }
 
-func newReference(r rule, amax float32) reference {
-	return reference{r, quantizer.NewFP4(weights.Format(r.scheme), r.recipe, amax)}
+func newReference(r rule, dtype tensor.DType, amax float32) reference {
+	return reference{r, quantizer.NewFP4(weights.Format(r.scheme), r.recipe, dtype, amax)}
 }
 
 // quantize fills codes and scales for whole blocks of values, up to a piece.
@@ -43,9 +43,9 @@ func (r reference) quantize(values []float32, codes, scales []byte) (lost loss) 
 }
 
 // quantizeAll is quantize on all cores, for data that starts on a block.
-func (r reference) quantizeAll(dtype tensor.DType, data, codes, scales []byte) (lost loss) {
+func (r reference) quantizeAll(data, codes, scales []byte) (lost loss) {
 	block := cmp.Or(r.scheme.block(), math.MaxInt64)
-	for _, part := range mapPieces(dtype, data, func(at int64, values []float32) loss {
+	for _, part := range mapPieces(r.DType, data, func(at int64, values []float32) loss {
 		return r.quantize(values, codes[at/2:], scales[at/block:])
 	}) {
 		lost = lost.plus(part)

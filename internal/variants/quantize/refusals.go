@@ -23,10 +23,10 @@ func (p *problem) refuseUnfit(original device.Buffer) error {
 	if p.scheme != nvfp4 || amax > 0x1p-64 {
 		return nil
 	}
-	r := newReference(p.rule, amax)
+	r := newReference(p.rule, p.input.DType, amax)
 	return p.forChunks(original, func(_ int64, data []byte) error {
 		codes, scales := make([]byte, len(data)), make([]byte, len(data))
-		if lost := r.quantizeAll(p.input.DType, data, codes, scales); !lost.meaningless {
+		if lost := r.quantizeAll(data, codes, scales); !lost.meaningless {
 			return nil
 		}
 		return fmt.Errorf("%s is too small for nvfp4: its largest magnitude is %g, so its scales leave f32's range: scale it up, or use --scheme mxfp4",

@@ -5,7 +5,7 @@ import (
 	"math"
 
 	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/minifloat"
+	"github.com/fp4bench/fp4bench/internal/tensor"
 )
 
 // The Go twins of kernels/quantize/schemes.cuh, which explains each.
@@ -14,20 +14,23 @@ import (
 type scaler func(blockMax float32) (uint8, float32)
 
 // newScaler also writes the global scale, where the scheme has one.
-func (r rule) newScaler(b device.Buffers) scaler {
-	if r.scheme == mxfp4 {
-		return r.powerOfTwoScale
+func (p *problem) newScaler(b device.Buffers) scaler {
+	if p.scheme == mxfp4 {
+		return p.powerOfTwoScale
 	}
 	amax := floats(b["amax"])[0]
-	global := cmp.Or(amax/2688, 1)
-	if r.recipe == compressedTensors && amax != 0 {
-		global = inBF16(inBF16(1/amax) * 2688)
+	global, inDType := cmp.Or(amax/2688, 1), p.input.DType.Round
+	if p.recipe == compressedTensors {
+		global = inDType(inDType(1/amax) * 2688)
+	}
+	if !isFinite(global) {
+		global = 1
 	}
 	floats(b["global_scale"])[0] = global
-	switch r.recipe {
+	switch p.recipe {
 	case compressedTensors:
 		return func(blockMax float32) (uint8, float32) {
-			code, s := nearestE4M3(global * inBF16(blockMax/6))
+			code, s := nearestE4M3(global * inDType(blockMax/6))
 			if code == 0 {
 				code, s = nearestE4M3(0.125)
 			}
@@ -49,8 +52,6 @@ func (r rule) newScaler(b device.Buffers) scaler {
 	}
 }
 
-func inBF16(x float32) float32 { return minifloat.DecodeBF16(minifloat.EncodeBF16(x)) }
-
 func nearestE4M3(magnitude float32) (uint8, float32) {
 	if magnitude < 0x1p-6 {
 		lifted := float32(magnitude) + 0x1p14
@@ -62,10 +63,16 @@ func nearestE4M3(magnitude float32) (uint8, float32) {
 	return uint8(rounded - rebias), math.Float32frombits(rounded << dropped)
 }
 
-func (r rule) powerOfTwoScale(blockMax float32) (uint8, float32) {
+func (p *problem) powerOfTwoScale(blockMax float32) (uint8, float32) {
 	bits := math.Float32bits(blockMax)
-	switch r.recipe {
+	switch p.recipe {
 	case compressedTensors:
+		if p.input.DType == tensor.F16 && blockMax < 0x1p-14 {
+			bits = math.Float32bits(4)
+			if blockMax >= 0x1.8p-15 {
+				bits = math.Float32bits(0x1p-14)
+			}
+		}
 		bits += 1 << 21
 	case modelOpt:
 		bits = math.Float32bits(float32(blockMax/6)*4) + 0x7fffff
@@ -75,19 +82,23 @@ func (r rule) powerOfTwoScale(blockMax float32) (uint8, float32) {
 }
 
 // apply scales values such that rounding them to E2M1, ties to even, gives their codes.
-func (r rule) apply(scaled, values []float32, factor float32) {
+func (p *problem) apply(scaled, values []float32, factor float32) {
 	switch {
-	case r.recipe == torchao:
+	case p.recipe == torchao:
 		for i, x := range values {
 			scaled[i] = x * factor
 		}
-	case r.scheme == nvfp4:
+	case p.scheme == nvfp4:
 		for i, x := range values {
 			scaled[i] = unsignedZero(x) / factor
 		}
-	case r.recipe == compressedTensors:
+	case p.recipe == compressedTensors:
+		isF16 := p.input.DType == tensor.F16
 		for i, x := range values {
 			scaled[i] = unsignedZero(x) * factor
+			if isF16 && scaled[i] < 0 && scaled[i] >= -0x1p-25 {
+				scaled[i] = 0
+			}
 		}
 	default:
 		for i, x := range values {
