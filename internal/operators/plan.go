@@ -118,28 +118,26 @@ func (o opened) weightsAmong(operands []variants.Operand) map[string]int64 {
 type packing struct {
 	LayoutVersion int `json:"layout_version"`
 	// Sources has the bytes of each of the problem's weights, and Weights those of the pass's.
-	Sources map[string]int64 `json:"sources"`
-	Weights map[string]int64 `json:"weights"`
-	Calls   []call           `json:"calls"`
-	// Params are the case's. Scales locates those of integer weights in each packed operand, or in each expert's part.
-	Params map[string]string          `json:"params"`
-	Scales map[string]weights.Strided `json:"scales"`
+	Sources map[string]int64  `json:"sources"`
+	Weights map[string]int64  `json:"weights"`
+	Calls   []call            `json:"calls"`
+	Params  map[string]string `json:"params"`
+	// DTypeDependent locates such bytes in each packed operand, or in each expert's part of it.
+	DTypeDependent map[string]weights.Strided `json:"dtype_dependent"`
 }
 
 type withPackedWeights interface {
 	PackedShapes() map[string]weights.Shape
 }
 
-func (o opened) integerScales() map[string]weights.Strided {
-	scales := map[string]weights.Strided{}
+func (o opened) dtypeDependent() map[string]weights.Strided {
+	spans := map[string]weights.Strided{}
 	if p, isPacked := o.Problem.(withPackedWeights); isPacked {
 		for name, s := range p.PackedShapes() {
-			if s.Format.IsInteger() {
-				scales[name] = weights.Pack(s).IntegerScales()
-			}
+			spans[name] = weights.Pack(s).DTypeDependent()
 		}
 	}
-	return scales
+	return spans
 }
 
 // anyGPU stands in where there may be none. The layout is the same on all.
@@ -163,7 +161,7 @@ func (r request) pack() (packing, error) {
 	}
 	return packing{
 		LayoutVersion: weights.LayoutVersion, Sources: o.weightsAmong(variants.Reads(o.Inputs()...)), Weights: o.weightsAmong(plan.Operands),
-		Calls: o.gpu.calls, Params: o.Map(), Scales: o.integerScales(),
+		Calls: o.gpu.calls, Params: o.Map(), DTypeDependent: o.dtypeDependent(),
 	}, nil
 }
 

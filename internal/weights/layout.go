@@ -76,8 +76,15 @@ type Strided struct {
 	Bytes  int64 `json:"bytes"`
 }
 
-// IntegerScales locates the 16-bit scales of an integer format. No other packed byte of any format depends on DType.
-func (l Layout) IntegerScales() Strided {
+// DTypeDependent locates the packed bytes that differ between f16 and bf16: an integer format's scales, or FP4's
+// codes, whose bits lie where the dtype has its exponent. FP8 has none.
+func (l Layout) DTypeDependent() Strided {
+	switch {
+	case l.Format.IsFP4():
+		return Strided{0, 1, l.allUnitBytes(), l.allUnitBytes()}
+	case !l.Format.IsInteger():
+		return Strided{}
+	}
 	groups := int64(1)
 	if !l.OneScaleSpans(kernels.StepK) {
 		groups = kernels.StepK / l.Group

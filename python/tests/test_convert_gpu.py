@@ -36,7 +36,8 @@ def convert_beside_twin(model, weights="int4", **options):
     for name, module in model.named_modules():
         own = twin.get_submodule(name)
         if isinstance(module, Linear):
-            own.weight.copy_(module.dequantize().T if module.weight_is_transposed else module.dequantize())
+            dense = module.dequantize()  # in a new parameter, as the old one may be tied to the embeddings
+            own.weight = nn.Parameter((dense.T if module.weight_is_transposed else dense).to(own.weight))
         if isinstance(module, Experts):
             for matrix in [*own.gate_up_proj, *own.down_proj]:
                 oriented = matrix.T if getattr(own, "is_transposed", False) else matrix

@@ -174,10 +174,11 @@ def test_a_new_thread_gives_the_same_bits():
         assert torch.equal(pool.submit(layer, x).result(), want)
 
 
-@pytest.mark.parametrize("weights", FORMATS)
-@pytest.mark.parametrize("group_size", [32, 64, -1])
+@pytest.mark.parametrize(
+    ("weights", "group_size"),
+    [(weights, None) for weights in FORMATS] + [("int4", 32), ("int8", 64), ("int2", -1)],
+)
 def test_half_gives_a_layer_of_f16(weights, group_size):
-    group_size = group_size if weights.startswith("int") else None
     layer = Linear.quantize(nn.Linear(384, 72, True, DEVICE, torch.bfloat16), weights, group_size=group_size)
     dense, bias, x = layer.dequantize(), layer.bias, random(5, 384, dtype=torch.float16)
     y = layer.half()(x)

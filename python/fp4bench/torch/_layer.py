@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from fp4bench.torch._operators import DTYPES, dtype_flag, shape_of
+from fp4bench.torch._repack import repacked
 from fp4bench.torch._weights import Device, as_text, pack
 
 SIXTEEN_BITS = (torch.bfloat16, torch.float16)
@@ -67,17 +68,9 @@ class PackedLayer(nn.Module):
         return self
 
     def _switch_kernels(self, dtype: torch.dtype) -> None:
-        """Rounds the 16-bit numbers among the packed bytes to another dtype."""
         shape = shape_of(self.WORKLOAD, self.flags)
         for name in self.weight_names:
-            if name not in shape.scales and not name.endswith("_bias"):
-                continue
-            numbers = self._buffers[name] = self._buffers[name].clone()  # a state_dict may share the old one
-            if where := shape.scales.get(name):
-                each = numbers.view(int(shape.params.get("experts", 1)), -1)
-                records = each.narrow(1, where["offset"], where["count"] * where["pitch"])
-                numbers = records.unflatten(1, (where["count"], where["pitch"]))[..., : where["bytes"]]
-            numbers.view(dtype).copy_(numbers.view(self.kernel_dtype).to(dtype))
+            self._buffers[name] = repacked(self._buffers[name], name, shape, dtype)
         self.flags = json.dumps(json.loads(self.flags) | {"dtype": dtype_flag(dtype)}, sort_keys=True)
         self.kernel_dtype = dtype
 

@@ -58,7 +58,7 @@ class Shape(NamedTuple):
     weights: dict[str, int]  # the bytes of each, in the order that the operator takes them
     layout_version: int
     params: dict[str, str]  # the flags as the benchmark names its case
-    scales: dict[str, dict[str, int]]  # where the 16-bit scales lie in packed integer weights
+    dtype_dependent: dict[str, dict[str, int]]  # where packed weights differ between f16 and bf16
 
     def output_sizes(self, sizes: torch.Size, dtype: torch.dtype) -> tuple[int, ...]:
         if dtype != self.dtype:
@@ -98,7 +98,7 @@ def shape_of(workload: str, flags: str) -> Shape:
     named = json.loads(flags)
     packing = ask("pack", workload=workload, flags=named)
     inputs, outputs = (named["k"], named["n"]) if workload == "gemv" else (named["hidden"], named["hidden"])
-    described = (packing[field] for field in ("weights", "layout_version", "params", "scales"))
+    described = (packing[field] for field in ("weights", "layout_version", "params", "dtype_dependent"))
     return Shape(int(inputs), int(outputs), DTYPES[named["dtype"]], *described)
 
 
