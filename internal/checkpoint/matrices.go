@@ -13,7 +13,7 @@ var (
 	inNumberedBlock = regexp.MustCompile(`(^|\.)\d+\.`)
 	// noGEMMOperand names the tensors of several axes that are applied element-wise, looked up or convolved.
 	noGEMMOperand = regexp.MustCompile(`norm|conv\w*\.(conv\.)?weight$|bias|rope|rotary|inv_freq|A_log|` +
-		`(^|[._])(ln\w?|ape|pos|position|sinks?|mask|alibi|time_(decay|first|faaaa)|r_k)([._]|$)`)
+		`(^|[._])(ln\w?|ape|scale|decay|pos|position|sinks?|mask|alibi|time_(first|faaaa)|r_k)([._]|$)`)
 )
 
 // otherMatrices lists the matrices in decoder layers that belong to no linear layer, such as those of

@@ -7,12 +7,17 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/fp4bench/fp4bench/internal/model"
 )
 
-// harmlessTensors leave a layer's weights as they are. They quantise its activations or the KV cache, or steer a
-// router after its logits.
-var harmlessTensors = strings.Fields(`input_scale input_global_scale input_zero_point input_scale_ub activation_scale output_scale
-	q_scale k_scale v_scale kv_scale k_bias v_bias e_score_correction_bias expert_bias tid2eid`)
+var (
+	// harmlessTensors leave a layer's weights as they are. They quantise its activations or the KV cache.
+	harmlessTensors = strings.Fields(`input_scale input_global_scale input_zero_point input_scale_ub activation_scale output_scale
+		q_scale k_scale v_scale kv_scale k_bias v_bias`)
+	// routingTensors act after a router's logits. The first is also stored beside the experts.
+	routingTensors = strings.Fields(`e_score_correction_bias expert_bias tid2eid global_scale`)
+)
 
 // tensorsWith lists the tensors whose names have a prefix.
 func (c *Checkpoint) tensorsWith(prefix string) []string {
@@ -34,8 +39,13 @@ func (d *describer) accountForTensors() {
 	}
 	var unknown []string
 	for _, name := range d.tensorNames {
-		if !slices.Contains(d.taken, name) && !slices.Contains(harmlessTensors, name[len(owner)+1:]) {
-			unknown = append(unknown, name[len(owner)+1:])
+		if slices.Contains(d.taken, name) {
+			continue
+		}
+		leaf := name[len(owner)+1:]
+		steersRouter := slices.Contains(routingTensors, leaf) && model.NewLinear(d.module, 0, 0).Role == model.Router
+		if !steersRouter && !slices.Contains(harmlessTensors, leaf) {
+			unknown = append(unknown, leaf)
 		}
 	}
 	d.unapplied = cmp.Or(d.c.settings.Err(), d.c.unapplied)
@@ -57,7 +67,7 @@ func (c *Checkpoint) accountForBlock(name string, projections []*Layer) error {
 		}
 	}
 	for _, tensor := range c.tensorsWith(name + ".") {
-		if !owned[tensor] {
+		if !owned[tensor] && tensor[len(name)+1:] != routingTensors[0] {
 			return c.errorIn(name, errUnapplied(tensor[len(name)+1:]))
 		}
 	}

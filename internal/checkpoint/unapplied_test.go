@@ -79,6 +79,14 @@ func TestAnUnknownFieldIsRefusedInEveryFixtureUnlessItIsEmpty(t *testing.T) {
 	}
 }
 
+func TestSettingsWithoutAMethodAreKnownByTheirFields(t *testing.T) {
+	for _, method := range []string{"gptq", "awq"} {
+		d := draftOf(t, method)
+		d.config = strings.Replace(d.config, `"quant_method": "`+method+`"`, `"quant_method": null`, 1)
+		benchtest.Must(t, read(open(t, d.save(t)), kProj))
+	}
+}
+
 func TestFilesBesideTheConfigAreAccountedFor(t *testing.T) {
 	for name, test := range map[string]struct{ folder, text, cause string }{
 		"quantize_config.json": {"gptq", `{"bits": 4, "adapter": {"rank": 32}}`, "quantize_config.json's adapter"},

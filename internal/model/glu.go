@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -31,6 +32,9 @@ var clampedAtTen = activation.GLU{Name: activation.SiLU, Limit: 10, Alpha: 1}
 
 // GLU is how the gated FFNs of a layer combine gate and up. It fails for a form that no workload computes.
 func (c *Config) GLU(layer int64) (glu activation.GLU, err error) {
+	if strings.HasPrefix(c.Type(), "inkling2") {
+		return glu, fmt.Errorf("%s soft-caps gate and up (mlp_gate_softcap, mlp_up_softcap), a form that fp4bench does not compute", c.Type())
+	}
 	glu, isBuiltIn := builtInGLUs[c.Type()]
 	if !isBuiltIn {
 		name, err := c.activationName()
@@ -76,6 +80,8 @@ func (c *Config) activationName() (string, error) {
 	return name, nil
 }
 
+var gluField = regexp.MustCompile(`swiglu_|^(mlp|ffn|experts?|activation)_\w*(cap|capping|clamp|clip|limit|sparsity_pattern)$`)
+
 // applyToGLU refuses any other field that alters the GLU, such as Step 3.5's clamp after the activation.
 func (c *Config) applyToGLU(glu *activation.GLU, field string, layer int64) error {
 	value, neutral := c.text.fields[field], 0.0
@@ -91,7 +97,7 @@ func (c *Config) applyToGLU(glu *activation.GLU, field string, layer int64) erro
 		return nil
 	case field == "swiglu_alpha" && !glu.HasAlpha(), field == "swiglu_beta" && glu.HasAlpha(), field == "mlp_multipliers":
 		neutral, layer = 1, AnyLayer
-	case !strings.Contains(field, "swiglu_") && field != "activation_sparsity_pattern":
+	case !gluField.MatchString(field):
 		return nil
 	}
 	values, isList := value.([]any)

@@ -192,6 +192,8 @@ func TestAFamilysOwnGLU(t *testing.T) {
 		`{"model_type": "deepseek_v4"}`:                          "{silu 10 1}",
 		`{"model_type": "gpt_oss", "hidden_act": "silu"}`:        "{gpt-oss 7 1.702}",
 		`{"model_type": "minimax_m3_vl", "swiglu_limit": 6}`:     "{swigluoai 6 1.702}",
+		`{"model_type": "inkling2_text"}`:                        "soft-caps",
+		`{"mlp_up_softcap": 25, "final_logit_softcapping": 30}`:  "mlp_up_softcap is 25",
 		`{"model_type": "llama4"}`:                               "multiplies an expert's input",
 		`{"model_type": "step3p5", "swiglu_limits": [7, 0]}`:     "{silu 0 1}",
 		`{"model_type": "step3p5", "swiglu_limits": [0, 7]}`:     "does not compute",

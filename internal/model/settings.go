@@ -94,6 +94,10 @@ func methodOf(settings object) string {
 		return CompressedTensors
 	case method == "" && (settings.has("load_in_4bit") || settings.has("load_in_8bit")):
 		return BitsAndBytes
+	case method == "" && (settings.has("desc_act") || settings.has("checkpoint_format")): // as early AutoGPTQ wrote them
+		return GPTQ
+	case method == "" && settings.has("zero_point"):
+		return AWQ
 	case method == "":
 		return MLX
 	}

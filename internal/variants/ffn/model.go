@@ -64,7 +64,7 @@ func setActivation(flags map[string]string, c *model.Config, layer int64, v swee
 		err = errors.New("the model has a clamped SwiGLU (swiglu_limit, swiglu_alpha), which only moe computes")
 	}
 	if err != nil {
-		return fmt.Errorf("%w\nto run the FFN in a form that ffn has, choose one with --activation", err)
+		return fmt.Errorf("%w: to run the FFN in another form, choose one with --activation", err)
 	}
 	flags["activation"] = glu.Name
 	return nil
