@@ -39,6 +39,7 @@ archives:
     files: &files
       - LICENSE
       - README.md
+      - CHANGELOG.md
       - docs
       - examples
       - include
