@@ -93,7 +93,6 @@ const ReferenceExpertGated Kernel = "reference_expert_gated"
 const ReferenceExpertSum Kernel = "reference_expert_sum"
 const ReferenceGated Kernel = "reference_gated"
 const ReferenceListed = 8
-const ReferenceLoss Kernel = "reference_loss"
 const ReferenceProduct Kernel = "reference_product"
 const ReferenceRequantise Kernel = "reference_requantise"
 const ReferenceRoots Kernel = "reference_roots"
@@ -254,8 +253,8 @@ func NaiveRound(a Type) Kernel {
 	return Kernel(instance("naive_round", a))
 }
 
-func NaiveScales(a Type) Kernel {
-	return Kernel(instance("naive_scales", a))
+func NaiveScales(a Type, b Type) Kernel {
+	return Kernel(instance("naive_scales", a, b))
 }
 
 func QuantizeFloor(a int64, b Type) Kernel {
@@ -276,6 +275,10 @@ func ReferenceCompare(a Type) Kernel {
 
 func ReferenceExperts(a Type) Kernel {
 	return Kernel(instance("reference_experts", a))
+}
+
+func ReferenceLoss(a Type) Kernel {
+	return Kernel(instance("reference_loss", a))
 }
 
 func ReferenceQuantize(a Type) Kernel {
@@ -409,6 +412,12 @@ type FloorReadParams struct {
 	Vectors int64   `json:"vectors"`
 }
 
+type GLU struct {
+	Activation int32   `json:"activation"`
+	Limit      float32 `json:"limit"`
+	Alpha      float32 `json:"alpha"`
+}
+
 type GatedGemmParams struct {
 	Gemm       PackedGemmParams `json:"gemm"`
 	Activation int32            `json:"activation"`
@@ -491,11 +500,11 @@ type InboxShape struct {
 }
 
 type MoeActivateParams struct {
-	Routing    Routing `json:"routing"`
-	Gate       Rows    `json:"gate"`
-	Up         Rows    `json:"up"`
-	Output     Rows    `json:"output"`
-	Activation int32   `json:"activation"`
+	Routing Routing `json:"routing"`
+	Gate    Rows    `json:"gate"`
+	Up      Rows    `json:"up"`
+	Output  Rows    `json:"output"`
+	Glu     GLU     `json:"glu"`
 }
 
 type MoeDownSumParams struct {
@@ -519,7 +528,7 @@ type MoeGroupedParams struct {
 	AssignmentsPerRow int32      `json:"assignments_per_row"`
 	LeftOutput        Rows       `json:"left_output"`
 	RightOutput       Rows       `json:"right_output"`
-	Activation        int32      `json:"activation"`
+	Glu               GLU        `json:"glu"`
 	TableIsReady      bool       `json:"table_is_ready"`
 }
 
@@ -679,6 +688,8 @@ type ReferenceExpertGatedParams struct {
 	Inter       int64   `json:"inter"`
 	Nudge       float64 `json:"nudge"`
 	LeastSize   float64 `json:"least_size"`
+	Limit       float64 `json:"limit"`
+	Alpha       float64 `json:"alpha"`
 	Activation  int32   `json:"activation"`
 }
 
