@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fp4bench/fp4bench/internal/atomicfile"
-	"github.com/fp4bench/fp4bench/internal/bench"
-	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/fileio/atomicfile"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/run/bench"
+	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
 // benchmarkOptions are the flags of a workload's command, apart from the workload's own.
@@ -24,7 +24,7 @@ type benchmarkOptions struct {
 	preset, dump string
 }
 
-func newBenchmarkCommand(w *variants.Workload) *cobra.Command {
+func newBenchmarkCommand(w *workload.Workload) *cobra.Command {
 	o := &benchmarkOptions{caseFlags: caseFlags{workload: w}}
 	cmd := &cobra.Command{
 		Use:               w.Name,

@@ -11,12 +11,12 @@ import (
 	"github.com/google/shlex"
 	"github.com/spf13/pflag"
 
-	"github.com/fp4bench/fp4bench/internal/suite"
-	"github.com/fp4bench/fp4bench/internal/sweep"
-	"github.com/fp4bench/fp4bench/internal/textfile"
+	"github.com/fp4bench/fp4bench/internal/fileio/textfile"
+	"github.com/fp4bench/fp4bench/internal/run/suite"
 	"github.com/fp4bench/fp4bench/internal/userkernel"
-	"github.com/fp4bench/fp4bench/internal/variants"
 	"github.com/fp4bench/fp4bench/internal/variants/registry"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 const maxCasesMiB = 4
@@ -24,7 +24,7 @@ const maxCasesMiB = 4
 // caseFlags say what to run, as opposed to how to time it. A workload's command and a line of a
 // cases file both take them.
 type caseFlags struct {
-	workload *variants.Workload
+	workload *workload.Workload
 	variants []string
 	baseline string
 	kernels  kernelFlags
@@ -120,7 +120,7 @@ func parseCase(words []string, folder string, notice func(string)) (suite.Entry,
 }
 
 // holdsPath goes by whether a flag's help calls the value a file or a folder, unless the flag takes words too.
-func holdsPath(workload *variants.Workload, flag *pflag.Flag, value string) bool {
+func holdsPath(workload *workload.Workload, flag *pflag.Flag, value string) bool {
 	kind, _ := pflag.UnquoteUsage(flag)
 	return (kind == "file" || kind == "folder") && value != "" ||
 		slices.ContainsFunc(workload.Flags, func(own sweep.Flag) bool { return own.Name == flag.Name && own.NamesFile(value) })

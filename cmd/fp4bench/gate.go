@@ -12,11 +12,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/fp4bench/fp4bench/internal/atomicfile"
-	"github.com/fp4bench/fp4bench/internal/compare"
-	"github.com/fp4bench/fp4bench/internal/gate"
+	"github.com/fp4bench/fp4bench/internal/fileio/atomicfile"
 	"github.com/fp4bench/fp4bench/internal/report"
 	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/result/compare"
+	"github.com/fp4bench/fp4bench/internal/run/gate"
 )
 
 const maxRepeats = 1000

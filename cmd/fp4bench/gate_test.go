@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/fp4bench/fp4bench/internal/benchtest"
+	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
 )
 
 func TestAnInterruptedGateLeavesNothing(t *testing.T) {

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/bench"
-	"github.com/fp4bench/fp4bench/internal/gate"
+	"github.com/fp4bench/fp4bench/internal/run/bench"
+	"github.com/fp4bench/fp4bench/internal/run/gate"
 )
 
 // checkCases reads both sides' cases before either runs.

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/fp4bench/fp4bench/internal/bench"
+	"github.com/fp4bench/fp4bench/internal/run/bench"
 	"github.com/fp4bench/fp4bench/internal/userkernel"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
 // kernelFlags name the user's own kernels.
@@ -89,7 +89,7 @@ func kernelsOf(requests ...bench.Request) (kernels []userkernel.Kernel) {
 }
 
 // joinOwnKernels gives each workload the kernels that state it.
-func joinOwnKernels(workloads []*variants.Workload, kernels []userkernel.Kernel) (joined []*variants.Workload, _ error) {
+func joinOwnKernels(workloads []*workload.Workload, kernels []userkernel.Kernel) (joined []*workload.Workload, _ error) {
 	for _, w := range workloads {
 		own := slices.DeleteFunc(slices.Clone(kernels), func(k userkernel.Kernel) bool { return k.Workload() != w.Name })
 		withOwn, err := userkernel.Join(w, own)

@@ -7,13 +7,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fp4bench/fp4bench/internal/bench"
-	"github.com/fp4bench/fp4bench/internal/checkpoint"
-	"github.com/fp4bench/fp4bench/internal/count"
-	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/model"
+	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
 	"github.com/fp4bench/fp4bench/internal/report"
+	"github.com/fp4bench/fp4bench/internal/run/bench"
 	"github.com/fp4bench/fp4bench/internal/variants/gemv"
+	"github.com/fp4bench/fp4bench/internal/workload/count"
 )
 
 type modelOptions struct {

@@ -8,20 +8,20 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fp4bench/fp4bench/internal/bench"
 	"github.com/fp4bench/fp4bench/internal/model"
 	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/sweep"
+	"github.com/fp4bench/fp4bench/internal/run/bench"
 	"github.com/fp4bench/fp4bench/internal/userkernel"
-	"github.com/fp4bench/fp4bench/internal/variants"
 	"github.com/fp4bench/fp4bench/internal/variants/gemv"
 	"github.com/fp4bench/fp4bench/internal/variants/moe"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 // layerWorkloads are those that run a model's layers.
-var layerWorkloads = []*variants.Workload{gemv.Workload, moe.Workload}
+var layerWorkloads = []*workload.Workload{gemv.Workload, moe.Workload}
 
-func layerVariantNames(workloads []*variants.Workload) (names []string) {
+func layerVariantNames(workloads []*workload.Workload) (names []string) {
 	for _, w := range workloads {
 		names = append(names, w.VariantNames()...)
 	}
@@ -29,9 +29,9 @@ func layerVariantNames(workloads []*variants.Workload) (names []string) {
 }
 
 // joinLayerKernels refuses a kernel of a workload that runs no layer.
-func joinLayerKernels(kernels []userkernel.Kernel) ([]*variants.Workload, error) {
+func joinLayerKernels(kernels []userkernel.Kernel) ([]*workload.Workload, error) {
 	for _, k := range kernels {
-		if !slices.ContainsFunc(layerWorkloads, func(w *variants.Workload) bool { return w.Name == k.Workload() }) {
+		if !slices.ContainsFunc(layerWorkloads, func(w *workload.Workload) bool { return w.Name == k.Workload() }) {
 			return nil, fmt.Errorf("%s states that its workload is %s, not gemv or moe", k.Path, k.Workload())
 		}
 	}
@@ -64,7 +64,7 @@ func (o *modelOptions) requests(cmd *cobra.Command, m *model.Model) (requests []
 		raced = append(slices.Clip(named), result.StandIn)
 	}
 	for _, c := range cases {
-		own := slices.IndexFunc(workloads, func(w *variants.Workload) bool { return w.Name == cmp.Or(c.Workload, gemv.Workload.Name) })
+		own := slices.IndexFunc(workloads, func(w *workload.Workload) bool { return w.Name == cmp.Or(c.Workload, gemv.Workload.Name) })
 		requests = append(requests, o.layerRequest(workloads[own], c, raced))
 	}
 	return requests, named, checkEachRuns(m, named, requests)
@@ -84,7 +84,7 @@ func (o *modelOptions) namedVariants(kernels []userkernel.Kernel) (named []strin
 }
 
 // layerRequest has those of the raced variants that the layer's workload has.
-func (o *modelOptions) layerRequest(w *variants.Workload, c sweep.Case, raced []string) bench.Request {
+func (o *modelOptions) layerRequest(w *workload.Workload, c sweep.Case, raced []string) bench.Request {
 	request := bench.Request{Workload: w, Case: c}
 	if only := gemv.OnlyVariant(c); only != "" {
 		raced = []string{only}
@@ -104,7 +104,7 @@ func (o *modelOptions) layerRequest(w *variants.Workload, c sweep.Case, raced []
 func checkEachRuns(m *model.Model, named []string, requests []bench.Request) error {
 	for _, name := range named {
 		runsIt := func(r bench.Request) bool {
-			return slices.ContainsFunc(r.Variants, func(v variants.Variant) bool { return v.Name == name })
+			return slices.ContainsFunc(r.Variants, func(v workload.Variant) bool { return v.Name == name })
 		}
 		if !slices.ContainsFunc(requests, runsIt) {
 			return fmt.Errorf("%s has no layer that %s runs: moe takes only quantised experts, and only dense takes 16 bits; "+

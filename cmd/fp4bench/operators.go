@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/fp4bench/fp4bench/internal/operators"
+	"github.com/fp4bench/fp4bench/internal/run/operators"
 )
 
 // newOperatorsCommand is what fp4bench.torch talks to.

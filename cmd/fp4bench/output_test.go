@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/fp4bench/fp4bench/internal/benchtest"
 	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
 )
 
 var quickCast = []string{"cast", "--device=cpu", "--size=1024", "--runs=10"}

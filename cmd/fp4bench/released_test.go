@@ -12,8 +12,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/fp4bench/fp4bench/internal/benchtest"
 	"github.com/fp4bench/fp4bench/internal/report"
+	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
 )
 
 // The fixture is examples/results/h100.json as the first release had it. Never write it again.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/report"
 	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/suite"
+	"github.com/fp4bench/fp4bench/internal/run/suite"
 	"github.com/fp4bench/fp4bench/internal/variants/registry"
 )
 

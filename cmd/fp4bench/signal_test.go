@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fp4bench/fp4bench/internal/benchtest"
+	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
 )
 
 // interrupt signals a run that is in its first case, and gives its exit code.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fp4bench/fp4bench/internal/sweep"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 // addSweepFlags gives a command that is no workload some flags of a workload's kind.

@@ -10,9 +10,9 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/fp4bench/fp4bench/internal/atomicfile"
-	"github.com/fp4bench/fp4bench/internal/benchtest"
-	"github.com/fp4bench/fp4bench/internal/result/resulttest"
+	"github.com/fp4bench/fp4bench/internal/fileio/atomicfile"
+	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
+	"github.com/fp4bench/fp4bench/internal/testutil/resulttest"
 )
 
 // sourceTree is the module's root. It skips the test where there is only a test binary.

@@ -7,13 +7,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fp4bench/fp4bench/internal/bench"
-	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/report"
 	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/run/bench"
 	"github.com/fp4bench/fp4bench/internal/userkernel"
-	"github.com/fp4bench/fp4bench/internal/variants"
 	"github.com/fp4bench/fp4bench/internal/variants/registry"
+	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
 type verifyOptions struct {
@@ -82,7 +82,7 @@ func fitTo(group userkernel.Group, requests []bench.Request, dev device.Device) 
 	var own bench.Request
 	known := map[string]bool{}
 	for i, request := range requests {
-		at := slices.IndexFunc(request.Variants, func(v variants.Variant) bool { return v.Name == group.Name() })
+		at := slices.IndexFunc(request.Variants, func(v workload.Variant) bool { return v.Name == group.Name() })
 		if at < 0 || request.Workload.Name != group.Workload() {
 			continue
 		}
@@ -105,7 +105,7 @@ func fitTo(group userkernel.Group, requests []bench.Request, dev device.Device) 
 
 // workloads gives the named workloads with the user's kernels in them. No names means the kernels'
 // workloads, or else all.
-func (o *verifyOptions) workloads(names []string, kernels []userkernel.Kernel) (workloads []*variants.Workload, err error) {
+func (o *verifyOptions) workloads(names []string, kernels []userkernel.Kernel) (workloads []*workload.Workload, err error) {
 	named := len(names) > 0
 	for _, k := range kernels {
 		if named && !slices.Contains(names, k.Workload()) {

@@ -13,12 +13,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/isolate"
-	"github.com/fp4bench/fp4bench/internal/python"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/report"
 	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/run/isolate"
 	"github.com/fp4bench/fp4bench/internal/userkernel"
+	"github.com/fp4bench/fp4bench/internal/userkernel/python"
 )
 
 const workerCommand = "worker"

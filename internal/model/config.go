@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/hub"
+	"github.com/fp4bench/fp4bench/internal/fileio/hub"
 )
 
 // FileName is that of a model's config in its folder.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/fp4bench/fp4bench/internal/mutate"
+	"github.com/fp4bench/fp4bench/internal/testutil/mutate"
 )
 
 const familiesFolder = "testdata/families"

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/activation"
+	"github.com/fp4bench/fp4bench/internal/model/activation"
 )
 
 // AnyLayer stands for all of a model's layers, where a function takes the number of one.

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/textfile"
+	"github.com/fp4bench/fp4bench/internal/fileio/textfile"
 )
 
 const maxMiB = 16

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"math"
 
-	"github.com/fp4bench/fp4bench/internal/minifloat"
 	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/tensor/minifloat"
 	"github.com/fp4bench/fp4bench/internal/weights"
 	"github.com/fp4bench/fp4bench/kernels"
 )

@@ -5,8 +5,8 @@ package quantizer
 import (
 	"math"
 
-	"github.com/fp4bench/fp4bench/internal/minifloat"
 	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/tensor/minifloat"
 	"github.com/fp4bench/fp4bench/internal/weights"
 )
 

@@ -4,7 +4,7 @@ import (
 	"math"
 	"sync"
 
-	"github.com/fp4bench/fp4bench/internal/minifloat"
+	"github.com/fp4bench/fp4bench/internal/tensor/minifloat"
 )
 
 // codeTable makes rounding billions of elements one look-up each. Every tie of E2M1 and E4M3 is exact in

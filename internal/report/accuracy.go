@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/accuracy"
+	"github.com/fp4bench/fp4bench/internal/run/accuracy"
 )
 
 // AccuracyFormats begins with the default.

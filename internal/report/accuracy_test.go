@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fp4bench/fp4bench/internal/accuracy"
 	"github.com/fp4bench/fp4bench/internal/model"
+	"github.com/fp4bench/fp4bench/internal/run/accuracy"
 )
 
 const awkwardName = "=<b>layer\x1b"

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/accuracy"
+	"github.com/fp4bench/fp4bench/internal/run/accuracy"
 )
 
 //go:embed accuracy.html

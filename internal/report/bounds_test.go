@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/result/resulttest"
+	"github.com/fp4bench/fp4bench/internal/testutil/resulttest"
 )
 
 // boundedFile is a sweep whose arithmetic is not measured at first, then under the floor, and then over it.

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/compare"
 	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/result/compare"
 )
 
 // The room for rows and for notices in markdown. GitHub refuses a comment past 65,536 characters.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/compare"
+	"github.com/fp4bench/fp4bench/internal/result/compare"
 )
 
 // widestReach is the largest change that the axis holds, so that one large change does not flatten the rest.

@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/compare"
 	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/stats"
+	"github.com/fp4bench/fp4bench/internal/result/compare"
+	"github.com/fp4bench/fp4bench/internal/result/stats"
 )
 
 // record is a CSV line by column name.

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/result/resulttest"
+	"github.com/fp4bench/fp4bench/internal/testutil/resulttest"
 )
 
 func TestCausesFollowFromTheFacts(t *testing.T) {

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fp4bench/fp4bench/internal/compare"
 	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/result/resulttest"
+	"github.com/fp4bench/fp4bench/internal/result/compare"
+	"github.com/fp4bench/fp4bench/internal/testutil/resulttest"
 )
 
 func anyValue(_, _, _ string) bool { return true }

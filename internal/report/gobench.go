@@ -8,8 +8,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/fp4bench/fp4bench/internal/compare"
 	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/result/compare"
 )
 
 func writeRunsGobench(w io.Writer, r Runs) error {

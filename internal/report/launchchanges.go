@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/compare"
 	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/result/compare"
 )
 
 // mostLaunchChanges is how many a note in a table spells out.

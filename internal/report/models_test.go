@@ -7,7 +7,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/result/resulttest"
+	"github.com/fp4bench/fp4bench/internal/testutil/resulttest"
 )
 
 // modelFile has three layers in two shapes, for two tokens a step. Only two variants have every time.

@@ -6,7 +6,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/compare"
+	"github.com/fp4bench/fp4bench/internal/result/compare"
 )
 
 // Format is one way to render.

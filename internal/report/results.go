@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/stats"
+	"github.com/fp4bench/fp4bench/internal/result/stats"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/textfile"
+	"github.com/fp4bench/fp4bench/internal/fileio/textfile"
 )
 
 // MaxMiB is the size of the largest result file. A default suite writes well under one.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/fp4bench/fp4bench/internal/stats"
+	"github.com/fp4bench/fp4bench/internal/result/stats"
 )
 
 // Status is the verdict on a row.

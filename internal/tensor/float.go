@@ -5,7 +5,7 @@ import (
 
 	"github.com/x448/float16"
 
-	"github.com/fp4bench/fp4bench/internal/minifloat"
+	"github.com/fp4bench/fp4bench/internal/tensor/minifloat"
 )
 
 // IsFloat reports whether the type is BF16, F16 or F32, which the methods below take.

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fp4bench/fp4bench/internal/atomicfile"
-	"github.com/fp4bench/fp4bench/internal/cuda"
+	"github.com/fp4bench/fp4bench/internal/fileio/atomicfile"
+	"github.com/fp4bench/fp4bench/internal/gpu/cuda"
 )
 
 // keepBuildsFor is how long a build stays in the cache after its last use.

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fp4bench/fp4bench/internal/cuda"
+	"github.com/fp4bench/fp4bench/internal/gpu/cuda"
 	"github.com/fp4bench/fp4bench/internal/variants/registry"
 )
 

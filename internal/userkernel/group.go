@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/sweep"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 // Group is the kernel files that make one variant. Most have one. Several share a name if their requirements
@@ -34,7 +34,7 @@ func Groups(kernels []Kernel) (groups []Group) {
 }
 
 // Join is the workload with the kernels as variants, if their statements suit it.
-func Join(w *variants.Workload, kernels []Kernel) (*variants.Workload, error) {
+func Join(w *workload.Workload, kernels []Kernel) (*workload.Workload, error) {
 	for i, k := range kernels {
 		rival := func(earlier Kernel) bool { return earlier.Name() == k.Name() && !mayShareName(earlier, k) }
 		switch {
@@ -74,13 +74,13 @@ func (g Group) unloaded() *Loaded {
 }
 
 // Variant implements isolate.Kernel.
-func (l *Loaded) Variant() variants.Variant {
+func (l *Loaded) Variant() workload.Variant {
 	first := l.group[0]
-	return variants.Variant{Name: first.Name(), Summary: first.Path, UserKernel: l.group, Source: first.source(), Plans: l.plans}
+	return workload.Variant{Name: first.Name(), Summary: first.Path, UserKernel: l.group, Source: first.source(), Plans: l.plans}
 }
 
 // plans are those of the one file that takes the case.
-func (l *Loaded) plans(problem variants.Problem, c sweep.Case, dev result.Device) ([]variants.Plan, error) {
+func (l *Loaded) plans(problem workload.Problem, c sweep.Case, dev result.Device) ([]workload.Plan, error) {
 	var taker *file
 	var takerScopes []*scope
 	var requirements []string
@@ -91,13 +91,13 @@ func (l *Loaded) plans(problem variants.Problem, c sweep.Case, dev result.Device
 			continue
 		}
 		if taker != nil {
-			return nil, variants.Ambiguous(fmt.Sprintf("%s and %s are both named %s, and both take %s: their `requires` must share no case",
+			return nil, workload.Ambiguous(fmt.Sprintf("%s and %s are both named %s, and both take %s: their `requires` must share no case",
 				taker.Path, f.Path, f.Name(), c))
 		}
 		taker, takerScopes = f, scopes
 	}
 	if taker == nil {
-		return nil, variants.Unsupported("it requires " + strings.Join(requirements, ", or "))
+		return nil, workload.Unsupported("it requires " + strings.Join(requirements, ", or "))
 	}
 	return taker.plans(problem, takerScopes)
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/textfile"
+	"github.com/fp4bench/fp4bench/internal/fileio/textfile"
 )
 
 // includeLine also matches lines that the preprocessor would skip. More headers than are read do no harm.

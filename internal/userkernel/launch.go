@@ -6,16 +6,16 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/fp4bench/fp4bench/internal/cuda"
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/launch"
+	"github.com/fp4bench/fp4bench/internal/gpu/cuda"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
 // planLaunch completes the plan of a kernel in a module: source, PTX or a cubin.
-func (f *file) planLaunch(plan *variants.Plan, s *scope, tensors map[string]string) (description string) {
+func (f *file) planLaunch(plan *workload.Plan, s *scope, tensors map[string]string) (description string) {
 	args := s.arguments("args", tensors)
 	plan.Operands = withoutUnread(plan.Operands, buffersOf(args))
 	const maxThreads = launch.MaxBlockThreads

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/fp4bench/fp4bench/internal/cuda"
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/dynlib"
+	"github.com/fp4bench/fp4bench/internal/gpu/cuda"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/dynlib"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
 // sharedLibrary is the interface of include/fp4bench.h. A function's NULL, for success, arrives as "".
@@ -85,14 +85,14 @@ func (l *sharedLibrary) releaseAll() error {
 
 // planLibrary also has the library fill the prepared operand. Without one it has no use for the inputs
 // beforehand, and is prepared before its first pass.
-func (f *file) planLibrary(plan *variants.Plan, s *scope, inputs []tensor.Spec, tensors map[string]string) {
+func (f *file) planLibrary(plan *workload.Plan, s *scope, inputs []tensor.Spec, tensors map[string]string) {
 	args := s.arguments("args", tensors)
 	plan.Operands = withoutUnread(plan.Operands, append(buffersOf(args), prepared))
 	var prepareArgs []argument
 	l, state := f.library, &libraryState{}
 	prepare := func(b device.Buffers) error { return l.callPrepare(state, words(prepareArgs, b), f.gpu.Stream()) }
 	seen := map[string]string{}
-	if i := slices.IndexFunc(plan.Operands, func(o variants.Operand) bool { return o.Name == prepared }); i >= 0 {
+	if i := slices.IndexFunc(plan.Operands, func(o workload.Operand) bool { return o.Name == prepared }); i >= 0 {
 		o := &plan.Operands[i]
 		o.Source += s.swept.String() // each configuration has its own
 		o.Prepare = func(b device.Buffers) error { return l.own.watch(func() error { return prepare(b) }) }

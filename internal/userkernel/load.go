@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/python"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/userkernel/python"
 )
 
 // Loader brings kernels into the process that runs them.

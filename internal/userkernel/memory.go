@@ -5,7 +5,7 @@ import (
 	"debug/elf"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 )
 
 // codeBytes is the fall in free memory that loading a kernel's code may cause by itself.

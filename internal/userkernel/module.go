@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/fp4bench/fp4bench/internal/cuda"
-	"github.com/fp4bench/fp4bench/internal/textfile"
+	"github.com/fp4bench/fp4bench/internal/fileio/textfile"
+	"github.com/fp4bench/fp4bench/internal/gpu/cuda"
 )
 
 // module is source, PTX or a cubin on its way to the GPU.

@@ -7,8 +7,8 @@ import (
 	"go/ast"
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
 // The buffers that a kernel may ask for.
@@ -18,7 +18,7 @@ const (
 )
 
 // plans has one for each combination of the file's sweeps. If none of them is fit to run, it gives the reason.
-func (f *file) plans(problem variants.Problem, scopes []*scope) ([]variants.Plan, error) {
+func (f *file) plans(problem workload.Problem, scopes []*scope) ([]workload.Plan, error) {
 	if f.loadErr != nil {
 		return nil, f.loadErr
 	}
@@ -33,11 +33,11 @@ func (f *file) plans(problem variants.Problem, scopes []*scope) ([]variants.Plan
 			return nil, err
 		}
 	}
-	plans := make([]variants.Plan, len(scopes))
+	plans := make([]workload.Plan, len(scopes))
 	for i, s := range scopes {
 		plans[i] = f.plan(problem, s)
 	}
-	if slices.ContainsFunc(plans, func(plan variants.Plan) bool { return plan.Unfit == nil }) {
+	if slices.ContainsFunc(plans, func(plan workload.Plan) bool { return plan.Unfit == nil }) {
 		return plans, nil
 	}
 	first := scopes[slices.IndexFunc(scopes, (*scope).mayApply)]
@@ -47,13 +47,13 @@ func (f *file) plans(problem variants.Problem, scopes []*scope) ([]variants.Plan
 	return nil, first.err
 }
 
-func (f *file) plan(problem variants.Problem, s *scope) variants.Plan {
-	plan := variants.Plan{Config: s.swept.String(), Swept: len(s.swept) > 0, Source: f.source()}
+func (f *file) plan(problem workload.Problem, s *scope) workload.Plan {
+	plan := workload.Plan{Config: s.swept.String(), Swept: len(s.swept) > 0, Source: f.source()}
 	if !s.mayApply() {
-		plan.Unfit = variants.Unsupported("it requires " + f.Statements["requires"])
+		plan.Unfit = workload.Unsupported("it requires " + f.Statements["requires"])
 		return plan
 	}
-	plan.Check = problem.UserCheck(variants.Claims{Tolerance: f.tolerance(), Recipe: f.Statements["recipe"]})
+	plan.Check = problem.UserCheck(workload.Claims{Tolerance: f.tolerance(), Recipe: f.Statements["recipe"]})
 	var tensors map[string]string
 	plan.Operands, tensors = s.operands(problem)
 	zero := f.zeroing(s.zeroed(plan.Operands))
@@ -81,7 +81,7 @@ func (f *file) plan(problem variants.Problem, s *scope) variants.Plan {
 		}
 		return call(b)
 	}
-	if adapter, adapts := problem.(variants.WithUserPlans); adapts {
+	if adapter, adapts := problem.(workload.WithUserPlans); adapts {
 		plan = adapter.AdaptUserPlan(plan, func(name string) bool { return f.asksFor(s, name) })
 	}
 	plan.Unfit = s.err
@@ -110,33 +110,33 @@ func (f *file) zeroing(names []string) func(device.Buffers) error {
 
 // withoutUnread leaves out the inputs that no pass reads, such as weights that were repacked. They are not part
 // of the kernel's memory.
-func withoutUnread(offered []variants.Operand, read []string) []variants.Operand {
-	return slices.DeleteFunc(slices.Clone(offered), func(o variants.Operand) bool {
-		return o.Role == variants.Input && !slices.Contains(read, o.Name)
+func withoutUnread(offered []workload.Operand, read []string) []workload.Operand {
+	return slices.DeleteFunc(slices.Clone(offered), func(o workload.Operand) bool {
+		return o.Role == workload.Input && !slices.Contains(read, o.Name)
 	})
 }
 
 // operands lists all that the kernel may use, and the operand behind each name that it may use it by.
-func (s *scope) operands(problem variants.Problem) (operands []variants.Operand, tensors map[string]string) {
+func (s *scope) operands(problem workload.Problem) (operands []workload.Operand, tensors map[string]string) {
 	inputs, outputs := problem.Inputs(), problem.Outputs()
 	tensors = map[string]string{}
 	if s.Statements["in-place"] == "yes" {
 		if len(inputs) != 1 || len(outputs) != 1 || inputs[0].DType != outputs[0].DType {
 			s.fail("in-place", errors.New("this workload's output cannot take the place of its input"))
 		}
-		operands, tensors[inputs[0].Name] = []variants.Operand{variants.Overwrites(inputs[0], outputs[0])}, outputs[0].Name
+		operands, tensors[inputs[0].Name] = []workload.Operand{workload.Overwrites(inputs[0], outputs[0])}, outputs[0].Name
 	} else {
-		operands = variants.Reads(inputs...)
+		operands = workload.Reads(inputs...)
 		for _, output := range outputs {
-			operands = append(operands, variants.Writes(output))
+			operands = append(operands, workload.Writes(output))
 		}
 	}
 	// A size of 0 still gets a buffer, so that its name holds in every case.
 	if s.Statements[workspace] != "" {
-		operands = append(operands, variants.Scratch(workspace, max(s.numbers(workspace, 0, maxBufferBytes)[0], 1))...)
+		operands = append(operands, workload.Scratch(workspace, max(s.numbers(workspace, 0, maxBufferBytes)[0], 1))...)
 	}
 	if s.Statements[prepared] != "" {
-		operands = append(operands, variants.Prepared(prepared, max(s.numbers(prepared, 0, maxBufferBytes)[0], 1), nil))
+		operands = append(operands, workload.Prepared(prepared, max(s.numbers(prepared, 0, maxBufferBytes)[0], 1), nil))
 	}
 	for _, operand := range operands {
 		tensors[operand.Name] = operand.Name
@@ -144,10 +144,10 @@ func (s *scope) operands(problem variants.Problem) (operands []variants.Operand,
 	return operands, tensors
 }
 
-func (s *scope) zeroed(operands []variants.Operand) (names []string) {
+func (s *scope) zeroed(operands []workload.Operand) (names []string) {
 	for _, e := range s.list("zeroed") {
 		name := bareName(e)
-		writable := func(o variants.Operand) bool { return o.Name == name && o.Source == "" }
+		writable := func(o workload.Operand) bool { return o.Name == name && o.Source == "" }
 		names = append(names, name)
 		if !slices.ContainsFunc(operands, writable) {
 			s.fail("zeroed", errors.New("only outputs and the workspace can be zeroed"))

@@ -9,11 +9,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/sweep"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 // scope works out a kernel's statements for one case and one combination of its sweeps. It keeps the first error.
@@ -25,12 +25,12 @@ type scope struct {
 }
 
 // scopes has one for each combination.
-func (k Kernel) scopes(problem variants.Problem, c sweep.Case, dev result.Device) (scopes []*scope) {
+func (k Kernel) scopes(problem workload.Problem, c sweep.Case, dev result.Device) (scopes []*scope) {
 	names := exprNames{"sms": int64(dev.Processors), "data": ""}
 	for _, p := range c.Params {
 		names[strings.ReplaceAll(p.Name, "-", "_")] = numberOrWord(p.Value)
 	}
-	if derived, ok := problem.(variants.WithDerivedNames); ok {
+	if derived, ok := problem.(workload.WithDerivedNames); ok {
 		maps.Copy(names, derived.Derived())
 	}
 	if recipe := k.Statements["recipe"]; recipe != "" {

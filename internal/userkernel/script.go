@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/python"
-	"github.com/fp4bench/fp4bench/internal/textfile"
+	"github.com/fp4bench/fp4bench/internal/fileio/textfile"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/userkernel/python"
 )
 
 // IsPython reports whether the kernel is a .py file, which needs a Python and can do without a GPU.

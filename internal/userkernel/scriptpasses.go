@@ -3,9 +3,9 @@ package userkernel
 import (
 	"fmt"
 
-	"github.com/fp4bench/fp4bench/internal/cuda"
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/python"
+	"github.com/fp4bench/fp4bench/internal/gpu/cuda"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/userkernel/python"
 )
 
 // scriptPasses calls a Python file's run in one configuration. It is a variants.Framework.

@@ -8,10 +8,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/python"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/userkernel/python"
+	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
 // arguments are what a Python function gets, by the names of its parameters.
@@ -75,14 +75,14 @@ func (s *scope) match(function string, takes *signature, tensors []tensor.Spec, 
 type scriptPlan struct {
 	*scope
 	passes  *scriptPasses
-	problem variants.Problem
-	offered []variants.Operand
+	problem workload.Problem
+	offered []workload.Operand
 	// buffers holds the operand behind each tensor's name.
 	buffers map[string]string
 }
 
 // planScript completes a plan. What prepare returns, and so the operands, can only be known once it has run.
-func (f *file) planScript(plan *variants.Plan, s *scope, problem variants.Problem, buffers map[string]string, zero func(device.Buffers) error) {
+func (f *file) planScript(plan *workload.Plan, s *scope, problem workload.Problem, buffers map[string]string, zero func(device.Buffers) error) {
 	p := &scriptPlan{s, &scriptPasses{script: f.script, swept: s.swept, zero: zero}, problem, plan.Operands, buffers}
 	plan.Run, plan.Framework = p.passes.run, p.passes
 	var err error
@@ -96,7 +96,7 @@ func (f *file) planScript(plan *variants.Plan, s *scope, problem variants.Proble
 	}
 }
 
-func (p *scriptPlan) prepare(inputs device.Buffers, alloc func(string, int64) (device.Buffer, error)) ([]variants.Operand, error) {
+func (p *scriptPlan) prepare(inputs device.Buffers, alloc func(string, int64) (device.Buffer, error)) ([]workload.Operand, error) {
 	script := p.passes.script
 	weights := slices.DeleteFunc(slices.Clone(p.problem.Inputs()), func(input tensor.Spec) bool {
 		return slices.ContainsFunc(p.problem.Activations(), func(activation tensor.Spec) bool { return activation.Name == input.Name })
@@ -146,11 +146,11 @@ func (p *scriptPlan) callPrepare(key string, args arguments, inputs device.Buffe
 }
 
 // bind tells Python how to call run, and gives the operands that a pass then has.
-func (p *scriptPlan) bind(prepared *preparedValues) ([]variants.Operand, error) {
+func (p *scriptPlan) bind(prepared *preparedValues) ([]workload.Operand, error) {
 	script := p.passes.script
 	tensors := slices.Concat(p.problem.Inputs(), p.problem.Outputs())
 	for _, o := range p.offered {
-		if o.Role == variants.Workspace {
+		if o.Role == workload.Workspace {
 			tensors = append(tensors, tensor.New(o.Name, tensor.U8, o.Bytes))
 		}
 	}
@@ -175,7 +175,7 @@ func (p *scriptPlan) bind(prepared *preparedValues) ([]variants.Operand, error) 
 		taken = append(taken, name)
 		if bytes, isTensor := prepared.Sizes[name]; isTensor {
 			p.passes.buffers[name] = "prepared " + name
-			operands = append(operands, variants.Operand{Name: "prepared " + name, Role: variants.Input, Bytes: bytes, Source: prepared.source(name)})
+			operands = append(operands, workload.Operand{Name: "prepared " + name, Role: workload.Input, Bytes: bytes, Source: prepared.source(name)})
 		}
 	}
 	call := python.Args{"path": script.path, "key": prepared.key, "arguments": args, "taken": append([]string{}, taken...), "outputs": outputs}

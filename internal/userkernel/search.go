@@ -6,18 +6,18 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/count"
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/sweep"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/count"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
-// OptsInto reports whether `verify` may give the variant a case: see variants.Workload.OptIn.
-func (g Group) OptsInto(w *variants.Workload, c sweep.Case) bool {
+// OptsInto reports whether `verify` may give the variant a case: see workload.Workload.OptIn.
+func (g Group) OptsInto(w *workload.Workload, c sweep.Case) bool {
 	return slices.ContainsFunc(g, func(k Kernel) bool { return k.optsInto(w, c) })
 }
 
-func (k Kernel) optsInto(w *variants.Workload, c sweep.Case) bool {
+func (k Kernel) optsInto(w *workload.Workload, c sweep.Case) bool {
 	return !slices.ContainsFunc(c.Params, func(p sweep.Param) bool {
 		word, isLater := w.OptIn[p]
 		return isLater && !k.mentions(word)
@@ -34,7 +34,7 @@ func (k Kernel) mentions(word string) bool {
 }
 
 // SearchCases finds cases that meet the kernel's requirements, for `verify`.
-func (k Kernel) SearchCases(w *variants.Workload, dev device.Device) []sweep.Case {
+func (k Kernel) SearchCases(w *workload.Workload, dev device.Device) []sweep.Case {
 	var conditions []ast.Expr
 	for _, e := range k.list("requires") {
 		conditions = append(conditions, conjuncts(e)...)

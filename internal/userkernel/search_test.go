@@ -8,18 +8,18 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fp4bench/fp4bench/internal/bench"
-	"github.com/fp4bench/fp4bench/internal/benchtest"
-	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/sweep"
+	"github.com/fp4bench/fp4bench/internal/run/bench"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
 	"github.com/fp4bench/fp4bench/internal/variants/registry"
 	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
-func searched(t *testing.T, workload, requires string) (*variants.Workload, []sweep.Case) {
+func searched(t *testing.T, workload, requires string) (*workload.Workload, []sweep.Case) {
 	t.Helper()
 	k := Kernel{Statements: map[string]string{"workload": workload, "requires": requires}}
 	w, err := registry.Find(workload)
@@ -102,7 +102,7 @@ func TestTheSearchCatchesWhatANarrowRequirementHides(t *testing.T) {
 		wrong := slices.ContainsFunc(cases, func(c sweep.Case) bool {
 			s := weights.Shape{K: c.Int("k"), N: c.Int("n"), Format: weights.Int4, Group: 128, DType: tensor.F16}
 			depth, rows := limits(s.K, c.Int("batch"))
-			row := benchtest.RunUserKernel(t, w, c, bench.Options{Settings: result.Settings{Profile: true}}, variants.Claims{}, func(h device.Host) {
+			row := benchtest.RunUserKernel(t, w, c, bench.Options{Settings: result.Settings{Profile: true}}, workload.Claims{}, func(h device.Host) {
 				s.EachColumn(h, func(column weights.Column) {
 					for row := range rows {
 						var sum float64

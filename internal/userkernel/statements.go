@@ -18,8 +18,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/fp4bench/fp4bench/internal/fileio/textfile"
 	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/textfile"
 )
 
 const (

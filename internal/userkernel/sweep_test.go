@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/sweep"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/variants/cast"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 func read(t *testing.T, name, text string) Kernel {

@@ -9,10 +9,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/variants"
 	"github.com/fp4bench/fp4bench/internal/variants/registry"
+	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
 const launchStatements = `// fp4bench workload: gemv
@@ -39,7 +39,7 @@ func saved(t *testing.T, name, text string) string {
 }
 
 // planned is the kernel's plan for its workload's default case on the CPU, which needs no GPU to describe.
-func planned(t *testing.T, name, text string) (plan variants.Plan, err error) {
+func planned(t *testing.T, name, text string) (plan workload.Plan, err error) {
 	t.Helper()
 	k, err := Read(saved(t, name, text), nil)
 	if err != nil {

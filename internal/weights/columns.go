@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 )
 
 // Columns is some of a layer's: every Stride-th from the First, such as the gate's of a fused gate and up.

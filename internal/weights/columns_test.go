@@ -4,11 +4,11 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/fp4bench/fp4bench/internal/benchtest"
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/synth"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
 	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/workload/synth"
 )
 
 func TestSelectedColumnsKeepTheirValues(t *testing.T) {

@@ -3,7 +3,7 @@ package weights
 import (
 	"math/bits"
 
-	"github.com/fp4bench/fp4bench/internal/launch"
+	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/kernels"
 )

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 )
 

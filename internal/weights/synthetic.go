@@ -4,11 +4,11 @@ import (
 	"math"
 	"sync"
 
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/minifloat"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/parallel"
-	"github.com/fp4bench/fp4bench/internal/synth"
 	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/tensor/minifloat"
+	"github.com/fp4bench/fp4bench/internal/workload/synth"
 )
 
 // SyntheticDeviation is about the standard deviation of synthetic weights, in any format.

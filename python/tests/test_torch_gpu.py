@@ -12,7 +12,7 @@ from fp4bench.torch import Experts, Linear, _operators
 
 DEVICE = "cuda"
 ROOT = Path(__file__).parents[2]
-CHECKPOINTS = ROOT / "internal/checkpoint/testdata"
+CHECKPOINTS = ROOT / "internal/model/checkpoint/testdata"
 FORMATS = ["int4", "int2", "int8", "nvfp4", "mxfp4", "fp8"]
 
 pytestmark = pytest.mark.usefixtures("gpu")

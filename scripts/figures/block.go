@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/atomicfile"
+	"github.com/fp4bench/fp4bench/internal/fileio/atomicfile"
 )
 
 // block is a stretch of a page, between two comments, that this command writes.

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/result/resulttest"
+	"github.com/fp4bench/fp4bench/internal/testutil/resulttest"
 )
 
 func TestABlockReplacesOnlyItself(t *testing.T) {

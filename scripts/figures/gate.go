@@ -6,11 +6,11 @@ import (
 	"os"
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/compare"
 	"github.com/fp4bench/fp4bench/internal/report"
 	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/result/resulttest"
-	"github.com/fp4bench/fp4bench/internal/stats"
+	"github.com/fp4bench/fp4bench/internal/result/compare"
+	"github.com/fp4bench/fp4bench/internal/result/stats"
+	"github.com/fp4bench/fp4bench/internal/testutil/resulttest"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/result/resulttest"
+	"github.com/fp4bench/fp4bench/internal/testutil/resulttest"
 )
 
 // One run of three has one row 4% high: as NEW it is a false alarm, and as BASE it hides a slowdown.

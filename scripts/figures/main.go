@@ -15,7 +15,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/fp4bench/fp4bench/internal/atomicfile"
+	"github.com/fp4bench/fp4bench/internal/fileio/atomicfile"
 	"github.com/fp4bench/fp4bench/internal/result"
 )
 

@@ -7,14 +7,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fp4bench/fp4bench/internal/bench"
-	"github.com/fp4bench/fp4bench/internal/benchtest"
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/minifloat"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/model/safetensors"
 	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/safetensors"
-	"github.com/fp4bench/fp4bench/internal/sweep"
+	"github.com/fp4bench/fp4bench/internal/run/bench"
 	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/tensor/minifloat"
+	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 const goldenPath = "testdata/cast_bf16.safetensors"

@@ -5,10 +5,10 @@ import (
 
 	"github.com/x448/float16"
 
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/minifloat"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/parallel"
 	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/tensor/minifloat"
 )
 
 // The Go twins of kernels/cast/methods.cuh, which explains each method.

@@ -5,14 +5,14 @@ import (
 
 	"github.com/fp4bench/fp4bench/kernels"
 
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/floor"
-	"github.com/fp4bench/fp4bench/internal/input"
-	"github.com/fp4bench/fp4bench/internal/launch"
-	"github.com/fp4bench/fp4bench/internal/sweep"
-	"github.com/fp4bench/fp4bench/internal/synth"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/floor"
+	"github.com/fp4bench/fp4bench/internal/workload/source"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
+	"github.com/fp4bench/fp4bench/internal/workload/synth"
 )
 
 const (
@@ -31,8 +31,8 @@ type problem struct {
 	input, output tensor.Spec
 }
 
-func open(c sweep.Case, dev device.Device, seed uint64) (variants.Problem, error) {
-	spec, err := input.Spec(c)
+func open(c sweep.Case, dev device.Device, seed uint64) (workload.Problem, error) {
+	spec, err := source.Spec(c)
 	return &problem{c, dev, seed, spec, tensor.New("output", spec.DType, spec.Shape...)}, err
 }
 
@@ -40,27 +40,27 @@ func (p *problem) Inputs() []tensor.Spec  { return []tensor.Spec{p.input} }
 func (p *problem) Outputs() []tensor.Spec { return []tensor.Spec{p.output} }
 func (p *problem) BytesMoved() int64      { return tensor.TotalBytes(p.input, p.output) }
 func (p *problem) HostBytes() int64       { return 0 }
-func (p *problem) Floor() []variants.Plan { return floor.Copy(p.dev, p.input, p.output) }
+func (p *problem) Floor() []workload.Plan { return floor.Copy(p.dev, p.input, p.output) }
 
 func (p *problem) Activations() []tensor.Spec { return p.Inputs() }
 
 func (p *problem) Kept(int64) []tensor.Spec {
-	return append(input.Kept(p.Case, p.input), tensor.New("table", tensor.I32, int64(len(p.table().pairs))))
+	return append(source.Kept(p.Case, p.input), tensor.New("table", tensor.I32, int64(len(p.table().pairs))))
 }
 
-func (p *problem) UserCheck(variants.Claims) variants.Check { return p.check }
+func (p *problem) UserCheck(workload.Claims) workload.Check { return p.check }
 
 func (p *problem) Fill(sources device.Buffers) error {
 	if err := p.dev.Write(sources["table"], tensor.View[byte](p.table().pairs)); err != nil {
 		return err
 	}
-	return input.Load(p.Case, p.dev, sources)
+	return source.Load(p.Case, p.dev, sources)
 }
 
 func (p *problem) Draw(sources device.Buffers, passes synth.Passes) error {
 	dtype := p.input.DType
 	if p.Text("data") != everyPattern {
-		return input.Draw(p.dev, sources, dtype, p.seed, passes)
+		return source.Draw(p.dev, sources, dtype, p.seed, passes)
 	}
 	patterns := device.NewHost(p.input)
 	data := patterns["input"]
@@ -81,35 +81,35 @@ type method struct {
 	threads []int64
 }
 
-func (m method) variant(summary string) variants.Variant {
-	v := variants.Define(m.name, summary, m.plans)
+func (m method) variant(summary string) workload.Variant {
+	v := workload.Define(m.name, summary, m.plans)
 	v.OnlyWhenNamed = m.knownWrong
 	return v
 }
 
-func (m method) plans(p *problem) ([]variants.Plan, error) {
-	operands, source := append(variants.Reads(p.input), variants.Writes(p.output)), "input"
+func (m method) plans(p *problem) ([]workload.Plan, error) {
+	operands, source := append(workload.Reads(p.input), workload.Writes(p.output)), "input"
 	if m.inPlace {
-		operands, source = []variants.Operand{variants.Overwrites(p.input, p.output)}, "output"
+		operands, source = []workload.Operand{workload.Overwrites(p.input, p.output)}, "output"
 	}
 	dtype, count := p.input.DType, p.input.Elements()
 	gpu, onGPU := p.dev.(device.Launcher)
 	if !onGPU {
-		return []variants.Plan{{Operands: operands, Check: p.check, Run: func(b device.Buffers) error {
+		return []workload.Plan{{Operands: operands, Check: p.check, Run: func(b device.Buffers) error {
 			castOnCPU(dtype, b["output"].Bytes(), b[source].Bytes(), m.round)
 			return nil
 		}}}, nil
 	}
-	plan := func(config string, threads int64) variants.Plan {
-		return variants.Plan{Config: config, Operands: operands, Check: p.check, Run: device.OnGPU(gpu, launch.Launch{
+	plan := func(config string, threads int64) workload.Plan {
+		return workload.Plan{Config: config, Operands: operands, Check: p.check, Run: device.OnGPU(gpu, launch.Launch{
 			Kernel: kernels.Cast(m.kernel, launch.TypeOf(dtype)), Config: launch.Covering(count, threads, kernels.CastThreadElements),
 			Params: kernels.CastParams{Input: kernels.At(source), Output: kernels.At("output"), Count: count},
 		})}
 	}
 	if m.threads == nil {
-		return []variants.Plan{plan("", portThreads)}, nil
+		return []workload.Plan{plan("", portThreads)}, nil
 	}
-	var plans []variants.Plan
+	var plans []workload.Plan
 	for _, threads := range m.threads {
 		plans = append(plans, plan(fmt.Sprintf("%d threads", threads), threads))
 	}

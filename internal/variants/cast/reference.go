@@ -7,12 +7,12 @@ import (
 
 	"github.com/fp4bench/fp4bench/kernels"
 
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/launch"
-	"github.com/fp4bench/fp4bench/internal/minifloat"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/tensor/minifloat"
+	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
 // reference is the FP4 value nearest to x.
@@ -68,23 +68,23 @@ func (t table) accepts(input, output uint32) bool {
 
 func (p *problem) table() table { return tables[p.input.DType]() }
 
-func (p *problem) check(passes variants.Passes) (variants.Verdict, error) {
+func (p *problem) check(passes workload.Passes) (workload.Verdict, error) {
 	found, err := p.findMismatches(passes)
 	if err != nil || found.Count == 0 {
-		return variants.Verdict{Metrics: map[string]float64{result.RelativeRMS: 0}}, err
+		return workload.Verdict{Metrics: map[string]float64{result.RelativeRMS: 0}}, err
 	}
 	each := p.input.Elements()
 	x, err := p.element(passes.Sources["input"], found.First)
 	if err != nil {
-		return variants.Verdict{}, err
+		return workload.Verdict{}, err
 	}
 	pass := found.First / each
 	got, err := p.element(passes.Outputs["output"].At(pass), found.First%each)
 	fault := found.Describe(each, passes.Count, got, fmt.Sprintf("%v for input %v", reference(x), x))
-	return variants.Verdict{Fault: fault, Pass: pass}, err
+	return workload.Verdict{Fault: fault, Pass: pass}, err
 }
 
-func (p *problem) findMismatches(passes variants.Passes) (all device.Mismatches, _ error) {
+func (p *problem) findMismatches(passes workload.Passes) (all device.Mismatches, _ error) {
 	dtype, each := p.input.DType, p.input.Elements()
 	inputs, outputs := passes.Sources["input"], passes.Outputs["output"]
 	if gpu, onGPU := p.dev.(device.Launcher); onGPU {

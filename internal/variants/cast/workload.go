@@ -6,16 +6,16 @@ import (
 
 	"github.com/fp4bench/fp4bench/kernels"
 
-	"github.com/fp4bench/fp4bench/internal/count"
-	"github.com/fp4bench/fp4bench/internal/input"
-	"github.com/fp4bench/fp4bench/internal/sweep"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/count"
+	"github.com/fp4bench/fp4bench/internal/workload/source"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 var dtypes = []string{"bf16", "f16", "f32"}
 
 // Workload is the cast.
-var Workload = &variants.Workload{
+var Workload = &workload.Workload{
 	Name:    "cast",
 	Summary: "Round a tensor to FP4 values",
 	Example: `  fp4bench cast
@@ -25,14 +25,14 @@ var Workload = &variants.Workload{
 	Flags: append([]sweep.Flag{
 		{Name: "size", Usage: "`counts` of elements, such as 2^28, 8.44e9 or 16M,256Mi", Default: "2^28", CPUDefault: "2^20"},
 		{Name: "dtype", Usage: "element `types`", Choices: dtypes},
-	}, input.Flags...),
+	}, source.Flags...),
 	Presets: map[string]map[string]string{
 		"published": {"size": "8.44e9", "timing": "end-to-end", "statistic": "mean", "runs": "200", "warmup": "10"},
 	},
 	Suite:    []map[string]string{{}},
 	GPUSuite: []map[string]string{{"size": "2^24", "dtype": "f16,f32"}},
 	Exact:    true,
-	Variants: []variants.Variant{
+	Variants: []workload.Variant{
 		method{name: "original", kernel: kernels.OriginalMethod, round: original}.
 			variant("two-sided range masks, then a multiply by the sign"),
 		method{name: "direct", kernel: kernels.DirectMethod, round: direct}.
@@ -69,8 +69,8 @@ var search = sweep.Search{
 }
 
 func cases(v sweep.Values) ([]sweep.Case, error) {
-	if input.IsGiven(v) {
-		return input.Cases(v)
+	if source.IsGiven(v) {
+		return source.Cases(v)
 	}
 	return sweep.Combine(v.Counts("size", count.ParseSizes), v.Choices("dtype"))
 }

@@ -7,10 +7,10 @@ import (
 
 	"github.com/fp4bench/fp4bench/kernels"
 
-	"github.com/fp4bench/fp4bench/internal/check"
-	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/check"
 )
 
 const (
@@ -34,17 +34,17 @@ func (p *problem) Kept(passes int64) []tensor.Spec {
 	return kept
 }
 
-func (p *problem) UserCheck(claims variants.Claims) variants.Check {
+func (p *problem) UserCheck(claims workload.Claims) workload.Check {
 	return p.checker(claims.Tolerance, true)
 }
 
 // checker allows each GEMM's sums a tolerance beyond f32's. A user's kernel may also round in other places.
-func (p *problem) checker(tolerance float64, userKernel bool) variants.Check {
+func (p *problem) checker(tolerance float64, userKernel bool) workload.Check {
 	allowed := roundings{sumError: check.F32SumError(p.hidden) + tolerance, any: userKernel}
-	return func(passes variants.Passes) (variants.Verdict, error) {
+	return func(passes workload.Passes) (workload.Verdict, error) {
 		c, err := p.compare(passes, allowed, tolerance)
 		if err != nil {
-			return variants.Verdict{}, err
+			return workload.Verdict{}, err
 		}
 		verdict, err := c.Verdict()
 		switch {
@@ -53,14 +53,14 @@ func (p *problem) checker(tolerance float64, userKernel bool) variants.Check {
 			verdict.Fault += c.Advice(tolerance + tensor.BF16.Roundoff())
 		case verdict.Fault == "" && p.full && p.data == "":
 			if fault := p.gainFault(c, tolerance); fault != "" {
-				return variants.Verdict{Fault: fault}, err
+				return workload.Verdict{Fault: fault}, err
 			}
 		}
 		return verdict, err
 	}
 }
 
-func (p *problem) compare(passes variants.Passes, allowed roundings, tolerance float64) (*check.Comparison, error) {
+func (p *problem) compare(passes workload.Passes, allowed roundings, tolerance float64) (*check.Comparison, error) {
 	c := &check.Comparison{Device: p.dev, Passes: passes, DType: tensor.BF16}
 	if p.full {
 		// One term can move by a step of its own size. The fewer the terms, the likelier that several large ones move together.

@@ -3,10 +3,10 @@ package ffn
 import (
 	"fmt"
 
-	"github.com/fp4bench/fp4bench/internal/checkpoint"
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/sweep"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
 	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 func checkpointCases(v sweep.Values) ([]sweep.Case, error) {

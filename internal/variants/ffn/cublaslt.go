@@ -8,11 +8,11 @@ import (
 
 	"github.com/fp4bench/fp4bench/kernels"
 
-	"github.com/fp4bench/fp4bench/internal/cuda"
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/launch"
+	"github.com/fp4bench/fp4bench/internal/gpu/cuda"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
 const scalePitchMultiple = 4
@@ -27,14 +27,14 @@ type cublasLtEngine struct {
 	choice int
 }
 
-func cublasLtUnfusedPlans(p *problem) ([]variants.Plan, error) {
-	return p.cublasLtPlans(func(e engine) variants.Plan { return p.plan(e, p.unfusedArm(e), fp8UnitError) })
+func cublasLtUnfusedPlans(p *problem) ([]workload.Plan, error) {
+	return p.cublasLtPlans(func(e engine) workload.Plan { return p.plan(e, p.unfusedArm(e), fp8UnitError) })
 }
 
-func cublasLtFusedPlans(p *problem) ([]variants.Plan, error) {
-	return p.cublasLtPlans(func(e engine) variants.Plan {
+func cublasLtFusedPlans(p *problem) ([]workload.Plan, error) {
+	return p.cublasLtPlans(func(e engine) workload.Plan {
 		plan := p.plan(e, p.fusedArm(e), fp8UnitError)
-		p.alsoCompareWithUnfused(&plan, e, func(v *variants.Verdict, differing int64) {
+		p.alsoCompareWithUnfused(&plan, e, func(v *workload.Verdict, differing int64) {
 			v.Notes = []string{"byte-equal to cublaslt-unfused"}
 			if differing > 0 {
 				v.Notes = []string{fmt.Sprintf("%d bytes differ from cublaslt-unfused", differing)}
@@ -44,10 +44,10 @@ func cublasLtFusedPlans(p *problem) ([]variants.Plan, error) {
 	})
 }
 
-func (p *problem) cublasLtPlans(planOn func(engine) variants.Plan) ([]variants.Plan, error) {
+func (p *problem) cublasLtPlans(planOn func(engine) workload.Plan) ([]workload.Plan, error) {
 	gpu, onGPU := p.dev.(*device.GPU)
 	if !onGPU {
-		return nil, variants.Unsupported("cuBLASLt needs a GPU")
+		return nil, workload.Unsupported("cuBLASLt needs a GPU")
 	}
 	e := cublasLtEngine{gpuEngine: p.ownEngine().(gpuEngine), dev: gpu, products: map[[2]int64]*cuda.Matmul{}}
 	shapes := [][2]int64{{p.inter, p.hidden}, {2 * p.inter, p.hidden}}
@@ -58,15 +58,15 @@ func (p *problem) cublasLtPlans(planOn func(engine) variants.Plan) ([]variants.P
 	for _, shape := range shapes {
 		matmul, err := cuda.NewMatmul(cuda.MatmulShape{Input: tensor.E4M3, Output: tensor.BF16, Rows: e.rows(), N: shape[0], K: shape[1]})
 		if err != nil && gpu.Facts().Capability != launch.Hopper {
-			return nil, variants.Unsupported(fmt.Sprintf("cuBLASLt's 128x128 block scales need a Hopper GPU, and this one has compute capability %s: %v",
+			return nil, workload.Unsupported(fmt.Sprintf("cuBLASLt's 128x128 block scales need a Hopper GPU, and this one has compute capability %s: %v",
 				gpu.Info().Capability, err))
 		}
 		if err != nil {
-			return nil, variants.Unsupported(err.Error())
+			return nil, workload.Unsupported(err.Error())
 		}
 		e.products[shape], choices = matmul, max(choices, len(matmul.Algorithms))
 	}
-	plans := make([]variants.Plan, choices)
+	plans := make([]workload.Plan, choices)
 	for choice := range plans {
 		e.choice = choice
 		plans[choice] = planOn(e)
@@ -84,8 +84,8 @@ func (e cublasLtEngine) rows() int64 { return paddedRows(e.m) }
 // paddedName is the name of an input in the library's layout.
 func paddedName(name string) string { return "padded_" + name }
 
-func (e cublasLtEngine) operands() []variants.Operand {
-	var operands []variants.Operand
+func (e cublasLtEngine) operands() []workload.Operand {
+	var operands []workload.Operand
 	for _, spec := range e.Inputs() {
 		rows, columns := spec.Shape[0], spec.Shape[1]
 		switch spec.Name {
@@ -96,25 +96,25 @@ func (e cublasLtEngine) operands() []variants.Operand {
 		case "w_scales", "w_down_scales":
 			operands = append(operands, e.rearranged(spec, rows*tensor.RoundUp(columns, scalePitchMultiple), tensor.RoundUp(columns, scalePitchMultiple), 1))
 		default:
-			operands = append(operands, variants.Reads(spec)...)
+			operands = append(operands, workload.Reads(spec)...)
 		}
 	}
 	var workspace int64
 	for _, matmul := range e.products {
 		workspace = max(workspace, e.algorithm(matmul).WorkspaceBytes)
 	}
-	return slices.Concat(operands, variants.Scratch("workspace", workspace))
+	return slices.Concat(operands, workload.Scratch("workspace", workspace))
 }
 
 // rearranged moves element (row, column) to row*rowStride + column*columnStride, with NaN in the gaps.
 // It is outside the timing, as a server's loader and quantiser would write this layout to begin with.
-func (e cublasLtEngine) rearranged(spec tensor.Spec, elements, rowStride, columnStride int64) variants.Operand {
+func (e cublasLtEngine) rearranged(spec tensor.Spec, elements, rowStride, columnStride int64) workload.Operand {
 	name, size, columns := paddedName(spec.Name), spec.DType.Size(), spec.Shape[1]
 	run := int64(1) // of elements that stay together
 	if columnStride == 1 {
 		run = columns
 	}
-	operand := variants.Prepared(name, elements*size, func(b device.Buffers) error {
+	operand := workload.Prepared(name, elements*size, func(b device.Buffers) error {
 		from, err := device.Download(e.dev, b[spec.Name])
 		if err != nil {
 			return err

@@ -6,11 +6,11 @@ import (
 
 	"github.com/fp4bench/fp4bench/kernels"
 
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/minifloat"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/parallel"
-	"github.com/fp4bench/fp4bench/internal/synth"
 	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/tensor/minifloat"
+	"github.com/fp4bench/fp4bench/internal/workload/synth"
 )
 
 // The data of verify's special cases.

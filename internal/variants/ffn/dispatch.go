@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/launch"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/gpu/launch"
+	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
 const (
@@ -40,7 +40,7 @@ func fusingIsOn(onHopper bool, lookUp func(string) (string, bool)) bool {
 	return !slices.Contains([]string{"0", "false", "off", "no"}, strings.ToLower(strings.TrimSpace(value)))
 }
 
-func dispatchPlans(p *problem) ([]variants.Plan, error) {
+func dispatchPlans(p *problem) ([]workload.Plan, error) {
 	refusal := whyNotFused(p.shape, fusingIsOn(p.dev.Info().KernelArch == launch.Hopper, os.LookupEnv))
 	route, plansOf := "fused", fusedPlans
 	if refusal != "" {

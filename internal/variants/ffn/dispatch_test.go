@@ -4,10 +4,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fp4bench/fp4bench/internal/bench"
-	"github.com/fp4bench/fp4bench/internal/benchtest"
-	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/run/bench"
+	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
 )
 
 func TestEachClauseOfTheRule(t *testing.T) {

@@ -7,14 +7,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fp4bench/fp4bench/internal/bench"
-	"github.com/fp4bench/fp4bench/internal/benchtest"
-	"github.com/fp4bench/fp4bench/internal/check"
-	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/sweep"
+	"github.com/fp4bench/fp4bench/internal/run/bench"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/check"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 func TestEdgeCases(t *testing.T) { benchtest.VerifyEdgeCases(t, Workload) }
@@ -59,7 +59,7 @@ func TestFusedAndUnfusedGiveTheSameBytes(t *testing.T) {
 	})
 }
 
-func tampered(t *testing.T, dev device.Device, c sweep.Case, variant string, change func(*variants.Plan)) result.Row {
+func tampered(t *testing.T, dev device.Device, c sweep.Case, variant string, change func(*workload.Plan)) result.Row {
 	request := benchtest.Request(t, Workload, c, variant)
 	request.Variants[0] = benchtest.Tamper(request.Variants[0], change)
 	return benchtest.Run(t, dev, bench.Options{Verify: true}, request)[0]
@@ -79,7 +79,7 @@ func TestFusedIsWrongWhenOnlyAHalfDiffersFromUnfused(t *testing.T) {
 func TestNoPassAllocates(t *testing.T) {
 	benchtest.OnEachDevice(t, func(t *testing.T, dev device.Device) {
 		for _, variant := range []string{"unfused", "fused", "tuned"} {
-			row := tampered(t, dev, benchtest.Case(t, Workload, "stage", fullStage), variant, func(plan *variants.Plan) {
+			row := tampered(t, dev, benchtest.Case(t, Workload, "stage", fullStage), variant, func(plan *workload.Plan) {
 				run := plan.Run
 				plan.Run = func(b device.Buffers) error {
 					grown, err := dev.Meter().Peak(func() error { return run(b) })

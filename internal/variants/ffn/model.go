@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/model"
-	"github.com/fp4bench/fp4bench/internal/sweep"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 var modelUse = sweep.ModelUse{

@@ -3,11 +3,11 @@ package ffn
 import (
 	"fmt"
 
-	"github.com/fp4bench/fp4bench/internal/activation"
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/launch"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/launch"
+	"github.com/fp4bench/fp4bench/internal/model/activation"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -25,12 +25,12 @@ func isWeights(name string) bool { return name == "w" || name == "w_down" }
 
 func packedName(name string) string { return "packed_" + name }
 
-func (e packedEngine) operands() (operands []variants.Operand) {
+func (e packedEngine) operands() (operands []workload.Operand) {
 	for _, spec := range e.Inputs() {
 		if isWeights(spec.Name) {
-			operands = append(operands, variants.Prepared(packedName(spec.Name), spec.Bytes(), device.OnGPU(e.launcher, pack(spec))))
+			operands = append(operands, workload.Prepared(packedName(spec.Name), spec.Bytes(), device.OnGPU(e.launcher, pack(spec))))
 		} else {
-			operands = append(operands, variants.Reads(spec)...)
+			operands = append(operands, workload.Reads(spec)...)
 		}
 	}
 	return operands

@@ -3,10 +3,10 @@ package ffn
 import (
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/launch"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -58,7 +58,7 @@ type engine interface {
 	// rows is how many rows its GEMM reads and writes.
 	rows() int64
 	// operands is the problem's inputs in the engine's layout, and any workspace of its own.
-	operands() []variants.Operand
+	operands() []workload.Operand
 	matrix(name string, k int64) matrix
 	quantise(x kernels.Pointer, to matrix) step
 	gemm(a, w matrix, output kernels.Pointer, n int64) step
@@ -68,7 +68,7 @@ type engine interface {
 
 // arm is a way from the quantised activations, named a, to the gated product.
 type arm struct {
-	workspaces []variants.Operand
+	workspaces []workload.Operand
 	steps      []step
 }
 
@@ -79,7 +79,7 @@ func (s shape) unfusedArm(e engine) arm {
 	a, w, gate, up := e.matrix("a", s.hidden), e.matrix("w", s.hidden), kernels.At("gate"), kernels.At("up")
 	bytes := 2 * e.rows() * s.inter
 	return arm{
-		slices.Concat(variants.Scratch("gate", bytes), variants.Scratch("up", bytes)),
+		slices.Concat(workload.Scratch("gate", bytes), workload.Scratch("up", bytes)),
 		[]step{e.gemm(a, w, gate, s.inter), e.gemm(a, w.fromRow(s.inter), up, s.inter), e.activate(gate, up, s.gated(), s.inter)},
 	}
 }
@@ -89,7 +89,7 @@ func fusedBytes(m, inter int64) int64 { return 2 * paddedRows(m) * 2 * inter }
 func (s shape) fusedArm(e engine) arm {
 	both := kernels.At("gate_up")
 	return arm{
-		variants.Scratch("gate_up", fusedBytes(s.m, s.inter)),
+		workload.Scratch("gate_up", fusedBytes(s.m, s.inter)),
 		[]step{
 			e.gemm(e.matrix("a", s.hidden), e.matrix("w", s.hidden), both, 2*s.inter),
 			e.activate(both, both.Plus(2*s.inter), s.gated(), 2*s.inter),
@@ -106,7 +106,7 @@ func (s shape) gated() kernels.Pointer {
 }
 
 // stage puts an arm between what the full stage has before and after it.
-func (s shape) stage(e engine, middle arm) (steps []step, workspaces []variants.Operand) {
+func (s shape) stage(e engine, middle arm) (steps []step, workspaces []workload.Operand) {
 	if !s.full {
 		return middle.steps, middle.workspaces
 	}
@@ -118,7 +118,7 @@ func (s shape) stage(e engine, middle arm) (steps []step, workspaces []variants.
 		specs = append(specs, tensor.New(output, tensor.BF16, e.rows(), s.hidden))
 	}
 	for _, spec := range specs {
-		workspaces = append(workspaces, variants.Scratch(spec.Name, spec.Bytes())...)
+		workspaces = append(workspaces, workload.Scratch(spec.Name, spec.Bytes())...)
 	}
 	first, h := e.quantise(kernels.At("x"), e.matrix("a", s.hidden)), e.matrix("h", s.inter)
 	first.launch.Overlap = false // two passes must never overlap
@@ -127,15 +127,15 @@ func (s shape) stage(e engine, middle arm) (steps []step, workspaces []variants.
 }
 
 // plan is the problem's stage around an arm. tolerance is that of the engine's GEMM.
-func (p *problem) plan(e engine, middle arm, tolerance float64) variants.Plan {
+func (p *problem) plan(e engine, middle arm, tolerance float64) workload.Plan {
 	steps, workspaces := p.stage(e, middle)
 	if p.full && e.rows() > p.m {
 		steps = append(steps, step{call: func(b device.Buffers) error {
 			return p.dev.Copy(b["output"], b[paddedName("output")].Slice(0, b["output"].Size()))
 		}})
 	}
-	return variants.Plan{
-		Operands: slices.Concat(e.operands(), workspaces, []variants.Operand{variants.Writes(p.output())}),
+	return workload.Plan{
+		Operands: slices.Concat(e.operands(), workspaces, []workload.Operand{workload.Writes(p.output())}),
 		Run:      runner(p.dev, steps),
 		Check:    p.checker(tolerance, false),
 	}

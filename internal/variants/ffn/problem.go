@@ -5,11 +5,11 @@ import (
 
 	"github.com/fp4bench/fp4bench/kernels"
 
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/floor"
-	"github.com/fp4bench/fp4bench/internal/sweep"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/floor"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 // block is how many elements along K, and rows of weights, share a scale.
@@ -32,11 +32,11 @@ type problem struct {
 	everyTiling       bool
 }
 
-func open(c sweep.Case, dev device.Device, seed uint64) (variants.Problem, error) {
+func open(c sweep.Case, dev device.Device, seed uint64) (workload.Problem, error) {
 	s := shape{m: c.Int("m"), hidden: c.Int("hidden"), inter: c.Int("inter"), full: c.Text("stage") == fullStage, activation: c.Text("activation")}
 	return &problem{
 		shape: s, data: c.Text("data"), dev: dev, seed: seed, checkpoint: c.Path("checkpoint"), layer: c.Text("layer"),
-		everyTiling: slices.Contains(c.Params, variants.EveryTiling),
+		everyTiling: slices.Contains(c.Params, workload.EveryTiling),
 	}, nil
 }
 
@@ -77,10 +77,10 @@ func (s shape) output() tensor.Spec {
 
 func (p *problem) Outputs() []tensor.Spec { return []tensor.Spec{p.output()} }
 func (p *problem) BytesMoved() int64      { return tensor.TotalBytes(p.Inputs()...) + p.output().Bytes() }
-func (p *problem) Floor() []variants.Plan { return floor.Read(p.dev, p.BytesMoved()) }
+func (p *problem) Floor() []workload.Plan { return floor.Read(p.dev, p.BytesMoved()) }
 
-// Arithmetic implements variants.WithArithmetic.
-func (p *problem) Arithmetic() variants.Arithmetic {
+// Arithmetic implements workload.WithArithmetic.
+func (p *problem) Arithmetic() workload.Arithmetic {
 	projections := int64(2)
 	if p.full {
 		projections = 3

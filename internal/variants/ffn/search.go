@@ -3,7 +3,7 @@ package ffn
 import (
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/sweep"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 var search = sweep.Search{Kinds: searchKinds, Targets: searchTargets, Validate: validate}

@@ -6,13 +6,13 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/fp4bench/fp4bench/internal/activation"
-	"github.com/fp4bench/fp4bench/internal/bench"
-	"github.com/fp4bench/fp4bench/internal/benchtest"
-	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/model/activation"
 	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/run/bench"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
+	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -70,7 +70,7 @@ func TestOtherRoundingsAreRightAndOnePercentIsWrong(t *testing.T) {
 		c := benchtest.Case(t, Workload, "m", "8", "hidden", "256", "inter", "768", "stage", stage)
 		for name, epilogue := range epilogues {
 			for _, gain := range []float32{1, 1.01, 0.99} {
-				row := benchtest.RunUserKernel(t, Workload, c, bench.Options{Verify: true}, variants.Claims{}, userFFN(s, epilogue, gain))
+				row := benchtest.RunUserKernel(t, Workload, c, bench.Options{Verify: true}, workload.Claims{}, userFFN(s, epilogue, gain))
 				if (row.Status == result.OK) != (gain == 1) {
 					t.Errorf("%s, %s, times %g: %s %s", stage, name, gain, row.Status, row.Reason)
 				}
@@ -84,7 +84,7 @@ func TestOtherRoundingsRaiseNoFalseVerdictOnTheSmallestLayer(t *testing.T) {
 	s := shape{m: 1, hidden: 128, inter: 128, full: true}
 	c := benchtest.Case(t, Workload, "m", "1", "hidden", "128", "inter", "128", "stage", fullStage)
 	for name, epilogue := range epilogues {
-		if row := benchtest.RunUserKernel(t, Workload, c, benchtest.Quick(), variants.Claims{}, userFFN(s, epilogue, 1)); row.Status != result.OK {
+		if row := benchtest.RunUserKernel(t, Workload, c, benchtest.Quick(), workload.Claims{}, userFFN(s, epilogue, 1)); row.Status != result.OK {
 			t.Errorf("%s: %s", name, row.Reason)
 		}
 	}
@@ -95,7 +95,7 @@ func TestTheTwoGELUsAreToldApart(t *testing.T) {
 		c := benchtest.Case(t, Workload, "hidden", "128", "inter", "256", "activation", asked)
 		for _, used := range []string{gelu, geluTanh} {
 			epilogue := func(gate, up float32) float32 { return float32(activation.Reference(used, float64(gate))) * up }
-			row := benchtest.RunUserKernel(t, Workload, c, bench.Options{Verify: true}, variants.Claims{}, userFFN(shape{m: 8, hidden: 128, inter: 256}, epilogue, 1))
+			row := benchtest.RunUserKernel(t, Workload, c, bench.Options{Verify: true}, workload.Claims{}, userFFN(shape{m: 8, hidden: 128, inter: 256}, epilogue, 1))
 			if (row.Status == result.OK) != (asked == used) {
 				t.Errorf("%s in place of %s is %s", used, asked, row.Status)
 			}

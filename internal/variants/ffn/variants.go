@@ -3,15 +3,15 @@ package ffn
 import (
 	"fmt"
 
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
 // plainLayout is the part of an engine that takes the problem's tensors as they are.
 type plainLayout struct{ shape }
 
 func (l plainLayout) rows() int64                      { return l.m }
-func (l plainLayout) operands() []variants.Operand     { return variants.Reads(l.Inputs()...) }
+func (l plainLayout) operands() []workload.Operand     { return workload.Reads(l.Inputs()...) }
 func (plainLayout) matrix(name string, k int64) matrix { return matrixNamed(name, k) }
 
 // ownEngine is our kernels on the problem's own tensors.
@@ -22,26 +22,26 @@ func (p *problem) ownEngine() engine {
 	return cpuEngine{plainLayout{p.shape}}
 }
 
-func unfusedPlans(p *problem) ([]variants.Plan, error) {
+func unfusedPlans(p *problem) ([]workload.Plan, error) {
 	e := p.ownEngine()
-	return []variants.Plan{p.plan(e, p.unfusedArm(e), 0)}, nil
+	return []workload.Plan{p.plan(e, p.unfusedArm(e), 0)}, nil
 }
 
-func fusedPlans(p *problem) ([]variants.Plan, error) {
+func fusedPlans(p *problem) ([]workload.Plan, error) {
 	e := p.ownEngine()
 	plan := p.plan(e, p.fusedArm(e), 0)
-	p.alsoCompareWithUnfused(&plan, e, func(v *variants.Verdict, differing int64) {
+	p.alsoCompareWithUnfused(&plan, e, func(v *workload.Verdict, differing int64) {
 		if differing > 0 {
 			v.Fault = fmt.Sprintf("%d bytes of gate, up and their product differ from unfused", differing)
 		}
 	})
-	return []variants.Plan{plan}, nil
+	return []workload.Plan{plan}, nil
 }
 
 // alsoCompareWithUnfused extends a fused plan's check.
-func (p *problem) alsoCompareWithUnfused(plan *variants.Plan, e engine, report func(v *variants.Verdict, differing int64)) {
+func (p *problem) alsoCompareWithUnfused(plan *workload.Plan, e engine, report func(v *workload.Verdict, differing int64)) {
 	checkOutput := plan.Check
-	plan.Check = func(passes variants.Passes) (variants.Verdict, error) {
+	plan.Check = func(passes workload.Passes) (workload.Verdict, error) {
 		verdict, err := checkOutput(passes)
 		if err != nil || verdict.Fault != "" || passes.Operands == nil {
 			return verdict, err
@@ -53,15 +53,15 @@ func (p *problem) alsoCompareWithUnfused(plan *variants.Plan, e engine, report f
 	}
 }
 
-func tunedPlans(p *problem) ([]variants.Plan, error) {
+func tunedPlans(p *problem) ([]workload.Plan, error) {
 	gpu, onGPU := p.dev.(device.Launcher)
 	if !onGPU {
 		e := cpuEngine{plainLayout{p.shape}}
-		return []variants.Plan{p.plan(e, e.gatedArm(), 0)}, nil
+		return []workload.Plan{p.plan(e, e.gatedArm(), 0)}, nil
 	}
 	// The gate-up stage is one launch, which has nothing of its own pass to overlap.
 	e := packedEngine{gpuEngine{plainLayout{p.shape}, gpu.Facts(), p.full && gpu.Facts().CanOverlap()}, gpu}
-	var plans []variants.Plan
+	var plans []workload.Plan
 	launches, descriptions := e.gatedLaunches(p.everyTiling)
 	for i, l := range launches {
 		plan := p.plan(e, arm{steps: []step{{launch: l}}}, e.tolerance())

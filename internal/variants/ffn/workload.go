@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/activation"
-	"github.com/fp4bench/fp4bench/internal/checkpoint"
-	"github.com/fp4bench/fp4bench/internal/count"
-	"github.com/fp4bench/fp4bench/internal/sweep"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/model/activation"
+	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/count"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 )
 
 // Workload is the FFN.
-var Workload = &variants.Workload{
+var Workload = &workload.Workload{
 	Name:    "ffn",
 	Summary: "Run a gated FFN's projections in block-scaled FP8",
 	Example: `  fp4bench ffn --m 8
@@ -38,13 +38,13 @@ var Workload = &variants.Workload{
 	}, sweep.ModelFlags, checkpoint.Flags),
 	Suite:    []map[string]string{{}},
 	GPUSuite: []map[string]string{{"m": "16", "stage": fullStage}},
-	Variants: []variants.Variant{
-		variants.Define("unfused", "a GEMM for gate, one for up, then the activation", unfusedPlans),
-		variants.Define("fused", "the same GEMM once over both, then a strided activation", fusedPlans),
-		variants.Define("dispatch", "one of the two, by the rule of dense_ffn_gateup_fused.rs", dispatchPlans),
-		variants.Define("cublaslt-unfused", "unfused, on cuBLASLt", cublasLtUnfusedPlans).OnCuBLASLt(),
-		variants.Define("cublaslt-fused", "fused, on cuBLASLt", cublasLtFusedPlans).OnCuBLASLt(),
-		variants.Define("tuned", "repacked weights, and the activation in the GEMM's epilogue", tunedPlans),
+	Variants: []workload.Variant{
+		workload.Define("unfused", "a GEMM for gate, one for up, then the activation", unfusedPlans),
+		workload.Define("fused", "the same GEMM once over both, then a strided activation", fusedPlans),
+		workload.Define("dispatch", "one of the two, by the rule of dense_ffn_gateup_fused.rs", dispatchPlans),
+		workload.Define("cublaslt-unfused", "unfused, on cuBLASLt", cublasLtUnfusedPlans).OnCuBLASLt(),
+		workload.Define("cublaslt-fused", "fused, on cuBLASLt", cublasLtFusedPlans).OnCuBLASLt(),
+		workload.Define("tuned", "repacked weights, and the activation in the GEMM's epilogue", tunedPlans),
 	},
 	Cases:     expand,
 	EdgeCases: edgeCases,
@@ -95,7 +95,7 @@ func edgeCases(large bool) []sweep.Case {
 		grid(along("m", 5), 640, 384, bothStages, withSiLU, along("data", zeroRowAndBlock, spreadScales)),
 		grid(along("m", 16), 256, 256, gateUp, withSiLU, along("data", tinyGateScales)),
 		grid(along("m", 3, 17), 128, 4224, gateUp, withSiLU), // whole waves make tiles of two heights
-		grid(along("m", 129), 1152, 384, gateUp, withSiLU, along(variants.EveryTiling.Name, variants.EveryTiling.Value)),
+		grid(along("m", 129), 1152, 384, gateUp, withSiLU, along(workload.EveryTiling.Name, workload.EveryTiling.Value)),
 		grid(along("m", 65), 256, 256, along("stage", fullStage), withSiLU, along("data", zeroRowAndBlock, spreadScales)),
 	)
 	if large {

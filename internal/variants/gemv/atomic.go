@@ -4,40 +4,40 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/fp4bench/fp4bench/internal/check"
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/launch"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
 	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/check"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
 const narrowestTile = 256
 
-func atomicPlans(p *problem) ([]variants.Plan, error) {
+func atomicPlans(p *problem) ([]workload.Plan, error) {
 	if p.unquantised {
 		return nil, errUnquantised
 	}
 	if p.data == cancelling {
-		return nil, variants.Unsupported("partial sums past f16's range, which its 16-bit output cannot hold")
+		return nil, workload.Unsupported("partial sums past f16's range, which its 16-bit output cannot hold")
 	}
 	if p.Format == weights.FP8 && p.K%p.PerWord() != 0 {
-		return nil, variants.Unsupported("FP8 columns that do not start on a word")
+		return nil, workload.Unsupported("FP8 columns that do not start on a word")
 	}
-	var plans []variants.Plan
+	var plans []workload.Plan
 	for _, tileK := range []int64{64, 32} {
 		if !p.Format.IsFP4() && !p.OneScaleSpans(tileK) {
 			continue
 		}
-		plan := variants.Plan{
-			Operands: append(variants.Reads(p.Inputs()...), variants.Writes(p.output())),
+		plan := workload.Plan{
+			Operands: append(workload.Reads(p.Inputs()...), workload.Writes(p.output())),
 			Check:    p.checker(p.atomicTolerance(tileK)),
 		}
 		gpu, onGPU := p.dev.(device.Launcher)
 		if !onGPU {
 			plan.Config, plan.Run = fmt.Sprintf("tiles of %d", tileK), p.sumTilesOnCPU(tileK)
-			return []variants.Plan{plan}, nil
+			return []workload.Plan{plan}, nil
 		}
 		for _, tileN := range []int64{512, narrowestTile, 1024, 2048} {
 			if tileN > narrowestTile && tileN/2 >= p.N {

@@ -3,9 +3,9 @@ package gemv
 import (
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/sweep"
-	"github.com/fp4bench/fp4bench/internal/variants"
 	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -14,7 +14,7 @@ func edgeCases(large bool) []sweep.Case {
 	int4 := sweep.Axis{Points: [][]sweep.Param{{sweep.P("weights", "int4"), sweep.P("group-size", 128)}}}
 	fp4, integers := sweep.Along("weights", fp4Weights...), sweep.Along("weights", integerWeights...)
 	one, f16, bothDTypes := along("batch", 1), along("dtype", "f16"), sweep.Along("dtype", dtypes...)
-	everyTiling := along(variants.EveryTiling.Name, variants.EveryTiling.Value)
+	everyTiling := along(workload.EveryTiling.Name, workload.EveryTiling.Value)
 	var everyDecoder sweep.Axis
 	for _, c := range slices.Concat(grid(integers, along("group-size", 32, 64, 256)), grid(fp4), grid(along("weights", fp8))) {
 		everyDecoder.Points = append(everyDecoder.Points, c.Params)

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/fp4bench/fp4bench/internal/model"
-	"github.com/fp4bench/fp4bench/internal/sweep"
 	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 var shapeFlags = []string{"k", "n", "shape"}

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/launch"
+	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/kernels"
 )

@@ -5,12 +5,12 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/launch"
-	"github.com/fp4bench/fp4bench/internal/sweep"
-	"github.com/fp4bench/fp4bench/internal/synth"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
+	"github.com/fp4bench/fp4bench/internal/workload/synth"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -55,10 +55,10 @@ func (p *problem) gather(b device.Buffers, from kernels.Pointer, to string, rows
 }
 
 // afterGather is the plan with the gather before each pass, whose result it then sees as a.
-func (p *problem) afterGather(plan variants.Plan) variants.Plan {
+func (p *problem) afterGather(plan workload.Plan) workload.Plan {
 	plan.Operands = p.withGatherOperands(plan.Operands)
 	if prepare := plan.Prepare; prepare != nil {
-		plan.Prepare = func(inputs device.Buffers, alloc func(string, int64) (device.Buffer, error)) ([]variants.Operand, error) {
+		plan.Prepare = func(inputs device.Buffers, alloc func(string, int64) (device.Buffer, error)) ([]workload.Operand, error) {
 			operands, err := prepare(inputs, alloc)
 			return p.withGatherOperands(operands), err
 		}
@@ -86,7 +86,7 @@ func (p *problem) gatherPass(b device.Buffers) (device.Buffers, error) {
 
 // gatheringFramework gathers before the passes that do not go through a plan's Run.
 type gatheringFramework struct {
-	variants.Framework
+	workload.Framework
 	problem *problem
 }
 
@@ -106,16 +106,16 @@ func (f gatheringFramework) Memory(b device.Buffers) (kept, temporary int64, err
 	return f.Framework.Memory(b)
 }
 
-func (p *problem) withGatherOperands(operands []variants.Operand) []variants.Operand {
-	lacking := slices.DeleteFunc(variants.Reads(p.activations(), p.order()), func(input variants.Operand) bool {
-		return slices.ContainsFunc(operands, func(o variants.Operand) bool { return o.Name == input.Name })
+func (p *problem) withGatherOperands(operands []workload.Operand) []workload.Operand {
+	lacking := slices.DeleteFunc(workload.Reads(p.activations(), p.order()), func(input workload.Operand) bool {
+		return slices.ContainsFunc(operands, func(o workload.Operand) bool { return o.Name == input.Name })
 	})
-	return slices.Concat(operands, lacking, variants.Scratch(gathered, p.activations().Bytes()))
+	return slices.Concat(operands, lacking, workload.Scratch(gathered, p.activations().Bytes()))
 }
 
 // gathering makes a variant's plans take act-order weights.
-func gathering(plansOf func(*problem) ([]variants.Plan, error)) func(*problem) ([]variants.Plan, error) {
-	return func(p *problem) ([]variants.Plan, error) {
+func gathering(plansOf func(*problem) ([]workload.Plan, error)) func(*problem) ([]workload.Plan, error) {
+	return func(p *problem) ([]workload.Plan, error) {
 		plans, err := plansOf(p)
 		for i := range plans {
 			if p.actOrder {
@@ -126,10 +126,10 @@ func gathering(plansOf func(*problem) ([]variants.Plan, error)) func(*problem) (
 	}
 }
 
-var _ variants.WithUserPlans = (*problem)(nil)
+var _ workload.WithUserPlans = (*problem)(nil)
 
 // AdaptUserPlan does the same for a user's kernel, unless that asks for order, and so gathers for itself.
-func (p *problem) AdaptUserPlan(plan variants.Plan, asksFor func(string) bool) variants.Plan {
+func (p *problem) AdaptUserPlan(plan workload.Plan, asksFor func(string) bool) workload.Plan {
 	if !p.actOrder || asksFor(order) {
 		return plan
 	}

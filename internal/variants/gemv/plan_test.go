@@ -7,11 +7,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fp4bench/fp4bench/internal/launch"
-	"github.com/fp4bench/fp4bench/internal/sweep"
+	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
 	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -49,7 +49,7 @@ func TestAnInboxDividesEveryRowExactly(t *testing.T) {
 func TestTheEdgeCasesReachEveryKernelThatSplitsK(t *testing.T) {
 	reached, merges := map[kernels.Kernel]bool{}, map[split]bool{}
 	for _, c := range edgeCases(false) {
-		if !slices.Contains(c.Params, variants.EveryTiling) {
+		if !slices.Contains(c.Params, workload.EveryTiling) {
 			continue
 		}
 		s := shapeOf(c)

@@ -3,13 +3,13 @@ package gemv
 import (
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/floor"
-	"github.com/fp4bench/fp4bench/internal/sweep"
-	"github.com/fp4bench/fp4bench/internal/synth"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
 	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/floor"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
+	"github.com/fp4bench/fp4bench/internal/workload/synth"
 )
 
 type problem struct {
@@ -22,10 +22,10 @@ type problem struct {
 	everyTiling       bool
 }
 
-func open(c sweep.Case, dev device.Device, seed uint64) (variants.Problem, error) {
+func open(c sweep.Case, dev device.Device, seed uint64) (workload.Problem, error) {
 	return &problem{
 		shape: shapeOf(c), data: c.Text("data"), dev: dev, seed: seed, checkpoint: c.Path("checkpoint"), layer: c.Text("layer"),
-		everyTiling: slices.Contains(c.Params, variants.EveryTiling),
+		everyTiling: slices.Contains(c.Params, workload.EveryTiling),
 	}, nil
 }
 
@@ -43,10 +43,10 @@ func (p *problem) Inputs() []tensor.Spec {
 func (p *problem) Activations() []tensor.Spec { return []tensor.Spec{p.activations()} }
 func (p *problem) Outputs() []tensor.Spec     { return []tensor.Spec{p.output()} }
 func (p *problem) BytesMoved() int64          { return tensor.TotalBytes(p.Inputs()...) + p.output().Bytes() }
-func (p *problem) Floor() []variants.Plan     { return floor.Read(p.dev, p.BytesMoved()) }
+func (p *problem) Floor() []workload.Plan     { return floor.Read(p.dev, p.BytesMoved()) }
 
-// Arithmetic implements variants.WithArithmetic.
-func (p *problem) Arithmetic() variants.Arithmetic {
+// Arithmetic implements workload.WithArithmetic.
+func (p *problem) Arithmetic() workload.Arithmetic {
 	return floor.Arithmetic(p.dev, p.DType, float64(2*p.batch*p.K*p.N), p.BytesMoved())
 }
 
@@ -58,7 +58,7 @@ func (p *problem) HostBytes() int64 {
 	return p.BytesMoved()
 }
 
-// Derived implements variants.WithDerivedNames.
+// Derived implements workload.WithDerivedNames.
 func (p *problem) Derived() map[string]any {
 	names := map[string]any{"bits": p.Format.Bits(), "group": p.Group, "act_order": "no"}
 	if p.actOrder {

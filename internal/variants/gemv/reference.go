@@ -1,10 +1,10 @@
 package gemv
 
 import (
-	"github.com/fp4bench/fp4bench/internal/check"
-	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/check"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -37,7 +37,7 @@ func (p *problem) tolerance(own check.Tolerance) check.Tolerance {
 	}
 }
 
-func (p *problem) compare(passes variants.Passes, own check.Tolerance) (*check.Comparison, error) {
+func (p *problem) compare(passes workload.Passes, own check.Tolerance) (*check.Comparison, error) {
 	c := &check.Comparison{Device: p.dev, Passes: passes, DType: p.DType, Tolerance: p.tolerance(own)}
 	allRows, chunk := passes.Count*p.batch, p.chunkRows(passes.Count)
 	for first := int64(0); first < allRows; first += chunk {
@@ -67,21 +67,21 @@ func (p *problem) widen(sources device.Buffers, first, rows int64) error {
 	return check.Widen(p.dev, sources, from, p.DType, rows*p.K)
 }
 
-func (p *problem) checker(own check.Tolerance) variants.Check {
-	return func(passes variants.Passes) (variants.Verdict, error) {
+func (p *problem) checker(own check.Tolerance) workload.Check {
+	return func(passes workload.Passes) (workload.Verdict, error) {
 		c, err := p.compare(passes, own)
 		if err != nil {
-			return variants.Verdict{}, err
+			return workload.Verdict{}, err
 		}
 		return c.Verdict()
 	}
 }
 
-func (p *problem) UserCheck(claims variants.Claims) variants.Check {
-	return func(passes variants.Passes) (variants.Verdict, error) {
+func (p *problem) UserCheck(claims workload.Claims) workload.Check {
+	return func(passes workload.Passes) (workload.Verdict, error) {
 		c, err := p.compare(passes, check.Tolerance{OfNorm: weightRoundings*p.DType.Roundoff() + claims.Tolerance})
 		if err != nil {
-			return variants.Verdict{}, err
+			return workload.Verdict{}, err
 		}
 		verdict, err := c.Verdict()
 		if verdict.Fault != "" {

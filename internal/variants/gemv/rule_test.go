@@ -7,11 +7,11 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/fp4bench/fp4bench/internal/bench"
-	"github.com/fp4bench/fp4bench/internal/benchtest"
 	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/run/bench"
+	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
 	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -50,7 +50,7 @@ func BenchmarkTheRule(b *testing.B) {
 	gpu := benchtest.GPU(b)
 	cases, err := Workload.Expand(map[string]string{"shape": *ruleShapes, "batch": *ruleBatches, "weights": *ruleWeights, "dtype": "bf16"}, false)
 	benchtest.Must(b, err)
-	raced := variants.Define("rivals", "", func(p *problem) (plans []variants.Plan, _ error) {
+	raced := workload.Define("rivals", "", func(p *problem) (plans []workload.Plan, _ error) {
 		own := planner{weights.Pack(p.Shape), p.batch, gpu.Facts()}
 		for _, rival := range rivals(own) {
 			plans = append(plans, p.tunedPlan(gpu, own.Layout, own.pass(rival)))
@@ -60,7 +60,7 @@ func BenchmarkTheRule(b *testing.B) {
 	fmt.Println("SMs by the blocks in a cluster:", gpu.Facts().ClusterSMs)
 	options := bench.Options{Settings: result.Settings{Timing: result.KernelTiming, Cache: result.ColdCache, Rounds: 1}}
 	for _, c := range cases {
-		file, err := bench.Run(b.Context(), gpu, []bench.Request{{Workload: Workload, Case: c, Variants: []variants.Variant{raced}}}, options)
+		file, err := bench.Run(b.Context(), gpu, []bench.Request{{Workload: Workload, Case: c, Variants: []workload.Variant{raced}}}, options)
 		benchtest.Must(b, err)
 		row := file.Results[0]
 		fmt.Printf("%s: %s %s, the fastest in %.2f µs, the limit %.2f\n", c, row.Status, row.Reason, row.MedianNS/1e3, row.LimitNS()/1e3)

@@ -3,8 +3,8 @@ package gemv
 import (
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/sweep"
 	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 var search = sweep.Search{Kinds: searchKinds, Targets: searchTargets, Validate: func(c sweep.Case) error { return shapeOf(c).validate() }}

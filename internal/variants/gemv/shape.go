@@ -4,9 +4,9 @@ import (
 	"fmt"
 
 	"github.com/fp4bench/fp4bench/internal/model"
-	"github.com/fp4bench/fp4bench/internal/sweep"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 // shape is a case's parameters as numbers.

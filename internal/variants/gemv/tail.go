@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/launch"
+	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 )
 
 // A last wave that is far from full leaves SMs idle for as long as a block takes. A second launch can take those

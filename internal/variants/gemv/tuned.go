@@ -1,23 +1,23 @@
 package gemv
 
 import (
-	"github.com/fp4bench/fp4bench/internal/check"
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/check"
 )
 
-func tunedPlans(p *problem) ([]variants.Plan, error) {
+func tunedPlans(p *problem) ([]workload.Plan, error) {
 	if p.unquantised {
 		return nil, errUnquantised
 	}
 	gpu, onGPU := p.dev.(device.Launcher)
 	if !onGPU {
-		operands := append(variants.Reads(p.Inputs()...), variants.Writes(p.output()))
-		return []variants.Plan{{Operands: operands, Run: p.sumTilesOnCPU(p.K), Check: p.checker(check.Tolerance{})}}, nil
+		operands := append(workload.Reads(p.Inputs()...), workload.Writes(p.output()))
+		return []workload.Plan{{Operands: operands, Run: p.sumTilesOnCPU(p.K), Check: p.checker(check.Tolerance{})}}, nil
 	}
 	layout := weights.Pack(p.Shape)
-	plans := []variants.Plan{p.tunedPlan(gpu, layout, Plan(layout, p.batch, gpu.Facts()))}
+	plans := []workload.Plan{p.tunedPlan(gpu, layout, Plan(layout, p.batch, gpu.Facts()))}
 	if p.everyTiling {
 		for _, pass := range otherPasses(planner{layout, p.batch, gpu.Facts()}) {
 			plans = append(plans, p.tunedPlan(gpu, layout, pass))
@@ -26,18 +26,18 @@ func tunedPlans(p *problem) ([]variants.Plan, error) {
 	return plans, nil
 }
 
-func (p *problem) tunedPlan(gpu device.Launcher, layout weights.Layout, pass Pass) variants.Plan {
-	packed := variants.Prepared(weights.Packed, layout.Bytes(), device.OnGPU(gpu, layout.Repack()))
-	operands := append(variants.Reads(p.activations()), packed, variants.Writes(p.output()))
+func (p *problem) tunedPlan(gpu device.Launcher, layout weights.Layout, pass Pass) workload.Plan {
+	packed := workload.Prepared(weights.Packed, layout.Bytes(), device.OnGPU(gpu, layout.Repack()))
+	operands := append(workload.Reads(p.activations()), packed, workload.Writes(p.output()))
 	if p.Format == weights.NVFP4 {
-		operands = append(operands, variants.Reads(weights.GlobalScale)...)
+		operands = append(operands, workload.Reads(weights.GlobalScale)...)
 	}
 	for _, name := range []string{padded, partials} {
-		operands = append(operands, variants.Scratch(name, pass.Workspaces[name])...)
+		operands = append(operands, workload.Scratch(name, pass.Workspaces[name])...)
 	}
 	var own check.Tolerance
 	if pass.RoundsWeights {
 		own.OfNorm = weightRoundings * p.DType.Roundoff()
 	}
-	return variants.Plan{Config: pass.Description, Operands: operands, Run: device.OnGPU(gpu, pass.Launches...), Check: p.checker(own)}
+	return workload.Plan{Config: pass.Description, Operands: operands, Run: device.OnGPU(gpu, pass.Launches...), Check: p.checker(own)}
 }

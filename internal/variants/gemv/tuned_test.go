@@ -9,13 +9,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fp4bench/fp4bench/internal/bench"
-	"github.com/fp4bench/fp4bench/internal/benchtest"
-	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/sweep"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/run/bench"
+	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
 	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -42,7 +42,7 @@ func TestEveryTunedKernelIsRightAndGivesTheSameBits(t *testing.T) {
 		}
 	}
 	for _, c := range edgeCases(false) {
-		if s := shapeOf(c); slices.Contains(c.Params, variants.EveryTiling) {
+		if s := shapeOf(c); slices.Contains(c.Params, workload.EveryTiling) {
 			for _, pass := range otherPasses(planner{weights.Pack(s.Shape), s.batch, gpu.Facts()}) {
 				reached[string(pass.Launches[0].Kernel)] = true
 			}
@@ -88,7 +88,7 @@ func TestOnePackedBufferServesEveryBatch(t *testing.T) {
 			for i, rows := range []int64{1, 8, 16, 17, 64, 1024} {
 				c.Params[slices.IndexFunc(c.Params, func(p sweep.Param) bool { return p.Name == "batch" })] = sweep.P("batch", rows)
 				request := benchtest.Request(t, Workload, c, "tuned")
-				request.Variants[0] = benchtest.Tamper(request.Variants[0], func(plan *variants.Plan) {
+				request.Variants[0] = benchtest.Tamper(request.Variants[0], func(plan *workload.Plan) {
 					run := plan.Run
 					plan.Run = func(b device.Buffers) error {
 						if i == 0 { // what was packed for one row is what all the batches read

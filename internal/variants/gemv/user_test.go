@@ -5,12 +5,12 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/fp4bench/fp4bench/internal/bench"
-	"github.com/fp4bench/fp4bench/internal/benchtest"
-	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/run/bench"
+	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
 	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
 // rounding is a kernel that rounds each weight, and each running sum of 64 terms, as it is told to.
@@ -40,7 +40,7 @@ func TestRoundedWeightsAreRightAndSixteenBitSumsGetAdvice(t *testing.T) {
 			c := benchtest.Case(t, Workload, "shape", "256x256", "batch", "2", "dtype", dtype, "weights", format)
 			s := shapeOf(c)
 			run := func(tolerance float64, weight, sum func(float32) float32) result.Row {
-				return benchtest.RunUserKernel(t, Workload, c, bench.Options{Verify: true}, variants.Claims{Tolerance: tolerance}, rounding(s, weight, sum))
+				return benchtest.RunUserKernel(t, Workload, c, bench.Options{Verify: true}, workload.Claims{Tolerance: tolerance}, rounding(s, weight, sum))
 			}
 			if row := run(0, s.DType.Round, exact); row.Status != result.OK {
 				t.Errorf("%s with rounded weights: %s", c, row.Reason)

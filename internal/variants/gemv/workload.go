@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/checkpoint"
-	"github.com/fp4bench/fp4bench/internal/count"
-	"github.com/fp4bench/fp4bench/internal/sweep"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
 	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/count"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 const (
@@ -33,7 +33,7 @@ var (
 )
 
 // Workload is the GEMV.
-var Workload = &variants.Workload{
+var Workload = &workload.Workload{
 	Name:    "gemv",
 	Summary: "Multiply rows of activations by quantised weights",
 	Example: `  fp4bench gemv
@@ -54,10 +54,10 @@ var Workload = &variants.Workload{
 	}, sweep.ModelFlags, checkpoint.Flags),
 	Suite:    []map[string]string{{"weights": "int4,nvfp4"}},
 	GPUSuite: []map[string]string{{"shape": "4096x14336", "batch": "1,16", "dtype": "bf16"}},
-	Variants: []variants.Variant{
-		variants.Define("atomic", "tiles of K and N, added into the output with atomics", gathering(atomicPlans)),
-		variants.Define(dense, "cuBLASLt on the dequantised 16-bit weights", gathering(densePlans)).OnCuBLASLt(),
-		variants.Define("tuned", "repacked weights on tensor cores; the same bits on every run", gathering(tunedPlans)),
+	Variants: []workload.Variant{
+		workload.Define("atomic", "tiles of K and N, added into the output with atomics", gathering(atomicPlans)),
+		workload.Define(dense, "cuBLASLt on the dequantised 16-bit weights", gathering(densePlans)).OnCuBLASLt(),
+		workload.Define("tuned", "repacked weights on tensor cores; the same bits on every run", gathering(tunedPlans)),
 	},
 	Cases:     expand,
 	EdgeCases: edgeCases,

@@ -4,9 +4,9 @@ import (
 	"math"
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/check"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/check"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -37,7 +37,7 @@ func (p *problem) Kept(passes int64) []tensor.Spec {
 }
 
 // compare allows f32 sums, one rounding to the output type, and a further share of the norm.
-func (p *problem) compare(passes variants.Passes, ofNorm float64) (*check.Comparison, error) {
+func (p *problem) compare(passes workload.Passes, ofNorm float64) (*check.Comparison, error) {
 	c := &check.Comparison{Device: p.dev, Passes: passes, DType: p.dtype, Tolerance: check.Tolerance{
 		OfValue: p.dtype.Roundoff(), OfNorm: ofNorm + check.F32SumError(max(p.hidden, p.inter)), Absolute: float64(1+p.topK) * p.dtype.Smallest(),
 	}}
@@ -54,25 +54,25 @@ func (p *problem) compare(passes variants.Passes, ofNorm float64) (*check.Compar
 	return c, nil
 }
 
-func (p *problem) ownCheck(roundsWeights bool) variants.Check {
+func (p *problem) ownCheck(roundsWeights bool) workload.Check {
 	roundings := ownRoundings
 	if roundsWeights {
 		roundings *= math.Sqrt2 // each sum's error then has a second part, independent and no larger
 	}
-	return func(passes variants.Passes) (variants.Verdict, error) {
+	return func(passes workload.Passes) (workload.Verdict, error) {
 		c, err := p.compare(passes, roundings*p.dtype.Roundoff())
 		if err != nil {
-			return variants.Verdict{}, err
+			return workload.Verdict{}, err
 		}
 		return c.Verdict()
 	}
 }
 
-func (p *problem) UserCheck(claims variants.Claims) variants.Check {
-	return func(passes variants.Passes) (variants.Verdict, error) {
+func (p *problem) UserCheck(claims workload.Claims) workload.Check {
+	return func(passes workload.Passes) (workload.Verdict, error) {
 		c, err := p.compare(passes, p.userRoundings()*p.dtype.Roundoff()+claims.Tolerance)
 		if err != nil {
-			return variants.Verdict{}, err
+			return workload.Verdict{}, err
 		}
 		verdict, err := c.Verdict()
 		if verdict.Fault != "" {

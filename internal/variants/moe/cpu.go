@@ -1,22 +1,22 @@
 package moe
 
 import (
-	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
 	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
 // cpuPlans unpacks an expert's weights once for each group of so many rows. Where the activation is fused, gate
 // and up are not rounded on their way to it.
-func (p *problem) cpuPlans(groupRows int64, fused bool) ([]variants.Plan, error) {
+func (p *problem) cpuPlans(groupRows int64, fused bool) ([]workload.Plan, error) {
 	round := p.dtype.Round
 	if fused {
 		round = func(x float32) float32 { return x }
 	}
-	return []variants.Plan{{
-		Operands: append(variants.Reads(p.Inputs()...), variants.Writes(p.output())), TouchedBytes: p.BytesMoved(), Check: p.ownCheck(false),
+	return []workload.Plan{{
+		Operands: append(workload.Reads(p.Inputs()...), workload.Writes(p.output())), TouchedBytes: p.BytesMoved(), Check: p.ownCheck(false),
 		Run: func(b device.Buffers) error {
 			p.runOnCPU(b, groupRows, round)
 			return nil

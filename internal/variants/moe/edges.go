@@ -3,9 +3,9 @@ package moe
 import (
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/activation"
-	"github.com/fp4bench/fp4bench/internal/sweep"
+	"github.com/fp4bench/fp4bench/internal/model/activation"
 	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 func sizes(experts, topK, hidden, inter int) sweep.Axis {

@@ -7,11 +7,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fp4bench/fp4bench/internal/bench"
-	"github.com/fp4bench/fp4bench/internal/benchtest"
-	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/run/bench"
+	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
+	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
 func TestEveryVariantClampsSiLU(t *testing.T) {
@@ -33,7 +33,7 @@ func TestAKernelThatDoesNotClampIsWrong(t *testing.T) {
 	c := benchtest.Case(t, Workload, "tokens", "16", "experts", "4", "hidden", "64", "inter", "64", limitFlag, "7")
 	unclamped := shapeOf(c)
 	unclamped.glu.Limit = 0
-	if row := benchtest.RunUserKernel(t, Workload, c, bench.Options{Verify: true}, variants.Claims{}, roundingEverywhere(unclamped, 1)); row.Status != result.Wrong {
+	if row := benchtest.RunUserKernel(t, Workload, c, bench.Options{Verify: true}, workload.Claims{}, roundingEverywhere(unclamped, 1)); row.Status != result.Wrong {
 		t.Errorf("it is %s", row.Status)
 	}
 }

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/activation"
 	"github.com/fp4bench/fp4bench/internal/model"
-	"github.com/fp4bench/fp4bench/internal/sweep"
+	"github.com/fp4bench/fp4bench/internal/model/activation"
 	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 var modelUse = sweep.ModelUse{

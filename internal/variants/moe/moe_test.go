@@ -7,14 +7,14 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/fp4bench/fp4bench/internal/activation"
-	"github.com/fp4bench/fp4bench/internal/bench"
-	"github.com/fp4bench/fp4bench/internal/benchtest"
-	"github.com/fp4bench/fp4bench/internal/check"
-	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/model/activation"
 	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/run/bench"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/check"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -28,7 +28,7 @@ func opened(t *testing.T, dev device.Device, flags ...string) *problem {
 }
 
 func TestTheReferenceEqualsTransformers(t *testing.T) {
-	samples := filepath.Join("..", "..", "checkpoint", "testdata")
+	samples := filepath.Join("..", "..", "model", "checkpoint", "testdata")
 	block := benchtest.ReadTensors(t, filepath.Join(samples, "moe-block.safetensors"))
 	maps.Copy(block, benchtest.ReadTensors(t, filepath.Join(samples, "moe-clamped.safetensors")))
 	benchtest.OnEachDevice(t, func(t *testing.T, dev device.Device) {
@@ -135,7 +135,7 @@ func TestOtherRoundingsAreRightAndAFewPercentIsWrong(t *testing.T) {
 	for dtype, wrongGain := range map[string]float32{"bf16": 1.03, "f16": 1.005} {
 		c := benchtest.Case(t, Workload, "tokens", "64", "experts", "8", "top-k", "8", "hidden", "64", "inter", "32", "dtype", dtype)
 		for _, gain := range []float32{1, wrongGain} {
-			row := benchtest.RunUserKernel(t, Workload, c, bench.Options{Verify: true}, variants.Claims{}, roundingEverywhere(shapeOf(c), gain))
+			row := benchtest.RunUserKernel(t, Workload, c, bench.Options{Verify: true}, workload.Claims{}, roundingEverywhere(shapeOf(c), gain))
 			if (row.Status == result.OK) != (gain == 1) {
 				t.Errorf("%s times %g is %s %s", dtype, gain, row.Status, row.Reason)
 			}

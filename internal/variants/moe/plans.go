@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/launch"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
 	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -16,7 +16,7 @@ import (
 type pass struct {
 	launches []launch.Launch
 	// operands are those beside the problem's own.
-	operands    []variants.Operand
+	operands    []workload.Operand
 	description string
 	// roundsWeights says that each weight is rounded to 16 bits, with its scale in it.
 	roundsWeights bool
@@ -24,7 +24,7 @@ type pass struct {
 
 // loopedPlans gives each chosen expert launches of its own. Their sizes can be fixed beforehand, as the loads of
 // every pass are those of the pattern. Which experts and rows those are is worked out on the host, and not timed.
-func loopedPlans(p *problem) ([]variants.Plan, error) {
+func loopedPlans(p *problem) ([]workload.Plan, error) {
 	gpu, onGPU := p.dev.(device.Launcher)
 	if !onGPU {
 		return p.cpuPlans(p.assignments(), false)
@@ -40,7 +40,7 @@ func loopedPlans(p *problem) ([]variants.Plan, error) {
 	}
 	operands := plan.workspaces(gateRows, upRows, gatedRows, resultsRows)
 	if len(loads) > 0 {
-		known := variants.Prepared("known routing", all.tableBytes(), func(b device.Buffers) error { return p.writeTables(b, "known routing", all.rows()) })
+		known := workload.Prepared("known routing", all.tableBytes(), func(b device.Buffers) error { return p.writeTables(b, "known routing", all.rows()) })
 		known.Name, known.PerPass = table, true
 		operands = append(operands, known)
 	}
@@ -63,7 +63,7 @@ func (p *problem) writeTables(b device.Buffers, into string, groupRows int64) er
 	return p.dev.Write(b[into], tensor.View[byte](tables))
 }
 
-func sortedPlans(p *problem) ([]variants.Plan, error) {
+func sortedPlans(p *problem) ([]workload.Plan, error) {
 	gpu, onGPU := p.dev.(device.Launcher)
 	if !onGPU {
 		return p.cpuPlans(2*kernels.OctetRows, false)
@@ -72,12 +72,12 @@ func sortedPlans(p *problem) ([]variants.Plan, error) {
 	g := plan.sortedGroups(plan.octets())
 	return p.gpuPlans(gpu, pass{
 		launches:    []launch.Launch{plan.sort(g), plan.gateUp(g, false), plan.activate(), plan.groupedDown(g), plan.sum()},
-		operands:    append(plan.workspaces(gateRows, upRows, gatedRows, resultsRows), variants.Scratch(table, g.tableBytes())...),
+		operands:    append(plan.workspaces(gateRows, upRows, gatedRows, resultsRows), workload.Scratch(table, g.tableBytes())...),
 		description: fmt.Sprintf("groups of %d rows", g.rows()),
 	})
 }
 
-func tunedPlans(p *problem) ([]variants.Plan, error) {
+func tunedPlans(p *problem) ([]workload.Plan, error) {
 	gpu, onGPU := p.dev.(device.Launcher)
 	if !onGPU {
 		return p.cpuPlans(p.assignments(), true)
@@ -102,45 +102,45 @@ func (p planner) tuned() pass {
 	g := p.tunedGroups()
 	return pass{
 		launches:      []launch.Launch{p.sort(g), p.gateUp(g, true), p.groupedDown(g), p.sum()},
-		operands:      append(p.workspaces(gatedRows, resultsRows), variants.Scratch(table, g.tableBytes())...),
+		operands:      append(p.workspaces(gatedRows, resultsRows), workload.Scratch(table, g.tableBytes())...),
 		description:   fmt.Sprintf("groups of %d rows", g.rows()),
 		roundsWeights: p.gate.Format.IsInteger() && g.octets > kernels.MostExactOctets,
 	}
 }
 
-func (p planner) workspaces(names ...string) (operands []variants.Operand) {
+func (p planner) workspaces(names ...string) (operands []workload.Operand) {
 	for _, name := range names {
 		width := p.inter
 		if name == resultsRows {
 			width = p.hidden
 		}
-		operands = append(operands, variants.Scratch(name, p.assignments()*int64(rowsOf(name, width).Pitch)*p.dtype.Size())...)
+		operands = append(operands, workload.Scratch(name, p.assignments()*int64(rowsOf(name, width).Pitch)*p.dtype.Size())...)
 	}
 	return operands
 }
 
 // gpuPlans adds what every variant needs: the problem's tensors with the weights packed, and any padding of x.
-func (p *problem) gpuPlans(gpu device.Launcher, work pass) ([]variants.Plan, error) {
-	operands, touched := append(variants.Reads(p.Activations()...), variants.Writes(p.output())), p.passBytes()
+func (p *problem) gpuPlans(gpu device.Launcher, work pass) ([]workload.Plan, error) {
+	operands, touched := append(workload.Reads(p.Activations()...), workload.Writes(p.output())), p.passBytes()
 	for _, w := range p.projections() {
 		for _, o := range w.packedOperands(gpu) {
 			operands, touched = append(operands, o), touched+o.Bytes/p.experts*p.touchedExperts()
 		}
 	}
 	if plan := (planner{p.shape, gpu.Facts()}); plan.needsPadding() {
-		operands = append(operands, variants.Scratch(paddedInput, p.tokens*int64(plan.inputRows().Pitch)*p.dtype.Size())...)
+		operands = append(operands, workload.Scratch(paddedInput, p.tokens*int64(plan.inputRows().Pitch)*p.dtype.Size())...)
 		work.launches = slices.Insert(work.launches, 0, plan.pad())
 	}
-	return []variants.Plan{{
+	return []workload.Plan{{
 		Config: work.description, Operands: append(operands, work.operands...), TouchedBytes: touched,
 		Run: device.OnGPU(gpu, work.launches...), Check: p.ownCheck(work.roundsWeights),
 	}}, nil
 }
 
 // packedOperands is the projection in gemv's layout, an expert after another, and the stacks that stay as they are.
-func (p projection) packedOperands(gpu device.Launcher) []variants.Operand {
+func (p projection) packedOperands(gpu device.Launcher) []workload.Operand {
 	layout := weights.Pack(p.Shape)
-	operands := []variants.Operand{variants.Prepared(p.packedName(), p.experts*p.packedBytes(), func(b device.Buffers) error {
+	operands := []workload.Operand{workload.Prepared(p.packedName(), p.experts*p.packedBytes(), func(b device.Buffers) error {
 		for expert := range p.experts {
 			own := p.expert(b, expert)
 			own[weights.Packed] = b[p.packedName()].Split(p.experts).At(expert)
@@ -152,7 +152,7 @@ func (p projection) packedOperands(gpu device.Launcher) []variants.Operand {
 	})}
 	for _, one := range p.ofOne() {
 		if one.Name == bias || one.Name == weights.GlobalScale.Name {
-			operands = append(operands, variants.Reads(p.stack(one))...)
+			operands = append(operands, workload.Reads(p.stack(one))...)
 		}
 	}
 	return operands

@@ -5,13 +5,13 @@ import (
 	"math"
 	"sync"
 
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/floor"
-	"github.com/fp4bench/fp4bench/internal/sweep"
-	"github.com/fp4bench/fp4bench/internal/synth"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
 	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/floor"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
+	"github.com/fp4bench/fp4bench/internal/workload/synth"
 )
 
 const (
@@ -31,7 +31,7 @@ type problem struct {
 	pattern func() pattern
 }
 
-func open(c sweep.Case, dev device.Device, seed uint64) (variants.Problem, error) {
+func open(c sweep.Case, dev device.Device, seed uint64) (workload.Problem, error) {
 	p := &problem{shape: shapeOf(c), data: c.Text("data"), dev: dev, seed: seed, checkpoint: c.Path("checkpoint"), layer: c.Text("layer")}
 	routing := func() []int32 { return p.syntheticRouting(c.Text("routing")) }
 	if path := c.Path("routing"); path != "" {
@@ -52,10 +52,10 @@ func open(c sweep.Case, dev device.Device, seed uint64) (variants.Problem, error
 func (p *problem) BytesMoved() int64 { return p.passBytes() + p.touchedExperts()*p.expertBytes() }
 
 func (p *problem) touchedExperts() int64  { return int64(len(byExpert(p.pattern()))) }
-func (p *problem) Floor() []variants.Plan { return floor.Read(p.dev, p.BytesMoved()) }
+func (p *problem) Floor() []workload.Plan { return floor.Read(p.dev, p.BytesMoved()) }
 
-// Arithmetic implements variants.WithArithmetic.
-func (p *problem) Arithmetic() variants.Arithmetic {
+// Arithmetic implements workload.WithArithmetic.
+func (p *problem) Arithmetic() workload.Arithmetic {
 	const projections = 3
 	return floor.Arithmetic(p.dev, p.dtype, float64(2*p.tokens*p.topK*p.hidden*p.inter*projections), p.BytesMoved())
 }
@@ -63,7 +63,7 @@ func (p *problem) Arithmetic() variants.Arithmetic {
 // HostBytes is one expert, which a real layer has in up to three layouts at once.
 func (p *problem) HostBytes() int64 { return 3 * p.expertBytes() }
 
-// Derived implements variants.WithDerivedNames.
+// Derived implements workload.WithDerivedNames.
 func (p *problem) Derived() map[string]any {
 	return map[string]any{"bits": p.gate.Format.Bits(), "group": max(p.gate.Group, p.down.Group), "swiglu_limit": p.glu.Limit, "swiglu_alpha": p.glu.Alpha}
 }

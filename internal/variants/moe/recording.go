@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/safetensors"
-	"github.com/fp4bench/fp4bench/internal/sweep"
+	"github.com/fp4bench/fp4bench/internal/model/safetensors"
 	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 

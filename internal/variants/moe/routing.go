@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/synth"
 	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/workload/synth"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 

@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/activation"
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/sweep"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/model/activation"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 var limits = map[string]int64{"tokens": 16_384, "experts": 4096, "top-k": 1024, "hidden": 1 << 17, "inter": 1 << 17}

@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/checkpoint"
-	"github.com/fp4bench/fp4bench/internal/count"
-	"github.com/fp4bench/fp4bench/internal/sweep"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
 	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/count"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 const name = "moe"
@@ -34,7 +34,7 @@ var flags = slices.Concat([]sweep.Flag{
 }, gluFlags, []sweep.Flag{routingFlag}, sweep.ModelFlags, checkpoint.Flags)
 
 // Workload is the expert layer.
-var Workload = &variants.Workload{
+var Workload = &workload.Workload{
 	Name:    name,
 	Summary: "Run a whole layer of quantised experts",
 	Example: `  fp4bench moe --tokens 1,16,256 --experts 128 --top-k 8 --inter 768
@@ -44,10 +44,10 @@ var Workload = &variants.Workload{
 	Flags:    flags,
 	Suite:    []map[string]string{{}},
 	GPUSuite: []map[string]string{{"tokens": "16"}},
-	Variants: []variants.Variant{
-		variants.Define("looped", "launches for each chosen expert, which the host knows beforehand", loopedPlans),
-		variants.Define("sorted", "a sort by expert, two grouped GEMMs, an activation and a sum", sortedPlans),
-		variants.Define("tuned", "the activation fused, and for few tokens no sort and a fused sum", tunedPlans),
+	Variants: []workload.Variant{
+		workload.Define("looped", "launches for each chosen expert, which the host knows beforehand", loopedPlans),
+		workload.Define("sorted", "a sort by expert, two grouped GEMMs, an activation and a sum", sortedPlans),
+		workload.Define("tuned", "the activation fused, and for few tokens no sort and a fused sum", tunedPlans),
 	},
 	Cases:     expand,
 	EdgeCases: edgeCases,

@@ -7,18 +7,18 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
 // checkBy demands the reference's bytes, so the reference's loss is also the variant's.
-func (p *problem) checkBy(r rule) variants.Check {
-	return func(passes variants.Passes) (variants.Verdict, error) {
+func (p *problem) checkBy(r rule) workload.Check {
+	return func(passes workload.Passes) (workload.Verdict, error) {
 		lost, err := p.writeExpected(r, passes)
 		if err != nil {
-			return variants.Verdict{}, err
+			return workload.Verdict{}, err
 		}
 		// A wrong scale makes codes wrong too, so the likeliest cause is looked at first.
 		for _, output := range slices.Backward(p.Outputs()) {
@@ -26,7 +26,7 @@ func (p *problem) checkBy(r rule) variants.Check {
 			want := passes.Sources[expected(output.Name)].Pieces(0, got.Size, got.Size, passes.Count)
 			found, err := device.CompareEach(p.dev, got, want)
 			if err != nil {
-				return variants.Verdict{}, err
+				return workload.Verdict{}, err
 			}
 			if found.Count > 0 {
 				return p.describeFault(output, found, got, want)
@@ -37,9 +37,9 @@ func (p *problem) checkBy(r rule) variants.Check {
 }
 
 // UserCheck goes by the recipe that the kernel states, or else the case's. It names any other that fits.
-func (p *problem) UserCheck(claims variants.Claims) variants.Check {
+func (p *problem) UserCheck(claims workload.Claims) workload.Check {
 	own := newRule(p.scheme, cmp.Or(claims.Recipe, p.recipe))
-	return func(passes variants.Passes) (variants.Verdict, error) {
+	return func(passes workload.Passes) (workload.Verdict, error) {
 		verdict, err := p.checkBy(own)(passes)
 		if err != nil {
 			return verdict, err
@@ -56,7 +56,7 @@ func (p *problem) UserCheck(claims variants.Claims) variants.Check {
 	}
 }
 
-func (p *problem) adviseRecipe(failed rule, passes variants.Passes) (string, error) {
+func (p *problem) adviseRecipe(failed rule, passes workload.Passes) (string, error) {
 	var equal []string
 	for _, recipe := range recipes {
 		other := newRule(p.scheme, recipe)
@@ -81,14 +81,14 @@ func (p *problem) adviseRecipe(failed rule, passes variants.Passes) (string, err
 		strings.Join(equal, " and "), failed.recipe), nil
 }
 
-func (p *problem) describeFault(output tensor.Spec, found device.Mismatches, got, want device.Pieces) (variants.Verdict, error) {
+func (p *problem) describeFault(output tensor.Spec, found device.Mismatches, got, want device.Pieces) (workload.Verdict, error) {
 	size := output.DType.Size()
 	pass, index := found.First/got.Size, found.First%got.Size/size
 	var shown []string
 	for _, side := range []device.Pieces{got, want} {
 		data, err := device.Download(p.dev, side.At(pass).Slice(index*size, size))
 		if err != nil {
-			return variants.Verdict{}, err
+			return workload.Verdict{}, err
 		}
 		if output.DType == tensor.F32 {
 			shown = append(shown, fmt.Sprint(tensor.F32.Value(data, 0)))
@@ -100,7 +100,7 @@ func (p *problem) describeFault(output tensor.Spec, found device.Mismatches, got
 	if output.DType == tensor.F32 {
 		fault = device.Mismatches{Count: 1}.Describe(1, 1, shown[0], shown[1]) // found counts its bytes
 	}
-	return variants.Verdict{Fault: output.Name + ": " + fault, Pass: pass}, nil
+	return workload.Verdict{Fault: output.Name + ": " + fault, Pass: pass}, nil
 }
 
 // loss is what quantising does to some elements.
@@ -127,11 +127,11 @@ func (l loss) plus(other loss) loss {
 }
 
 // verdict saves no figure where there is no error, as JSON has no infinity.
-func (l loss) verdict() variants.Verdict {
-	verdict := variants.Verdict{Notes: []string{"SQNR infinite (no error)"}}
+func (l loss) verdict() workload.Verdict {
+	verdict := workload.Verdict{Notes: []string{"SQNR infinite (no error)"}}
 	if l.noise > 0 {
 		sqnr := 10 * math.Log10(l.signal/l.noise)
-		verdict = variants.Verdict{Metrics: map[string]float64{result.SQNR: sqnr}, Notes: []string{fmt.Sprintf("SQNR %.2f dB", sqnr)}}
+		verdict = workload.Verdict{Metrics: map[string]float64{result.SQNR: sqnr}, Notes: []string{fmt.Sprintf("SQNR %.2f dB", sqnr)}}
 	}
 	if l.notFinite > 0 {
 		verdict.Notes[0] += fmt.Sprintf(", leaving out NaN and infinity (%d of the elements)", l.notFinite)

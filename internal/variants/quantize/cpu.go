@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/parallel"
 	"github.com/fp4bench/fp4bench/internal/quantizer"
 	"github.com/fp4bench/fp4bench/internal/tensor"

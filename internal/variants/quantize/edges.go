@@ -4,12 +4,12 @@ import (
 	"math"
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/input"
-	"github.com/fp4bench/fp4bench/internal/minifloat"
-	"github.com/fp4bench/fp4bench/internal/sweep"
-	"github.com/fp4bench/fp4bench/internal/synth"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/tensor/minifloat"
+	"github.com/fp4bench/fp4bench/internal/workload/source"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
+	"github.com/fp4bench/fp4bench/internal/workload/synth"
 )
 
 // The data of verify's cases.
@@ -67,7 +67,7 @@ func (p *problem) drawInput(sources device.Buffers, passes synth.Passes) error {
 	if kind != "" && kind != peakLast {
 		return synth.WriteEach(p.dev, sources, p.edgeData(kind), passes)
 	}
-	if err := input.Draw(p.dev, sources, dtype, p.seed, passes); err != nil || kind == "" {
+	if err := source.Draw(p.dev, sources, dtype, p.seed, passes); err != nil || kind == "" {
 		return err
 	}
 	last := make([]byte, dtype.Size())
@@ -81,7 +81,7 @@ func (p *problem) drawInput(sources device.Buffers, passes synth.Passes) error {
 }
 
 func (p *problem) edgeData(kind string) device.Host {
-	dtype, stream, host := p.input.DType, input.Stream(p.seed), device.NewHost(p.input)
+	dtype, stream, host := p.input.DType, source.Stream(p.seed), device.NewHost(p.input)
 	data := host["input"]
 	for i := range p.input.Elements() {
 		switch kind {

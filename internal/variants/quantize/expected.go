@@ -3,12 +3,12 @@ package quantize
 import (
 	"cmp"
 
-	"github.com/fp4bench/fp4bench/internal/check"
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/input"
-	"github.com/fp4bench/fp4bench/internal/launch"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/check"
+	"github.com/fp4bench/fp4bench/internal/workload/source"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -18,7 +18,7 @@ const referenceAmax, referenceLoss = "reference amax", "reference loss"
 func expected(output string) string { return "expected " + output }
 
 func (p *problem) Kept(passes int64) []tensor.Spec {
-	kept := append(input.Kept(p.Case, p.input), tensor.New(referenceAmax, tensor.F32, passes), check.Scratch(referenceLoss, kernels.LossCount, 8))
+	kept := append(source.Kept(p.Case, p.input), tensor.New(referenceAmax, tensor.F32, passes), check.Scratch(referenceLoss, kernels.LossCount, 8))
 	for _, output := range p.Outputs() {
 		kept = append(kept, check.Scratch(expected(output.Name), passes, output.Bytes()))
 	}
@@ -44,7 +44,7 @@ func (p *problem) findAmaxes(sources device.Buffers, into string, passes int64) 
 }
 
 // writeExpected runs the reference of a rule on each pass's input.
-func (p *problem) writeExpected(r rule, passes variants.Passes) (lost loss, err error) {
+func (p *problem) writeExpected(r rule, passes workload.Passes) (lost loss, err error) {
 	sources := passes.Sources
 	if p.scheme == nvfp4 {
 		if err := p.findAmaxes(sources, referenceAmax, passes.Count); err != nil {
@@ -68,7 +68,7 @@ func (p *problem) writeExpected(r rule, passes variants.Passes) (lost loss, err 
 	return lost, nil
 }
 
-func (p *problem) writeExpectedOnGPU(gpu device.Launcher, r rule, passes variants.Passes) (loss, error) {
+func (p *problem) writeExpectedOnGPU(gpu device.Launcher, r rule, passes workload.Passes) (loss, error) {
 	outputs := map[string]kernels.Pointer{} // null for those that the scheme lacks
 	for _, output := range p.Outputs() {
 		outputs[output.Name] = kernels.At(expected(output.Name))

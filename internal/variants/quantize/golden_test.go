@@ -8,14 +8,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fp4bench/fp4bench/internal/bench"
-	"github.com/fp4bench/fp4bench/internal/benchtest"
-	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/model/safetensors"
 	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/safetensors"
-	"github.com/fp4bench/fp4bench/internal/sweep"
+	"github.com/fp4bench/fp4bench/internal/run/bench"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 // dataFolder names the environment variable that points to test data too large for the repository.
@@ -107,7 +107,7 @@ func TestAUsersKernelGoesByItsOwnRecipeAndIsToldWhichItEquals(t *testing.T) {
 		"": "equal the recipe modelopt and not torchao", compressedTensors: "equal the recipe modelopt and not compressed-tensors",
 		modelOpt: "checked by its own recipe, modelopt",
 	} {
-		row := benchtest.RunUserKernel(t, Workload, c, bench.Options{Verify: true}, variants.Claims{Recipe: stated}, kernel)
+		row := benchtest.RunUserKernel(t, Workload, c, bench.Options{Verify: true}, workload.Claims{Recipe: stated}, kernel)
 		if (row.Status == result.OK) != (stated == modelOpt) || !strings.Contains(row.Reason+strings.Join(row.Notes, ""), want) {
 			t.Errorf("stating %q: %s %s %s", stated, row.Status, row.Reason, row.Notes)
 		}

@@ -1,7 +1,7 @@
 package quantize
 
 import (
-	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/parallel"
 	"github.com/fp4bench/fp4bench/internal/quantizer"
 	"github.com/fp4bench/fp4bench/internal/tensor"

@@ -5,16 +5,16 @@ import (
 
 	"github.com/fp4bench/fp4bench/kernels"
 
-	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
 func (p *problem) plannerFor(gpu device.Launcher) planner {
 	return planner{p.rule, p.input, p.computesAmax(), gpu.Facts()}
 }
 
-func naivePlans(p *problem) ([]variants.Plan, error) {
+func naivePlans(p *problem) ([]workload.Plan, error) {
 	count := p.input.Elements()
 	workspaces := []tensor.Spec{tensor.New("unpacked", tensor.U8, count)}
 	if p.scheme != e2m1 {
@@ -26,7 +26,7 @@ func naivePlans(p *problem) ([]variants.Plan, error) {
 	if gpu, onGPU := p.dev.(device.Launcher); onGPU {
 		run = device.OnGPU(gpu, p.plannerFor(gpu).naive()...)
 	}
-	return []variants.Plan{p.plan("", run, workspaces...)}, nil
+	return []workload.Plan{p.plan("", run, workspaces...)}, nil
 }
 
 // fused is a variant that does the whole recipe in one kernel: its encoder in kernels/quantize/e2m1.cuh,
@@ -36,21 +36,21 @@ type fused struct {
 	encode  func(float32) uint8
 }
 
-func (f fused) plans(p *problem) ([]variants.Plan, error) {
+func (f fused) plans(p *problem) ([]workload.Plan, error) {
 	gpu, onGPU := p.dev.(device.Launcher)
 	if !onGPU {
-		return []variants.Plan{p.plan("", func(b device.Buffers) error {
+		return []workload.Plan{p.plan("", func(b device.Buffers) error {
 			p.fusedOnCPU(b, f.encode)
 			return nil
 		})}, nil
 	}
-	return []variants.Plan{p.plan("", device.OnGPU(gpu, p.plannerFor(gpu).fused(f.encoder)...))}, nil
+	return []workload.Plan{p.plan("", device.OnGPU(gpu, p.plannerFor(gpu).fused(f.encoder)...))}, nil
 }
 
-func (p *problem) Floor() (plans []variants.Plan) {
+func (p *problem) Floor() (plans []workload.Plan) {
 	gpu, onGPU := p.dev.(device.Launcher)
 	if !onGPU {
-		return []variants.Plan{p.plan("narrowing copy, all cores", p.floorOnCPU)}
+		return []workload.Plan{p.plan("narrowing copy, all cores", p.floorOnCPU)}
 	}
 	for _, threads := range []int64{128, 256, 512} {
 		config := fmt.Sprintf("narrowing copy, %d threads", threads)

@@ -3,12 +3,12 @@ package quantize
 import (
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/input"
-	"github.com/fp4bench/fp4bench/internal/sweep"
-	"github.com/fp4bench/fp4bench/internal/synth"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/source"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
+	"github.com/fp4bench/fp4bench/internal/workload/synth"
 )
 
 // amaxSpec holds the tensor's largest magnitude: an input where that is given, and else a workspace.
@@ -22,8 +22,8 @@ type problem struct {
 	input tensor.Spec
 }
 
-func open(c sweep.Case, dev device.Device, seed uint64) (variants.Problem, error) {
-	spec, err := input.Spec(c)
+func open(c sweep.Case, dev device.Device, seed uint64) (workload.Problem, error) {
+	spec, err := source.Spec(c)
 	return &problem{Case: c, dev: dev, seed: seed, rule: newRule(scheme(c.Text("scheme")), c.Text("recipe")), input: spec}, err
 }
 
@@ -38,7 +38,7 @@ func (p *problem) Inputs() []tensor.Spec {
 
 func (p *problem) Activations() []tensor.Spec { return p.Inputs() }
 
-// Derived implements variants.WithDerivedNames. A case leaves out the default recipe.
+// Derived implements workload.WithDerivedNames. A case leaves out the default recipe.
 func (p *problem) Derived() map[string]any { return map[string]any{"recipe": p.recipe} }
 
 func (p *problem) Outputs() []tensor.Spec {
@@ -67,7 +67,7 @@ func (p *problem) BytesMoved() int64 {
 	return tensor.TotalBytes(p.Inputs()...) + tensor.TotalBytes(p.Outputs()...) + p.RereadBytes()
 }
 
-// RereadBytes implements variants.WithRereading.
+// RereadBytes implements workload.WithRereading.
 func (p *problem) RereadBytes() int64 {
 	if p.computesAmax() {
 		return p.input.Bytes()
@@ -80,10 +80,10 @@ func (p *problem) HostBytes() int64 {
 }
 
 func (p *problem) Fill(sources device.Buffers) error {
-	if err := input.Load(p.Case, p.dev, sources); err != nil {
+	if err := source.Load(p.Case, p.dev, sources); err != nil {
 		return err
 	}
-	if original, isReal := input.Original(sources); isReal {
+	if original, isReal := source.Original(sources); isReal {
 		return p.refuseUnfit(original)
 	}
 	return nil
@@ -97,16 +97,16 @@ func (p *problem) Draw(sources device.Buffers, passes synth.Passes) error {
 }
 
 // plan has the operands that every variant needs, and the given workspaces.
-func (p *problem) plan(config string, run func(device.Buffers) error, workspaces ...tensor.Spec) variants.Plan {
-	operands := variants.Reads(p.Inputs()...)
+func (p *problem) plan(config string, run func(device.Buffers) error, workspaces ...tensor.Spec) workload.Plan {
+	operands := workload.Reads(p.Inputs()...)
 	for _, output := range p.Outputs() {
-		operands = append(operands, variants.Writes(output))
+		operands = append(operands, workload.Writes(output))
 	}
 	if p.computesAmax() {
 		workspaces = append(workspaces, amaxSpec)
 	}
 	for _, w := range workspaces {
-		operands = append(operands, variants.Operand{Name: w.Name, Role: variants.Workspace, Bytes: w.Bytes()})
+		operands = append(operands, workload.Operand{Name: w.Name, Role: workload.Workspace, Bytes: w.Bytes()})
 	}
-	return variants.Plan{Config: config, Operands: operands, Run: run, Check: p.checkBy(p.rule)}
+	return workload.Plan{Config: config, Operands: operands, Run: run, Check: p.checkBy(p.rule)}
 }

@@ -3,8 +3,8 @@ package quantize
 import (
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/sweep"
-	"github.com/fp4bench/fp4bench/internal/synth"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
+	"github.com/fp4bench/fp4bench/internal/workload/synth"
 )
 
 var search = sweep.Search{Kinds: searchKinds, Targets: searchTargets, Validate: checkShape}

@@ -8,11 +8,11 @@ import (
 
 	"github.com/fp4bench/fp4bench/kernels"
 
-	"github.com/fp4bench/fp4bench/internal/count"
-	"github.com/fp4bench/fp4bench/internal/input"
-	"github.com/fp4bench/fp4bench/internal/sweep"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/count"
+	"github.com/fp4bench/fp4bench/internal/workload/source"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 // scheme is a 4-bit format.
@@ -41,7 +41,7 @@ const amaxGiven, amaxComputed = "given", "compute"
 var dtypes = []string{"bf16", "f16", "f32"}
 
 // Workload is the quantiser.
-var Workload = &variants.Workload{
+var Workload = &workload.Workload{
 	Name:    "quantize",
 	Summary: "Pack a tensor into 4-bit codes and block scales",
 	Example: `  fp4bench quantize
@@ -54,15 +54,15 @@ var Workload = &variants.Workload{
 		{Name: "recipe", Usage: "`libraries` whose rounding of scales and ties to follow", Choices: recipes},
 		{Name: "size", Usage: "`counts` of elements, such as 2^28, 8.44e9 or 16M,256Mi", Default: "2^28", CPUDefault: "2^20"},
 		{Name: "dtype", Usage: "element `types`", Choices: dtypes},
-	}, input.Flags...),
+	}, source.Flags...),
 	Suite:    []map[string]string{{"scheme": "nvfp4,mxfp4"}},
 	GPUSuite: []map[string]string{{"size": "2^26", "amax": amaxComputed}, {"size": "2^26", "scheme": string(e2m1)}},
 	Exact:    true,
 	Recipes:  recipes,
-	Variants: []variants.Variant{
-		variants.Define("naive", "one plain kernel a step, with intermediates in memory", naivePlans),
-		variants.Define("cuda-header", "one kernel, rounding with cuda_fp4.h", fused{kernels.HeaderEncoder, codeByFields}.plans),
-		variants.Define("tuned", "one kernel, rounding by addition", fused{kernels.TunedEncoder, codeByAddition}.plans),
+	Variants: []workload.Variant{
+		workload.Define("naive", "one plain kernel a step, with intermediates in memory", naivePlans),
+		workload.Define("cuda-header", "one kernel, rounding with cuda_fp4.h", fused{kernels.HeaderEncoder, codeByFields}.plans),
+		workload.Define("tuned", "one kernel, rounding by addition", fused{kernels.TunedEncoder, codeByAddition}.plans),
 	},
 	Cases:     cases,
 	EdgeCases: edgeCases,
@@ -73,8 +73,8 @@ var Workload = &variants.Workload{
 
 func cases(v sweep.Values) (all []sweep.Case, err error) {
 	rules := ruleAxis(v.Choices("scheme"), v.Choices("amax"), v.Choices("recipe"))
-	if input.IsGiven(v) {
-		all, err = input.Cases(v, rules)
+	if source.IsGiven(v) {
+		all, err = source.Cases(v, rules)
 	} else {
 		all, err = sweep.Combine(rules, v.Counts("size", count.ParseSizes), v.Choices("dtype"))
 	}
@@ -112,7 +112,7 @@ func ruleAxis(schemes, amaxModes, chosen sweep.Axis) sweep.Axis {
 
 func checkShape(c sweep.Case) error {
 	s := scheme(c.Text("scheme"))
-	spec, err := input.Spec(c)
+	spec, err := source.Spec(c)
 	switch {
 	case err != nil || s == e2m1 || lastAxis(spec)%s.block() == 0:
 		return err

@@ -8,18 +8,18 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/fp4bench/fp4bench/internal/benchtest"
-	"github.com/fp4bench/fp4bench/internal/check"
-	"github.com/fp4bench/fp4bench/internal/device"
-	"github.com/fp4bench/fp4bench/internal/safetensors"
-	"github.com/fp4bench/fp4bench/internal/sweep"
-	"github.com/fp4bench/fp4bench/internal/synth"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/model/safetensors"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants"
+	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/check"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
+	"github.com/fp4bench/fp4bench/internal/workload/synth"
 )
 
 // worked draws a few passes, checks outputs of zero against them, and returns the problem's memory and the fault.
-func worked(t *testing.T, dev device.Device, w *variants.Workload, c sweep.Case) (device.Host, string) {
+func worked(t *testing.T, dev device.Device, w *workload.Workload, c sweep.Case) (device.Host, string) {
 	passes := synth.Passes{First: 41, Count: 3}
 	p, err := w.Open(c, dev, 5)
 	benchtest.Must(t, err)
@@ -37,7 +37,7 @@ func worked(t *testing.T, dev device.Device, w *variants.Workload, c sweep.Case)
 	}
 	benchtest.Must(t, p.Fill(all))
 	benchtest.Must(t, p.Draw(all, passes))
-	verdict, err := p.UserCheck(variants.Claims{})(variants.Passes{Count: passes.Count, Sources: all, Outputs: outputs})
+	verdict, err := p.UserCheck(workload.Claims{})(workload.Passes{Count: passes.Count, Sources: all, Outputs: outputs})
 	benchtest.Must(t, err)
 	host := device.Host{}
 	for name, b := range all {

@@ -5,16 +5,16 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/variants"
 	"github.com/fp4bench/fp4bench/internal/variants/cast"
 	"github.com/fp4bench/fp4bench/internal/variants/ffn"
 	"github.com/fp4bench/fp4bench/internal/variants/gemv"
 	"github.com/fp4bench/fp4bench/internal/variants/moe"
 	"github.com/fp4bench/fp4bench/internal/variants/quantize"
+	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
 // Workloads is every workload, in the order that commands show them.
-var Workloads = []*variants.Workload{cast.Workload, gemv.Workload, ffn.Workload, moe.Workload, quantize.Workload}
+var Workloads = []*workload.Workload{cast.Workload, gemv.Workload, ffn.Workload, moe.Workload, quantize.Workload}
 
 // Names lists the workloads' names.
 func Names() []string {
@@ -26,7 +26,7 @@ func Names() []string {
 }
 
 // Find is the workload of that name.
-func Find(name string) (*variants.Workload, error) {
+func Find(name string) (*workload.Workload, error) {
 	for _, w := range Workloads {
 		if w.Name == name {
 			return w, nil

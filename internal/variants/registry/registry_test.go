@@ -3,8 +3,8 @@ package registry
 import (
 	"testing"
 
-	"github.com/fp4bench/fp4bench/internal/benchtest"
-	"github.com/fp4bench/fp4bench/internal/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
 )
 
 func TestTunedGivesTheSameBitsOnEveryRun(t *testing.T) {

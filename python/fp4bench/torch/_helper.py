@@ -1,4 +1,4 @@
-"""Asks the binary for kernels, launches and weights. internal/operators has the other end.
+"""Asks the binary for kernels, launches and weights. internal/run/operators has the other end.
 
 One process answers every question, so a new number of rows starts none, and can come during a capture.
 """

@@ -1,0 +1,200 @@
+package launch_test
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/launch"
+	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
+	"github.com/fp4bench/fp4bench/internal/model/safetensors"
+	"github.com/fp4bench/fp4bench/internal/run/accuracy"
+	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
+	"github.com/fp4bench/fp4bench/internal/variants/registry"
+	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
+	"github.com/fp4bench/fp4bench/internal/workload/synth"
+	"github.com/fp4bench/fp4bench/kernels"
+)
+
+// walkFlags reach every branch of each workload's planners, and the limits of its sizes.
+func walkFlags() map[string][]map[string]string {
+	const dtypes, formats, groups = "f16,bf16", "int2,int4,int8,nvfp4,mxfp4,fp8", "32,64,128,256,-1"
+	flags := map[string][]map[string]string{
+		"cast":     {{"size": "1,2^20,2^34", "dtype": "bf16,f16,f32"}},
+		"quantize": {{"size": "32,2^20,2^34", "dtype": "bf16,f16,f32", "scheme": "nvfp4,mxfp4,e2m1", "amax": "given,compute", "recipe": "torchao,compressed-tensors,modelopt"}},
+		"ffn":      {{"m": "1,8,9,17,33,16384", "hidden": "128,5120,2^18", "inter": "128,17408,2^18", "stage": "gate-up,full"}},
+		"gemv":     {{"shape": "160x1,4096x8192,1024x30000,2^20x2^20", "batch": "1,9,17,16384", "weights": formats, "group-size": groups, "dtype": dtypes}},
+	}
+	flags["gemv"] = append(flags["gemv"], map[string]string{"shape": "77x19,2^20x8", "batch": "1,16384", "act-order": "yes"})
+	flags["moe"] = []map[string]string{
+		{"tokens": "1,3,16", "experts": "4", "top-k": "2", "hidden": "64,2^17", "inter": "32,2^17", "weights": "int4,nvfp4,mxfp4,fp8", "group-size": groups, "dtype": dtypes},
+		{"tokens": "40,80,140,400", "experts": "4", "top-k": "2", "weights": "int4,nvfp4,mxfp4,fp8", "group-size": "32,64,128", "dtype": dtypes},
+		{"tokens": "1,16384", "experts": "4096", "top-k": "64", "hidden": "77", "inter": "19", "activation": "gpt-oss"},
+		{"experts": "4096", "top-k": "1024", "hidden": "32", "inter": "32"},
+	}
+	random := rand.New(rand.NewPCG(1, 2))
+	upTo := func(most int64) int64 { return 1 + random.Int64N(most)>>random.IntN(12) }
+	for range 30 {
+		flags["gemv"] = append(flags["gemv"], map[string]string{
+			"k": fmt.Sprint(32 * upTo(1<<15)), "n": fmt.Sprint(upTo(1 << 20)), "batch": fmt.Sprint(upTo(1024)), "weights": formats, "group-size": groups,
+		})
+	}
+	return flags
+}
+
+func buffersOf(specs []tensor.Spec, operands []workload.Operand) device.Buffers {
+	buffers := device.Buffers{}
+	for _, spec := range specs {
+		buffers[spec.Name] = device.BufferAt(256, spec.Bytes())
+	}
+	for _, operand := range operands {
+		buffers[operand.Name] = device.BufferAt(256, operand.Bytes)
+	}
+	return buffers
+}
+
+// walkCase prepares and runs every plan of a case.
+func walkCase(gpu *paperGPU, w *workload.Workload, c sweep.Case) error {
+	problem, err := w.Open(c, gpu, 0)
+	if err != nil {
+		return err
+	}
+	plans := problem.Floor()
+	if p, multiplies := problem.(workload.WithArithmetic); multiplies && p.Arithmetic().Plan != nil {
+		plans = append(plans, *p.Arithmetic().Plan)
+	}
+	for _, variant := range w.Variants {
+		more, err := variant.Plans(problem, c, gpu.Info())
+		if _, skipped := errors.AsType[workload.Unsupported](err); err != nil && !skipped {
+			return err
+		}
+		plans = append(plans, more...)
+	}
+	for _, plan := range plans {
+		for _, operand := range plan.Operands {
+			if operand.Prepare == nil {
+				continue
+			}
+			if err := operand.Prepare(buffersOf(problem.Inputs(), []workload.Operand{operand})); err != nil {
+				return err
+			}
+		}
+		if err := plan.Run(buffersOf(nil, plan.Operands)); err != nil {
+			return err
+		}
+	}
+	return walkHarness(gpu, problem)
+}
+
+// walkHarness makes the launches that belong to no plan.
+func walkHarness(gpu *paperGPU, problem workload.Problem) error {
+	if layer, isLayer := problem.(interface {
+		Dequantise(launch.GPU, kernels.Pointer) launch.Launch
+	}); isLayer {
+		// The variant that needs this has no plans without cuBLASLt.
+		if err := gpu.Launch(buffersOf(problem.Inputs(), nil), layer.Dequantise(gpu.facts, kernels.At("a"))); err != nil {
+			return err
+		}
+	}
+	const passes = 256
+	sources, outputs := buffersOf(slices.Concat(problem.Inputs(), problem.Kept(passes)), nil), map[string]device.Pieces{}
+	for _, spec := range problem.Activations() {
+		sources[spec.Name] = device.BufferAt(256, passes*spec.Bytes())
+	}
+	for _, spec := range problem.Outputs() {
+		outputs[spec.Name] = device.BufferAt(256, passes*spec.Bytes()).Split(passes)
+	}
+	if problem.BytesMoved() > 1<<22 {
+		return nil // no sample has so many passes of a large case
+	}
+	if err := problem.Draw(sources, synth.Passes{Count: passes}); err != nil {
+		return err
+	}
+	_, err := problem.UserCheck(workload.Claims{})(workload.Passes{Count: passes, Sources: sources, Outputs: outputs})
+	return err
+}
+
+// walkDevice makes the launches that belong to no problem.
+func walkDevice(gpu *paperGPU) error {
+	b := device.BufferAt(256, 1<<30)
+	return errors.Join(
+		device.CopyEach(gpu, b.Split(256), b.Split(256)), device.SetEach(gpu, b.Split(256), 0),
+		synth.New(0, "").FillShuffled(gpu, b, b, tensor.F16, synth.OnlyFirst), synth.New(0, "").FillShuffled(gpu, b, b, tensor.F32, synth.OnlyFirst),
+		gpu.Launch(device.Buffers{"word": b}, launch.HoldStream(kernels.At("word"), time.Second)),
+	)
+}
+
+func walkAccuracy(t *testing.T, gpu *paperGPU) error {
+	var layers []safetensors.Tensor
+	for i, dtype := range []tensor.DType{tensor.BF16, tensor.F16, tensor.F32} {
+		spec := tensor.New(fmt.Sprintf("layers.%d.up_proj.weight", i), dtype, 128, 128)
+		layers = append(layers, safetensors.Tensor{Spec: spec, Data: bytes.NewReader(make([]byte, spec.Bytes()))})
+	}
+	return checkpoint.Use(benchtest.WriteTensors(t, layers...), func(c *checkpoint.Checkpoint) error {
+		_, err := accuracy.Measure(t.Context(), gpu, c, []accuracy.Scheme{{Format: weights.FP8}}, func(float64, string) {})
+		return err
+	})
+}
+
+func walk(t *testing.T, facts launch.GPU) []launch.Launch {
+	gpu := &paperGPU{facts: facts}
+	for _, w := range registry.Workloads {
+		all := slices.DeleteFunc(w.EdgeCases(false), func(c sweep.Case) bool { return !slices.Contains(c.Params, workload.EveryTiling) })
+		for _, flags := range walkFlags()[w.Name] {
+			cases, err := w.Expand(flags, false)
+			benchtest.Must(t, err)
+			all = append(all, cases...)
+		}
+		for _, c := range all {
+			if err := walkCase(gpu, w, c); err != nil {
+				t.Fatalf("%s %s: %v", w.Name, c, err)
+			}
+		}
+	}
+	benchtest.Must(t, walkDevice(gpu))
+	benchtest.Must(t, walkAccuracy(t, gpu))
+	return gpu.launches
+}
+
+func TestEveryLaunchSuitsTheManifestAndEveryKernelIsLaunched(t *testing.T) {
+	launched := map[kernels.Kernel]bool{}
+	for name, facts := range gpus {
+		t.Run(name, func(t *testing.T) {
+			for _, l := range walk(t, facts) {
+				launched[l.Kernel] = true
+			}
+		})
+	}
+	for _, module := range kernels.Modules() {
+		for name := range module.Kernels {
+			if !launched[kernels.Kernel(name)] {
+				t.Errorf("no planner launches %s", name)
+			}
+		}
+	}
+}
+
+func TestWavesAreWhatTheDriverCounts(t *testing.T) {
+	gpu := benchtest.GPU(t)
+	facts := gpu.Facts()
+	if facts.Arch == launch.Turing && facts.Capability != launch.Turing {
+		t.Skip("the manifest cannot know the portable build's registers")
+	}
+	for _, l := range walk(t, facts) {
+		function, err := gpu.Function(l.Kernel)
+		benchtest.Must(t, err)
+		blocks, err := function.BlocksPerSM(l.Config)
+		benchtest.Must(t, err)
+		if got := facts.Wave(l); got != blocks*facts.SMs {
+			t.Fatalf("%s with %+v: a wave of %d, and the driver says %d", l.Kernel, l.Config, got, blocks*facts.SMs)
+		}
+	}
+}

@@ -1,0 +1,184 @@
+// Package checkpoint reads the linear layers of a model's safetensors files, in the layouts of the libraries that
+// packed them, and turns them into those of package weights. docs/checkpoints.md lists the layouts.
+package checkpoint
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/agnivade/levenshtein"
+
+	"github.com/fp4bench/fp4bench/internal/fileio/hub"
+	"github.com/fp4bench/fp4bench/internal/model"
+	"github.com/fp4bench/fp4bench/internal/model/safetensors"
+)
+
+// Checkpoint is an open folder, of which only the config and the index have been read.
+// It is for one goroutine, but its layers are for any.
+type Checkpoint struct {
+	Config *model.Config
+
+	path     string
+	tensors  *safetensors.Folder
+	settings *model.Quantization
+	// unapplied is a reason that no layer's values can be read.
+	unapplied error
+	// tensorNames is sorted.
+	tensorNames func() []string
+	// shapes is made when it is first needed.
+	shapes configShapes
+}
+
+// Open takes a model's folder, or one safetensors file or index in it.
+func Open(path string) (*Checkpoint, error) {
+	tensors, err := safetensors.OpenFolder(path)
+	if err != nil {
+		return nil, err
+	}
+	folder := hub.Snapshot(path)
+	if info, err := os.Stat(folder); err == nil && !info.IsDir() {
+		folder = filepath.Dir(folder)
+	}
+	config := model.Absent(folder)
+	if _, err := os.Lstat(filepath.Join(folder, model.FileName)); !errors.Is(err, fs.ErrNotExist) {
+		config, err = model.Read(folder)
+		if err != nil {
+			return nil, errors.Join(err, tensors.Close())
+		}
+	}
+	settings := config.Quantization()
+	return &Checkpoint{
+		Config: config, path: path, tensors: tensors, settings: settings, tensorNames: sync.OnceValue(tensors.Names),
+		unapplied: cmp.Or(settings.Unapplied(), checkNoAdapter(folder)),
+	}, nil
+}
+
+// Use lends a checkpoint to a function.
+func Use(path string, use func(*Checkpoint) error) (err error) {
+	c, err := Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, c.Close()) }()
+	return use(c)
+}
+
+// Close ends the use of its layers too.
+func (c *Checkpoint) Close() error { return c.tensors.Close() }
+
+// Files lists all that it is made of.
+func (c *Checkpoint) Files() []string { return slices.Concat(c.Config.Files, c.tensors.Files()) }
+
+// mainEndings are those of the one tensor that makes a module a layer. Some are of layouts that are not read.
+var mainEndings = []string{".qweight", ".weight_packed", ".weight", "_blocks", ".blocks", ".B", ".q_weight", ".trellis", ".W_q", ".codes", "_weight"}
+
+// moduleOf is empty for any tensor but a layer's main one. Stacked experts are a tensor with the module's own name.
+func moduleOf(tensorName string) string {
+	for _, ending := range mainEndings {
+		if module, found := strings.CutSuffix(tensorName, ending); found {
+			return module
+		}
+	}
+	if model.FFNPart(tensorName) != "" {
+		return tensorName
+	}
+	return ""
+}
+
+// modules lists those that may be linear layers, by name alone.
+func (c *Checkpoint) modules() (all []string) {
+	for _, name := range c.tensorNames() {
+		if module := moduleOf(name); module != "" && !strings.Contains(module[strings.LastIndexByte(module, '.')+1:], "norm") {
+			all = append(all, module)
+		}
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+func (c *Checkpoint) hasModule(name string) bool {
+	return c.tensors.Has(name) && moduleOf(name) == name ||
+		slices.ContainsFunc(mainEndings, func(ending string) bool { return c.tensors.Has(name + ending) })
+}
+
+// Layer finds a linear layer by the name of its module or of its main tensor, and holds it against the config.
+// One of a stack of experts is named as if they were apart: experts.3.down_proj.
+func (c *Checkpoint) Layer(name string) (*Layer, error) {
+	l, err := c.find(name)
+	if err != nil {
+		return nil, err
+	}
+	if l.unapplied != nil {
+		return nil, c.errorIn(l.Name, l.unapplied)
+	}
+	if err := l.inspect(); err != nil {
+		return nil, c.errorIn(l.Name, err)
+	}
+	if !l.IsQuantised() && l.stated.IsQuantised() && !c.hasQuantisedTensors() {
+		return nil, c.contradiction(l.Name, l.stated.Describe(), "no layer is quantised")
+	}
+	if own, differs := c.configShapes().differs(l); differs {
+		return nil, c.contradiction(l.Name, fmt.Sprintf("%dx%d", own.K, own.N), fmt.Sprintf("%dx%d", l.K, l.N))
+	}
+	return l, nil
+}
+
+func (c *Checkpoint) find(name string) (*Layer, error) {
+	if stacked, _ := model.CutExpertNumber(name); !c.hasModule(name) && (c.tensors.Has(name) || c.tensors.Has(stacked)) {
+		name = cmp.Or(moduleOf(name), name)
+	}
+	if c.hasModule(name) {
+		l, err := c.describe(name, 0)
+		if err == nil && l.stack > 0 {
+			return nil, fmt.Errorf("%s: %s holds %d experts: name one, such as %s", c.path, name, l.stack, l.Name)
+		}
+		return l, err
+	}
+	if stacked, number := model.CutExpertNumber(name); c.hasModule(stacked) {
+		expert, _ := strconv.ParseInt(number, 10, 64) // it has only a few digits
+		return c.describe(stacked, expert)
+	}
+	return nil, c.unknown("linear layer", name, c.modules())
+}
+
+func (c *Checkpoint) errorIn(layer string, err error) error {
+	return fmt.Errorf("%s: %s: %w", c.path, layer, err)
+}
+
+func (c *Checkpoint) contradiction(layer, said, found string) error {
+	return c.errorIn(layer, contradiction(said, found))
+}
+
+func contradiction(said, found string) error {
+	return fmt.Errorf("the config contradicts the tensors: it says %s, and they show %s", said, found)
+}
+
+func (c *Checkpoint) hasQuantisedTensors() bool {
+	return slices.ContainsFunc(c.tensorNames(), func(name string) bool { return strings.Contains(name, "scale") || strings.HasSuffix(name, "absmax") })
+}
+
+// unknown offers the names that hold the attempt, and then those that take the fewest edits to reach.
+func (c *Checkpoint) unknown(kind, attempt string, names []string) error {
+	const shown, longestCompared = 5, 128
+	if len(names) == 0 {
+		return fmt.Errorf("%s holds no %s", c.path, kind)
+	}
+	clip := func(name string) string { return name[:min(len(name), longestCompared)] }
+	distance := map[string]int{}
+	for _, name := range names {
+		if !strings.Contains(name, attempt) {
+			distance[name] = levenshtein.ComputeDistance(clip(name), clip(attempt))
+		}
+	}
+	slices.SortStableFunc(names, func(a, b string) int { return cmp.Or(distance[a]-distance[b], len(a)-len(b)) })
+	near := strings.ReplaceAll(strings.Join(names[:min(len(names), shown)], ", "), "\n", `\n`)
+	return fmt.Errorf("%s has no %s named %.200q\nthe nearest are %s", c.path, kind, attempt, near)
+}

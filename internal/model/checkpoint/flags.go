@@ -1,0 +1,105 @@
+package checkpoint
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/fp4bench/fp4bench/internal/fileio/hub"
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/model"
+	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
+)
+
+// Flags let a workload run on a real layer.
+var Flags = []sweep.Flag{
+	{Name: "checkpoint", Usage: "take the weights from the model in this `folder`"},
+	{Name: "layer", Usage: "the `name` of the layer in --checkpoint"},
+}
+
+// IsGiven reports whether the user gave either of Flags.
+func IsGiven(v sweep.Values) bool { return v.Given("checkpoint") || v.Given("layer") }
+
+// Cases opens the checkpoint that Flags name, and marks a layer's cases as its own. The layer takes the place of
+// the shape flags. casesOf also gives the layer's full name.
+func Cases(v sweep.Values, shapeFlags []string, casesOf func(*Checkpoint) (layer string, _ []sweep.Case, _ error)) (all []sweep.Case, err error) {
+	path, replaced := v.Text("checkpoint"), append([]string{"model", "tp"}, shapeFlags...)
+	if path == "" {
+		return nil, errors.New("--checkpoint must name the folder of the model that --layer is in")
+	}
+	if i := slices.IndexFunc(replaced, v.Given); i >= 0 {
+		return nil, fmt.Errorf("--checkpoint brings its own shape: leave out --%s", replaced[i])
+	}
+	err = Use(path, func(c *Checkpoint) error {
+		layer, cases, err := casesOf(c)
+		if err != nil && !v.Given("layer") {
+			return fmt.Errorf("--checkpoint needs --layer: %w", err)
+		}
+		files := c.Files()
+		for _, own := range cases {
+			own.Params = append(own.Params, sweep.Param{Name: "checkpoint", Value: hub.Label(path), Path: path}, sweep.P("layer", layer))
+			own.InputFiles = files
+			all = append(all, own)
+		}
+		return err
+	})
+	return all, err
+}
+
+// FormatFlags holds those that a layer sets. A quantised layer keeps its true values, so the user's must agree.
+func (c *Checkpoint) FormatFlags(l *Layer, v sweep.Values) (map[string]string, error) {
+	flags := map[string]string{}
+	if l.IsQuantised() {
+		s, err := l.Shape()
+		if err != nil {
+			return nil, err
+		}
+		flags["weights"], flags["group-size"] = string(s.Format), l.GroupFlag()
+	}
+	if l.Kind == model.Integer {
+		flags["dtype"] = l.DType.Flag()
+		if !slices.Contains(weights.GroupSizes, l.GroupFlag()) {
+			return nil, fmt.Errorf("%s has groups of %d, and there are kernels for %s", l.Name, l.Group, strings.Join(weights.GroupSizes, ", "))
+		}
+	}
+	for _, name := range []string{"weights", "group-size", "dtype"} {
+		if own, set := flags[name]; set && v.Given(name) && !strings.EqualFold(strings.TrimSpace(v.Text(name)), own) {
+			return nil, fmt.Errorf("%s is %s, and keeps its own values: leave out --%s", l.Name, l.describeWithScales(), name)
+		}
+	}
+	switch {
+	case v.Given("dtype") || l.Kind == model.Integer:
+	case !l.IsQuantised() && l.DType != tensor.F32:
+		flags["dtype"] = l.DType.Flag()
+	default:
+		flags["dtype"] = c.Config.DType()
+	}
+	return flags, nil
+}
+
+// GroupFlag is the layer's --group-size, which is empty for all but integers.
+func (l *Layer) GroupFlag() string {
+	if l.Kind != model.Integer {
+		return ""
+	}
+	return weights.GroupFlag(l.Group, l.K)
+}
+
+func (l *Layer) describeWithScales() string {
+	if l.Kind != model.Integer {
+		return l.Describe()
+	}
+	return fmt.Sprintf("%s with %s scales", l.Describe(), l.DType.Flag())
+}
+
+// CheckUnchanged makes sure that what was read is what a case was made for, as a download may go on beside a run.
+func CheckUnchanged(path string, read device.Host, wanted []tensor.Spec) error {
+	differs := func(spec tensor.Spec) bool { return int64(len(read[spec.Name])) != spec.Bytes() }
+	if len(read) != len(wanted) || slices.ContainsFunc(wanted, differs) {
+		return fmt.Errorf("%s changed during the run", path)
+	}
+	return nil
+}

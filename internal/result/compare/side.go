@@ -1,0 +1,101 @@
+package compare
+
+import (
+	"slices"
+
+	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/result/stats"
+)
+
+// side is one row in each run of BASE, or of NEW. It holds nil for a run without the row.
+type side []*result.Row
+
+// with lists the runs in which the row has one of the statuses.
+func (s side) with(statuses ...result.Status) side {
+	return slices.DeleteFunc(slices.Clone(s), func(r *result.Row) bool { return r == nil || !slices.Contains(statuses, r.Status) })
+}
+
+func (s side) ok() side      { return s.with(result.OK) }
+func (s side) broken() side  { return s.with(result.Wrong, result.Failed) }
+func (s side) skipped() side { return s.with(result.Skipped) }
+func (s side) ran() bool     { return len(s.ok())+len(s.broken()) > 0 }
+func (s side) absent() bool  { return !s.ran() && len(s.skipped()) == 0 }
+
+// times has each run's median or mean.
+func (s side) times(statistic string) (ns []float64) {
+	for _, row := range s.ok() {
+		ns = append(ns, row.Time(statistic))
+	}
+	return ns
+}
+
+// rounds has the median or the mean of each round of each run.
+func (s side) rounds(statistic string) (ns []float64) {
+	for _, row := range s.ok() {
+		if statistic == result.Mean {
+			ns = append(ns, row.RoundMeans()...)
+		} else {
+			ns = append(ns, row.Rounds()...)
+		}
+	}
+	return ns
+}
+
+// timeNS is 0 for a side that has no time.
+func (s side) timeNS(statistic string) float64 { return medianOrZero(s.times(statistic)) }
+
+// relativeErrors lists those of the runs that have one.
+func (s side) relativeErrors() (all []float64) {
+	for _, row := range s.ok() {
+		if rms, measured := row.Metrics[result.RelativeRMS]; measured {
+			all = append(all, rms)
+		}
+	}
+	return all
+}
+
+func (s side) tolerance() (most float64) {
+	for _, row := range s.with(result.OK, result.Wrong) {
+		most = max(most, row.StatedTolerance())
+	}
+	return most
+}
+
+// withoutImpossibleTimes has a run's row as failed where its time cannot be true. A run from before that check,
+// or from a script, saves such a row as ok.
+func (s side) withoutImpossibleTimes(files []*result.File) side {
+	s = slices.Clone(s)
+	for i, row := range s {
+		if row == nil || row.Status != result.OK {
+			continue
+		}
+		if reason := row.WhyImpossible(files[i].Settings, files[i].Device); reason != "" {
+			failed := *row
+			failed.Status, failed.Reason = result.Failed, reason
+			s[i] = &failed
+		}
+	}
+	return s
+}
+
+func (s side) floorNS() float64 {
+	var ns []float64
+	for _, row := range s.ok() {
+		ns = append(ns, row.FloorNS)
+	}
+	return medianOrZero(ns)
+}
+
+func (s side) peakBytes() (peak int64) {
+	for _, row := range s.ok() {
+		peak = max(peak, row.PeakBytes)
+	}
+	return peak
+}
+
+func medianOrZero(ns []float64) float64 {
+	if len(ns) == 0 {
+		return 0
+	}
+	return stats.Median(ns)
+}

@@ -1,0 +1,120 @@
+package accuracy
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"runtime"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
+	"github.com/fp4bench/fp4bench/internal/quantizer"
+	"github.com/fp4bench/fp4bench/internal/tensor"
+)
+
+// mostBandBytes bounds the weights that all the cores together hold in memory.
+const mostBandBytes = 512 << 20
+
+// measurer adds what a band loses to each meter of its layer. Several goroutines call it.
+type measurer func(meters []*meter, band []float32) error
+
+// survey takes every layer through every scheme.
+type survey struct {
+	layers  []*checkpoint.Layer
+	schemes []Scheme
+	widestK int64
+	// losses are by layer and then by scheme. A layer that did not finish has none, nor has a scheme that cannot hold it.
+	losses [][]*loss
+
+	reporting   sync.Mutex
+	progress    func(done float64, layer string)
+	done, total int64
+}
+
+func newSurvey(layers []*checkpoint.Layer, schemes []Scheme, progress func(float64, string)) *survey {
+	s := &survey{layers: layers, schemes: schemes, losses: make([][]*loss, len(layers)), progress: progress}
+	for _, l := range layers {
+		s.total, s.widestK = s.total+l.K*l.N, max(s.widestK, l.K)
+	}
+	return s
+}
+
+func (s *survey) bandBytes() int64 { return quantizer.BandRows * s.widestK * tensor.F32.Size() }
+
+// run gives each core a layer at a time, so the sums are the same on any number of cores.
+func (s *survey) run(ctx context.Context, measure measurer) error {
+	workers, ctx := errgroup.WithContext(ctx)
+	workers.SetLimit(min(runtime.GOMAXPROCS(0), max(int(mostBandBytes/s.bandBytes()), 1)))
+	bands := sync.Pool{New: func() any { return new([]float32) }}
+	for i, l := range s.layers {
+		workers.Go(func() (err error) {
+			room := bands.Get().(*[]float32)
+			defer bands.Put(room)
+			*room = slices.Grow((*room)[:0], int(min(quantizer.BandRows, l.N)*l.K))
+			s.losses[i], err = s.measureLayer(ctx, l, *room, measure)
+			return err
+		})
+	}
+	return workers.Wait()
+}
+
+// measureLayer reads a layer twice, as NVFP4 needs its largest magnitude first.
+func (s *survey) measureLayer(ctx context.Context, l *checkpoint.Layer, room []float32, measure measurer) ([]*loss, error) {
+	var amax float32
+	var signal float64
+	err := eachBand(ctx, l, room, func(band []float32) error {
+		amax, signal = max(amax, quantizer.Largest(band)), signal+sumOfSquares(band)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	if !(amax <= math.MaxFloat32) {
+		return nil, fmt.Errorf("%s cannot be quantised: %w", l.Name, quantizer.ErrNotFinite)
+	}
+	var meters []*meter
+	losses := make([]*loss, len(s.schemes))
+	for i, scheme := range s.schemes {
+		if shape := scheme.shape(l.K, l.N, l.DType); !shape.Format.IsFP4() || shape.K%shape.Group == 0 {
+			m := newMeter(shape, scheme.Recipe, l.DType, amax)
+			m.signal, meters, losses[i] = signal, append(meters, m), &m.loss
+		}
+	}
+	err = eachBand(ctx, l, room, func(band []float32) error {
+		defer s.advance(l, int64(len(band)))
+		return measure(meters, band)
+	})
+	if err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(meters, func(m *meter) bool { return !(m.noise <= math.MaxFloat64) }); i >= 0 {
+		return nil, fmt.Errorf("%s cannot be quantised to %s: its largest magnitude, %g, takes the scales out of range", l.Name, meters[i].Format, amax)
+	}
+	return losses, nil
+}
+
+func (s *survey) advance(l *checkpoint.Layer, weights int64) {
+	s.reporting.Lock()
+	defer s.reporting.Unlock()
+	s.done += weights
+	s.progress(float64(s.done)/float64(s.total), l.Name)
+}
+
+func eachBand(ctx context.Context, l *checkpoint.Layer, room []float32, visit func(band []float32) error) error {
+	for first := int64(0); first < l.N; first += quantizer.BandRows {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		band := room[:min(quantizer.BandRows, l.N-first)*l.K]
+		if err := l.Rows(band, first); err != nil {
+			return err
+		}
+		if err := visit(band); err != nil {
+			return err
+		}
+	}
+	return nil
+}

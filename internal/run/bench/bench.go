@@ -1,0 +1,166 @@
+// Package bench checks, warms up and times variants. It knows no workload. docs/method.md gives the reasons.
+package bench
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
+)
+
+// Request is one case to run.
+type Request struct {
+	Workload *workload.Workload
+	Case     sweep.Case
+	Variants []workload.Variant
+	// Baseline is the variant that speedups refer to. Left empty, it is the first.
+	Baseline string
+}
+
+// BaselineName is the variant that speedups refer to.
+func (r Request) BaselineName() string { return cmp.Or(r.Baseline, r.Variants[0].Name) }
+
+// RowName is the name of the row that a variant makes.
+func (r Request) RowName(v workload.Variant) string {
+	return result.Name(r.Workload.Name, r.Case.String(), v.Name)
+}
+
+// Requests expands a workload's flag values into one request a case. No names means the default
+// variants, and a baseline runs whether or not it is among them.
+func Requests(w *workload.Workload, flags map[string]string, names []string, baseline string, cpu bool) ([]Request, error) {
+	selected, err := w.Select(names)
+	if err == nil && baseline != "" {
+		names = []string{baseline}
+		for _, v := range selected {
+			names = append(names, v.Name)
+		}
+		selected, err = w.Select(names)
+	}
+	if err != nil {
+		return nil, err
+	}
+	cases, err := w.Expand(flags, cpu)
+	requests := make([]Request, len(cases))
+	for i, c := range cases {
+		requests[i] = Request{w, c, selected, baseline}
+	}
+	return requests, err
+}
+
+// Options applies to all the cases of a run.
+type Options struct {
+	result.Settings
+	// Verify checks every configuration of every variant and times nothing.
+	Verify bool
+	// Required names variants that must be able to run at least one case, as users' kernels always must.
+	Required []string
+	// DumpDir receives each variant's inputs and outputs.
+	DumpDir string
+	// Overrun, if set, is called when a pass or sample of a user's kernel has taken TimeLimit. Nothing can stop
+	// a running kernel, so it should end the process.
+	Overrun   func(reason string)
+	TimeLimit time.Duration
+	// Progress, if set, hears the share of the run that is done and what is running.
+	Progress func(done float64, doing string)
+}
+
+func (o Options) timed() bool { return !o.Verify && !o.Profile }
+
+// Run refuses what cannot fit or cannot run before it allocates anything, and then returns no file.
+// If it is interrupted or the device fails later, it returns the finished rows with the error.
+func Run(ctx context.Context, dev device.Device, requests []Request, options Options) (*result.File, error) {
+	jobs, err := planJobs(dev, requests, options)
+	if err != nil {
+		return nil, err
+	}
+	file := &result.File{
+		Schema:   result.Schema,
+		Started:  time.Now().UTC().Truncate(time.Second),
+		Settings: options.Settings,
+		Device:   dev.Info(),
+		Results:  []result.Row{},
+	}
+	for i, j := range jobs {
+		jobs[i] = nil // a finished job's reference can be large
+		j.progress = func(done float64, variant string) {
+			if options.Progress != nil {
+				options.Progress((float64(i)+done)/float64(len(jobs)), j.Workload.Name+" "+variant)
+			}
+		}
+		err = j.run(ctx)
+		file.Conditions.Merge(j.conditions)
+		file.Results = append(file.Results, j.rows(err == nil)...)
+		if err != nil {
+			break
+		}
+	}
+	if err != nil && ctx.Err() == nil && len(file.Results) == 0 {
+		return nil, err // such as a refused input, which must not replace an earlier result file
+	}
+	file.Complete = err == nil
+	file.Warnings = Warnings(file)
+	return file, err
+}
+
+// Preview makes Run's refusals and nothing else. It gives each request's rows as they would start: OK for
+// those that would run, and otherwise skipped or failed.
+func Preview(dev device.Device, requests []Request, options Options) ([][]result.Row, error) {
+	jobs, err := planJobs(dev, requests, options)
+	if err != nil {
+		return nil, err
+	}
+	rows := make([][]result.Row, len(jobs))
+	for i, j := range jobs {
+		rows[i] = j.rows(true)
+	}
+	return rows, nil
+}
+
+func planJobs(dev device.Device, requests []Request, options Options) ([]*job, error) {
+	room, err := measureRoom(dev)
+	if err != nil {
+		return nil, err
+	}
+	jobs := make([]*job, len(requests))
+	for i, request := range requests {
+		jobs[i], err = planJob(dev, request, options)
+		if err != nil {
+			return nil, err
+		}
+		if err := room.admit(jobs[i]); err != nil {
+			return nil, err
+		}
+	}
+	required := slices.Clone(options.Required)
+	for _, request := range requests {
+		for _, v := range request.Variants {
+			if v.UserKernel != nil && !slices.Contains(required, v.Name) {
+				required = append(required, v.Name)
+			}
+		}
+	}
+	for _, name := range required {
+		if reason := whyNeverRuns(jobs, name); reason != "" {
+			return nil, device.Error{Cause: fmt.Errorf("variant %s can run none of these cases: %s", name, reason)}
+		}
+	}
+	return jobs, nil
+}
+
+func whyNeverRuns(jobs []*job, variant string) (reason string) {
+	for _, j := range jobs {
+		if i := slices.IndexFunc(j.entries, func(e *entry) bool { return e.row.Variant == variant }); i >= 0 {
+			if j.entries[i].row.Status != result.Skipped {
+				return ""
+			}
+			reason = j.entries[i].row.Reason
+		}
+	}
+	return reason
+}

@@ -1,0 +1,128 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/workload"
+)
+
+// configuration is one of an entry's plans, and what the harness has learnt of it.
+type configuration struct {
+	workload.Plan
+	// Only in a user's sweep can a verdict be other than OK while the others go on.
+	verdict result.Status
+	reason  string
+	checked bool
+	trialNS float64
+
+	// ownBytes is the memory that a user's kernel keeps beside its operands. temporaryBytes lasts for one pass.
+	ownBytes, temporaryBytes int64
+	// notes are the harness's, which follow the check's in the row.
+	notes []string
+}
+
+func (c *configuration) drop(verdict result.Status, reason string) {
+	c.verdict, c.reason, c.trialNS = verdict, reason, 0
+}
+
+// configure takes a variant's plans, of which at least one is fit to run.
+func (e *entry) configure(plans []workload.Plan, onlyFirst bool) {
+	for _, plan := range plans {
+		c := &configuration{Plan: plan, verdict: result.OK}
+		if is[workload.Unsupported](plan.Unfit) {
+			c.drop(result.Skipped, plan.Unfit.Error())
+		} else if plan.Unfit != nil {
+			c.drop(result.Failed, plan.Unfit.Error())
+		}
+		e.configurations = append(e.configurations, c)
+	}
+	e.chosen = e.with(result.OK)[0]
+	if onlyFirst {
+		e.configurations = []*configuration{e.chosen}
+	}
+	if e.chosen.Source.SourceSHA256 != "" {
+		e.row.Source = e.chosen.Source
+	}
+}
+
+// with lists the entry's configurations that have a verdict.
+func (e *entry) with(verdict result.Status) []*configuration {
+	return slices.DeleteFunc(slices.Clone(e.configurations), func(c *configuration) bool { return c.verdict != verdict })
+}
+
+func (e *entry) isSwept() bool { return e.chosen != nil && e.chosen.Swept }
+
+// blame names the configuration that a reason is about, where there is a choice.
+func (e *entry) blame(reason string) string {
+	if len(e.configurations) > 1 || e.isSwept() {
+		return fmt.Sprintf("with %s: %s", e.chosen.Config, reason)
+	}
+	return reason
+}
+
+// unfit marks an error from before a configuration's first pass was over, such as one from compiling it.
+type unfit struct{ error }
+
+func (u unfit) Unwrap() error { return u.error }
+
+// eachConfiguration runs a step on each that is still in the race. A sweep goes on without those that are wrong
+// or unfit, as long as the device still works and one is left.
+func (j *job) eachConfiguration(e *entry, step func() error) error {
+	for _, c := range e.with(result.OK) {
+		e.chosen = c
+		err := step()
+		switch {
+		case err == nil:
+		case !c.Swept || is[harnessError](err) || is[device.Error](err):
+			return err
+		case is[wrongResult](err):
+			c.drop(result.Wrong, err.Error())
+		case is[unfit](err) && !errors.Is(err, context.Canceled):
+			if broken := j.wait(); broken != nil {
+				return err
+			}
+			c.drop(result.Failed, err.Error())
+		default:
+			return err
+		}
+	}
+	if left := e.with(result.OK); len(left) > 0 {
+		e.chosen = left[0]
+		return nil
+	}
+	if err := j.concludeSweep(context.Background(), e); err != nil {
+		return err
+	}
+	e.chosen = e.with(result.Failed)[0]
+	return errors.New(e.chosen.reason)
+}
+
+// concludeSweep makes the row wrong if any configuration is. The others have had their trials by then.
+func (*job) concludeSweep(_ context.Context, e *entry) error {
+	wrong := e.with(result.Wrong)
+	if len(wrong) == 0 {
+		return nil
+	}
+	e.chosen = wrong[0]
+	return wrongResult(e.chosen.reason)
+}
+
+// trials lists all of a sweep, and of our own variants only what was timed.
+func (e *entry) trials() (trials []result.Trial) {
+	for _, c := range e.configurations {
+		switch {
+		case c.Swept && c.verdict == result.OK && !c.checked:
+			trials = append(trials, result.Trial{Config: c.Config, Status: result.Skipped, Reason: "the row had failed before its turn"})
+		case c.Swept:
+			trials = append(trials, result.Trial{Config: c.Config, MedianNS: c.trialNS, Status: c.verdict, Reason: c.reason})
+		case c.trialNS > 0 && e.row.Timed():
+			trials = append(trials, result.Trial{Config: c.Config, MedianNS: c.trialNS})
+		}
+	}
+	return trials
+}

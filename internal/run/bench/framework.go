@@ -1,0 +1,89 @@
+package bench
+
+import (
+	"context"
+
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+)
+
+// The steps that only a kernel in a variants.Framework has. Preparing and warming up may compile, so the time limit
+// does not hold for them: the framework has one of its own.
+
+// prepareUnsized comes before the arena, whose size depends on what is prepared.
+func (j *job) prepareUnsized(_ context.Context, e *entry) error {
+	return j.eachConfiguration(e, func() error {
+		if e.plan().Prepare == nil {
+			return nil
+		}
+		sources, err := j.draw(e.plan(), decoy)
+		if err != nil {
+			return err
+		}
+		lent, err := j.lend(sources)
+		if err != nil {
+			return err
+		}
+		if err := j.wait(); err != nil {
+			return err
+		}
+		var newSource string
+		alloc := func(source string, bytes int64) (device.Buffer, error) {
+			b, err := j.dev.Alloc(bytes)
+			if err == nil {
+				j.sources[source], newSource = b, source
+			}
+			return b, err
+		}
+		ns, err := device.WallTime(func() (err error) {
+			e.plan().Operands, err = e.plan().Prepare(lent, alloc)
+			return err
+		})
+		if err != nil {
+			return unfit{err}
+		}
+		if newSource != "" {
+			j.prepareNS[newSource] = ns // one source carries it, for all the configurations that share them
+		}
+		return nil
+	})
+}
+
+// warmUpFramework judges no output, as an autotuner runs a kernel many times over on one.
+func (j *job) warmUpFramework(e *entry) error {
+	if e.plan().Framework == nil {
+		return nil
+	}
+	s, err := j.runAlone(e, decoy, func(e *entry, operands device.Buffers) error {
+		if err := j.wait(); err != nil {
+			return err
+		}
+		notes, err := e.plan().Framework.WarmUp(operands)
+		e.chosen.notes = append(e.chosen.notes, notes...)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	err = j.checkShared(s.layout, "call")
+	if is[wrongResult](err) {
+		if err := j.dump(e, s, 0); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+// collect follows any passes that ran, before their operands are judged or freed.
+func (e *entry) collect() error {
+	if e.plan().Framework == nil {
+		return nil
+	}
+	return e.plan().Framework.Collect()
+}
+
+func (e *entry) capturer() device.Capturer {
+	if e.plan().Framework == nil {
+		return nil
+	}
+	return e.plan().Framework.Capture
+}

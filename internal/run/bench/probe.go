@@ -1,0 +1,219 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/result"
+)
+
+// What a user's kernel goes through before it is timed.
+const (
+	// loneCalls run one by one on the same addresses, as state can make a later one wrong.
+	loneCalls = 16
+	// Many more follow if it is to be timed, for faults that are rare, unless they take too long.
+	enduranceCalls  = 256
+	enduranceBudget = 10 * time.Second
+
+	// ownShare is the memory of its own, as a share of the bytes moved, below which a warm cache gains a kernel
+	// nothing that shows.
+	ownShare = 0.01
+
+	// mostMovedBytes is the largest layout that gets room for a second one beside it. Larger ones outgrow any cache.
+	mostMovedBytes = 1 << 30
+)
+
+func (j *job) probeUserKernel(ctx context.Context, e *entry) error {
+	for range loneCalls - 1 {
+		if err := j.checkAlone(e, j.callDirectly); err != nil {
+			return err
+		}
+	}
+	if err := j.checkMoved(e); err != nil {
+		return err
+	}
+	if err := j.measureOwnMemory(e); err != nil {
+		return err
+	}
+	// End to end, nothing is captured, and the time covers every stream.
+	if gpu, onGPU := j.dev.(*device.GPU); onGPU && j.options.Timing != result.EndToEndTiming {
+		if err := j.inspectGraph(gpu, e); err != nil {
+			return err
+		}
+		if err := j.checkReplays(e); err != nil {
+			return err
+		}
+	}
+	if !j.options.timed() {
+		return nil
+	}
+	j.noteOwnMemory(e)
+	return j.endure(ctx, e)
+}
+
+func (j *job) checkAlone(e *entry, run func(*entry, device.Buffers) error) error {
+	s, err := j.runAlone(e, e.nextPasses(1), run)
+	if err != nil {
+		return err
+	}
+	_, err = j.judge(e, s, true)
+	return err
+}
+
+// checkMoved runs a pass elsewhere in the arena, and poisons where the earlier ones ran. A kernel that kept the
+// address of its first weights would otherwise stay right, and out of the rotation's reach.
+func (j *job) checkMoved(e *entry) error {
+	arena, bytes := j.arena, j.layoutBytes(e.plan(), onePass)
+	if arena.Size() < 2*bytes {
+		return nil
+	}
+	if err := j.dev.Set(arena.Slice(0, bytes), poison); err != nil {
+		return err
+	}
+	j.arena = arena.Slice(bytes, bytes)
+	err := j.checkAlone(e, j.callDirectly)
+	j.arena = arena
+	if is[wrongResult](err) {
+		return wrongResult(err.Error() + "; that was its first call at new addresses, so it may keep some from an earlier one")
+	}
+	return err
+}
+
+func (j *job) measureOwnMemory(e *entry) error {
+	c := e.chosen
+	if c.OwnBytes != nil {
+		c.ownBytes = c.OwnBytes()
+	}
+	if c.Framework == nil {
+		return nil
+	}
+	return j.checkAlone(e, func(e *entry, operands device.Buffers) error {
+		return j.do(e, func() (err error) {
+			c.ownBytes, c.temporaryBytes, err = c.Framework.Memory(operands)
+			return err
+		})
+	})
+}
+
+func leftStream(how string) error {
+	return fmt.Errorf("its work left the given stream: %s; queue all of it on that stream, or on others that events fork from it and join to it, "+
+		"and never wait for it", how)
+}
+
+// inspectGraph reads one pass as the timing will capture it.
+func (j *job) inspectGraph(gpu *device.GPU, e *entry) error {
+	found, err := j.inspect(gpu, e)
+	switch {
+	case err != nil && e.plan().Framework != nil:
+		return err // it knows the line
+	case err != nil:
+		return leftStream(fmt.Sprintf("it runs when called, and cannot be captured from it (%v)", err))
+	case found.Queued == 0:
+		return leftStream("it put nothing on it")
+	}
+	var elsewhere int64
+	for start, bytes := range found.Allocations {
+		if start != j.arena.Pointer() {
+			elsewhere += bytes
+		}
+	}
+	e.chosen.ownBytes = max(e.chosen.ownBytes, elsewhere)
+	e.persisting = e.persisting || found.Persisting
+	if found.Persisting && j.isCold() {
+		e.note("it sets a persisting-L2 window, which was removed from its launches, and cleared between samples")
+	} else if found.Persisting {
+		e.note("it sets a persisting-L2 window, which was cleared between samples")
+	}
+	return nil
+}
+
+// checkReplays finds work that ran beside the capture and not in it. Such a kernel is right whenever it is
+// called, and wrong whenever it is replayed.
+func (j *job) checkReplays(e *entry) error {
+	first := j.checkAlone(e, j.replayOnNewInput)
+	if !is[wrongResult](first) {
+		return first
+	}
+	if err := j.checkAlone(e, j.callDirectly); err != nil {
+		return first
+	}
+	if err := j.checkAlone(e, j.replayOnNewInput); !is[wrongResult](err) {
+		return first
+	}
+	return leftStream("it is right when called, and wrong when what it put on the stream is replayed")
+}
+
+// replayOnNewInput captures a pass while its inputs hold poison, so that nothing that runs meanwhile is of use.
+func (j *job) replayOnNewInput(e *entry, operands device.Buffers) (err error) {
+	l := j.layOut(e.plan(), onePass)
+	for _, p := range l.ofPass {
+		if err := device.SetEach(j.dev, p.pieces, poison); err != nil {
+			return err
+		}
+	}
+	var recording device.Recording
+	err = j.do(e, func() (err error) {
+		recording, err = j.dev.Record(device.Sample{Passes: 1, Capturer: e.capturer(), Run: func(int64) error { return e.plan().Run(operands) }})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, recording.Close()) }()
+	if err := j.fill(l.ofPass, j.sourcesOf(e.plan(), 1)); err != nil {
+		return err
+	}
+	_, err = j.timeRecording(e, recording)
+	return err
+}
+
+func (e *entry) note(text string) {
+	e.chosen.notes = append(e.chosen.notes, text)
+}
+
+func (j *job) noteOwnMemory(e *entry) {
+	if float64(e.chosen.ownBytes) < ownShare*float64(j.problem.BytesMoved()) {
+		return
+	}
+	how := "is counted in its peak"
+	if j.isCold() {
+		j.flushEachPass = true
+		how += ", and the cache was flushed before each of its passes, and of the baseline's and the floor's beside it"
+	}
+	place := "in `prepared`"
+	if e.plan().Framework != nil {
+		place = "among the tensors that `prepare` returns"
+	}
+	e.note(fmt.Sprintf("it uses %s of memory of its own, which %s; keep weights %s, which the harness can rotate", size(e.chosen.ownBytes), how, place))
+}
+
+// endure makes real calls, because a replay repeats the kernels and not the host's choices.
+func (j *job) endure(ctx context.Context, e *entry) error {
+	r := j.rotation(e, e.plan(), min(j.wantedPasses(), loneCalls))
+	l := j.layOut(e.plan(), r)
+	if err := j.load(l); err != nil {
+		return err
+	}
+	deadline := time.Now().Add(enduranceBudget)
+	for calls := int64(0); calls < enduranceCalls && time.Now().Before(deadline); calls += r.slots() {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		s, err := j.start(e, l, e.nextPasses(r.slots()), "call")
+		if err != nil {
+			return err
+		}
+		for pass := range r.slots() {
+			if err := j.callDirectly(e, l.operandsOf(pass)); err != nil {
+				return err
+			}
+		}
+		if _, err := j.judge(e, s, false); err != nil {
+			return err
+		}
+	}
+	return j.checkShared(l, "call")
+}

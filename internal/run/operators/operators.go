@@ -1,0 +1,96 @@
+// Package operators hands the tuned variants to another program, as data: their kernels, their launches, and real
+// layers' weights. python/fp4bench/torch is that program. It touches no GPU, so it can answer during a capture.
+//
+// A request is a line of JSON. The answer is any number of pieces, each a line of JSON and then its bytes, and a
+// last line with a value or an error. Both ends ship together, so the protocol is free to change.
+package operators
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/fp4bench/fp4bench/internal/gpu/launch"
+	"github.com/fp4bench/fp4bench/kernels"
+)
+
+type request struct {
+	// Ask is "plan", "pack", "read", "probes" or "module".
+	Ask string `json:"ask"`
+	// The Flags of the Workload make one case.
+	Workload string            `json:"workload"`
+	Flags    map[string]string `json:"flags"`
+	GPU      launch.GPU        `json:"gpu"`
+	Module   string            `json:"module"`
+}
+
+type reply struct {
+	Piece *piece `json:"piece,omitempty"`
+	Value any    `json:"value,omitempty"`
+	Error string `json:"error,omitempty"`
+}
+
+// piece is so many Bytes at an Offset in a tensor that has Total bytes.
+type piece struct {
+	Tensor string `json:"tensor"`
+	Offset int64  `json:"offset"`
+	Bytes  int    `json:"bytes"`
+	Total  int64  `json:"total"`
+}
+
+// sender writes one piece of an answer.
+type sender func(tensor string, offset, total int64, data []byte) error
+
+// Serve answers requests until they end.
+func Serve(requests io.Reader, answers io.Writer) error {
+	in, out := json.NewDecoder(requests), bufio.NewWriter(answers)
+	lines := json.NewEncoder(out)
+	send := func(tensor string, offset, total int64, data []byte) error {
+		if err := lines.Encode(reply{Piece: &piece{tensor, offset, len(data), total}}); err != nil {
+			return err
+		}
+		_, err := out.Write(data)
+		return err
+	}
+	for {
+		var r request
+		if err := in.Decode(&r); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		value, err := r.answer(send)
+		last := reply{Value: value}
+		if err != nil {
+			last = reply{Error: err.Error()}
+		}
+		if err := lines.Encode(last); err != nil {
+			return err
+		}
+		if err := out.Flush(); err != nil {
+			return err
+		}
+	}
+}
+
+func (r request) answer(send sender) (any, error) {
+	switch r.Ask {
+	case "plan":
+		return r.plan()
+	case "pack":
+		return r.pack()
+	case "read":
+		return r.read(send)
+	case "probes":
+		return r.probes()
+	case "module":
+		image, err := kernels.Image(r.Module)
+		if err != nil {
+			return nil, err
+		}
+		return nil, send("image", 0, int64(len(image)), image)
+	}
+	return nil, fmt.Errorf("there is no request %q", r.Ask)
+}

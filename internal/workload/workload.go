@@ -1,0 +1,191 @@
+// Package workload says what a workload and a variant are. Each workload is a folder beside this file,
+// and the registry folder lists them.
+package workload
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
+	"github.com/fp4bench/fp4bench/internal/workload/synth"
+)
+
+// Workload is a computation and the variants that race at it.
+type Workload struct {
+	Name, Summary, Example string
+	Flags                  []sweep.Flag
+	// Presets are named sets of flag values, which the user's own flags override.
+	Presets map[string]map[string]string
+	// Suite is this workload's part of the default suite, as sets of flag values. Only those in
+	// GPUSuite may name a shape too large for two CPU cores; they are left out on the CPU.
+	Suite, GPUSuite []map[string]string
+	// Exact says that outputs must match bit for bit, so that no kernel may ask for a tolerance.
+	Exact bool
+	// Recipes lists those that a kernel may state as its own.
+	Recipes []string
+	// Variants begins with the baseline.
+	Variants []Variant
+
+	// Cases validates flag values and expands their sweeps.
+	Cases func(sweep.Values) ([]sweep.Case, error)
+	// EdgeCases lists what `verify` runs: the inputs that break such kernels.
+	EdgeCases func(large bool) []sweep.Case
+	// Search is how `verify` finds more cases for a user's kernel, within what it requires.
+	Search sweep.Search
+	// OptIn holds parameter values that came after the first release, each with a word. `verify` gives their
+	// cases only to a user's kernel whose statements have that word, as an older one cannot have ruled them out.
+	OptIn map[sweep.Param]string
+	// Open describes a case on a device. It must be quick and allocate nothing there.
+	Open func(c sweep.Case, dev device.Device, seed uint64) (Problem, error)
+}
+
+// EveryTiling marks an edge case in which a tuned variant has a plan for each of its ways to share out the work. Its
+// rule would choose most of them only for cases too large to verify.
+var EveryTiling = sweep.P("tilings", "every")
+
+// Problem is one case on one device. Its inputs are of two kinds: weights, which are fixed and may be prepared,
+// and activations, which no two passes share.
+//
+// Its methods find their memory among the sources, by name: the weights, what it keeps, and each activation
+// tensor for some passes, one after another.
+type Problem interface {
+	Inputs() []tensor.Spec
+	// Activations lists those of the inputs that change with each pass.
+	Activations() []tensor.Spec
+	Outputs() []tensor.Spec
+	// Kept is the other device memory that it needs, to draw and check up to so many passes at a time.
+	Kept(passes int64) []tensor.Spec
+	// BytesMoved is the least traffic that solves the problem: each input read and each output written once.
+	BytesMoved() int64
+	// HostBytes is the host memory that Fill and the checks need.
+	HostBytes() int64
+
+	// Fill writes the weights, and whatever of Kept stays the same.
+	Fill(sources device.Buffers) error
+	// Draw writes the activations of some passes.
+	Draw(sources device.Buffers, passes synth.Passes) error
+	// Floor lists kernels that only move BytesMoved. The fastest is the floor.
+	Floor() []Plan
+	// UserCheck judges a user's kernel, of whose roundings we know only what it claims.
+	UserCheck(Claims) Check
+}
+
+// Claims is what a user's kernel states about its arithmetic.
+type Claims struct {
+	// Tolerance is a further error that each sum may have, as a share of the norm of its terms.
+	Tolerance float64
+	// Recipe takes the place of the case's.
+	Recipe string
+}
+
+// WithRereading is a Problem whose BytesMoved reads an input twice, which a kernel that holds all of it
+// on the chip need not do.
+type WithRereading interface {
+	RereadBytes() int64
+}
+
+// WithArithmetic is a Problem that tensor cores can limit.
+type WithArithmetic interface {
+	Arithmetic() Arithmetic
+}
+
+// Arithmetic is a problem's products, and the way to learn how fast the device can do such products.
+type Arithmetic struct {
+	// Operations counts two for each multiply-add.
+	Operations float64
+	// Plan only multiplies, and does PlanOperations. It is nil where that is of no use.
+	Plan           *Plan
+	PlanOperations float64
+}
+
+// WithDerivedNames is a Problem with numbers and words that follow from its parameters, and that users' kernels need too.
+type WithDerivedNames interface {
+	Derived() map[string]any
+}
+
+// WithUserPlans is a Problem that adds work of its own to a user's kernel.
+type WithUserPlans interface {
+	// AdaptUserPlan is told whether the kernel asks for a tensor by name.
+	AdaptUserPlan(plan Plan, asksFor func(name string) bool) Plan
+}
+
+// Variant is one method of solving a workload's problems.
+type Variant struct {
+	Name, Summary string
+	// OnlyWhenNamed keeps a variant that is known to be wrong out of default runs.
+	OnlyWhenNamed bool
+	// RunsCuBLASLt keeps a variant out of the default suite. That library's time can differ
+	// by 7% between two processes, and no change to this code mends that.
+	RunsCuBLASLt bool
+	// UserKernel describes a kernel of the user's, so that another process can run it. It is nil for ours.
+	UserKernel any
+	// Source goes into those rows of a user's kernel that have no plan to give theirs.
+	Source result.Source
+	// Plans lists configurations, the likeliest first. A short trial picks the fastest.
+	// It returns Unsupported for a problem or a device that the variant cannot take.
+	Plans func(Problem, sweep.Case, result.Device) ([]Plan, error)
+}
+
+// Define makes a variant of a workload whose Open returns a P.
+func Define[P Problem](name, summary string, plans func(P) ([]Plan, error)) Variant {
+	return Variant{Name: name, Summary: summary, Plans: func(p Problem, _ sweep.Case, _ result.Device) ([]Plan, error) {
+		return plans(p.(P))
+	}}
+}
+
+// OnCuBLASLt is the variant with RunsCuBLASLt set.
+func (v Variant) OnCuBLASLt() Variant {
+	v.RunsCuBLASLt = true
+	return v
+}
+
+// Unsupported is the reason that a variant is skipped.
+type Unsupported string
+
+func (u Unsupported) Error() string { return string(u) }
+
+// Ambiguous refuses a run in which a variant's name stands for two kernels on one case.
+type Ambiguous string
+
+func (a Ambiguous) Error() string { return string(a) }
+
+// Expand turns flag values into cases, with the defaults of the CPU or of a GPU for those not given.
+func (w *Workload) Expand(given map[string]string, cpu bool) ([]sweep.Case, error) {
+	return w.Cases(sweep.NewValues(w.Flags, given, cpu))
+}
+
+// VariantNames lists all the variants.
+func (w *Workload) VariantNames() []string {
+	names := make([]string, len(w.Variants))
+	for i, v := range w.Variants {
+		names[i] = v.Name
+	}
+	return names
+}
+
+// With is the workload with more variants.
+func (w Workload) With(more ...Variant) *Workload {
+	w.Variants = slices.Concat(w.Variants, more)
+	return &w
+}
+
+// Select returns the named variants in the workload's order, or the default ones for no names.
+func (w *Workload) Select(names []string) ([]Variant, error) {
+	known := w.VariantNames()
+	var selected []Variant
+	for _, v := range w.Variants {
+		if slices.Contains(names, v.Name) || len(names) == 0 && !v.OnlyWhenNamed {
+			selected = append(selected, v)
+		}
+	}
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("%s has no variant %q: choose from %s", w.Name, name, strings.Join(known, ", "))
+		}
+	}
+	return selected, nil
+}
