@@ -77,20 +77,17 @@ func (o *verifyOptions) run(cmd *cobra.Command, names []string) error {
 	})
 }
 
-// fitTo takes a kernel out of the cases that are not for it, and adds those that a search finds for it.
+// fitTo adds the cases that a search finds within a kernel's requirements.
 func fitTo(group userkernel.Group, requests []bench.Request, dev device.Device) []bench.Request {
 	var own bench.Request
 	known := map[string]bool{}
-	for i, request := range requests {
+	for _, request := range requests {
 		at := slices.IndexFunc(request.Variants, func(v workload.Variant) bool { return v.Name == group.Name() })
 		if at < 0 || request.Workload.Name != group.Workload() {
 			continue
 		}
 		own = bench.Request{Workload: request.Workload, Variants: request.Variants[at : at+1]}
 		known[request.Case.String()] = true
-		if !group.OptsInto(request.Workload, request.Case) {
-			requests[i].Variants = slices.Delete(slices.Clone(request.Variants), at, at+1)
-		}
 	}
 	for _, k := range group {
 		for _, c := range k.SearchCases(own.Workload, dev) {
@@ -100,7 +97,7 @@ func fitTo(group userkernel.Group, requests []bench.Request, dev device.Device) 
 			}
 		}
 	}
-	return slices.DeleteFunc(requests, func(r bench.Request) bool { return len(r.Variants) == 0 })
+	return requests
 }
 
 // workloads gives the named workloads with the user's kernels in them. No names means the kernels'

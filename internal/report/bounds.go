@@ -20,7 +20,7 @@ var (
 		func(r result.Row, ns float64) string { return bandwidth(r.BytesMoved, ns) },
 	}
 	arithmeticBound = bound{
-		"arithmetic", "TFLOP/s", "dashed dotted", func(r result.Row) float64 { return r.ArithmeticNS },
+		"arithmetic", "TFLOP/s", "dashed dotted", func(r result.Row) float64 { return r.ComputeBoundNS },
 		func(r result.Row, ns float64) string { return teraflops(r.Operations, ns) },
 	}
 )
@@ -60,7 +60,7 @@ func boundNotes(row result.Row) (notes []string) {
 	switch {
 	case row.LimitedByArithmetic():
 		notes = append(notes, arithmeticBound.describe(row)+"; this is the limit")
-	case row.ArithmeticNS > 0:
+	case row.ComputeBoundNS > 0:
 		notes = append(notes, arithmeticBound.describe(row)+"; the floor is the limit")
 	}
 	return notes

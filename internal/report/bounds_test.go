@@ -15,7 +15,7 @@ func boundedFile() *result.File {
 		row := &f.Results[i]
 		row.BytesMoved, row.FloorNS, row.Operations = 120e6, 40_000, size*4e8
 		if size > 1 {
-			row.ArithmeticNS = size * 500
+			row.ComputeBoundNS = size * 500
 		}
 	}
 	f.SetModels([]result.Model{{Name: "tiny", Workload: "demo", TP: 1, Tokens: 1, Layers: []result.Layer{

@@ -49,7 +49,7 @@ func runRecord(f *result.File, row result.Row) record {
 		"device_kind": f.Device.Kind, "device": f.Device.Name, "timing": f.Settings.Timing, "cache": f.Settings.Cache,
 		"complete": strconv.FormatBool(f.Complete), "file": f.Path,
 		"source_sha256": row.SourceSHA256, "defines": strings.Join(row.Defines, " "), "tolerance": unlessZero(row.StatedTolerance()),
-		"operations": unlessZero(row.Operations), "arithmetic_ns": unlessZero(row.ArithmeticNS),
+		"operations": unlessZero(row.Operations), "arithmetic_ns": unlessZero(row.ComputeBoundNS),
 	}
 	if len(row.SamplesNS) > 1 {
 		r["spread"] = number(stats.Spread(row.SamplesNS))

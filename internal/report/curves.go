@@ -143,7 +143,7 @@ func (r Runs) chartsOfOne(s sweep, variants []string) (curves []series, charts [
 		charts = append(charts, newChart("Bandwidth, GB/s", rateMeasure, s.along, curves, wide))
 	}
 	if hasArithmetic(curves) && !slices.ContainsFunc(s.cases, func(c caseLines) bool { return c.first().Operations == 0 }) {
-		charts = append(charts, newChart("Arithmetic, TFLOP/s", arithmeticMeasure, s.along, curves, wide))
+		charts = append(charts, newChart("ComputeBound, TFLOP/s", arithmeticMeasure, s.along, curves, wide))
 	}
 	return curves, charts
 }

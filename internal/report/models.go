@@ -219,7 +219,7 @@ func (p modelPoint) cells(total result.Total) []string {
 // meetsArithmetic reports whether that is the limit of any layer.
 func meetsArithmetic(sweep []modelPoint) bool {
 	return slices.ContainsFunc(sweep, func(p modelPoint) bool {
-		return slices.ContainsFunc(p.totals, func(t result.Total) bool { return t.ArithmeticNS > 0 })
+		return slices.ContainsFunc(p.totals, func(t result.Total) bool { return t.ComputeBoundNS > 0 })
 	})
 }
 
@@ -236,9 +236,9 @@ func limitCells(total result.Total) []string {
 	switch {
 	case total.LimitNS == 0:
 		return []string{absent, absent}
-	case total.ArithmeticNS == 0:
+	case total.ComputeBoundNS == 0:
 		setBy = floorBound.Name
-	case total.ArithmeticNS == total.LimitNS:
+	case total.ComputeBoundNS == total.LimitNS:
 		setBy = arithmeticBound.Name
 	}
 	return []string{setBy, teraflops(total.Operations, total.TimeNS)}

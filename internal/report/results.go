@@ -162,8 +162,8 @@ func footer(f *result.File) []string {
 func describeMethod(f *result.File) string {
 	method := describeTimes(f) + " Error is relative RMS against the reference, or SQNR. Spread is half the interquartile range." +
 		" Floor is speed as a share of a kernel that only moves the bytes."
-	if slices.ContainsFunc(f.Results, func(r result.Row) bool { return r.ArithmeticNS > 0 }) {
-		method += " Arithmetic is the same for one that only multiplies, and takes its place where that is slower."
+	if slices.ContainsFunc(f.Results, func(r result.Row) bool { return r.ComputeBoundNS > 0 }) {
+		method += " ComputeBound is the same for one that only multiplies, and takes its place where that is slower."
 	}
 	return method
 }

@@ -75,8 +75,8 @@ type Total struct {
 	Gap string
 	// The times are those of one token.
 	TimeNS, FloorNS float64
-	// LimitNS adds up each layer's larger bound, and ArithmeticNS those of them that are not the floor.
-	LimitNS, ArithmeticNS float64
+	// LimitNS adds up each layer's larger bound, and ComputeBoundNS those of them that are not the floor.
+	LimitNS, ComputeBoundNS float64
 	// LayerNS and LayerLimitNS hold each layer's part of TimeNS and LimitNS.
 	LayerNS, LayerLimitNS []float64
 	// Operations are those of one token.
@@ -148,7 +148,7 @@ func (m Model) total(variant string, layerRows [][]Row, statistic string) Total 
 		total.LimitNS += share * row.LimitNS()
 		total.Operations += share * row.Operations
 		if row.LimitedByArithmetic() {
-			total.ArithmeticNS += share * row.ArithmeticNS
+			total.ComputeBoundNS += share * row.ComputeBoundNS
 		}
 		total.LayerNS, total.LayerLimitNS = append(total.LayerNS, share*row.Time(statistic)), append(total.LayerLimitNS, share*row.LimitNS())
 		floored = floored && row.FloorNS > 0

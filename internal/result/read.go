@@ -133,10 +133,10 @@ func parseRow(decoder *json.Decoder) (Row, error) {
 	// The pointers tell a time of zero from an absent one.
 	var raw struct {
 		Row
-		Median     *float64 `json:"median_ns"`
-		Mean       *float64 `json:"mean_ns"`
-		Floor      *float64 `json:"floor_ns"`
-		Arithmetic *float64 `json:"arithmetic_ns"`
+		Median       *float64 `json:"median_ns"`
+		Mean         *float64 `json:"mean_ns"`
+		Floor        *float64 `json:"floor_ns"`
+		ComputeBound *float64 `json:"arithmetic_ns"`
 	}
 	err := describeType(decoder.Decode(&raw))
 	row := raw.Row
@@ -152,7 +152,7 @@ func parseRow(decoder *json.Decoder) (Row, error) {
 		value, into *float64
 	}{
 		{"median_ns", raw.Median, &row.MedianNS}, {"mean_ns", raw.Mean, &row.MeanNS},
-		{"floor_ns", raw.Floor, &row.FloorNS}, {"arithmetic_ns", raw.Arithmetic, &row.ArithmeticNS},
+		{"floor_ns", raw.Floor, &row.FloorNS}, {"arithmetic_ns", raw.ComputeBound, &row.ComputeBoundNS},
 	} {
 		if single.value == nil {
 			continue

@@ -81,8 +81,8 @@ type Timing struct {
 	RoundsNS  []float64 `json:"rounds_ns,omitempty"`
 	FloorNS   float64   `json:"floor_ns,omitempty"`
 	PrepareNS float64   `json:"prepare_ns,omitempty"`
-	// ArithmeticNS is the time of the row's Operations at the tensor cores' rate, where that was measured.
-	ArithmeticNS float64 `json:"arithmetic_ns,omitempty"`
+	// ComputeBoundNS is the time of the row's Operations at the tensor cores' rate, where that was measured.
+	ComputeBoundNS float64 `json:"arithmetic_ns,omitempty"`
 
 	Baseline string  `json:"baseline,omitempty"`
 	Speedup  float64 `json:"speedup,omitempty"`
@@ -110,10 +110,10 @@ type Trial struct {
 func (t Timing) Timed() bool { return t.MedianNS > 0 }
 
 // LimitNS is the larger of the two bounds.
-func (t Timing) LimitNS() float64 { return max(t.FloorNS, t.ArithmeticNS) }
+func (t Timing) LimitNS() float64 { return max(t.FloorNS, t.ComputeBoundNS) }
 
 // LimitedByArithmetic reports whether that is not the floor.
-func (t Timing) LimitedByArithmetic() bool { return t.ArithmeticNS > t.FloorNS }
+func (t Timing) LimitedByArithmetic() bool { return t.ComputeBoundNS > t.FloorNS }
 
 // Time is the row's headline time under the given Settings.Statistic.
 func (t Timing) Time(statistic string) float64 {

@@ -4,34 +4,12 @@ import (
 	"go/ast"
 	"go/token"
 	"slices"
-	"strings"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/count"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
-
-// OptsInto reports whether `verify` may give the variant a case: see workload.Workload.OptIn.
-func (g Group) OptsInto(w *workload.Workload, c sweep.Case) bool {
-	return slices.ContainsFunc(g, func(k Kernel) bool { return k.optsInto(w, c) })
-}
-
-func (k Kernel) optsInto(w *workload.Workload, c sweep.Case) bool {
-	return !slices.ContainsFunc(c.Params, func(p sweep.Param) bool {
-		word, isLater := w.OptIn[p]
-		return isLater && !k.mentions(word)
-	})
-}
-
-func (k Kernel) mentions(word string) bool {
-	for key, value := range k.Statements {
-		if key == word || strings.Contains(value, word) {
-			return true
-		}
-	}
-	return false
-}
 
 // SearchCases finds cases that meet the kernel's requirements, for `verify`.
 func (k Kernel) SearchCases(w *workload.Workload, dev device.Device) []sweep.Case {
@@ -44,7 +22,7 @@ func (k Kernel) SearchCases(w *workload.Workload, dev device.Device) []sweep.Cas
 	k.Sweeps = slices.DeleteFunc(slices.Clone(k.Sweeps), func(s Sweep) bool { return !wholeWord(s.Name).MatchString(k.Statements["requires"]) })
 	unmet := func(c sweep.Case) int {
 		problem, err := w.Open(c, dev, 0)
-		if err != nil || !k.optsInto(w, c) {
+		if err != nil {
 			return len(conditions) + 1
 		}
 		fewest := len(conditions)

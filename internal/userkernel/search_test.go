@@ -19,10 +19,10 @@ import (
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
-func searched(t *testing.T, workload, requires string) (*workload.Workload, []sweep.Case) {
+func searched(t *testing.T, name, requires string) (*workload.Workload, []sweep.Case) {
 	t.Helper()
-	k := Kernel{Statements: map[string]string{"workload": workload, "requires": requires}}
-	w, err := registry.Find(workload)
+	k := Kernel{Statements: map[string]string{"workload": name, "requires": requires}}
+	w, err := registry.Find(name)
 	must(t, err)
 	dev := device.NewCPU()
 	cases := k.SearchCases(w, dev)
@@ -77,16 +77,10 @@ func TestTheSearchMeetsOddRequirements(t *testing.T) {
 	}
 }
 
-func TestAnOlderKernelGetsNoCaseOfALaterValue(t *testing.T) {
-	for _, test := range []struct {
-		workload, requires, later string
-		want                      bool
-	}{
-		{"ffn", `activation != "gelu"`, "gelu-tanh", false}, {"ffn", `activation == "gelu-tanh"`, "gelu-tanh", true},
-		{"quantize", `scheme == "nvfp4"`, "modelopt", false}, {"quantize", `recipe != "torchao"`, "modelopt", true},
-	} {
-		if _, cases := searched(t, test.workload, test.requires); strings.Contains(fmt.Sprint(cases), test.later) != test.want {
-			t.Errorf("%s gets %v", test.requires, cases)
+func TestAKernelGetsEveryValueThatItDoesNotRuleOut(t *testing.T) {
+	for _, test := range [][3]string{{"ffn", `activation != "gelu"`, "gelu-tanh"}, {"quantize", `scheme == "nvfp4"`, "modelopt"}} {
+		if _, cases := searched(t, test[0], test[1]); !strings.Contains(fmt.Sprint(cases), test[2]) {
+			t.Errorf("%s gets %v", test[1], cases)
 		}
 	}
 }

@@ -1,5 +1,4 @@
-// Package workload says what a workload and a variant are. Each workload is a folder beside this file,
-// and the registry folder lists them.
+// Package workload says what a workload and a variant are. The workloads are in internal/variants.
 package workload
 
 import (
@@ -36,9 +35,6 @@ type Workload struct {
 	EdgeCases func(large bool) []sweep.Case
 	// Search is how `verify` finds more cases for a user's kernel, within what it requires.
 	Search sweep.Search
-	// OptIn holds parameter values that came after the first release, each with a word. `verify` gives their
-	// cases only to a user's kernel whose statements have that word, as an older one cannot have ruled them out.
-	OptIn map[sweep.Param]string
 	// Open describes a case on a device. It must be quick and allocate nothing there.
 	Open func(c sweep.Case, dev device.Device, seed uint64) (Problem, error)
 }
@@ -88,13 +84,13 @@ type WithRereading interface {
 	RereadBytes() int64
 }
 
-// WithArithmetic is a Problem that tensor cores can limit.
-type WithArithmetic interface {
-	Arithmetic() Arithmetic
+// WithComputeBound is a Problem that tensor cores can limit.
+type WithComputeBound interface {
+	ComputeBound() ComputeBound
 }
 
-// Arithmetic is a problem's products, and the way to learn how fast the device can do such products.
-type Arithmetic struct {
+// ComputeBound is a problem's products, and the way to learn how fast the device can do such products.
+type ComputeBound struct {
 	// Operations counts two for each multiply-add.
 	Operations float64
 	// Plan only multiplies, and does PlanOperations. It is nil where that is of no use.

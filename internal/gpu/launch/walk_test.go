@@ -68,8 +68,8 @@ func walkCase(gpu *paperGPU, w *workload.Workload, c sweep.Case) error {
 		return err
 	}
 	plans := problem.Floor()
-	if p, multiplies := problem.(workload.WithArithmetic); multiplies && p.Arithmetic().Plan != nil {
-		plans = append(plans, *p.Arithmetic().Plan)
+	if p, multiplies := problem.(workload.WithComputeBound); multiplies && p.ComputeBound().Plan != nil {
+		plans = append(plans, *p.ComputeBound().Plan)
 	}
 	for _, variant := range w.Variants {
 		more, err := variant.Plans(problem, c, gpu.Info())

@@ -25,7 +25,7 @@ type job struct {
 	entries []*entry
 	floor   *entry // nil when nothing is timed
 	// arithmetic is the problem's, if it has any. multiplier times its plan, if it has one.
-	arithmetic workload.Arithmetic
+	arithmetic workload.ComputeBound
 	multiplier *entry
 
 	// mostPasses bounds a sample, and is lowered where memory is short.
@@ -101,8 +101,8 @@ func planJob(dev device.Device, request Request, options Options) (*job, error) 
 		}
 		j.entries = append(j.entries, e)
 	}
-	if p, multiplies := problem.(workload.WithArithmetic); multiplies {
-		j.arithmetic = p.Arithmetic()
+	if p, multiplies := problem.(workload.WithComputeBound); multiplies {
+		j.arithmetic = p.ComputeBound()
 	}
 	if options.timed() {
 		j.floor = newBound("floor", floorPlans(problem, options.Timing)...)

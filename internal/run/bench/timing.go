@@ -108,7 +108,7 @@ func (j *job) summarise(ctx context.Context) error {
 		t.MedianNS, t.MeanNS = stats.Median(t.SamplesNS), stats.Mean(t.SamplesNS)
 		t.FloorNS, t.FloorConfig = stats.Median(j.floor.row.SamplesNS), j.floor.plan().Config
 		if j.multiplier != nil {
-			t.ArithmeticNS = stats.Median(j.multiplier.row.SamplesNS) * j.arithmetic.Operations / j.arithmetic.PlanOperations
+			t.ComputeBoundNS = stats.Median(j.multiplier.row.SamplesNS) * j.arithmetic.Operations / j.arithmetic.PlanOperations
 		}
 		shape := e.sampler.shape()
 		t.PassesPerSample, t.Copies = int(shape.passes), int(shape.copies)

@@ -3,7 +3,7 @@
 // Bytes are checked exactly, so the divisions must stay true divisions, in this order.
 //
 // fp4bench workload: quantize
-// fp4bench requires: scheme == "nvfp4" && amax == "given"
+// fp4bench requires: scheme == "nvfp4" && amax == "given" && recipe == "torchao"
 // fp4bench entry: quantize_{dtype}
 // fp4bench args: input, amax, codes, scales, global_scale, size / 16
 // fp4bench block: 256

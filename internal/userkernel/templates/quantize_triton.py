@@ -3,7 +3,7 @@
 # Bytes are checked exactly, so the divisions must stay true divisions, in this order. Triton's / is not one.
 #
 # fp4bench workload: quantize
-# fp4bench requires: scheme == "nvfp4" && amax == "given"
+# fp4bench requires: scheme == "nvfp4" && amax == "given" && recipe == "torchao"
 # fp4bench sweep: BLOCKS=64,256
 import torch
 import triton

@@ -79,13 +79,13 @@ func (p *problem) Outputs() []tensor.Spec { return []tensor.Spec{p.output()} }
 func (p *problem) BytesMoved() int64      { return tensor.TotalBytes(p.Inputs()...) + p.output().Bytes() }
 func (p *problem) Floor() []workload.Plan { return floor.Read(p.dev, p.BytesMoved()) }
 
-// Arithmetic implements workload.WithArithmetic.
-func (p *problem) Arithmetic() workload.Arithmetic {
+// ComputeBound implements workload.WithComputeBound.
+func (p *problem) ComputeBound() workload.ComputeBound {
 	projections := int64(2)
 	if p.full {
 		projections = 3
 	}
-	return floor.Arithmetic(p.dev, tensor.E4M3, float64(2*p.m*p.hidden*p.inter*projections), p.BytesMoved())
+	return floor.ComputeBound(p.dev, tensor.E4M3, float64(2*p.m*p.hidden*p.inter*projections), p.BytesMoved())
 }
 
 // HostBytes is the inputs, which a real layer has twice while gate and up are joined.

@@ -49,7 +49,6 @@ var Workload = &workload.Workload{
 	Cases:     expand,
 	EdgeCases: edgeCases,
 	Search:    search,
-	OptIn:     map[sweep.Param]string{sweep.P("activation", geluTanh): geluTanh},
 	Open:      open,
 }
 

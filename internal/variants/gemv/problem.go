@@ -45,9 +45,9 @@ func (p *problem) Outputs() []tensor.Spec     { return []tensor.Spec{p.output()}
 func (p *problem) BytesMoved() int64          { return tensor.TotalBytes(p.Inputs()...) + p.output().Bytes() }
 func (p *problem) Floor() []workload.Plan     { return floor.Read(p.dev, p.BytesMoved()) }
 
-// Arithmetic implements workload.WithArithmetic.
-func (p *problem) Arithmetic() workload.Arithmetic {
-	return floor.Arithmetic(p.dev, p.DType, float64(2*p.batch*p.K*p.N), p.BytesMoved())
+// ComputeBound implements workload.WithComputeBound.
+func (p *problem) ComputeBound() workload.ComputeBound {
+	return floor.ComputeBound(p.dev, p.DType, float64(2*p.batch*p.K*p.N), p.BytesMoved())
 }
 
 // HostBytes is the inputs, which a real layer has in up to three layouts at once.

@@ -62,7 +62,6 @@ var Workload = &workload.Workload{
 	Cases:     expand,
 	EdgeCases: edgeCases,
 	Search:    search,
-	OptIn:     map[sweep.Param]string{actOrder: order, sweep.P("weights", fp8): fp8},
 	Open:      open,
 }
 

@@ -54,10 +54,10 @@ func (p *problem) BytesMoved() int64 { return p.passBytes() + p.touchedExperts()
 func (p *problem) touchedExperts() int64  { return int64(len(byExpert(p.pattern()))) }
 func (p *problem) Floor() []workload.Plan { return floor.Read(p.dev, p.BytesMoved()) }
 
-// Arithmetic implements workload.WithArithmetic.
-func (p *problem) Arithmetic() workload.Arithmetic {
+// ComputeBound implements workload.WithComputeBound.
+func (p *problem) ComputeBound() workload.ComputeBound {
 	const projections = 3
-	return floor.Arithmetic(p.dev, p.dtype, float64(2*p.tokens*p.topK*p.hidden*p.inter*projections), p.BytesMoved())
+	return floor.ComputeBound(p.dev, p.dtype, float64(2*p.tokens*p.topK*p.hidden*p.inter*projections), p.BytesMoved())
 }
 
 // HostBytes is one expert, which a real layer has in up to three layouts at once.

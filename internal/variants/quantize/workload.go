@@ -67,7 +67,6 @@ var Workload = &workload.Workload{
 	Cases:     cases,
 	EdgeCases: edgeCases,
 	Search:    search,
-	OptIn:     map[sweep.Param]string{sweep.P("recipe", compressedTensors): "recipe", sweep.P("recipe", modelOpt): "recipe"},
 	Open:      open,
 }
 

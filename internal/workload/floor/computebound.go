@@ -14,16 +14,16 @@ import (
 // limit on any GPU, and the measurement's heat would only disturb the variants.
 const leastIntensity = 64
 
-// Arithmetic describes a problem that does so many operations on values of a type, and moves so many bytes.
-func Arithmetic(dev device.Device, dtype tensor.DType, operations float64, bytes int64) workload.Arithmetic {
-	a := workload.Arithmetic{Operations: operations}
+// ComputeBound describes a problem that does so many operations on values of a type, and moves so many bytes.
+func ComputeBound(dev device.Device, dtype tensor.DType, operations float64, bytes int64) workload.ComputeBound {
+	a := workload.ComputeBound{Operations: operations}
 	gpu, onGPU := dev.(device.Launcher)
 	if !onGPU || !gpu.Facts().ReachesTensorRate(dtype) || operations < leastIntensity*float64(bytes) {
 		return a
 	}
 	const name = "arithmetic"
 	values := workload.Prepared(name, launch.ArithmeticBytes, func(b device.Buffers) error { return dev.Write(b[name], normalValues(dtype)) })
-	multiply, done := launch.Arithmetic(gpu.Facts(), kernels.At(name), dtype)
+	multiply, done := launch.ComputeBound(gpu.Facts(), kernels.At(name), dtype)
 	a.Plan, a.PlanOperations = &workload.Plan{Operands: []workload.Operand{values}, Run: device.OnGPU(gpu, multiply)}, done
 	return a
 }

@@ -5,10 +5,10 @@ import (
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// ArithmeticBytes is the size of the random values that Arithmetic reads.
+// ArithmeticBytes is the size of the random values that ComputeBound reads.
 const ArithmeticBytes = kernels.ArithmeticRows * kernels.LineBytes
 
-// ReachesTensorRate reports whether Arithmetic has the instructions that this GPU is fastest with. The portable
+// ReachesTensorRate reports whether ComputeBound has the instructions that this GPU is fastest with. The portable
 // build and the B200's do not, and Turing's tensor cores take no bf16.
 func (g GPU) ReachesTensorRate(dtype tensor.DType) bool {
 	if g.Arch == Turing {
@@ -17,8 +17,8 @@ func (g GPU) ReachesTensorRate(dtype tensor.DType) bool {
 	return g.Arch != datacentreBlackwell
 }
 
-// Arithmetic keeps every tensor core busy with values of a type, and does so many floating-point operations.
-func Arithmetic(gpu GPU, values kernels.Pointer, dtype tensor.DType) (l Launch, operations float64) {
+// ComputeBound keeps every tensor core busy with values of a type, and does so many floating-point operations.
+func ComputeBound(gpu GPU, values kernels.Pointer, dtype tensor.DType) (l Launch, operations float64) {
 	const rounds = 512 // about 300 µs on an H100, so that the launch is a hundredth of it
 	l = Launch{
 		Kernel: kernels.Arithmetic(TypeOf(dtype)),
