@@ -11,6 +11,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/fileio/atomicfile"
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
+	"github.com/fp4bench/fp4bench/internal/quant/loss"
 	"github.com/fp4bench/fp4bench/internal/report"
 	"github.com/fp4bench/fp4bench/internal/run/accuracy"
 	"github.com/fp4bench/fp4bench/internal/run/bench"
@@ -84,7 +85,7 @@ func (o *accuracyOptions) checkOutput(c *checkpoint.Checkpoint) error {
 	return atomicfile.Check(o.out)
 }
 
-func measureAccuracy(cmd *cobra.Command, choice device.Choice, c *checkpoint.Checkpoint, schemes []accuracy.Scheme) (*accuracy.Report, error) {
+func measureAccuracy(cmd *cobra.Command, choice device.Choice, c *checkpoint.Checkpoint, schemes []loss.Scheme) (*loss.Report, error) {
 	dev, err := device.Open(choice, noticesOf(cmd))
 	if err != nil {
 		return nil, err

@@ -2,16 +2,16 @@ package model
 
 import (
 	"fmt"
-	"strconv"
-	"strings"
+
+	"github.com/fp4bench/fp4bench/internal/quant"
 )
 
-// The kinds of Format that have a name here. Any other goes by the config's own word.
+// The kinds of Format that the readers name. Any other goes by quant's name, or else by the config's own word.
 const (
 	Integer = "int"
-	NVFP4   = "nvfp4"
-	MXFP4   = "mxfp4"
-	FP8     = "fp8"
+	NVFP4   = string(quant.NVFP4)
+	MXFP4   = string(quant.MXFP4)
+	FP8     = string(quant.FP8)
 )
 
 // WholeRow is the Group of weights with one scale for all of K.
@@ -20,7 +20,7 @@ const WholeRow = -1
 // UsualGroup is that of integer weights where nothing gives another.
 const UsualGroup = 128
 
-// Format is how a layer's weights are stored.
+// Format is what a config or a header says of a layer's weights. It also covers those that quant has no entry for.
 type Format struct {
 	// Kind is empty for weights that are not quantised.
 	Kind string `json:"format,omitempty"`
@@ -34,17 +34,21 @@ type Format struct {
 // The formats whose name fixes all of them.
 var (
 	Unquantised    = Format{Bits: 16}
-	NVFP4Format    = Format{Kind: NVFP4, Bits: 4, Group: 16}
-	MXFP4Format    = Format{Kind: MXFP4, Bits: 4, Group: 32}
-	BlockFP8Format = Format{Kind: FP8, Bits: 8, Group: 128}
+	NVFP4Format    = fixedFormat(quant.NVFP4)
+	MXFP4Format    = fixedFormat(quant.MXFP4)
+	BlockFP8Format = fixedFormat(quant.FP8)
 	mxfp8Format    = Format{Kind: "mxfp8", Bits: 8, Group: 32}
 )
+
+func fixedFormat(f quant.Format) Format {
+	return Format{Kind: string(f), Bits: f.Bits(), Group: f.Block()}
+}
 
 // IsQuantised is false for Unquantised.
 func (f Format) IsQuantised() bool { return f.Kind != "" }
 
 // IsFP4 holds for the two formats of E2M1 codes.
-func (f Format) IsFP4() bool { return f.Kind == NVFP4 || f.Kind == MXFP4 }
+func (f Format) IsFP4() bool { return quant.Format(f.Kind).IsFP4() }
 
 // Flag is the format as --weights would spell it.
 func (f Format) Flag() string {
@@ -59,16 +63,17 @@ func (f Format) Flag() string {
 
 // WithWeights is the format under a valid value of --weights. Integers keep any group that they had.
 func (f Format) WithWeights(flag string) Format {
-	for _, fixed := range []Format{Unquantised, NVFP4Format, MXFP4Format, BlockFP8Format} {
-		if fixed.Flag() == flag {
-			return fixed
-		}
+	switch chosen := quant.Format(flag); {
+	case flag == Unquantised.Flag():
+		return Unquantised
+	case !chosen.IsInteger():
+		return fixedFormat(chosen)
+	case f.Kind != Integer:
+		return Format{Kind: Integer, Bits: chosen.Bits(), Group: UsualGroup}
+	default:
+		f.Bits = chosen.Bits()
+		return f
 	}
-	if f.Kind != Integer {
-		f = Format{Kind: Integer, Group: UsualGroup}
-	}
-	f.Bits, _ = strconv.ParseInt(strings.TrimPrefix(flag, Integer), 10, 64) // the rest are int2, int4 and int8
-	return f
 }
 
 // Describe is for messages, such as "int4 in groups of 128".

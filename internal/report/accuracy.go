@@ -6,14 +6,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/run/accuracy"
+	"github.com/fp4bench/fp4bench/internal/quant/loss"
 )
 
 // AccuracyFormats begins with the default.
 var AccuracyFormats = []string{"table", "markdown", "json", "csv", "html"}
 
 // Accuracy renders what `accuracy` found. Its tables show so many of each scheme's worst layers, and JSON and CSV all.
-func Accuracy(w io.Writer, format string, r *accuracy.Report, worst int) error {
+func Accuracy(w io.Writer, format string, r *loss.Report, worst int) error {
 	switch format {
 	case "json":
 		return writeJSON(w, r)
@@ -33,21 +33,21 @@ func lossColumns(subject string) []column {
 	return []column{{subject, false}, {"bits", true}, {"SQNR, dB", true}, {"max error", true}, {"clipped", true}, {"flushed", true}}
 }
 
-func lossCells(subject string, row accuracy.Row) []string {
+func lossCells(subject string, row loss.Row) []string {
 	return []string{
 		subject, fmt.Sprintf("%.3f", row.BitsPerWeight), decibels(row), fmt.Sprintf("%.3g", row.MaxError),
 		fmt.Sprintf("%.2f%%", 100*row.Clipped), fmt.Sprintf("%.2f%%", 100*row.Flushed),
 	}
 }
 
-func decibels(row accuracy.Row) string {
+func decibels(row loss.Row) string {
 	if row.SQNR == nil {
 		return "exact"
 	}
 	return fmt.Sprintf("%.2f", *row.SQNR)
 }
 
-func schemeSection(r *accuracy.Report) section {
+func schemeSection(r *loss.Report) section {
 	s := section{title: "All layers of " + r.Model, columns: lossColumns("scheme")}
 	for _, row := range r.Schemes {
 		s.rows = append(s.rows, lossCells(row.Title(), row))
@@ -61,7 +61,7 @@ func schemeSection(r *accuracy.Report) section {
 	return s
 }
 
-func worstLayerSections(r *accuracy.Report, worst int) (d document) {
+func worstLayerSections(r *loss.Report, worst int) (d document) {
 	for _, scheme := range r.Schemes {
 		rows := r.LayersIn(scheme.Scheme)
 		s := section{title: scheme.Title() + ": the worst layers first", columns: lossColumns("layer"), keyColumns: 1}
@@ -79,7 +79,7 @@ func worstLayerSections(r *accuracy.Report, worst int) (d document) {
 // nameFromLayers drops what all names begin with, so that a table fits a terminal.
 func nameFromLayers(name string) string { return name[max(strings.Index(name, "layers."), 0):] }
 
-func writeAccuracyCSV(w io.Writer, r *accuracy.Report) error {
+func writeAccuracyCSV(w io.Writer, r *loss.Report) error {
 	var records []record
 	for _, row := range r.Layers {
 		fields := record{

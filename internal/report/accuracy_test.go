@@ -6,14 +6,14 @@ import (
 	"testing"
 
 	"github.com/fp4bench/fp4bench/internal/model"
-	"github.com/fp4bench/fp4bench/internal/run/accuracy"
+	"github.com/fp4bench/fp4bench/internal/quant/loss"
 )
 
 const awkwardName = "=<b>layer\x1b"
 
 func TestNamesStayTextInAccuracyAndInLists(t *testing.T) {
-	scheme := accuracy.Scheme{Format: "nvfp4", Recipe: "torchao"}
-	found := &accuracy.Report{Model: awkwardName, Schemes: []accuracy.Row{{Scheme: scheme}}, Layers: []accuracy.Row{
+	scheme := loss.Scheme{Format: "nvfp4", Recipe: "torchao"}
+	found := &loss.Report{Model: awkwardName, Schemes: []loss.Row{{Scheme: scheme}}, Layers: []loss.Row{
 		{Name: awkwardName, Scheme: scheme, SQNR: new(20.0)}, {Name: "exact", Number: 1, Scheme: scheme},
 	}}
 	listing := model.Listing{Name: awkwardName, Layers: []model.Entry{{Name: awkwardName, Weights: 1, Count: 1}}}
@@ -36,10 +36,10 @@ func TestNamesStayTextInAccuracyAndInLists(t *testing.T) {
 }
 
 func TestAChartOfManyLayersKeepsTheWorst(t *testing.T) {
-	scheme := accuracy.Scheme{Format: "fp8"}
-	found := &accuracy.Report{Schemes: []accuracy.Row{{Scheme: scheme}}}
+	scheme := loss.Scheme{Format: "fp8"}
+	found := &loss.Report{Schemes: []loss.Row{{Scheme: scheme}}}
 	for i := range 10_000 {
-		found.Layers = append(found.Layers, accuracy.Row{Name: fmt.Sprint("layer ", i), Number: i, Scheme: scheme, SQNR: new(30.0)})
+		found.Layers = append(found.Layers, loss.Row{Name: fmt.Sprint("layer ", i), Number: i, Scheme: scheme, SQNR: new(30.0)})
 	}
 	found.Layers[777].SQNR = new(12.0)
 	dots := sqnrChart(found).Curves[0].Dots

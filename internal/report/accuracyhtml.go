@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/run/accuracy"
+	"github.com/fp4bench/fp4bench/internal/quant/loss"
 )
 
 //go:embed accuracy.html
@@ -28,7 +28,7 @@ type accuracyPage struct {
 	Layers  []tableView
 }
 
-func writeAccuracyHTML(w io.Writer, r *accuracy.Report, worst int) error {
+func writeAccuracyHTML(w io.Writer, r *loss.Report, worst int) error {
 	p := accuracyPage{Style: template.CSS(pageCSS), Model: r.Model, Schemes: newTableView(schemeSection(r)), Chart: sqnrChart(r)}
 	for _, s := range worstLayerSections(r, worst) {
 		p.Layers = append(p.Layers, newTableView(s))
@@ -37,7 +37,7 @@ func writeAccuracyHTML(w io.Writer, r *accuracy.Report, worst int) error {
 }
 
 // sqnrChart has a curve for each scheme, along the layers in the model's order. A layer with no error has no dot.
-func sqnrChart(r *accuracy.Report) chart {
+func sqnrChart(r *loss.Report) chart {
 	const width, height = 2 * wide, 3 * chartHeight / 2
 	c := chart{
 		Title: "SQNR in dB; higher is better", Along: "linear layers, from the model's first to its last", Width: width, Height: height,
@@ -76,11 +76,11 @@ func sqnrChart(r *accuracy.Report) chart {
 	return c
 }
 
-func worstOfNeighbours(rows []accuracy.Row) (worst []accuracy.Row) {
-	rows = slices.DeleteFunc(rows, func(row accuracy.Row) bool { return row.SQNR == nil })
-	slices.SortFunc(rows, func(a, b accuracy.Row) int { return a.Number - b.Number })
+func worstOfNeighbours(rows []loss.Row) (worst []loss.Row) {
+	rows = slices.DeleteFunc(rows, func(row loss.Row) bool { return row.SQNR == nil })
+	slices.SortFunc(rows, func(a, b loss.Row) int { return a.Number - b.Number })
 	for neighbours := range slices.Chunk(rows, (len(rows)-1)/mostLayerDots+1) {
-		worst = append(worst, slices.MinFunc(neighbours, func(a, b accuracy.Row) int { return cmp.Compare(*a.SQNR, *b.SQNR) }))
+		worst = append(worst, slices.MinFunc(neighbours, func(a, b loss.Row) int { return cmp.Compare(*a.SQNR, *b.SQNR) }))
 	}
 	return worst
 }

@@ -92,3 +92,6 @@ func CeilDiv[T int | int64](n, size T) T { return (n + size - 1) / size }
 
 // RoundUp is the first multiple of size at or after n.
 func RoundUp[T int | int64](n, size T) T { return CeilDiv(n, size) * size }
+
+// CeilLog2 is the exponent of the first power of two at or above n.
+func CeilLog2(n int64) int64 { return int64(bits.Len64(uint64(n - 1))) }

@@ -9,12 +9,12 @@ import (
 	"testing"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/run/bench"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
 	"github.com/fp4bench/fp4bench/internal/variants/registry"
-	"github.com/fp4bench/fp4bench/internal/weights"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
@@ -94,10 +94,10 @@ func TestTheSearchCatchesWhatANarrowRequirementHides(t *testing.T) {
 		"stops at K=8192": func(k, batch int64) (int64, int64) { return min(k, 8192), batch },
 	} {
 		wrong := slices.ContainsFunc(cases, func(c sweep.Case) bool {
-			s := weights.Shape{K: c.Int("k"), N: c.Int("n"), Format: weights.Int4, Group: 128, DType: tensor.F16}
+			s := quant.Shape{K: c.Int("k"), N: c.Int("n"), Format: quant.Int4, Group: 128, DType: tensor.F16}
 			depth, rows := limits(s.K, c.Int("batch"))
-			row := benchtest.RunUserKernel(t, w, c, bench.Options{Settings: result.Settings{Profile: true}}, workload.Claims{}, func(h device.Host) {
-				s.EachColumn(h, func(column weights.Column) {
+			row := benchtest.RunUserKernel(t, w, c, bench.Options{Settings: result.Settings{Profile: true}}, workload.Claims{}, func(h tensor.Host) {
+				s.EachColumn(h, func(column quant.Column) {
 					for row := range rows {
 						var sum float64
 						for k := range depth {

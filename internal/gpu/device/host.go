@@ -4,21 +4,9 @@ import (
 	"github.com/fp4bench/fp4bench/internal/tensor"
 )
 
-// Host holds tensors in host memory, by name.
-type Host map[string][]byte
-
-// NewHost makes zeroed tensors.
-func NewHost(specs ...tensor.Spec) Host {
-	host := Host{}
-	for _, spec := range specs {
-		host[spec.Name] = make([]byte, spec.Bytes())
-	}
-	return host
-}
-
 // OnHost views buffers of the CPU device.
-func (b Buffers) OnHost() Host {
-	host := Host{}
+func (b Buffers) OnHost() tensor.Host {
+	host := tensor.Host{}
 	for name, buffer := range b {
 		host[name] = buffer.Bytes()
 	}
@@ -26,7 +14,7 @@ func (b Buffers) OnHost() Host {
 }
 
 // Upload writes each tensor to the buffer of its name.
-func (h Host) Upload(dev Device, dst Buffers) error {
+func Upload(dev Device, dst Buffers, h tensor.Host) error {
 	for name, data := range h {
 		if err := dev.Write(dst[name], data); err != nil {
 			return err
@@ -36,7 +24,7 @@ func (h Host) Upload(dev Device, dst Buffers) error {
 }
 
 // OnCPU makes a plan's Run of a Go kernel.
-func OnCPU(kernel func(Host)) func(Buffers) error {
+func OnCPU(kernel func(tensor.Host)) func(Buffers) error {
 	return func(b Buffers) error {
 		kernel(b.OnHost())
 		return nil

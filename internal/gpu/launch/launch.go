@@ -49,6 +49,11 @@ func Covering(items, threads, perThread int64) Config {
 	return Config{Grid: Dim{X: tensor.CeilDiv(items, threads*perThread)}, Block: Dim{X: threads}}
 }
 
+// AcrossColumns has blockIdx.x for the row, and a thread for each of its columns.
+func AcrossColumns(rows, columns, threads int64) Config {
+	return Config{Grid: Dim{X: rows, Y: tensor.CeilDiv(columns, threads)}, Block: Dim{X: threads}}
+}
+
 // TypeOf is a dtype as a template argument.
 func TypeOf(dtype tensor.DType) kernels.Type {
 	return map[tensor.DType]kernels.Type{

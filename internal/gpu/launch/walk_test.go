@@ -13,11 +13,13 @@ import (
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
 	"github.com/fp4bench/fp4bench/internal/model/safetensors"
+	"github.com/fp4bench/fp4bench/internal/ops/pack"
+	"github.com/fp4bench/fp4bench/internal/quant"
+	"github.com/fp4bench/fp4bench/internal/quant/loss"
 	"github.com/fp4bench/fp4bench/internal/run/accuracy"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
 	"github.com/fp4bench/fp4bench/internal/variants/registry"
-	"github.com/fp4bench/fp4bench/internal/weights"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 	"github.com/fp4bench/fp4bench/internal/workload/synth"
@@ -96,14 +98,6 @@ func walkCase(gpu *paperGPU, w *workload.Workload, c sweep.Case) error {
 
 // walkHarness makes the launches that belong to no plan.
 func walkHarness(gpu *paperGPU, problem workload.Problem) error {
-	if layer, isLayer := problem.(interface {
-		Dequantise(launch.GPU, kernels.Pointer) launch.Launch
-	}); isLayer {
-		// The variant that needs this has no plans without cuBLASLt.
-		if err := gpu.Launch(buffersOf(problem.Inputs(), nil), layer.Dequantise(gpu.facts, kernels.At("a"))); err != nil {
-			return err
-		}
-	}
 	const passes = 256
 	sources, outputs := buffersOf(slices.Concat(problem.Inputs(), problem.Kept(passes)), nil), map[string]device.Pieces{}
 	for _, spec := range problem.Activations() {
@@ -132,6 +126,19 @@ func walkDevice(gpu *paperGPU) error {
 	)
 }
 
+// walkDequantise stands in for the variant dense, which has no plans without cuBLASLt.
+func walkDequantise(gpu *paperGPU) error {
+	for _, format := range quant.WeightFormats() {
+		for _, dtype := range []tensor.DType{tensor.F16, tensor.BF16} {
+			s := quant.Scheme{Weights: quant.Format(format), Group: 128, Activations: dtype}.Shape(4096, 8192)
+			if err := gpu.Launch(buffersOf(s.Tensors(), nil), pack.Dequantise(s, gpu.facts, kernels.At("scales"))); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 func walkAccuracy(t *testing.T, gpu *paperGPU) error {
 	var layers []safetensors.Tensor
 	for i, dtype := range []tensor.DType{tensor.BF16, tensor.F16, tensor.F32} {
@@ -139,7 +146,7 @@ func walkAccuracy(t *testing.T, gpu *paperGPU) error {
 		layers = append(layers, safetensors.Tensor{Spec: spec, Data: bytes.NewReader(make([]byte, spec.Bytes()))})
 	}
 	return checkpoint.Use(benchtest.WriteTensors(t, layers...), func(c *checkpoint.Checkpoint) error {
-		_, err := accuracy.Measure(t.Context(), gpu, c, []accuracy.Scheme{{Format: weights.FP8}}, func(float64, string) {})
+		_, err := accuracy.Measure(t.Context(), gpu, c, []loss.Scheme{{Format: quant.FP8}}, func(float64, string) {})
 		return err
 	})
 }
@@ -159,6 +166,7 @@ func walk(t *testing.T, facts launch.GPU) []launch.Launch {
 			}
 		}
 	}
+	benchtest.Must(t, walkDequantise(gpu))
 	benchtest.Must(t, walkDevice(gpu))
 	benchtest.Must(t, walkAccuracy(t, gpu))
 	return gpu.launches

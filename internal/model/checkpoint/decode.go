@@ -7,19 +7,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/model"
-	"github.com/fp4bench/fp4bench/internal/quantizer"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/tensor/minifloat"
-	"github.com/fp4bench/fp4bench/internal/weights"
 )
 
-// Weights is a layer in the layout of package weights.
+// Weights is a layer in the layout of package quant.
 type Weights struct {
-	weights.Shape
+	quant.Shape
 	// Tensors holds those that the Shape lists.
-	Tensors device.Host
+	Tensors tensor.Host
 	// Order is nil, or says that row k of the weights belongs to input Order[k].
 	Order []uint32
 	// Divisor is 0, or the global scale of a library that divides by it. The one in Tensors multiplies, so it
@@ -28,8 +26,8 @@ type Weights struct {
 }
 
 // Shape is a quantised layer's own. It fails for a layout that can only be listed.
-func (l *Layer) Shape() (weights.Shape, error) {
-	s := weights.Shape{K: l.K, N: l.N, Format: weights.Format(l.Flag()), Group: l.group(), DType: l.DType}
+func (l *Layer) Shape() (quant.Shape, error) {
+	s := quant.Shape{K: l.K, N: l.N, Format: quant.Format(l.Flag()), Group: l.group(), DType: l.DType}
 	switch {
 	case l.decode == nil:
 		return s, fmt.Errorf("%s is %s (%s), a format whose weights fp4bench does not read", l.Name, l.Flag(), l.unread)
@@ -44,7 +42,7 @@ func (l *Layer) Shape() (weights.Shape, error) {
 }
 
 // Read gives a quantised layer as it is, and quantises any other to the format, group and dtype of a shape.
-func (l *Layer) Read(wanted weights.Shape) (*Weights, error) {
+func (l *Layer) Read(wanted quant.Shape) (*Weights, error) {
 	if !l.IsQuantised() {
 		wanted.K, wanted.N = l.K, l.N
 		tensors, err := l.quantise(wanted, l.Rows)
@@ -57,15 +55,15 @@ func (l *Layer) Read(wanted weights.Shape) (*Weights, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Weights{Shape: own, Tensors: device.Host{}, Order: l.order}
+	w := &Weights{Shape: own, Tensors: tensor.Host{}, Order: l.order}
 	if err := l.decode(w); err != nil {
 		return nil, fmt.Errorf("%s: %w", l.Name, err)
 	}
 	return w, nil
 }
 
-func (l *Layer) quantise(wanted weights.Shape, rows quantizer.Rows) (device.Host, error) {
-	tensors, err := quantizer.Matrix(wanted, rows)
+func (l *Layer) quantise(wanted quant.Shape, rows quant.Rows) (tensor.Host, error) {
+	tensors, err := wanted.Quantize(rows)
 	if err != nil {
 		return nil, fmt.Errorf("%s cannot be quantised: %w", l.Name, err)
 	}
@@ -73,7 +71,7 @@ func (l *Layer) quantise(wanted weights.Shape, rows quantizer.Rows) (device.Host
 }
 
 // ReadParts is Read for a layer without act-order that holds several matrices, each of the wanted shape.
-func (l *Layer) ReadParts(wanted weights.Shape, parts ...weights.Columns) (hosts []device.Host, err error) {
+func (l *Layer) ReadParts(wanted quant.Shape, parts ...quant.Columns) (hosts []tensor.Host, err error) {
 	var whole *Weights
 	if l.IsQuantised() {
 		whole, err = l.Read(wanted)
@@ -81,7 +79,7 @@ func (l *Layer) ReadParts(wanted weights.Shape, parts ...weights.Columns) (hosts
 			return nil, err
 		}
 	}
-	hosts = make([]device.Host, len(parts))
+	hosts = make([]tensor.Host, len(parts))
 	for i, columns := range parts {
 		hosts[i], err = l.readPart(wanted, whole, columns)
 		if err != nil {
@@ -92,7 +90,7 @@ func (l *Layer) ReadParts(wanted weights.Shape, parts ...weights.Columns) (hosts
 }
 
 // readPart takes its columns from the whole of a quantised layer. Those of any other get scales of their own.
-func (l *Layer) readPart(wanted weights.Shape, whole *Weights, columns weights.Columns) (device.Host, error) {
+func (l *Layer) readPart(wanted quant.Shape, whole *Weights, columns quant.Columns) (tensor.Host, error) {
 	switch {
 	case whole == nil:
 		return l.quantise(wanted, l.rowsOf(columns))
@@ -107,7 +105,7 @@ func (l *Layer) readPart(wanted weights.Shape, whole *Weights, columns weights.C
 }
 
 // rowsOf also reads the rows between those that are wanted, as few long reads beat many short ones.
-func (l *Layer) rowsOf(columns weights.Columns) quantizer.Rows {
+func (l *Layer) rowsOf(columns quant.Columns) quant.Rows {
 	return func(values []float32, first int64) error {
 		rows := int64(len(values)) / l.K
 		stretch := make([]float32, ((rows-1)*columns.Stride+1)*l.K)
@@ -121,7 +119,7 @@ func (l *Layer) rowsOf(columns weights.Columns) quantizer.Rows {
 	}
 }
 
-// Rows is the quantizer.Rows of a layer that is not quantised.
+// Rows is the quant.Rows of a layer that is not quantised.
 func (l *Layer) Rows(values []float32, first int64) error {
 	size, rows := l.DType.Size(), int64(len(values))/l.K
 	if l.codes.transposed {
@@ -165,7 +163,7 @@ var (
 	errZeroGlobalScale = errors.New("its global scale is 0")
 )
 
-func isFinite(values ...float32) bool { return quantizer.Largest(values) <= math.MaxFloat32 }
+func isFinite(values ...float32) bool { return quant.Largest(values) <= math.MaxFloat32 }
 
 func (l *Layer) decodeFP4(w *Weights) (err error) {
 	w.Tensors["codes"], err = l.codes.read()
@@ -177,7 +175,7 @@ func (l *Layer) decodeFP4(w *Weights) (err error) {
 		return err
 	}
 	w.Tensors["scales"] = scales
-	if w.Format == weights.MXFP4 {
+	if w.Format == quant.MXFP4 {
 		if slices.Contains(scales, math.MaxUint8) {
 			return errNotFinite
 		}
@@ -193,7 +191,7 @@ func (l *Layer) decodeFP4(w *Weights) (err error) {
 	if strings.HasSuffix(l.globalScale.Name, "global_scale") { // compressed-tensors' name
 		w.Divisor, global[0] = global[0], 1/global[0]
 	}
-	w.Tensors[weights.GlobalScale.Name] = tensor.View[byte](global)
+	w.Tensors[quant.GlobalScale.Name] = tensor.View[byte](global)
 	if !isFinite(global[0], w.Divisor) || slices.ContainsFunc(scales, minifloat.IsNaNE4M3) {
 		return errNotFinite
 	}
@@ -225,7 +223,7 @@ func (l *Layer) fp8Decoder(blockRows, columns int64) func(*Weights) error {
 		}
 		scales := make([]float32, w.Shape.Tensors()[1].Elements())
 		for i := range int64(len(scales)) {
-			n, k := i/w.Groups()*weights.FP8Block, i%w.Groups()*weights.FP8Block
+			n, k := i/w.Groups()*quant.FP8Block, i%w.Groups()*quant.FP8Block
 			scales[i] = own[n/blockRows*columns+k/l.group()]
 		}
 		w.Tensors["codes"], w.Tensors["scales"] = codes, tensor.View[byte](scales)

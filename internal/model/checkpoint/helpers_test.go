@@ -10,10 +10,10 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
 	"github.com/fp4bench/fp4bench/internal/model/safetensors"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/tensor/minifloat"
 	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
-	"github.com/fp4bench/fp4bench/internal/weights"
 )
 
 const (
@@ -48,22 +48,22 @@ func valuesOf(t *testing.T, l *checkpoint.Layer) []float32 {
 		benchtest.Must(t, l.Rows(values, 0))
 		return values
 	}
-	w, err := l.Read(weights.Shape{})
+	w, err := l.Read(quant.Shape{})
 	benchtest.Must(t, err)
 	return dequantise(w)
 }
 
 func dequantise(w *checkpoint.Weights) []float32 {
 	values := make([]float32, w.N*w.K)
-	if w.Format == weights.FP8 {
+	if w.Format == quant.FP8 {
 		scales := tensor.View[float32](w.Tensors["scales"])
 		for i, code := range w.Tensors["codes"] {
 			n, k := int64(i)/w.K, int64(i)%w.K
-			values[i] = minifloat.DecodeE4M3(code) * scales[n/weights.FP8Block*w.Groups()+k/weights.FP8Block]
+			values[i] = minifloat.DecodeE4M3(code) * scales[n/quant.FP8Block*w.Groups()+k/quant.FP8Block]
 		}
 		return values
 	}
-	w.EachColumn(w.Tensors, func(c weights.Column) {
+	w.EachColumn(w.Tensors, func(c quant.Column) {
 		for k := range w.K {
 			scale, input := c.Scales[k/w.Group], k
 			if w.Divisor != 0 {

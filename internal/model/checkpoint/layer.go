@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/fp4bench/fp4bench/internal/model"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 )
 
@@ -163,4 +164,12 @@ func (d *describer) compareWithConfig() {
 	if method := d.c.settings.Method; (method == model.GPTQ || method == model.AWQ) && !strings.HasSuffix(d.codes.Name, ".qweight") {
 		d.fail(contradiction(method, "no qweight"))
 	}
+}
+
+// GroupFlag is the layer's --group-size, which is empty for all but integers.
+func (l *Layer) GroupFlag() string {
+	if l.Kind != model.Integer {
+		return ""
+	}
+	return quant.GroupFlag(l.Group, l.K)
 }

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/fp4bench/fp4bench/internal/model"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/weights"
 )
 
 const wordBits = 32
@@ -92,7 +92,7 @@ func groupFrom(extent, groups, stated int64) int64 {
 	case extent%groups == 0:
 		return extent / groups
 	}
-	return 1 << weights.CeilLog2(tensor.CeilDiv(extent, groups))
+	return 1 << tensor.CeilLog2(tensor.CeilDiv(extent, groups))
 }
 
 // integers settles the format, once K is known, and gives the groups that it implies.
@@ -262,9 +262,9 @@ func (d *describer) fp8() {
 	}
 	// A scale must cover whole blocks of ours.
 	covers := func(extent, scales, block int64) bool {
-		return scales == 1 || block%weights.FP8Block == 0 && tensor.CeilDiv(extent, block) == scales
+		return scales == 1 || block%quant.FP8Block == 0 && tensor.CeilDiv(extent, block) == scales
 	}
-	blockRows := groupFrom(d.N, rows, cmp.Or(d.stated.BlockRows, weights.FP8Block))
+	blockRows := groupFrom(d.N, rows, cmp.Or(d.stated.BlockRows, quant.FP8Block))
 	if covers(d.N, rows, blockRows) && covers(d.K, columns, d.Group) {
 		d.decode = d.fp8Decoder(blockRows, columns)
 	} else {

@@ -11,10 +11,11 @@ import (
 	"testing"
 
 	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
 	"github.com/fp4bench/fp4bench/internal/testutil/mutate"
-	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/workload/source"
 )
 
 // read goes as far as gemv does.
@@ -23,11 +24,11 @@ func read(c *checkpoint.Checkpoint, name string) error {
 	if err != nil {
 		return err
 	}
-	w, err := l.Read(weights.Shape{Format: weights.Int4, Group: 32, DType: tensor.F16})
+	w, err := l.Read(quant.Shape{Format: quant.Int4, Group: 32, DType: tensor.F16})
 	if err != nil {
 		return err
 	}
-	return checkpoint.CheckUnchanged(name, w.Tensors, w.Shape.Tensors())
+	return source.CheckUnchanged(name, w.Tensors, w.Shape.Tensors())
 }
 
 func TestRefusalsNameTheCause(t *testing.T) {

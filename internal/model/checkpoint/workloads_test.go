@@ -7,13 +7,13 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/run/bench"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
 	"github.com/fp4bench/fp4bench/internal/variants/ffn"
 	"github.com/fp4bench/fp4bench/internal/variants/gemv"
-	"github.com/fp4bench/fp4bench/internal/weights"
 )
 
 // relativeError is the root of the errors' power over the wanted values'.
@@ -90,8 +90,8 @@ func TestFFNGetsGateThenUpThenDown(t *testing.T) {
 			}
 			_, dump := benchtest.Dump(t, dev, ffn.Workload, c, "tuned")
 			dumped := func(name string, k, n int64) []float32 {
-				shape := weights.Shape{K: k, N: n, Format: weights.FP8, Group: weights.FP8Block}
-				return dequantise(&checkpoint.Weights{Shape: shape, Tensors: device.Host{"codes": dump[name], "scales": dump[name+"_scales"]}})
+				shape := quant.Shape{K: k, N: n, Format: quant.FP8, Group: quant.FP8Block}
+				return dequantise(&checkpoint.Weights{Shape: shape, Tensors: tensor.Host{"codes": dump[name], "scales": dump[name+"_scales"]}})
 			}
 			got := slices.Concat(dumped("w", f.Hidden, 2*f.Inter), dumped("w_down", f.Inter, f.Hidden))
 			var want []float64

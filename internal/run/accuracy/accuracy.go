@@ -2,19 +2,22 @@
 package accuracy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/model"
 	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
+	"github.com/fp4bench/fp4bench/internal/quant/loss"
 )
 
 // Measure quantises each linear layer of the decoder that is not quantised already. Progress hears the share that
 // is done, from one goroutine at a time. If the context ends, the finished layers come with its error.
-func Measure(ctx context.Context, dev device.Device, c *checkpoint.Checkpoint, schemes []Scheme, progress func(done float64, layer string)) (*Report, error) {
+func Measure(ctx context.Context, dev device.Device, c *checkpoint.Checkpoint, schemes []loss.Scheme, progress func(done float64, layer string)) (*loss.Report, error) {
 	all, err := c.Layers()
 	if err != nil {
 		return nil, err
@@ -46,10 +49,10 @@ func Measure(ctx context.Context, dev device.Device, c *checkpoint.Checkpoint, s
 	return r, err
 }
 
-func newReport(layers []*checkpoint.Layer, schemes []Scheme, losses [][]*loss) *Report {
-	r := &Report{Schemes: []Row{}, Layers: []Row{}, Notes: []string{Caveat, "Embeddings and lm_head are left out."}}
+func newReport(layers []*checkpoint.Layer, schemes []loss.Scheme, losses [][]*totals) *loss.Report {
+	r := &loss.Report{Schemes: []loss.Row{}, Layers: []loss.Row{}, Notes: []string{loss.Caveat, "Embeddings and lm_head are left out."}}
 	for j, scheme := range schemes {
-		var total loss
+		var total totals
 		var unfit []string
 		for i, l := range layers {
 			switch {
@@ -73,4 +76,20 @@ func newReport(layers []*checkpoint.Layer, schemes []Scheme, losses [][]*loss) *
 	}
 	sortWorstFirst(r.Layers)
 	return r
+}
+
+func newRow(s loss.Scheme, l totals) loss.Row {
+	count := float64(l.weights)
+	row := loss.Row{
+		Scheme: s, Weights: l.weights, BitsPerWeight: float64(l.bits) / count, MaxError: math.Float64frombits(l.largest),
+		Clipped: float64(l.clipped) / count, Flushed: float64(l.flushed) / count,
+	}
+	if l.noise > 0 {
+		row.SQNR = new(10 * math.Log10(l.signal/l.noise))
+	}
+	return row
+}
+
+func sortWorstFirst(rows []loss.Row) {
+	slices.SortStableFunc(rows, func(a, b loss.Row) int { return cmp.Compare(a.Decibels(), b.Decibels()) })
 }

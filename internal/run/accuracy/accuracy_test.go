@@ -15,11 +15,11 @@ import (
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
 	"github.com/fp4bench/fp4bench/internal/model/safetensors"
-	"github.com/fp4bench/fp4bench/internal/quantizer"
+	"github.com/fp4bench/fp4bench/internal/quant"
+	"github.com/fp4bench/fp4bench/internal/quant/loss"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/tensor/minifloat"
 	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
-	"github.com/fp4bench/fp4bench/internal/weights"
 	"github.com/fp4bench/fp4bench/internal/workload/synth"
 )
 
@@ -55,12 +55,12 @@ func normal(count int64) []float32 {
 
 func silent(float64, string) {}
 
-var mxfp4 = Scheme{Format: weights.MXFP4, Recipe: quantizer.Torchao}
+var mxfp4 = loss.Scheme{Format: quant.MXFP4, Recipe: quant.Torchao}
 
 func TestABlockWorkedByHand(t *testing.T) {
 	// The scale is 1. So 7 is clipped to 6, 0.125 is flushed, 2.5 goes to 2, and the zeros lose nothing.
 	block := append([]float32{7, -0.125, 2.5, 3}, make([]float32, 28)...)
-	r, err := Measure(t.Context(), device.NewCPU(), modelOf(t, tensor.BF16, 32, slices.Repeat([]float32{1}, 32), block), []Scheme{mxfp4}, silent)
+	r, err := Measure(t.Context(), device.NewCPU(), modelOf(t, tensor.BF16, 32, slices.Repeat([]float32{1}, 32), block), []loss.Scheme{mxfp4}, silent)
 	benchtest.Must(t, err)
 	signal, noise := 49+1.0/64+6.25+9, 1+1.0/64+0.25
 	worst, exact, all := r.Layers[0], r.Layers[1], r.Schemes[0]
@@ -76,12 +76,12 @@ func TestABlockWorkedByHand(t *testing.T) {
 // restoredColumn reads the tensors that gemv and ffn get.
 func restoredColumn(w *checkpoint.Weights, n int64) []float64 {
 	column := make([]float64, w.K)
-	if w.Format != weights.FP8 {
+	if w.Format != quant.FP8 {
 		w.ReferenceColumn(w.Tensors, n, column)
 		return column
 	}
 	for k := range w.K {
-		scale := tensor.F32.Value(w.Tensors["scales"], n/weights.FP8Block*w.Groups()+k/weights.FP8Block)
+		scale := tensor.F32.Value(w.Tensors["scales"], n/quant.FP8Block*w.Groups()+k/quant.FP8Block)
 		column[k] = float64(minifloat.DecodeE4M3(w.Tensors["codes"][n*w.K+k])) * float64(scale)
 	}
 	return column
@@ -93,13 +93,13 @@ func TestTheLossIsThatOfTheWeightsThatAWorkloadGets(t *testing.T) {
 	c := modelOf(t, tensor.BF16, k, values)
 	l, err := c.Layer("layers.0.up_proj")
 	benchtest.Must(t, err)
-	for s, about := range map[Scheme]float64{
-		{weights.NVFP4, quantizer.Torchao, 0}: 20.4, mxfp4: 18.8, {weights.FP8, "", 0}: 31.5,
-		{weights.Int4, "", 64}: 21.1, {weights.Int8, "", -1}: 44.3, {weights.Int2, "", 32}: 8.1,
+	for s, about := range map[loss.Scheme]float64{
+		{quant.NVFP4, quant.Torchao, 0}: 20.4, mxfp4: 18.8, {quant.FP8, "", 0}: 31.5,
+		{quant.Int4, "", 64}: 21.1, {quant.Int8, "", -1}: 44.3, {quant.Int2, "", 32}: 8.1,
 	} {
-		r, err := Measure(t.Context(), device.NewCPU(), c, []Scheme{s}, silent)
+		r, err := Measure(t.Context(), device.NewCPU(), c, []loss.Scheme{s}, silent)
 		benchtest.Must(t, err)
-		w, err := l.Read(s.shape(k, n, tensor.BF16))
+		w, err := l.Read(shapeIn(s, k, n, tensor.BF16))
 		benchtest.Must(t, err)
 		var noise, largest, flushed float64
 		for row := range int64(n) {
@@ -117,13 +117,13 @@ func TestTheLossIsThatOfTheWeightsThatAWorkloadGets(t *testing.T) {
 }
 
 func TestWhatCannotBeMeasuredIsSaid(t *testing.T) {
-	r, err := Measure(t.Context(), device.NewCPU(), modelOf(t, tensor.BF16, 16, normal(16)), []Scheme{mxfp4, {Format: weights.FP8}}, silent)
+	r, err := Measure(t.Context(), device.NewCPU(), modelOf(t, tensor.BF16, 16, normal(16)), []loss.Scheme{mxfp4, {Format: quant.FP8}}, silent)
 	benchtest.Must(t, err)
 	if len(r.Layers) != 1 || !strings.Contains(fmt.Sprint(r.Notes), "leaves out 1 of the layers, such as layers.0.up_proj") {
 		t.Errorf("got %+v", r)
 	}
-	_, err = Measure(t.Context(), device.NewCPU(), modelOf(t, tensor.BF16, 2, []float32{1, float32(math.NaN())}), []Scheme{{Format: weights.FP8}}, silent)
-	if !errors.Is(err, quantizer.ErrNotFinite) {
+	_, err = Measure(t.Context(), device.NewCPU(), modelOf(t, tensor.BF16, 2, []float32{1, float32(math.NaN())}), []loss.Scheme{{Format: quant.FP8}}, silent)
+	if !errors.Is(err, quant.ErrNotFinite) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -131,12 +131,12 @@ func TestWhatCannotBeMeasuredIsSaid(t *testing.T) {
 func TestProgressEndsAtOneAndAStoppedRunSaysSo(t *testing.T) {
 	c := modelOf(t, tensor.BF16, 32, normal(32*500), normal(32*500))
 	var shares []float64
-	_, err := Measure(t.Context(), device.NewCPU(), c, []Scheme{mxfp4}, func(done float64, _ string) { shares = append(shares, done) })
+	_, err := Measure(t.Context(), device.NewCPU(), c, []loss.Scheme{mxfp4}, func(done float64, _ string) { shares = append(shares, done) })
 	if err != nil || len(shares) < 4 || !slices.IsSorted(shares) || shares[len(shares)-1] != 1 {
 		t.Errorf("got %v, %v", shares, err)
 	}
 	ctx, stop := context.WithCancel(t.Context())
-	r, err := Measure(ctx, device.NewCPU(), c, []Scheme{mxfp4}, func(float64, string) { stop() })
+	r, err := Measure(ctx, device.NewCPU(), c, []loss.Scheme{mxfp4}, func(float64, string) { stop() })
 	if !errors.Is(err, context.Canceled) || r.Complete || len(r.Layers) != 0 {
 		t.Errorf("got %+v, %v", r, err)
 	}
@@ -145,11 +145,11 @@ func TestProgressEndsAtOneAndAStoppedRunSaysSo(t *testing.T) {
 func BenchmarkSchemes(b *testing.B) {
 	const k, n = 4096, 1024
 	c := modelOf(b, tensor.BF16, k, normal(k*n))
-	for _, s := range []Scheme{{weights.NVFP4, quantizer.Torchao, 0}, mxfp4, {weights.Int4, "", 128}, {Format: weights.FP8}} {
+	for _, s := range []loss.Scheme{{quant.NVFP4, quant.Torchao, 0}, mxfp4, {quant.Int4, "", 128}, {Format: quant.FP8}} {
 		b.Run(string(s.Format), func(b *testing.B) {
 			b.SetBytes(2 * k * n)
 			for b.Loop() {
-				_, err := Measure(b.Context(), device.NewCPU(), c, []Scheme{s}, silent)
+				_, err := Measure(b.Context(), device.NewCPU(), c, []loss.Scheme{s}, silent)
 				benchtest.Must(b, err)
 			}
 		})

@@ -7,18 +7,17 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
-	"github.com/fp4bench/fp4bench/internal/quantizer"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/weights"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
 // groupFigureBytes is what kernels/reference/loss.cuh writes for each group along K.
-const groupFigureBytes = quantizer.BandRows / kernels.WarpLanes * kernels.WarpFigures * 8
+const groupFigureBytes = quant.BandRows / kernels.WarpLanes * kernels.WarpFigures * 8
 
 // runOnGPU leaves the reading to the cores. They hand their bands to this goroutine, which alone may use the GPU.
 func (s *survey) runOnGPU(ctx context.Context, gpu device.Launcher) error {
-	figureBytes := tensor.CeilDiv(s.widestK, weights.NVFP4.Block()) * groupFigureBytes // no scheme has smaller groups
+	figureBytes := tensor.CeilDiv(s.widestK, quant.NVFP4.Block()) * groupFigureBytes // no scheme has smaller groups
 	return device.WithScratch(gpu, s.bandBytes()+figureBytes, func(scratch device.Buffer) error {
 		buffers := device.Buffers{"band": scratch.Slice(0, s.bandBytes()), "figures": scratch.Slice(s.bandBytes(), figureBytes)}
 		work, finished := make(chan func()), make(chan error)
@@ -52,7 +51,7 @@ func measureOnGPU(gpu device.Launcher, buffers device.Buffers, meters []*meter, 
 			return err
 		}
 		for warp := range slices.Chunk(tensor.View[float64](figures), kernels.WarpFigures) {
-			m.add(loss{
+			m.add(totals{
 				noise: warp[kernels.WarpNoise], largest: math.Float64bits(warp[kernels.WarpLargestError]),
 				clipped: int64(warp[kernels.WarpClipped]), flushed: int64(warp[kernels.WarpFlushed]),
 			})
@@ -64,10 +63,10 @@ func measureOnGPU(gpu device.Launcher, buffers device.Buffers, meters []*meter, 
 func (m *meter) launch(rows int64) launch.Launch {
 	return launch.Launch{
 		Kernel: kernels.ReferenceLoss(launch.TypeOf(m.fp4.DType)),
-		Config: launch.Config{Grid: launch.Dim{X: m.Groups()}, Block: launch.Dim{X: quantizer.BandRows}},
+		Config: launch.Config{Grid: launch.Dim{X: m.Groups()}, Block: launch.Dim{X: quant.BandRows}},
 		Params: kernels.ReferenceLossParams{
 			Band: kernels.At("band"), Figures: kernels.At("figures"), Rows: rows, K: m.K, Group: m.Group,
-			Kind: m.ReferenceKind(), Bits: int32(m.Format.Bits()), Rule: m.fp4.ReferenceRule(), GlobalScale: m.fp4.Global,
+			Kind: m.Kernel().ReferenceKind, Bits: int32(m.Format.Bits()), Rule: m.fp4.ReferenceRule(), GlobalScale: m.fp4.Global,
 		},
 	}
 }

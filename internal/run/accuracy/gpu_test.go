@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/quant/loss"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
@@ -35,7 +36,7 @@ func TestTheGPUFindsWhatTheCPUDoes(t *testing.T) {
 	benchtest.Must(t, err)
 	for k, dtype := range map[int64]tensor.DType{416: tensor.BF16, 160: tensor.F16, 96: tensor.F32, 77: tensor.F32} {
 		c := modelOf(t, dtype, k, normal(300*k), uneven(129*k), make([]float32, k))
-		measure := func(dev device.Device) *Report {
+		measure := func(dev device.Device) *loss.Report {
 			r, err := Measure(t.Context(), dev, c, schemes, silent)
 			benchtest.Must(t, err)
 			return r
@@ -51,7 +52,7 @@ func TestTheGPUFindsWhatTheCPUDoes(t *testing.T) {
 }
 
 // checkAlike allows for the order in which the squared errors are added, and for nothing else.
-func checkAlike(t *testing.T, got, want []Row) {
+func checkAlike(t *testing.T, got, want []loss.Row) {
 	t.Helper()
 	if len(got) != len(want) {
 		t.Fatalf("got %d layers, want %d", len(got), len(want))

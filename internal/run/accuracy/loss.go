@@ -4,14 +4,13 @@ import (
 	"math"
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/quantizer"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/tensor/minifloat"
-	"github.com/fp4bench/fp4bench/internal/weights"
 )
 
-// loss is what a scheme does to some weights.
-type loss struct {
+// totals is what a scheme does to some weights.
+type totals struct {
 	weights, bits int64
 	// signal and noise are the sums of the squares of the weights, and of their errors.
 	signal, noise float64
@@ -20,8 +19,8 @@ type loss struct {
 	clipped, flushed int64
 }
 
-func (l *loss) add(other loss) {
-	*l = loss{
+func (l *totals) add(other totals) {
+	*l = totals{
 		l.weights + other.weights, l.bits + other.bits, l.signal + other.signal, l.noise + other.noise,
 		max(l.largest, other.largest), l.clipped + other.clipped, l.flushed + other.flushed,
 	}
@@ -39,7 +38,7 @@ func one(condition bool) int64 {
 const reachSlack = 1 + 0x1p-20
 
 // tally adds a block whose codes stand for levels[code] * unit, and reach from the lowest level to the highest.
-func (l *loss) tally(values []float32, codes []uint8, levels *[256]float64, unit, lowest, highest float64) {
+func (l *totals) tally(values []float32, codes []uint8, levels *[256]float64, unit, lowest, highest float64) {
 	const signBit = 1 << 63
 	low, high := lowest*unit*reachSlack, highest*unit*reachSlack
 	var noise float64
@@ -77,16 +76,16 @@ var (
 
 // meter quantises one matrix a band at a time, and keeps only the loss.
 type meter struct {
-	weights.Shape
-	loss
-	fp4   quantizer.FP4
+	quant.Shape
+	totals
+	fp4   quant.FP4
 	codes []uint8
 }
 
-func newMeter(s weights.Shape, recipe string, source tensor.DType, amax float32) *meter {
+func newMeter(s quant.Shape, recipe string, source tensor.DType, amax float32) *meter {
 	return &meter{
-		Shape: s, loss: loss{weights: s.K * s.N, bits: storedBits(s)},
-		fp4: quantizer.NewFP4(s.Format, recipe, source, amax), codes: make([]uint8, s.Group),
+		Shape: s, totals: totals{weights: s.K * s.N, bits: storedBits(s)},
+		fp4: quant.NewFP4(s.Format, recipe, source, amax), codes: make([]uint8, s.Group),
 	}
 }
 
@@ -99,9 +98,9 @@ func measureOnCPU(meters []*meter, band []float32) error {
 
 func (m *meter) measure(band []float32) {
 	var fp8Scales []float32
-	if m.Format == weights.FP8 {
+	if m.Format == quant.FP8 {
 		fp8Scales = make([]float32, m.Groups())
-		quantizer.FP8Scales(fp8Scales, band, m.K)
+		quant.FP8Scales(fp8Scales, band, m.K)
 	}
 	isFP4, bits := m.Format.IsFP4(), m.Format.Bits()
 	for row := range slices.Chunk(band, int(m.K)) {
@@ -109,14 +108,14 @@ func (m *meter) measure(band []float32) {
 			values := row[g*m.Group : min((g+1)*m.Group, m.K)]
 			switch {
 			case isFP4:
-				scale := m.fp4.Scale(quantizer.Largest(values))
+				scale := m.fp4.Scale(quant.Largest(values))
 				m.fp4.Encode(m.codes, values, scale)
-				m.tally(values, m.codes, e2m1Levels, scale.Unit, -quantizer.MaxE2M1, quantizer.MaxE2M1)
+				m.tally(values, m.codes, e2m1Levels, scale.Unit, -quant.MaxE2M1, quant.MaxE2M1)
 			case fp8Scales != nil:
-				quantizer.EncodeFP8(m.codes, values, fp8Scales[g])
+				quant.EncodeFP8(m.codes, values, fp8Scales[g])
 				m.tally(values, m.codes, e4m3Levels, float64(fp8Scales[g]), -minifloat.MaxE4M3, minifloat.MaxE4M3)
 			default:
-				grid := quantizer.NewGrid(values, bits, m.DType)
+				grid := quant.NewGrid(values, bits, m.DType)
 				grid.Encode(m.codes, values)
 				levels := (*[256]float64)(integerLevels[math.MaxUint8-int(grid.Zero):])
 				m.tally(values, m.codes, levels, float64(grid.Scale), levels[0], levels[int(grid.Top)])

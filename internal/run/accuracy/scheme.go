@@ -3,28 +3,21 @@ package accuracy
 import (
 	"fmt"
 
-	"github.com/fp4bench/fp4bench/internal/quantizer"
+	"github.com/fp4bench/fp4bench/internal/quant"
+	"github.com/fp4bench/fp4bench/internal/quant/loss"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/weights"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 // Flags choose the schemes.
 var Flags = []sweep.Flag{
 	{Name: "scheme", Usage: "`formats` to quantise to", Default: "nvfp4,mxfp4,int4,fp8", Choices: []string{"nvfp4", "mxfp4", "int4", "fp8", "int8", "int2"}},
-	{Name: "recipe", Usage: "`libraries` whose FP4 rounding to follow", Default: quantizer.Torchao, Choices: quantizer.Recipes},
+	{Name: "recipe", Usage: "`libraries` whose FP4 rounding to follow", Default: quant.Torchao, Choices: quant.Recipes},
 	{Name: "group-size", Usage: "`counts` of integer weights to a scale, where -1 is all of K", Default: "128", Choices: []string{"128", "16", "32", "64", "256", "-1"}},
 }
 
-// Scheme is a way to quantise. Only FP4 has a Recipe, and only integers have a Group.
-type Scheme struct {
-	Format weights.Format `json:"scheme"`
-	Recipe string         `json:"recipe,omitempty"`
-	Group  int64          `json:"group_size,omitempty"`
-}
-
 // Schemes pairs each FP4 format with each recipe, and each integer format with each group size.
-func Schemes(v sweep.Values) (all []Scheme, err error) {
+func Schemes(v sweep.Values) (all []loss.Scheme, err error) {
 	formats, recipes, groups := v.Choices("scheme"), v.Choices("recipe"), v.Choices("group-size")
 	for _, axis := range []sweep.Axis{formats, recipes, groups} {
 		if axis.Err != nil {
@@ -33,7 +26,7 @@ func Schemes(v sweep.Values) (all []Scheme, err error) {
 	}
 	used := map[string]bool{}
 	for _, point := range formats.Points {
-		format, axes := weights.Format(point[0].Value), []sweep.Axis{}
+		format, axes := quant.Format(point[0].Value), []sweep.Axis{}
 		switch {
 		case format.IsFP4():
 			axes, used["recipe"] = append(axes, recipes), true
@@ -41,7 +34,7 @@ func Schemes(v sweep.Values) (all []Scheme, err error) {
 			axes, used["group-size"] = append(axes, groups), true
 		}
 		for _, c := range sweep.Grid(axes...) {
-			all = append(all, Scheme{format, c.Text("recipe"), c.Int("group-size")})
+			all = append(all, loss.Scheme{Format: format, Recipe: c.Text("recipe"), Group: c.Int("group-size")})
 		}
 	}
 	for _, name := range []string{"recipe", "group-size"} {
@@ -52,33 +45,16 @@ func Schemes(v sweep.Values) (all []Scheme, err error) {
 	return all, nil
 }
 
-// Title is such as "nvfp4, modelopt" or "int4, groups of 128".
-func (s Scheme) Title() string {
-	switch {
-	case s.Recipe != "":
-		return fmt.Sprintf("%s, %s", s.Format, s.Recipe)
-	case s.Group < 0:
-		return fmt.Sprintf("%s, one group", s.Format)
-	case s.Group > 0:
-		return fmt.Sprintf("%s, groups of %d", s.Format, s.Group)
-	}
-	return fmt.Sprintf("%s, blocks of %d×%[2]d", s.Format, weights.FP8Block)
-}
-
-// shape is a matrix in the scheme. Integers' scales have its own 16-bit type.
-func (s Scheme) shape(k, n int64, dtype tensor.DType) weights.Shape {
-	shape := weights.Shape{K: k, N: n, Format: s.Format, Group: max(s.Group, s.Format.Block()), DType: dtype}
-	if s.Group < 0 {
-		shape.Group = k
-	}
+// shapeIn is a matrix in the scheme. Integers' scales have the matrix's own dtype, or bf16 for one in f32.
+func shapeIn(s loss.Scheme, k, n int64, dtype tensor.DType) quant.Shape {
 	if dtype == tensor.F32 {
-		shape.DType = tensor.BF16
+		dtype = tensor.BF16
 	}
-	return shape
+	return quant.Scheme{Weights: s.Format, Group: s.Group, Activations: dtype}.Shape(k, n)
 }
 
 // storedBits counts the codes, the scales and the zero points, and no padding.
-func storedBits(s weights.Shape) int64 {
+func storedBits(s quant.Shape) int64 {
 	if s.Format.IsInteger() {
 		return s.N * (s.K*s.Format.Bits() + s.Groups()*(8*s.DType.Size()+s.Format.Bits()))
 	}

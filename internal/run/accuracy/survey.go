@@ -11,7 +11,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
-	"github.com/fp4bench/fp4bench/internal/quantizer"
+	"github.com/fp4bench/fp4bench/internal/quant"
+	"github.com/fp4bench/fp4bench/internal/quant/loss"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 )
 
@@ -24,25 +25,25 @@ type measurer func(meters []*meter, band []float32) error
 // survey takes every layer through every scheme.
 type survey struct {
 	layers  []*checkpoint.Layer
-	schemes []Scheme
+	schemes []loss.Scheme
 	widestK int64
 	// losses are by layer and then by scheme. A layer that did not finish has none, nor has a scheme that cannot hold it.
-	losses [][]*loss
+	losses [][]*totals
 
 	reporting   sync.Mutex
 	progress    func(done float64, layer string)
 	done, total int64
 }
 
-func newSurvey(layers []*checkpoint.Layer, schemes []Scheme, progress func(float64, string)) *survey {
-	s := &survey{layers: layers, schemes: schemes, losses: make([][]*loss, len(layers)), progress: progress}
+func newSurvey(layers []*checkpoint.Layer, schemes []loss.Scheme, progress func(float64, string)) *survey {
+	s := &survey{layers: layers, schemes: schemes, losses: make([][]*totals, len(layers)), progress: progress}
 	for _, l := range layers {
 		s.total, s.widestK = s.total+l.K*l.N, max(s.widestK, l.K)
 	}
 	return s
 }
 
-func (s *survey) bandBytes() int64 { return quantizer.BandRows * s.widestK * tensor.F32.Size() }
+func (s *survey) bandBytes() int64 { return quant.BandRows * s.widestK * tensor.F32.Size() }
 
 // run gives each core a layer at a time, so the sums are the same on any number of cores.
 func (s *survey) run(ctx context.Context, measure measurer) error {
@@ -53,7 +54,7 @@ func (s *survey) run(ctx context.Context, measure measurer) error {
 		workers.Go(func() (err error) {
 			room := bands.Get().(*[]float32)
 			defer bands.Put(room)
-			*room = slices.Grow((*room)[:0], int(min(quantizer.BandRows, l.N)*l.K))
+			*room = slices.Grow((*room)[:0], int(min(quant.BandRows, l.N)*l.K))
 			s.losses[i], err = s.measureLayer(ctx, l, *room, measure)
 			return err
 		})
@@ -62,25 +63,25 @@ func (s *survey) run(ctx context.Context, measure measurer) error {
 }
 
 // measureLayer reads a layer twice, as NVFP4 needs its largest magnitude first.
-func (s *survey) measureLayer(ctx context.Context, l *checkpoint.Layer, room []float32, measure measurer) ([]*loss, error) {
+func (s *survey) measureLayer(ctx context.Context, l *checkpoint.Layer, room []float32, measure measurer) ([]*totals, error) {
 	var amax float32
 	var signal float64
 	err := eachBand(ctx, l, room, func(band []float32) error {
-		amax, signal = max(amax, quantizer.Largest(band)), signal+sumOfSquares(band)
+		amax, signal = max(amax, quant.Largest(band)), signal+sumOfSquares(band)
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
 	if !(amax <= math.MaxFloat32) {
-		return nil, fmt.Errorf("%s cannot be quantised: %w", l.Name, quantizer.ErrNotFinite)
+		return nil, fmt.Errorf("%s cannot be quantised: %w", l.Name, quant.ErrNotFinite)
 	}
 	var meters []*meter
-	losses := make([]*loss, len(s.schemes))
+	losses := make([]*totals, len(s.schemes))
 	for i, scheme := range s.schemes {
-		if shape := scheme.shape(l.K, l.N, l.DType); !shape.Format.IsFP4() || shape.K%shape.Group == 0 {
+		if shape := shapeIn(scheme, l.K, l.N, l.DType); shape.FitsBlocks() {
 			m := newMeter(shape, scheme.Recipe, l.DType, amax)
-			m.signal, meters, losses[i] = signal, append(meters, m), &m.loss
+			m.signal, meters, losses[i] = signal, append(meters, m), &m.totals
 		}
 	}
 	err = eachBand(ctx, l, room, func(band []float32) error {
@@ -104,11 +105,11 @@ func (s *survey) advance(l *checkpoint.Layer, weights int64) {
 }
 
 func eachBand(ctx context.Context, l *checkpoint.Layer, room []float32, visit func(band []float32) error) error {
-	for first := int64(0); first < l.N; first += quantizer.BandRows {
+	for first := int64(0); first < l.N; first += quant.BandRows {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		band := room[:min(quantizer.BandRows, l.N-first)*l.K]
+		band := room[:min(quant.BandRows, l.N-first)*l.K]
 		if err := l.Rows(band, first); err != nil {
 			return err
 		}

@@ -8,21 +8,21 @@ import (
 	"time"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/run/bench"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
 	"github.com/fp4bench/fp4bench/internal/variants/gemv"
-	"github.com/fp4bench/fp4bench/internal/weights"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 // The shortcuts that kernels take, as Go kernels on the CPU. cmd/fp4bench has them in CUDA.
 
-var small = weights.Shape{K: 256, N: 32, Format: weights.Int4, Group: 128, DType: tensor.F16}
+var small = quant.Shape{K: 256, N: 32, Format: quant.Int4, Group: 128, DType: tensor.F16}
 
-func multiply(h device.Host) {
+func multiply(h tensor.Host) {
 	column := make([]float64, small.K)
 	for n := range small.N {
 		small.ReferenceColumn(h, n, column)
@@ -42,14 +42,14 @@ func race(t *testing.T, options bench.Options, change func(*workload.Plan)) (bas
 	return rows[0], rows[1]
 }
 
-func running(kernel func(device.Host)) func(*workload.Plan) {
+func running(kernel func(tensor.Host)) func(*workload.Plan) {
 	return func(plan *workload.Plan) { plan.Run = device.OnCPU(kernel) }
 }
 
 // remembering keeps each answer under a key, and gives it again for the same key.
-func remembering(key func(device.Host) string) func(*workload.Plan) {
+func remembering(key func(tensor.Host) string) func(*workload.Plan) {
 	answers := map[string][]byte{}
-	return running(func(h device.Host) {
+	return running(func(h tensor.Host) {
 		if answers[key(h)] == nil {
 			multiply(h)
 			answers[key(h)] = slices.Clone(h["output"])
@@ -59,7 +59,7 @@ func remembering(key func(device.Host) string) func(*workload.Plan) {
 }
 
 // preparing has a prepared tensor of the output's size.
-func preparing(prepare, run func(device.Host)) func(*workload.Plan) {
+func preparing(prepare, run func(tensor.Host)) func(*workload.Plan) {
 	return func(plan *workload.Plan) {
 		plan.Operands = append(plan.Operands, workload.Prepared("prepared", 2*small.N, device.OnCPU(prepare)))
 		plan.Run = device.OnCPU(run)
@@ -70,14 +70,14 @@ func TestShortcutsAreWrong(t *testing.T) {
 	for _, cache := range []string{result.ColdCache, result.WarmCache} {
 		calls := 0
 		for name, shortcut := range map[string]func(*workload.Plan){
-			"keeps its first answer":   remembering(func(device.Host) string { return "" }),
-			"keeps answers by address": remembering(func(h device.Host) string { return fmt.Sprintf("%p", &h["a"][0]) }),
-			"computes in prepare": preparing(func(h device.Host) {
+			"keeps its first answer":   remembering(func(tensor.Host) string { return "" }),
+			"keeps answers by address": remembering(func(h tensor.Host) string { return fmt.Sprintf("%p", &h["a"][0]) }),
+			"computes in prepare": preparing(func(h tensor.Host) {
 				h["output"] = h["prepared"]
 				multiply(h)
-			}, func(h device.Host) { copy(h["output"], h["prepared"]) }),
-			"zeroes the scales in prepare": preparing(func(h device.Host) { clear(h["scales"]) }, func(h device.Host) { clear(h["output"]) }),
-			"is wrong on 1 call in 200": running(func(h device.Host) {
+			}, func(h tensor.Host) { copy(h["output"], h["prepared"]) }),
+			"zeroes the scales in prepare": preparing(func(h tensor.Host) { clear(h["scales"]) }, func(h tensor.Host) { clear(h["output"]) }),
+			"is wrong on 1 call in 200": running(func(h tensor.Host) {
 				multiply(h)
 				calls++
 				if calls%200 == 0 {
@@ -97,7 +97,7 @@ func TestShortcutsAreWrong(t *testing.T) {
 func TestAWeightThatIsChangedOnOneCallIsFound(t *testing.T) {
 	for _, faulty := range []int{1, 10, 50, 150, 260} {
 		calls := 0
-		_, row := race(t, benchtest.Quick(), running(func(h device.Host) {
+		_, row := race(t, benchtest.Quick(), running(func(h tensor.Host) {
 			multiply(h)
 			calls++
 			if calls == faulty {
@@ -113,7 +113,7 @@ func TestAWeightThatIsChangedOnOneCallIsFound(t *testing.T) {
 // Calls take milliseconds on a large layer, or on a busy machine.
 func TestASlowKernelIsCalledOftenEnoughToShowARareFault(t *testing.T) {
 	calls := 0
-	_, row := race(t, benchtest.Quick(), running(func(h device.Host) {
+	_, row := race(t, benchtest.Quick(), running(func(h tensor.Host) {
 		time.Sleep(8 * time.Millisecond)
 		calls++
 		if calls != 200 {
@@ -130,7 +130,7 @@ func TestAShortcutThatNeverAppliesIsTimedDoingAllItsWork(t *testing.T) {
 		skipped, seen := 0, map[string]bool{}
 		options := benchtest.Quick()
 		options.Cache = cache
-		_, row := race(t, options, running(func(h device.Host) {
+		_, row := race(t, options, running(func(h tensor.Host) {
 			written := h["output"][1] != 0xff && slices.Max(h["output"]) != 0 // fresh memory holds zeros
 			if written || seen[string(h["a"])] {
 				skipped++
@@ -160,7 +160,7 @@ type slowFloor struct{ workload.Problem }
 
 func (p slowFloor) Floor() []workload.Plan {
 	plan := p.Problem.Floor()[0]
-	plan.Run = device.OnCPU(func(device.Host) { time.Sleep(20 * time.Millisecond) })
+	plan.Run = device.OnCPU(func(tensor.Host) { time.Sleep(20 * time.Millisecond) })
 	return []workload.Plan{plan}
 }
 

@@ -8,16 +8,15 @@ import (
 	"testing"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
+	"github.com/fp4bench/fp4bench/internal/ops/gemm"
+	"github.com/fp4bench/fp4bench/internal/ops/pack"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/variants/gemv"
-	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/testutil/gputest"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-var h100 = launch.GPU{
-	Capability: launch.Hopper, Arch: launch.Hopper, SMs: 132, ThreadsPerSM: 2048, BlocksPerSM: 32,
-	SharedBytesPerSM: 228 << 10, SharedBytesPerBlock: 227 << 10,
-}
+var h100 = gputest.H100
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -33,12 +32,13 @@ func pointerOf(c call, field string) kernels.Pointer {
 func TestAPlanIsTheBenchmarksAfterItsGather(t *testing.T) {
 	flags := map[string]string{"shape": "65536x64", "batch": "40", "act-order": "yes"}
 	got := must(request{Workload: "gemv", Flags: flags, GPU: h100}.plan())
-	want := gemv.Plan(weights.Pack(weights.NewShape(65536, 64, weights.Int4, 128, tensor.F16)), 40, h100)
-	if len(got.Calls) != 1+len(want.Launches) || got.Workspaces["partials"] != want.Workspaces["partials"] {
+	layout := pack.Of(quant.Scheme{Weights: quant.Int4, Group: 128, Activations: tensor.F16}.Shape(65536, 64))
+	want := gemm.Problem{Layout: layout, Rows: 40, ActOrder: true}.Plan(h100)
+	if len(got.Calls) != len(want.Launches) || len(got.Workspaces) != 2 || got.Workspaces["gathered"] != 2*40*65536 {
 		t.Fatalf("got %+v", got)
 	}
 	for i, l := range want.Launches {
-		if c := got.Calls[1+i]; c.Config != l.Config || !bytes.Equal(c.Bytes, must(l.Argument()).Bytes) {
+		if c := got.Calls[i]; c.Config != l.Config || !bytes.Equal(c.Bytes, must(l.Argument()).Bytes) {
 			t.Errorf("%s is %+v", l.Kernel, c)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/variants/gemv"
+	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
 // read sends a real layer's weights, in the workload's own tensors, and gives the case's parameters.
@@ -13,17 +14,16 @@ func (r request) read(send sender) (map[string]string, error) {
 	if r.Flags["checkpoint"] == "" {
 		return nil, errors.New("the checkpoint's folder is not named")
 	}
-	o, err := r.open(send)
+	c, layer, err := open[workload.QuantisedLayer](r)
 	if err != nil {
 		return nil, err
 	}
-	if err := o.Fill(o.gpu.buffers); err != nil {
-		return nil, err
+	totals := weightBytes(layer)
+	err = layer.ReadLayer(func(name string, offset int64, data []byte) error { return send(name, offset, totals[name], data) })
+	if err == nil && r.Workload == gemv.Workload.Name {
+		err = sendBias(r.Flags["checkpoint"], c.Text("layer"), send)
 	}
-	if o.workload == gemv.Workload {
-		err = sendBias(r.Flags["checkpoint"], o.Text("layer"), send)
-	}
-	return o.Map(), err
+	return c.Map(), err
 }
 
 // sendBias sends one as f32, if the layer has any. The benchmark leaves it out.

@@ -17,6 +17,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/model/safetensors"
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/run/bench"
+	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
@@ -222,7 +223,7 @@ func UserKernel(claims workload.Claims, change func(*workload.Plan)) workload.Va
 }
 
 // RunUserKernel gives the row of a Go kernel that stands in for a user's.
-func RunUserKernel(t *testing.T, w *workload.Workload, c sweep.Case, options bench.Options, claims workload.Claims, kernel func(device.Host)) result.Row {
+func RunUserKernel(t *testing.T, w *workload.Workload, c sweep.Case, options bench.Options, claims workload.Claims, kernel func(tensor.Host)) result.Row {
 	t.Helper()
 	v := UserKernel(claims, func(plan *workload.Plan) { plan.Run = device.OnCPU(kernel) })
 	return Run(t, device.NewCPU(), options, bench.Request{Workload: w, Case: c, Variants: []workload.Variant{v}})[0]

@@ -3,16 +3,17 @@ package cast
 import (
 	"fmt"
 
-	"github.com/fp4bench/fp4bench/kernels"
-
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
+	"github.com/fp4bench/fp4bench/internal/ops"
+	castop "github.com/fp4bench/fp4bench/internal/ops/cast"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/floor"
 	"github.com/fp4bench/fp4bench/internal/workload/source"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 	"github.com/fp4bench/fp4bench/internal/workload/synth"
+	"github.com/fp4bench/fp4bench/kernels"
 )
 
 const (
@@ -62,7 +63,7 @@ func (p *problem) Draw(sources device.Buffers, passes synth.Passes) error {
 	if p.Text("data") != everyPattern {
 		return source.Draw(p.dev, sources, dtype, p.seed, passes)
 	}
-	patterns := device.NewHost(p.input)
+	patterns := tensor.NewHost(p.input)
 	data := patterns["input"]
 	for i := range p.input.Elements() {
 		dtype.Store(data, i, synth.Pattern(dtype, i))
@@ -92,19 +93,15 @@ func (m method) plans(p *problem) ([]workload.Plan, error) {
 	if m.inPlace {
 		operands, source = []workload.Operand{workload.Overwrites(p.input, p.output)}, "output"
 	}
-	dtype, count := p.input.DType, p.input.Elements()
 	gpu, onGPU := p.dev.(device.Launcher)
 	if !onGPU {
 		return []workload.Plan{{Operands: operands, Check: p.check, Run: func(b device.Buffers) error {
-			castOnCPU(dtype, b["output"].Bytes(), b[source].Bytes(), m.round)
+			castOnCPU(p.input.DType, b["output"].Bytes(), b[source].Bytes(), m.round)
 			return nil
 		}}}, nil
 	}
 	plan := func(config string, threads int64) workload.Plan {
-		return workload.Plan{Config: config, Operands: operands, Check: p.check, Run: device.OnGPU(gpu, launch.Launch{
-			Kernel: kernels.Cast(m.kernel, launch.TypeOf(dtype)), Config: launch.Covering(count, threads, kernels.CastThreadElements),
-			Params: kernels.CastParams{Input: kernels.At(source), Output: kernels.At("output"), Count: count},
-		})}
+		return workload.Plan{Config: config, Operands: operands, Check: p.check, Run: device.OnGPU(gpu, castop.Launch(m.kernel, source, p.input, threads))}
 	}
 	if m.threads == nil {
 		return []workload.Plan{plan("", portThreads)}, nil
@@ -115,3 +112,6 @@ func (m method) plans(p *problem) ([]workload.Plan, error) {
 	}
 	return plans, nil
 }
+
+// TunedPass implements workload.Operator.
+func (p *problem) TunedPass(launch.GPU) ops.Pass { return castop.Plan(p.input) }

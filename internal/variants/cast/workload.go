@@ -4,12 +4,12 @@ package cast
 import (
 	"slices"
 
-	"github.com/fp4bench/fp4bench/kernels"
-
+	castop "github.com/fp4bench/fp4bench/internal/ops/cast"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/count"
 	"github.com/fp4bench/fp4bench/internal/workload/source"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
+	"github.com/fp4bench/fp4bench/kernels"
 )
 
 var dtypes = []string{"bf16", "f16", "f32"}
@@ -43,7 +43,7 @@ var Workload = &workload.Workload{
 			variant("in place, holding results as value + 7 (repaired)"),
 		method{name: "inplace-v2", kernel: kernels.InplaceV2Method, round: inplaceV2, inPlace: true}.
 			variant("in place, holding results as value / 32"),
-		method{name: "tuned", kernel: kernels.TunedMethod, round: tuned, inPlace: true, threads: []int64{1024, 512, 256, 128}}.
+		method{name: "tuned", kernel: kernels.TunedMethod, round: tuned, inPlace: true, threads: castop.TunedThreads}.
 			variant("in place, rounding by addition; keeps NaN and -0"),
 		method{name: "inplace-published", kernel: kernels.InplacePublishedMethod, round: inplacePublished, inPlace: true, knownWrong: true}.
 			variant("inplace as its Triton source has it, which is wrong"),

@@ -3,14 +3,15 @@ package ffn
 import (
 	"fmt"
 
-	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
-	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/quant"
+	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/workload/source"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 func checkpointCases(v sweep.Values) ([]sweep.Case, error) {
-	return checkpoint.Cases(v, modelUse.ShapeFlags, func(c *checkpoint.Checkpoint) (string, []sweep.Case, error) {
+	return source.LayerCases(v, modelUse.ShapeFlags, func(c *checkpoint.Checkpoint) (string, []sweep.Case, error) {
 		f, err := c.FFN(v.Text("layer"))
 		if err != nil {
 			return "", nil, err
@@ -37,7 +38,7 @@ func checkSuits(f *checkpoint.FFN) error {
 		if err != nil {
 			return err
 		}
-		if s.Format != weights.FP8 {
+		if s.Format != quant.FP8 {
 			return fmt.Errorf("%s is %s, and ffn takes block FP8 or 16 bits: use gemv", l.Name, l.Describe())
 		}
 	}
@@ -53,8 +54,8 @@ func checkSuits(f *checkpoint.FFN) error {
 }
 
 // readLayer puts the gate's rows before up's. Both are whole blocks, so their scales follow one another too.
-func (p *problem) readLayer() (device.Host, error) {
-	host := device.Host{}
+func (p *problem) readLayer() (tensor.Host, error) {
+	host := tensor.Host{}
 	return host, checkpoint.Use(p.checkpoint, func(c *checkpoint.Checkpoint) error {
 		f, err := c.FFN(p.layer)
 		if err != nil {
@@ -68,12 +69,12 @@ func (p *problem) readLayer() (device.Host, error) {
 			if l == f.Down && !p.full {
 				continue
 			}
-			w, err := l.Read(weights.Shape{Format: weights.FP8, Group: block})
+			w, err := l.Read(quant.Shape{Format: quant.FP8, Group: block})
 			if err != nil {
 				return fmt.Errorf("%s: %w", p.checkpoint, err)
 			}
 			host[name], host[scalesOf(name)] = append(host[name], w.Tensors["codes"]...), append(host[scalesOf(name)], w.Tensors["scales"]...)
 		}
-		return checkpoint.CheckUnchanged(p.checkpoint, host, p.weights())
+		return source.CheckUnchanged(p.checkpoint, host, p.weights())
 	})
 }

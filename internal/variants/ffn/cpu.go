@@ -3,6 +3,7 @@ package ffn
 import (
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/model/activation"
+	ffnop "github.com/fp4bench/fp4bench/internal/ops/ffn"
 	"github.com/fp4bench/fp4bench/internal/parallel"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/tensor/minifloat"
@@ -22,8 +23,8 @@ func onCPU(kernel func(at memory)) step {
 
 type memory func(kernels.Pointer) []byte
 
-func (cpuEngine) quantise(x kernels.Pointer, to matrix) step {
-	return onCPU(func(at memory) { quantiseBlocks(at(x), at(to.values), at(to.scales)) })
+func (cpuEngine) quantise(x kernels.Pointer, to ffnop.Matrix) step {
+	return onCPU(func(at memory) { quantiseBlocks(at(x), at(to.Values), at(to.Scales)) })
 }
 
 // quantiseBlocks is the recipe for activations, which makes the gate-up stage's inputs too.
@@ -51,7 +52,7 @@ func (e cpuEngine) activate(gate, up, output kernels.Pointer, stride int64) step
 	})
 }
 
-func (e cpuEngine) gemm(a, w matrix, output kernels.Pointer, n int64) step {
+func (e cpuEngine) gemm(a, w ffnop.Matrix, output kernels.Pointer, n int64) step {
 	return onCPU(func(at memory) {
 		factors, outputs := e.factors(at, a, w), at(output)
 		parallel.For(n, 1, func(start, end int64) {
@@ -90,9 +91,9 @@ type factors struct {
 	w                   []byte
 }
 
-func (e cpuEngine) factors(at memory, a, w matrix) factors {
-	f := factors{k: w.k, a: make([]float32, e.m*w.k), aScales: tensor.View[float32](at(a.scales)), wScales: tensor.View[float32](at(w.scales)), w: at(w.values)}
-	widen(f.a, at(a.values))
+func (e cpuEngine) factors(at memory, a, w ffnop.Matrix) factors {
+	f := factors{k: w.K, a: make([]float32, e.m*w.K), aScales: tensor.View[float32](at(a.Scales)), wScales: tensor.View[float32](at(w.Scales)), w: at(w.Values)}
+	widen(f.a, at(a.Values))
 	return f
 }
 

@@ -6,13 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/kernels"
-
 	"github.com/fp4bench/fp4bench/internal/gpu/cuda"
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
+	ffnop "github.com/fp4bench/fp4bench/internal/ops/ffn"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/kernels"
 )
 
 const scalePitchMultiple = 4
@@ -130,27 +130,27 @@ func (e cublasLtEngine) rearranged(spec tensor.Spec, elements, rowStride, column
 	return operand
 }
 
-func (e cublasLtEngine) matrix(name string, k int64) matrix {
+func (e cublasLtEngine) matrix(name string, k int64) ffnop.Matrix {
 	m := matrixNamed(name, k)
 	switch {
 	case isWeights(name):
-		m.scales, m.scalePitch = kernels.At(paddedName(scalesOf(name))), tensor.RoundUp(m.scalePitch, scalePitchMultiple)
+		m.Scales, m.ScalePitch = kernels.At(paddedName(scalesOf(name))), tensor.RoundUp(m.ScalePitch, scalePitchMultiple)
 	case !e.full:
-		m.values, m.scales = kernels.At(paddedName(name)), kernels.At(paddedName(scalesOf(name)))
+		m.Values, m.Scales = kernels.At(paddedName(name)), kernels.At(paddedName(scalesOf(name)))
 	}
 	return m
 }
 
-func (e cublasLtEngine) quantise(x kernels.Pointer, to matrix) step {
-	return e.quantiseStrided(x, to, 1, e.rows())
+func (e cublasLtEngine) quantise(x kernels.Pointer, to ffnop.Matrix) step {
+	return step{launch: e.planner.Quantise(x, to, 1, e.rows())}
 }
 
-func (e cublasLtEngine) gemm(a, w matrix, output kernels.Pointer, n int64) step {
-	matmul := e.products[[2]int64{n, w.k}]
+func (e cublasLtEngine) gemm(a, w ffnop.Matrix, output kernels.Pointer, n int64) step {
+	matmul := e.products[[2]int64{n, w.K}]
 	return step{call: func(b device.Buffers) error {
 		at := func(p kernels.Pointer) cuda.Pointer { return b.From(p).Pointer() }
 		return matmul.Run(e.algorithm(matmul), cuda.MatmulOperands{
-			A: at(a.values), AScales: at(a.scales), Weights: at(w.values), WeightScales: at(w.scales),
+			A: at(a.Values), AScales: at(a.Scales), Weights: at(w.Values), WeightScales: at(w.Scales),
 			Output: at(output), Workspace: b["workspace"].Pointer(),
 		}, e.dev.Stream())
 	}}

@@ -26,8 +26,8 @@ const (
 // weightDeviation lets a block's largest weights reach the top of E4M3, as a quantiser's would.
 const weightDeviation = minifloat.MaxE4M3 / 4.0
 
-func (p *problem) synthesiseWeights() device.Host {
-	host := device.NewHost(p.weights()...)
+func (p *problem) synthesiseWeights() tensor.Host {
+	host := tensor.NewHost(p.weights()...)
 	p.fillWeights(host, "w", p.hidden)
 	if p.data == tinyGateScales {
 		gateScales := tensor.View[float32](host["w_scales"])[:p.inter/block*p.hidden/block]
@@ -70,11 +70,11 @@ func (p *problem) drawRows(dst device.Buffer, passes synth.Passes) error {
 		}
 		tensor.BF16.SetValue(x, i, value)
 	}
-	return synth.WriteEach(p.dev, device.Buffers{"x": dst}, device.Host{"x": x}, passes)
+	return synth.WriteEach(p.dev, device.Buffers{"x": dst}, tensor.Host{"x": x}, passes)
 }
 
 // fillWeights scales the weights so that unit activations give unit outputs.
-func (p *problem) fillWeights(host device.Host, name string, k int64) {
+func (p *problem) fillWeights(host tensor.Host, name string, k int64) {
 	values, random := host[name], synth.New(p.seed, name)
 	parallel.For(int64(len(values)), device.CPUGrain, func(start, end int64) {
 		for i := start; i < end; i++ {

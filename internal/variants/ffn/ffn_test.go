@@ -21,7 +21,7 @@ func TestEdgeCases(t *testing.T) { benchtest.VerifyEdgeCases(t, Workload) }
 
 func TestReferenceFollowsTheDocumentedLayouts(t *testing.T) {
 	p := &problem{shape: shape{m: 2, hidden: 256, inter: 128, activation: silu}}
-	host := device.NewHost(p.Inputs()...)
+	host := tensor.NewHost(p.Inputs()...)
 	const one, two = 0x38, 0x40
 	host["a"][256+130] = two                                    // row 1, in the second block of K
 	host["w"][5*256+130], host["w"][(128+5)*256+130] = one, two // gate row 5 and up row 5
@@ -36,7 +36,7 @@ func TestReferenceFollowsTheDocumentedLayouts(t *testing.T) {
 		benchtest.Must(t, err)
 		sources[spec.Name] = b
 	}
-	benchtest.Must(t, host.Upload(dev, sources))
+	benchtest.Must(t, device.Upload(dev, sources, host))
 	name, err := reference{problem: p, sources: sources, rows: p.m}.run(0)
 	benchtest.Must(t, err)
 	for i, got := range check.ViewExpected(sources[name].Bytes()) {

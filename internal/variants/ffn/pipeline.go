@@ -5,6 +5,7 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
+	ffnop "github.com/fp4bench/fp4bench/internal/ops/ffn"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/kernels"
@@ -34,22 +35,8 @@ func (s step) run(dev device.Device, b device.Buffers) error {
 	return dev.(device.Launcher).Launch(b, s.launch)
 }
 
-// matrix is rows of k E4M3 values, with their scales.
-type matrix struct {
-	values, scales kernels.Pointer
-	k              int64
-	// scalePitch is the floats in a row of scales.
-	scalePitch int64
-}
-
-func matrixNamed(name string, k int64) matrix {
-	return matrix{kernels.At(name), kernels.At(scalesOf(name)), k, k / block}
-}
-
-// fromRow is a view of weights that leaves out whole blocks of their first rows.
-func (w matrix) fromRow(row int64) matrix {
-	w.values, w.scales = w.values.Plus(row*w.k), w.scales.Plus(row/block*w.scalePitch*tensor.F32.Size())
-	return w
+func matrixNamed(name string, k int64) ffnop.Matrix {
+	return ffnop.Matrix{Values: kernels.At(name), Scales: kernels.At(scalesOf(name)), K: k, ScalePitch: k / block}
 }
 
 // engine is a set of kernels that a pass can be built of: ours on a GPU, their Go twins, or cuBLASLt's.
@@ -59,9 +46,9 @@ type engine interface {
 	rows() int64
 	// operands is the problem's inputs in the engine's layout, and any workspace of its own.
 	operands() []workload.Operand
-	matrix(name string, k int64) matrix
-	quantise(x kernels.Pointer, to matrix) step
-	gemm(a, w matrix, output kernels.Pointer, n int64) step
+	matrix(name string, k int64) ffnop.Matrix
+	quantise(x kernels.Pointer, to ffnop.Matrix) step
+	gemm(a, w ffnop.Matrix, output kernels.Pointer, n int64) step
 	// activate reads gate and up rows that are stride elements apart.
 	activate(gate, up, output kernels.Pointer, stride int64) step
 }
@@ -80,7 +67,7 @@ func (s shape) unfusedArm(e engine) arm {
 	bytes := 2 * e.rows() * s.inter
 	return arm{
 		slices.Concat(workload.Scratch("gate", bytes), workload.Scratch("up", bytes)),
-		[]step{e.gemm(a, w, gate, s.inter), e.gemm(a, w.fromRow(s.inter), up, s.inter), e.activate(gate, up, s.gated(), s.inter)},
+		[]step{e.gemm(a, w, gate, s.inter), e.gemm(a, w.FromRow(s.inter), up, s.inter), e.activate(gate, up, s.gated(), s.inter)},
 	}
 }
 

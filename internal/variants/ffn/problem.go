@@ -98,11 +98,11 @@ func (p *problem) HostBytes() int64 {
 
 func (p *problem) Fill(sources device.Buffers) error {
 	if p.checkpoint == "" {
-		return p.synthesiseWeights().Upload(p.dev, sources)
+		return device.Upload(p.dev, sources, p.synthesiseWeights())
 	}
 	host, err := p.readLayer()
 	if err != nil {
 		return err
 	}
-	return host.Upload(p.dev, sources)
+	return device.Upload(p.dev, sources, host)
 }

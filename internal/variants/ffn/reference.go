@@ -93,7 +93,7 @@ func (r reference) multiplyBy(name string, k, n int64) func() error {
 			Codes: kernels.At(name), Scales: kernels.At(scalesOf(name)), Extra: kernels.Null,
 			Kind: kernels.FP8Weights, Bits: 8, Group: block, K: int32(k), N: int32(n),
 		},
-		Column: func(sources device.Host, n int64, column []float64) {
+		Column: func(sources tensor.Host, n int64, column []float64) {
 			dequantise(column, sources[name][n*k:], tensor.View[float32](sources[scalesOf(name)])[n/block*(k/block):])
 		},
 	}

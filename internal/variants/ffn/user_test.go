@@ -6,7 +6,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/model/activation"
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/run/bench"
@@ -28,8 +27,8 @@ var epilogues = map[string]func(gate, up float32) float32{
 }
 
 // userFFN is a whole stage with an epilogue, and an output that is so many times too large.
-func userFFN(s shape, epilogue func(gate, up float32) float32, gain float32) func(device.Host) {
-	product := func(h device.Host, a, w string, k int64) func(column int64) []float32 {
+func userFFN(s shape, epilogue func(gate, up float32) float32, gain float32) func(tensor.Host) {
+	product := func(h tensor.Host, a, w string, k int64) func(column int64) []float32 {
 		f := cpuEngine{plainLayout{s}}.factors(func(p kernels.Pointer) []byte { return h[p.Operand] }, matrixNamed(a, k), matrixNamed(w, k))
 		return func(column int64) []float32 {
 			sums := make([]float32, s.m)
@@ -37,10 +36,10 @@ func userFFN(s shape, epilogue func(gate, up float32) float32, gain float32) fun
 			return sums
 		}
 	}
-	return func(h device.Host) {
+	return func(h tensor.Host) {
 		gated, gatedGain := h["output"], gain
 		if s.full {
-			maps.Copy(h, device.NewHost(slices.Concat(activationSpecs("a", s.m, s.hidden), activationSpecs("h", s.m, s.inter))...))
+			maps.Copy(h, tensor.NewHost(slices.Concat(activationSpecs("a", s.m, s.hidden), activationSpecs("h", s.m, s.inter))...))
 			quantiseBlocks(h["x"], h["a"], h["a_scales"])
 			gated, gatedGain = make([]byte, 2*s.m*s.inter), 1
 		}

@@ -4,20 +4,21 @@ import (
 	"fmt"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	ffnop "github.com/fp4bench/fp4bench/internal/ops/ffn"
 	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
 // plainLayout is the part of an engine that takes the problem's tensors as they are.
 type plainLayout struct{ shape }
 
-func (l plainLayout) rows() int64                      { return l.m }
-func (l plainLayout) operands() []workload.Operand     { return workload.Reads(l.Inputs()...) }
-func (plainLayout) matrix(name string, k int64) matrix { return matrixNamed(name, k) }
+func (l plainLayout) rows() int64                            { return l.m }
+func (l plainLayout) operands() []workload.Operand           { return workload.Reads(l.Inputs()...) }
+func (plainLayout) matrix(name string, k int64) ffnop.Matrix { return matrixNamed(name, k) }
 
 // ownEngine is our kernels on the problem's own tensors.
 func (p *problem) ownEngine() engine {
 	if gpu, onGPU := p.dev.(device.Launcher); onGPU {
-		return gpuEngine{plainLayout: plainLayout{p.shape}, gpu: gpu.Facts()}
+		return p.engineOn(gpu.Facts(), false)
 	}
 	return cpuEngine{plainLayout{p.shape}}
 }
@@ -60,12 +61,11 @@ func tunedPlans(p *problem) ([]workload.Plan, error) {
 		return []workload.Plan{p.plan(e, e.gatedArm(), 0)}, nil
 	}
 	// The gate-up stage is one launch, which has nothing of its own pass to overlap.
-	e := packedEngine{gpuEngine{plainLayout{p.shape}, gpu.Facts(), p.full && gpu.Facts().CanOverlap()}, gpu}
+	e := packedEngine{p.engineOn(gpu.Facts(), p.full && gpu.Facts().CanOverlap()), gpu}
 	var plans []workload.Plan
-	launches, descriptions := e.gatedLaunches(p.everyTiling)
-	for i, l := range launches {
-		plan := p.plan(e, arm{steps: []step{{launch: l}}}, e.tolerance())
-		plan.Config = descriptions[i]
+	for _, pass := range e.planner.Gated(e.matrix("a", p.hidden), e.matrix("w", p.hidden), p.gated(), p.everyTiling) {
+		plan := p.plan(e, arm{steps: []step{{launch: pass.Launches[0]}}}, e.tolerance())
+		plan.Config = pass.Description
 		plans = append(plans, plan)
 	}
 	return plans, nil

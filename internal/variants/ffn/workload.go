@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/model/activation"
-	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/count"
+	"github.com/fp4bench/fp4bench/internal/workload/source"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
@@ -35,7 +35,7 @@ var Workload = &workload.Workload{
 		{Name: "inter", Usage: "inner `widths`, in multiples of 128", Default: "17408", CPUDefault: "768"},
 		{Name: "stage", Usage: "the `parts` to time", Choices: []string{gateUpStage, fullStage}},
 		{Name: "activation", Usage: "the gate's `functions`", Choices: []string{silu, gelu, geluTanh}},
-	}, sweep.ModelFlags, checkpoint.Flags),
+	}, sweep.ModelFlags, source.LayerFlags),
 	Suite:    []map[string]string{{}},
 	GPUSuite: []map[string]string{{"m": "16", "stage": fullStage}},
 	Variants: []workload.Variant{
@@ -53,7 +53,7 @@ var Workload = &workload.Workload{
 }
 
 func expand(v sweep.Values) ([]sweep.Case, error) {
-	if checkpoint.IsGiven(v) {
+	if source.IsLayerGiven(v) {
 		return checkpointCases(v)
 	}
 	return modelUse.Expand(v)

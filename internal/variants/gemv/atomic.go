@@ -6,8 +6,8 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/weights"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/check"
 	"github.com/fp4bench/fp4bench/kernels"
@@ -22,7 +22,7 @@ func atomicPlans(p *problem) ([]workload.Plan, error) {
 	if p.data == cancelling {
 		return nil, workload.Unsupported("partial sums past f16's range, which its 16-bit output cannot hold")
 	}
-	if p.Format == weights.FP8 && p.K%p.PerWord() != 0 {
+	if p.Format == quant.FP8 && p.K%p.PerWord() != 0 {
 		return nil, workload.Unsupported("FP8 columns that do not start on a word")
 	}
 	var plans []workload.Plan
@@ -44,7 +44,7 @@ func atomicPlans(p *problem) ([]workload.Plan, error) {
 				continue // it would only add idle threads to a narrower one
 			}
 			tiles := launch.Launch{
-				Kernel: kernels.GemvAtomic(p.SourceType(), launch.TypeOf(p.DType), tileK),
+				Kernel: kernels.GemvAtomic(p.Kernel().Source, launch.TypeOf(p.DType), tileK),
 				Config: launch.Config{
 					Grid:  launch.Dim{X: tensor.CeilDiv(p.K, tileK), Y: tensor.CeilDiv(p.N, tileN), Z: p.batch},
 					Block: launch.Dim{X: tileN / kernels.AtomicThreadColumns},

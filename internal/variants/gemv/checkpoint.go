@@ -5,14 +5,15 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
 	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/source"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 func checkpointCases(v sweep.Values) ([]sweep.Case, error) {
-	return checkpoint.Cases(v, append([]string{actOrder.Name}, shapeFlags...), func(c *checkpoint.Checkpoint) (string, []sweep.Case, error) {
+	return source.LayerCases(v, append([]string{actOrder.Name}, shapeFlags...), func(c *checkpoint.Checkpoint) (string, []sweep.Case, error) {
 		l, err := c.Layer(v.Text("layer"))
 		if err != nil {
 			return "", nil, err
@@ -20,7 +21,7 @@ func checkpointCases(v sweep.Values) ([]sweep.Case, error) {
 		if !l.IsQuantised() && strings.Contains(strings.ToLower(v.Text("weights")), unquantised) {
 			return "", nil, errors.New("--weights 16bit has only synthetic weights: choose a format to quantise the layer to")
 		}
-		flags, err := c.FormatFlags(l, v)
+		flags, err := source.FormatFlags(c, l, v)
 		if err != nil {
 			return "", nil, err
 		}
@@ -33,9 +34,9 @@ func checkpointCases(v sweep.Values) ([]sweep.Case, error) {
 	})
 }
 
-// readLayer gives a real layer's tensors, which must still be those of the case.
-func (p *problem) readLayer() (host device.Host, err error) {
-	err = checkpoint.Use(p.checkpoint, func(c *checkpoint.Checkpoint) error {
+// ReadLayer implements workload.QuantisedLayer. The tensors must still be those of the case.
+func (p *problem) ReadLayer(send workload.Sender) error {
+	return checkpoint.Use(p.checkpoint, func(c *checkpoint.Checkpoint) error {
 		l, err := c.Layer(p.layer)
 		if err != nil {
 			return err
@@ -44,11 +45,17 @@ func (p *problem) readLayer() (host device.Host, err error) {
 		if err != nil {
 			return fmt.Errorf("%s: %w", p.checkpoint, err)
 		}
-		host = w.Tensors
 		if w.Order != nil {
-			host[order] = tensor.View[byte](w.Order)
+			w.Tensors[order] = tensor.View[byte](w.Order)
 		}
-		return checkpoint.CheckUnchanged(p.checkpoint, host, p.Inputs()[1:])
+		if err := source.CheckUnchanged(p.checkpoint, w.Tensors, p.Inputs()[1:]); err != nil {
+			return err
+		}
+		for name, data := range w.Tensors {
+			if err := send(name, 0, data); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
-	return host, err
 }

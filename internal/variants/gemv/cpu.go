@@ -3,10 +3,11 @@ package gemv
 import (
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/parallel"
-	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/quant"
+	"github.com/fp4bench/fp4bench/internal/tensor"
 )
 
-func (s shape) decodeActivations(host device.Host) []float32 {
+func (s shape) decodeActivations(host tensor.Host) []float32 {
 	a := make([]float32, s.batch*s.K)
 	for i := range a {
 		a[i] = s.DType.Value(host["a"], int64(i))
@@ -16,9 +17,9 @@ func (s shape) decodeActivations(host device.Host) []float32 {
 
 // sumTilesOnCPU adds each tile of K into the 16-bit output. With one tile that is the tuned method.
 func (s shape) sumTilesOnCPU(tileK int64) func(device.Buffers) error {
-	return device.OnCPU(func(host device.Host) {
+	return device.OnCPU(func(host tensor.Host) {
 		a, output := s.decodeActivations(host), host["output"]
-		s.EachColumn(host, func(c weights.Column) {
+		s.EachColumn(host, func(c quant.Column) {
 			for row := range s.batch {
 				var total float32
 				for first := int64(0); first < s.K; first += tileK {
@@ -30,8 +31,8 @@ func (s shape) sumTilesOnCPU(tileK int64) func(device.Buffers) error {
 	})
 }
 
-func (s shape) dequantiseOnCPU(host device.Host, dense []byte) {
-	s.EachColumn(host, func(c weights.Column) {
+func (s shape) dequantiseOnCPU(host tensor.Host, dense []byte) {
+	s.EachColumn(host, func(c quant.Column) {
 		for k := range s.K {
 			s.DType.SetValue(dense, c.Index*s.K+k, c.Levels[k]*c.Scales[k/s.Group])
 		}
@@ -39,10 +40,10 @@ func (s shape) dequantiseOnCPU(host device.Host, dense []byte) {
 }
 
 func (s shape) denseOnCPU(matrix string) func(device.Buffers) error {
-	return device.OnCPU(func(host device.Host) { s.multiplyDense(host, host[matrix]) })
+	return device.OnCPU(func(host tensor.Host) { s.multiplyDense(host, host[matrix]) })
 }
 
-func (s shape) multiplyDense(host device.Host, dense []byte) {
+func (s shape) multiplyDense(host tensor.Host, dense []byte) {
 	a, output := s.decodeActivations(host), host["output"]
 	parallel.For(s.N, 1, func(start, end int64) {
 		column := make([]float32, s.K)

@@ -3,10 +3,9 @@ package gemv
 import (
 	"math"
 
-	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/tensor/minifloat"
-	"github.com/fp4bench/fp4bench/internal/weights"
 	"github.com/fp4bench/fp4bench/internal/workload/synth"
 )
 
@@ -22,14 +21,14 @@ const (
 	cancelling = "cancelling"
 )
 
-func (p *problem) synthesiseWeights() device.Host {
-	host := device.NewHost(p.Tensors()...)
-	p.Synthesise(host, func(name string) synth.Stream { return synth.New(p.seed, name) })
+func (p *problem) synthesiseWeights() tensor.Host {
+	host := tensor.NewHost(p.Tensors()...)
+	p.Synthesise(host, func(name string) quant.Random { return synth.New(p.seed, name) })
 	switch {
 	case p.Format.IsInteger():
 		p.adjustIntegers(host)
 	case p.data == "":
-	case p.Format == weights.FP8:
+	case p.Format == quant.FP8:
 		p.makeFP8Exact(host)
 	default:
 		p.makeFP4Exact(host)
@@ -40,8 +39,8 @@ func (p *problem) synthesiseWeights() device.Host {
 	return host
 }
 
-func (p *problem) specialActivations() device.Host {
-	host := device.NewHost(p.activations())
+func (p *problem) specialActivations() tensor.Host {
+	host := tensor.NewHost(p.activations())
 	for i := range p.batch * p.K {
 		p.DType.SetValue(host["a"], i, p.specialActivation(i/p.K, i%p.K))
 	}
@@ -54,19 +53,19 @@ func (p *problem) specialActivation(row, k int64) float32 {
 		return []float32{2048, -2048}[2*k/p.K]
 	case k != row*p.K/p.batch:
 		return 0
-	case p.data == extremeScales && p.Format == weights.MXFP4:
+	case p.data == extremeScales && p.Format == quant.MXFP4:
 		return []float32{0x1p-12, 0x1p12}[k/p.Group%2] // brings the products back toward f16's range
 	}
 	return 1
 }
 
-func (p *problem) setIntegerScales(host device.Host, scale float32) {
+func (p *problem) setIntegerScales(host tensor.Host, scale float32) {
 	for i := range p.Groups() * p.N {
 		p.DType.SetValue(host["scales"], i, scale)
 	}
 }
 
-func (p *problem) adjustIntegers(host device.Host) {
+func (p *problem) adjustIntegers(host tensor.Host) {
 	if p.unquantised {
 		p.setIntegerScales(host, 0x1p-11) // a power of two, so that every weight is exact in 16 bits
 	}
@@ -89,7 +88,7 @@ func (p *problem) adjustIntegers(host device.Host) {
 }
 
 // makeFP8Exact has every code but NaN's, under scales that add no rounding.
-func (p *problem) makeFP8Exact(host device.Host) {
+func (p *problem) makeFP8Exact(host tensor.Host) {
 	codes, scales := host["codes"], tensor.View[float32](host["scales"])
 	synth.New(p.seed, "codes").FillBits(codes)
 	for i, code := range codes {
@@ -102,8 +101,8 @@ func (p *problem) makeFP8Exact(host device.Host) {
 	}
 }
 
-func (p *problem) makeFP4Exact(host device.Host) {
-	if p.Format == weights.NVFP4 {
+func (p *problem) makeFP4Exact(host tensor.Host) {
+	if p.Format == quant.NVFP4 {
 		tensor.F32.SetValue(host["global_scale"], 0, 0x1p-3) // a power of two adds no rounding
 	}
 	if p.data != extremeScales {
@@ -112,7 +111,7 @@ func (p *problem) makeFP4Exact(host device.Host) {
 	scales, random := host["scales"], synth.New(p.seed, "scales")
 	for i := range int64(len(scales)) {
 		switch bits := random.Bits(i); {
-		case p.Format == weights.NVFP4:
+		case p.Format == quant.NVFP4:
 			scales[i] = []byte{byte(bits % 8), byte(bits % 0x7f)}[bits>>63]
 		case i%p.Groups()%2 == 0:
 			scales[i] = byte(127 + 17 + bits%8)

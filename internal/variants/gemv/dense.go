@@ -3,12 +3,13 @@ package gemv
 import (
 	"slices"
 
-	"github.com/fp4bench/fp4bench/kernels"
-
 	"github.com/fp4bench/fp4bench/internal/gpu/cuda"
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/ops/pack"
+	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/check"
+	"github.com/fp4bench/fp4bench/kernels"
 )
 
 // errUnquantised is why the other variants skip such a case.
@@ -17,9 +18,9 @@ const errUnquantised = workload.Unsupported("it takes only quantised weights")
 // dequantiser writes the weights as 16-bit numbers into an operand.
 func (p *problem) dequantiser(into string) func(device.Buffers) error {
 	if gpu, onGPU := p.dev.(device.Launcher); onGPU {
-		return device.OnGPU(gpu, p.Dequantise(gpu.Facts(), kernels.At(into)))
+		return device.OnGPU(gpu, pack.Dequantise(p.Shape, gpu.Facts(), kernels.At(into)))
 	}
-	return device.OnCPU(func(host device.Host) { p.dequantiseOnCPU(host, host[into]) })
+	return device.OnCPU(func(host tensor.Host) { p.dequantiseOnCPU(host, host[into]) })
 }
 
 func densePlans(p *problem) ([]workload.Plan, error) {

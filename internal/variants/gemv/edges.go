@@ -3,10 +3,9 @@ package gemv
 import (
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
-	"github.com/fp4bench/fp4bench/kernels"
 )
 
 func edgeCases(large bool) []sweep.Case {
@@ -23,7 +22,7 @@ func edgeCases(large bool) []sweep.Case {
 		grid(shapes("128x1,192x8,1152x64,10944x72,11008x8,1x1,77x19,256x2200,64x17000"), one, int4, f16),
 		grid(shapes("1152x72"), along("batch", 3, 5, 16, 17, 64), int4, bothDTypes),
 		grid(shapes("192x6400,192x22000"), along("batch", 9), along("weights", "int4"), along("group-size", 32, 128), f16),
-		grid(shapes("330x37"), along("batch", 2), integers, sweep.Along("group-size", weights.GroupSizes...), along("dtype", "bf16")),
+		grid(shapes("330x37"), along("batch", 2), integers, sweep.Along("group-size", quant.GroupSizes...), along("dtype", "bf16")),
 		grid(shapes("1152x24"), along("batch", 128), integers, along("group-size", 32, 128), bothDTypes, along("data", oneHot)),
 		grid(shapes("1152x72"), one, int4, bothDTypes, along("data", codesAtZero)),
 		grid(shapes("330x37,1152x24"), along("batch", 1, 17), int4, along(actOrder.Name, actOrder.Value), f16),
@@ -43,33 +42,4 @@ func edgeCases(large bool) []sweep.Case {
 		edges = append(edges, grid(shapes("16384x131201"), one, int4, f16)...)
 	}
 	return edges
-}
-
-// edgeSplits has each way in which sums meet.
-var edgeSplits = []split{unsplit, {1, 3, true}, {2, 1, false}, {1, 2, false}, {1, kernels.MaxClusterBlocks, true}, {2, 2, true}, {2, 3, false}}
-
-// otherPasses has every kernel that splits K, with every number of warpgroups and crews, and the edgeSplits by turns.
-// The last has a tail.
-func otherPasses(p planner) (passes []Pass) {
-	splits := slices.DeleteFunc(slices.Clone(edgeSplits), func(s split) bool {
-		return s.ways() > p.Steps || p.gpu.UsableSMs(s.clusterBlocks) == 0 || s.inbox && !p.gpu.HasWgmma()
-	})
-	if p.suitsDirect() {
-		for _, s := range splits {
-			passes = append(passes, p.pass(p.splitDirect(s)))
-		}
-	}
-	if p.wgmmaBeatsStaged() && p.directOctets() == 2 {
-		passes = append(passes, p.pass(p.staged()))
-	}
-	if p.gpu.HasWgmma() && p.rows > kernels.OctetRows {
-		for i, t := range p.blockShapes() {
-			passes = append(passes, p.pass(p.wgmma(p.withSplit(t, splits[i%len(splits)]))))
-		}
-		if head := p.blockShapes()[0]; head.tiles() < p.Tiles {
-			head.end = head.tiles()
-			passes = append(passes, p.pass(p.wgmmaCover(p.withTail(head))))
-		}
-	}
-	return passes
 }

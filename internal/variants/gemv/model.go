@@ -9,7 +9,8 @@ import (
 	"strings"
 
 	"github.com/fp4bench/fp4bench/internal/model"
-	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/quant"
+	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
@@ -34,7 +35,7 @@ var ModelFlags = []sweep.Flag{
 	{Name: "batch", Usage: "`counts` of tokens in a step", Default: "1"},
 	{Name: "tp", Usage: "`counts` of tensor-parallel shards; one shard is timed", Default: "1"},
 	{Name: "weights", Usage: "time all layers but the routers in these `formats`, and not in their own", Choices: allWeights},
-	{Name: "group-size", Usage: "`counts` of integer weights to a scale, in place of their own", Choices: weights.GroupSizes},
+	{Name: "group-size", Usage: "`counts` of integer weights to a scale, in place of their own", Choices: quant.GroupSizes},
 	{Name: "dtype", Usage: "`types` of the activations, in place of the model's", Choices: dtypes},
 }
 
@@ -213,36 +214,36 @@ func (c chooser) formatOf(l model.Linear, usual model.Format) (model.Format, err
 		if c.whole {
 			return model.Unquantised, nil
 		}
-		f = f.WithWeights(string(weights.Int4))
+		f = f.WithWeights(string(quant.Int4))
 	}
-	if f.Kind == model.FP8 && f.Group != weights.FP8Block {
+	if f.Kind == model.FP8 && f.Group != quant.FP8Block {
 		c.Note("FP8 with other scales than one for each block of 128×128 is timed as if it had those.")
 	}
 	if f.Kind != model.Integer {
 		return f, nil
 	}
 	f.ActOrder = c.whole && f.ActOrder || c.flags.Text(actOrder.Name) == actOrder.Value
-	group := weights.GroupFlag(f.Group, l.K)
+	group := quant.GroupFlag(f.Group, l.K)
 	switch {
 	case c.flags.Given("group-size"):
 		group = c.flags.Text("group-size")
-	case slices.Contains(weights.GroupSizes, group):
+	case slices.Contains(quant.GroupSizes, group):
 	case c.whole:
 		return nearestIntegers(f), nil
 	case f.Group == 0:
-		return f, needsFlag(errors.New("the field quantization_config.group_size is missing"), "group-size", weights.GroupSizes)
+		return f, needsFlag(errors.New("the field quantization_config.group_size is missing"), "group-size", quant.GroupSizes)
 	default:
-		return f, needsFlag(fmt.Errorf("quantization_config asks for --group-size %s, which gemv does not have", group), "group-size", weights.GroupSizes)
+		return f, needsFlag(fmt.Errorf("quantization_config asks for --group-size %s, which gemv does not have", group), "group-size", quant.GroupSizes)
 	}
-	f.Group, _ = strconv.ParseInt(group, 10, 64) // it is one of weights.GroupSizes
+	f.Group, _ = strconv.ParseInt(group, 10, 64) // it is one of quant.GroupSizes
 	return f, nil
 }
 
 // nearestIntegers stands in for a format that gemv does not have, with about as many bytes.
 func nearestIntegers(f model.Format) model.Format {
-	f.Kind, f.Bits = model.Integer, min(max(int64(1)<<weights.CeilLog2(f.Bits), 2), 8)
+	f.Kind, f.Bits = model.Integer, min(max(int64(1)<<tensor.CeilLog2(f.Bits), 2), 8)
 	if f.Group != model.WholeRow {
-		f.Group = min(max(int64(1)<<weights.CeilLog2(cmp.Or(f.Group, model.UsualGroup)), 32), 256)
+		f.Group = min(max(int64(1)<<tensor.CeilLog2(cmp.Or(f.Group, model.UsualGroup)), 32), 256)
 	}
 	return f
 }

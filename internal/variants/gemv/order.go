@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
-	"github.com/fp4bench/fp4bench/internal/gpu/launch"
+	"github.com/fp4bench/fp4bench/internal/ops/gemm"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
@@ -17,10 +17,9 @@ import (
 // Act-order scatters each group's weights along K. They are sorted by group once, so that every kernel can take
 // them, and each pass then gathers its activations into the same order.
 const (
-	// order is the input that names, for each row of the weights, its place in a row of a.
-	order = "order"
-	// gathered is the workspace for a pass's activations, and referenceGathered that of the reference.
-	gathered, referenceGathered = "gathered", "reference gathered"
+	order, gathered = gemm.Order, gemm.Gathered
+	// referenceGathered is the reference's own copy of gathered.
+	referenceGathered = "reference gathered"
 )
 
 // actOrder is the parameter of such a case. Any other leaves it out, so that its rows have the names they always had.
@@ -40,10 +39,7 @@ func (p *problem) synthesiseOrder() []uint32 {
 // gather puts so many rows of activations into the weights' order.
 func (p *problem) gather(b device.Buffers, from kernels.Pointer, to string, rows int64) error {
 	if gpu, onGPU := p.dev.(device.Launcher); onGPU {
-		return gpu.Launch(b, launch.Launch{
-			Kernel: kernels.GatherInputs, Config: launch.Covering(rows*p.K, 256, 1),
-			Params: kernels.GatherInputsParams{A: from, Order: kernels.At(order), Gathered: kernels.At(to), Batch: rows, K: p.K},
-		})
+		return gpu.Launch(b, gemm.Gather(from, kernels.At(to), rows, p.K))
 	}
 	a, sorted, places := tensor.View[uint16](b.From(from).Bytes()), tensor.View[uint16](b[to].Bytes()), tensor.View[uint32](b[order].Bytes())
 	for row := range rows {

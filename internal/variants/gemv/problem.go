@@ -5,7 +5,6 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/weights"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/floor"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
@@ -72,13 +71,9 @@ func (p *problem) Derived() map[string]any {
 
 func (p *problem) Fill(sources device.Buffers) error {
 	if p.checkpoint != "" {
-		host, err := p.readLayer()
-		if err != nil {
-			return err
-		}
-		return host.Upload(p.dev, sources)
+		return p.ReadLayer(workload.Uploader(p.dev, sources))
 	}
-	if err := p.synthesiseWeights().Upload(p.dev, sources); err != nil || !p.unquantised {
+	if err := device.Upload(p.dev, sources, p.synthesiseWeights()); err != nil || !p.unquantised {
 		return err
 	}
 	return p.dequantiser(p.denseWeights().Name)(sources)
@@ -89,9 +84,4 @@ func (p *problem) Draw(sources device.Buffers, passes synth.Passes) error {
 		return synth.New(p.seed, "a").FillNormal(p.dev, sources["a"], p.DType, 1, passes)
 	}
 	return synth.WriteEach(p.dev, sources, p.specialActivations(), passes)
-}
-
-// PackedShapes gives the matrix in each of tuned's packed operands.
-func (p *problem) PackedShapes() map[string]weights.Shape {
-	return map[string]weights.Shape{weights.Packed: p.Shape}
 }

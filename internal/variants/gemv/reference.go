@@ -45,7 +45,7 @@ func (p *problem) compare(passes workload.Passes, own check.Tolerance) (*check.C
 		if err := p.widen(passes.Sources, first, rows); err != nil {
 			return nil, err
 		}
-		if err := check.Multiply(p.dev, passes.Sources, p.Reference(), rows); err != nil {
+		if err := check.Multiply(p.dev, passes.Sources, check.WeightsOf(p.Shape), rows); err != nil {
 			return nil, err
 		}
 		if err := c.Add(check.Products, first*p.N, rows*p.N); err != nil {

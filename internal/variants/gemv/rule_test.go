@@ -1,18 +1,14 @@
 package gemv
 
 import (
-	"cmp"
 	"flag"
 	"fmt"
-	"slices"
 	"testing"
 
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/run/bench"
 	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
-	"github.com/fp4bench/fp4bench/internal/weights"
 	"github.com/fp4bench/fp4bench/internal/workload"
-	"github.com/fp4bench/fp4bench/kernels"
 )
 
 var (
@@ -22,38 +18,14 @@ var (
 	ruleRivals  = flag.Int("rivals", 10, "the most wgmma tilings that it times")
 )
 
-// rivals has the rule's own choice, and then those that its cost model ranks next, each with its estimate.
-func rivals(p planner) (all []product) {
-	add := func(rival product, ns float64) {
-		rival.description = fmt.Sprintf("%s (%.1f µs by the model, %d to a cluster)", rival.description, ns/1e3, rival.clusterBlocks)
-		all = append(all, rival)
-	}
-	all = append(all, p.choose())
-	if p.suitsDirect() {
-		for _, s := range p.directSplits()[1:] {
-			add(p.splitDirect(s), p.directCost(s))
-		}
-		add(p.direct(), p.directCost(unsplit))
-	}
-	if p.gpu.HasWgmma() && p.rows > kernels.OctetRows {
-		covers := p.covers()
-		slices.SortFunc(covers, func(a, b cover) int { return cmp.Compare(p.coverCost(a), p.coverCost(b)) })
-		for _, c := range covers[:min(len(covers), *ruleRivals)] {
-			add(p.wgmmaCover(c), p.coverCost(c))
-		}
-	}
-	return all
-}
-
 // BenchmarkTheRule times the rule's choice beside its rivals, for setting the cost model's constants.
 func BenchmarkTheRule(b *testing.B) {
 	gpu := benchtest.GPU(b)
 	cases, err := Workload.Expand(map[string]string{"shape": *ruleShapes, "batch": *ruleBatches, "weights": *ruleWeights, "dtype": "bf16"}, false)
 	benchtest.Must(b, err)
 	raced := workload.Define("rivals", "", func(p *problem) (plans []workload.Plan, _ error) {
-		own := planner{weights.Pack(p.Shape), p.batch, gpu.Facts()}
-		for _, rival := range rivals(own) {
-			plans = append(plans, p.tunedPlan(gpu, own.Layout, own.pass(rival)))
+		for _, rival := range p.op().Rivals(gpu.Facts(), *ruleRivals) {
+			plans = append(plans, p.tunedPlan(gpu, rival))
 		}
 		return plans, nil
 	})

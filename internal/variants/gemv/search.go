@@ -3,7 +3,7 @@ package gemv
 import (
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
@@ -11,7 +11,7 @@ var search = sweep.Search{Kinds: searchKinds, Targets: searchTargets, Validate: 
 
 func searchKinds() []sweep.Case {
 	sizes, bothDTypes := sweep.Axis{Points: [][]sweep.Param{{sweep.P("k", 1), sweep.P("n", 1), sweep.P("batch", 1)}}}, sweep.Along("dtype", dtypes...)
-	groups, fp4 := sweep.Along("group-size", weights.GroupSizes...), sweep.Along("weights", fp4Weights...)
+	groups, fp4 := sweep.Along("group-size", quant.GroupSizes...), sweep.Along("weights", fp4Weights...)
 	integers := sweep.Along("weights", integerWeights...)
 	return slices.Concat(
 		sweep.Grid(sizes, integers, groups, bothDTypes),

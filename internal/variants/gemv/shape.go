@@ -4,14 +4,14 @@ import (
 	"fmt"
 
 	"github.com/fp4bench/fp4bench/internal/model"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/weights"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 // shape is a case's parameters as numbers.
 type shape struct {
-	weights.Shape
+	quant.Shape
 	batch    int64
 	actOrder bool
 	// unquantised weights are drawn as int8 that 16 bits hold exactly, so that the reference can read them as that.
@@ -19,12 +19,12 @@ type shape struct {
 }
 
 func shapeOf(c sweep.Case) shape {
-	format, group := weights.Format(c.Text("weights")), c.Int("group-size")
+	format, group := quant.Format(c.Text("weights")), c.Int("group-size")
 	isUnquantised := format == unquantised
 	if isUnquantised {
-		format, group = weights.Int8, model.UsualGroup
+		format, group = quant.Int8, model.UsualGroup
 	}
-	s := weights.NewShape(c.Int("k"), c.Int("n"), format, group, tensor.FromFlag(c.Text("dtype")))
+	s := quant.Scheme{Weights: format, Group: group, Activations: tensor.FromFlag(c.Text("dtype"))}.Shape(c.Int("k"), c.Int("n"))
 	return shape{Shape: s, batch: c.Int("batch"), actOrder: c.Text(actOrder.Name) == actOrder.Value, unquantised: isUnquantised}
 }
 
@@ -34,7 +34,7 @@ func (s shape) validate() error {
 		return fmt.Errorf("the shape %dx%d is too large: K and N go up to %d", s.K, s.N, maxExtent)
 	case s.batch > maxBatch:
 		return fmt.Errorf("--batch %d is too large: the limit is %d", s.batch, maxBatch)
-	case s.Format.IsFP4() && s.K%s.Group != 0:
+	case !s.FitsBlocks():
 		return fmt.Errorf("%s weights need K to be a multiple of their block, %d, and it is %d", s.Format, s.Group, s.K)
 	}
 	return nil

@@ -1,8 +1,13 @@
 package gemv
 
 import (
+	"slices"
+
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
-	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/gpu/launch"
+	"github.com/fp4bench/fp4bench/internal/ops"
+	"github.com/fp4bench/fp4bench/internal/ops/gemm"
+	"github.com/fp4bench/fp4bench/internal/ops/pack"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/check"
 )
@@ -13,31 +18,43 @@ func tunedPlans(p *problem) ([]workload.Plan, error) {
 	}
 	gpu, onGPU := p.dev.(device.Launcher)
 	if !onGPU {
-		operands := append(workload.Reads(p.Inputs()...), workload.Writes(p.output()))
-		return []workload.Plan{{Operands: operands, Run: p.sumTilesOnCPU(p.K), Check: p.checker(check.Tolerance{})}}, nil
+		return gathering(tunedCPUPlans)(p)
 	}
-	layout := weights.Pack(p.Shape)
-	plans := []workload.Plan{p.tunedPlan(gpu, layout, Plan(layout, p.batch, gpu.Facts()))}
+	plans := []workload.Plan{p.tunedPlan(gpu, p.TunedPass(gpu.Facts()))}
 	if p.everyTiling {
-		for _, pass := range otherPasses(planner{layout, p.batch, gpu.Facts()}) {
-			plans = append(plans, p.tunedPlan(gpu, layout, pass))
+		for _, pass := range p.op().OtherPasses(gpu.Facts()) {
+			plans = append(plans, p.tunedPlan(gpu, pass))
 		}
 	}
 	return plans, nil
 }
 
-func (p *problem) tunedPlan(gpu device.Launcher, layout weights.Layout, pass Pass) workload.Plan {
-	packed := workload.Prepared(weights.Packed, layout.Bytes(), device.OnGPU(gpu, layout.Repack()))
-	operands := append(workload.Reads(p.activations()), packed, workload.Writes(p.output()))
-	if p.Format == weights.NVFP4 {
-		operands = append(operands, workload.Reads(weights.GlobalScale)...)
+func tunedCPUPlans(p *problem) ([]workload.Plan, error) {
+	operands := append(workload.Reads(p.Inputs()...), workload.Writes(p.output()))
+	return []workload.Plan{{Operands: operands, Run: p.sumTilesOnCPU(p.K), Check: p.checker(check.Tolerance{})}}, nil
+}
+
+func (s shape) op() gemm.Problem {
+	return gemm.Problem{Layout: pack.Of(s.Shape), Rows: s.batch, ActOrder: s.actOrder}
+}
+
+// TunedPass implements workload.Operator.
+func (p *problem) TunedPass(gpu launch.GPU) ops.Pass { return p.op().Plan(gpu) }
+
+// TunedWeights implements workload.QuantisedLayer.
+func (p *problem) TunedWeights() ([]ops.Weight, error) {
+	if p.unquantised {
+		return nil, errUnquantised
 	}
-	for _, name := range []string{padded, partials} {
-		operands = append(operands, workload.Scratch(name, pass.Workspaces[name])...)
-	}
+	return p.op().Weights(), nil
+}
+
+func (p *problem) tunedPlan(gpu device.Launcher, pass ops.Pass) workload.Plan {
 	var own check.Tolerance
 	if pass.RoundsWeights {
 		own.OfNorm = weightRoundings * p.DType.Roundoff()
 	}
-	return workload.Plan{Config: pass.Description, Operands: operands, Run: device.OnGPU(gpu, pass.Launches...), Check: p.checker(own)}
+	weights := workload.WeightOperands(gpu, p.op().Weights())
+	operands := slices.Concat(workload.Reads(p.activations()), weights[:1], []workload.Operand{workload.Writes(p.output())}, weights[1:])
+	return workload.PlanOf(gpu, pass, operands, p.checker(own))
 }

@@ -10,10 +10,11 @@ import (
 	"testing"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/ops/pack"
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/run/bench"
 	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
-	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/testutil/gputest"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 	"github.com/fp4bench/fp4bench/kernels"
@@ -38,12 +39,12 @@ func TestEveryTunedKernelIsRightAndGivesTheSameBits(t *testing.T) {
 		cases := everyDecoder(t, extents, size.batch)
 		benchtest.CheckTunedIsRightAndSteady(t, gpu, Workload, cases)
 		for _, c := range cases {
-			reached[string(Plan(weights.Pack(shapeOf(c).Shape), size.batch, gpu.Facts()).Launches[0].Kernel)] = true
+			reached[string(shapeOf(c).op().Plan(gpu.Facts()).Launches[0].Kernel)] = true
 		}
 	}
 	for _, c := range edgeCases(false) {
 		if s := shapeOf(c); slices.Contains(c.Params, workload.EveryTiling) {
-			for _, pass := range otherPasses(planner{weights.Pack(s.Shape), s.batch, gpu.Facts()}) {
+			for _, pass := range s.op().OtherPasses(gpu.Facts()) {
 				reached[string(pass.Launches[0].Kernel)] = true
 			}
 		}
@@ -69,21 +70,21 @@ func TestThePackedBytesAreThoseOfTheirVersion(t *testing.T) {
 	for _, c := range everyDecoder(t, "416x24", 1) {
 		request := benchtest.Request(t, Workload, c, "tuned")
 		request.Variants[0] = benchtest.Tamper(request.Variants[0], benchtest.After(func(b device.Buffers) error {
-			_, err := io.Copy(hash, device.NewReader(gpu, b[weights.Packed]))
+			_, err := io.Copy(hash, device.NewReader(gpu, b[pack.Packed]))
 			return err
 		}))
 		benchtest.Run(t, gpu, bench.Options{Verify: true}, request)
 	}
 	versions := map[int]string{1: "7430686ba5b0ed25"}
-	if got := fmt.Sprintf("%x", hash.Sum(nil)[:8]); got != versions[weights.LayoutVersion] {
-		t.Errorf("the packed bytes hash to %s: if the layout has changed, raise weights.LayoutVersion", got)
+	if got := fmt.Sprintf("%x", hash.Sum(nil)[:8]); got != versions[pack.LayoutVersion] {
+		t.Errorf("the packed bytes hash to %s: if the layout has changed, raise pack.LayoutVersion", got)
 	}
 }
 
 func TestOnePackedBufferServesEveryBatch(t *testing.T) {
 	gpu := benchtest.GPU(t)
 	for _, c := range everyDecoder(t, "672x2200", 1) {
-		layout := weights.Pack(shapeOf(c).Shape)
+		layout := pack.Of(shapeOf(c).Shape)
 		benchtest.Must(t, device.WithScratch(gpu, layout.Bytes(), func(packed device.Buffer) error {
 			for i, rows := range []int64{1, 8, 16, 17, 64, 1024} {
 				c.Params[slices.IndexFunc(c.Params, func(p sweep.Param) bool { return p.Name == "batch" })] = sweep.P("batch", rows)
@@ -92,10 +93,10 @@ func TestOnePackedBufferServesEveryBatch(t *testing.T) {
 					run := plan.Run
 					plan.Run = func(b device.Buffers) error {
 						if i == 0 { // what was packed for one row is what all the batches read
-							benchtest.Must(t, gpu.Copy(packed, b[weights.Packed]))
+							benchtest.Must(t, gpu.Copy(packed, b[pack.Packed]))
 						}
 						b = maps.Clone(b)
-						b[weights.Packed] = packed
+						b[pack.Packed] = packed
 						return run(b)
 					}
 				})
@@ -105,5 +106,23 @@ func TestOnePackedBufferServesEveryBatch(t *testing.T) {
 			}
 			return nil
 		}))
+	}
+}
+
+func TestTheEdgeCasesReachEveryKernelThatSplitsK(t *testing.T) {
+	reached := map[kernels.Kernel]bool{}
+	for _, c := range edgeCases(false) {
+		if slices.Contains(c.Params, workload.EveryTiling) {
+			for _, pass := range shapeOf(c).op().OtherPasses(gputest.H100) {
+				reached[pass.Launches[0].Kernel] = true
+			}
+		}
+	}
+	for _, module := range kernels.Modules() {
+		for name := range module.Kernels {
+			if splits := strings.HasPrefix(name, "gemv_split") || strings.HasPrefix(name, "gemv_wgmma"); splits && !reached[kernels.Kernel(name)] {
+				t.Errorf("%s is not reached", name)
+			}
+		}
 	}
 }

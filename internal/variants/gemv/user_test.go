@@ -5,19 +5,19 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/run/bench"
+	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
-	"github.com/fp4bench/fp4bench/internal/weights"
 	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
 // rounding is a kernel that rounds each weight, and each running sum of 64 terms, as it is told to.
-func rounding(s shape, weight, sum func(float32) float32) func(device.Host) {
-	return func(h device.Host) {
+func rounding(s shape, weight, sum func(float32) float32) func(tensor.Host) {
+	return func(h tensor.Host) {
 		a := s.decodeActivations(h)
-		s.EachColumn(h, func(c weights.Column) {
+		s.EachColumn(h, func(c quant.Column) {
 			for row := range s.batch {
 				var total, part float32
 				for k := range s.K {

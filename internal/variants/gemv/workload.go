@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
-	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/count"
+	"github.com/fp4bench/fp4bench/internal/workload/source"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
@@ -18,17 +18,17 @@ const (
 	maxExtent = 1 << 20 // of K and N; a vocabulary is about a quarter of it
 	maxBatch  = 16_384
 
-	fp8 = string(weights.FP8)
+	fp8 = string(quant.FP8)
 	// unquantised is the value of --weights that only the variant dense can run.
 	unquantised, dense = "16bit", "dense"
 )
 
 var (
 	dtypes         = []string{"f16", "bf16"}
-	integerWeights = []string{"int4", "int2", "int8"}
-	fp4Weights     = []string{"nvfp4", "mxfp4"}
+	integerWeights = quant.WeightFormats(quant.Format.IsInteger)
+	fp4Weights     = quant.WeightFormats(quant.Format.IsFP4)
 
-	quantisedWeights = slices.Concat(integerWeights, fp4Weights, []string{fp8})
+	quantisedWeights = quant.WeightFormats()
 	allWeights       = append(slices.Clip(quantisedWeights), unquantised)
 )
 
@@ -48,16 +48,16 @@ var Workload = &workload.Workload{
 		{Name: "shape", Usage: "`shapes` as KxN, such as 4096x14336, in place of --k and --n"},
 		{Name: "batch", Usage: "`counts` of activation rows", Default: "1"},
 		{Name: "weights", Usage: "weight `formats`", Choices: allWeights},
-		{Name: "group-size", Usage: "`counts` of integer weights to a scale, where -1 is all of K", Choices: weights.GroupSizes},
+		{Name: "group-size", Usage: "`counts` of integer weights to a scale, where -1 is all of K", Choices: quant.GroupSizes},
 		{Name: "dtype", Usage: "`types` of the activations and the output", Choices: dtypes},
 		{Name: actOrder.Name, Usage: "`whether` integer groups are scattered along K", Choices: []string{"no", actOrder.Value}},
-	}, sweep.ModelFlags, checkpoint.Flags),
+	}, sweep.ModelFlags, source.LayerFlags),
 	Suite:    []map[string]string{{"weights": "int4,nvfp4"}},
 	GPUSuite: []map[string]string{{"shape": "4096x14336", "batch": "1,16", "dtype": "bf16"}},
 	Variants: []workload.Variant{
 		workload.Define("atomic", "tiles of K and N, added into the output with atomics", gathering(atomicPlans)),
 		workload.Define(dense, "cuBLASLt on the dequantised 16-bit weights", gathering(densePlans)).OnCuBLASLt(),
-		workload.Define("tuned", "repacked weights on tensor cores; the same bits on every run", gathering(tunedPlans)),
+		workload.Define("tuned", "repacked weights on tensor cores; the same bits on every run", tunedPlans),
 	},
 	Cases:     expand,
 	EdgeCases: edgeCases,
@@ -69,7 +69,7 @@ func expand(v sweep.Values) ([]sweep.Case, error) {
 	if err := checkFormatFlags(v); err != nil {
 		return nil, err
 	}
-	if checkpoint.IsGiven(v) {
+	if source.IsLayerGiven(v) {
 		return checkpointCases(v)
 	}
 	return modelUse.Expand(v)

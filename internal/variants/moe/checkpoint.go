@@ -6,15 +6,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/model/activation"
 	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
-	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/quant"
+	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/source"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 func checkpointCases(v sweep.Values) ([]sweep.Case, error) {
-	return checkpoint.Cases(v, []string{"experts", "hidden", "inter"}, func(c *checkpoint.Checkpoint) (string, []sweep.Case, error) {
+	return source.LayerCases(v, []string{"experts", "hidden", "inter"}, func(c *checkpoint.Checkpoint) (string, []sweep.Case, error) {
 		layer := v.Text("layer")
 		experts, err := c.Experts(layer)
 		if err != nil {
@@ -24,7 +26,7 @@ func checkpointCases(v sweep.Values) ([]sweep.Case, error) {
 			return "", nil, err
 		}
 		first := experts.Each[0]
-		own, err := c.FormatFlags(first.Layers()[0], v)
+		own, err := source.FormatFlags(c, first.Layers()[0], v)
 		if err != nil {
 			return "", nil, err
 		}
@@ -70,7 +72,7 @@ func checkSuits(experts *checkpoint.Experts) error {
 
 // checkBiases refuses to leave out those that an expert has.
 func checkBiases(experts *checkpoint.Experts, all []sweep.Case) error {
-	if !slices.ContainsFunc(all, func(c sweep.Case) bool { return !shapeOf(c).gate.biased }) {
+	if !slices.ContainsFunc(all, func(c sweep.Case) bool { return !shapeOf(c).gate().Biased }) {
 		return nil
 	}
 	for _, f := range experts.Each {
@@ -81,17 +83,18 @@ func checkBiases(experts *checkpoint.Experts, all []sweep.Case) error {
 	return nil
 }
 
-func (p *problem) fillFromCheckpoint(sources device.Buffers) error {
+// ReadLayer implements workload.QuantisedLayer, an expert at a time.
+func (p *problem) ReadLayer(send workload.Sender) error {
 	return checkpoint.Use(p.checkpoint, func(c *checkpoint.Checkpoint) error {
 		experts, err := c.Experts(p.layer)
 		if err != nil {
 			return err
 		}
-		if int64(len(experts.Each)) != p.experts {
+		if int64(len(experts.Each)) != p.Experts {
 			return fmt.Errorf("%s changed during the run", p.checkpoint)
 		}
 		for i, f := range experts.Each {
-			if err := p.fillExpert(sources, int64(i), f); err != nil {
+			if err := p.sendExpert(send, int64(i), f); err != nil {
 				return err
 			}
 		}
@@ -99,32 +102,34 @@ func (p *problem) fillFromCheckpoint(sources device.Buffers) error {
 	})
 }
 
-func (p *problem) fillExpert(sources device.Buffers, expert int64, f *checkpoint.FFN) error {
+func (p *problem) sendExpert(send workload.Sender, expert int64, f *checkpoint.FFN) error {
 	hosts, err := p.readExpert(f)
 	if err != nil {
 		return fmt.Errorf("%s: %w", p.checkpoint, err)
 	}
 	for i, w := range p.projections() {
-		if err := checkpoint.CheckUnchanged(p.checkpoint, hosts[i], w.ofOne()); err != nil {
+		if err := source.CheckUnchanged(p.checkpoint, hosts[i], w.OfOne()); err != nil {
 			return err
 		}
-		if err := hosts[i].Upload(p.dev, w.expert(sources, expert)); err != nil {
-			return err
+		for name, data := range hosts[i] {
+			if err := send(w.StackName(name), expert*int64(len(data)), data); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
 // readExpert gives its gate, up and down.
-func (p *problem) readExpert(f *checkpoint.FFN) (hosts []device.Host, _ error) {
+func (p *problem) readExpert(f *checkpoint.FFN) (hosts []tensor.Host, _ error) {
 	layers := []*checkpoint.Layer{f.Gate, f.Up, f.Down}
 	if f.GateUp != nil {
 		layers = []*checkpoint.Layer{f.GateUp, f.Down}
 	}
 	for _, l := range layers {
-		w := p.gate // whose shape is up's too
+		w := p.gate() // whose shape is up's too
 		if l == f.Down {
-			w = p.down
+			w = p.down()
 		}
 		own, err := w.readParts(l, partsOf(f, l))
 		if err != nil {
@@ -136,20 +141,20 @@ func (p *problem) readExpert(f *checkpoint.FFN) (hosts []device.Host, _ error) {
 }
 
 // partsOf gives the columns of each projection that a layer holds.
-func partsOf(f *checkpoint.FFN, l *checkpoint.Layer) []weights.Columns {
+func partsOf(f *checkpoint.FFN, l *checkpoint.Layer) []quant.Columns {
 	switch {
 	case l != f.GateUp:
-		return []weights.Columns{{First: 0, Stride: 1, Count: l.N}}
+		return []quant.Columns{{First: 0, Stride: 1, Count: l.N}}
 	case f.Interleaved:
-		return []weights.Columns{{First: 0, Stride: 2, Count: f.Inter}, {First: 1, Stride: 2, Count: f.Inter}}
+		return []quant.Columns{{First: 0, Stride: 2, Count: f.Inter}, {First: 1, Stride: 2, Count: f.Inter}}
 	}
-	return []weights.Columns{{First: 0, Stride: 1, Count: f.Inter}, {First: f.Inter, Stride: 1, Count: f.Inter}}
+	return []quant.Columns{{First: 0, Stride: 1, Count: f.Inter}, {First: f.Inter, Stride: 1, Count: f.Inter}}
 }
 
 // readParts gives zeros for a bias that the layer lacks.
-func (p projection) readParts(l *checkpoint.Layer, parts []weights.Columns) ([]device.Host, error) {
+func (p projection) readParts(l *checkpoint.Layer, parts []quant.Columns) ([]tensor.Host, error) {
 	hosts, err := l.ReadParts(p.Shape, parts...)
-	if err != nil || !p.biased {
+	if err != nil || !p.Biased {
 		return hosts, err
 	}
 	values, err := l.Bias()

@@ -2,8 +2,8 @@ package moe
 
 import (
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/weights"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/kernels"
 )
@@ -11,7 +11,7 @@ import (
 // cpuPlans unpacks an expert's weights once for each group of so many rows. Where the activation is fused, gate
 // and up are not rounded on their way to it.
 func (p *problem) cpuPlans(groupRows int64, fused bool) ([]workload.Plan, error) {
-	round := p.dtype.Round
+	round := p.DType.Round
 	if fused {
 		round = func(x float32) float32 { return x }
 	}
@@ -26,32 +26,32 @@ func (p *problem) cpuPlans(groupRows int64, fused bool) ([]workload.Plan, error)
 
 func (s shape) runOnCPU(b device.Buffers, groupRows int64, round func(float32) float32) {
 	ids, shares := tensor.View[int32](b[expertIDs].Bytes()), tensor.View[float32](b[expertWeights].Bytes())
-	x, results := make([]float32, s.tokens*s.hidden), make([][]float32, len(ids))
-	s.dtype.Widen(x, b[input].Bytes())
+	x, results := make([]float32, s.Tokens*s.Hidden), make([][]float32, len(ids))
+	s.DType.Widen(x, b[input].Bytes())
 	for _, group := range inGroups(byExpert(ids), groupRows) {
 		var rows [][]float32
 		for _, assignment := range group.assignments {
-			rows = append(rows, x[int64(assignment)/s.topK*s.hidden:])
+			rows = append(rows, x[int64(assignment)/s.TopK*s.Hidden:])
 		}
-		gated, ups := s.gate.multiplyOnCPU(b, group.expert, rows), s.up.multiplyOnCPU(b, group.expert, rows)
+		gated, ups := s.gate().multiplyOnCPU(b, group.expert, rows), s.up().multiplyOnCPU(b, group.expert, rows)
 		for row := range gated {
 			for i, gate := range gated[row] {
-				gated[row][i] = s.dtype.Round(s.glu.Product(round(gate), round(ups[row][i])))
+				gated[row][i] = s.DType.Round(s.GLU.Product(round(gate), round(ups[row][i])))
 			}
 		}
-		for row, result := range s.down.multiplyOnCPU(b, group.expert, gated) {
+		for row, result := range s.down().multiplyOnCPU(b, group.expert, gated) {
 			results[group.assignments[row]] = result
 		}
 	}
 	outputs := b[output].Bytes()
-	for i := range s.tokens * s.hidden {
+	for i := range s.Tokens * s.Hidden {
 		var sum float32
-		for slot := range s.topK {
-			if assignment := i/s.hidden*s.topK + slot; ids[assignment] != kernels.None {
-				sum += shares[assignment] * s.dtype.Round(results[assignment][i%s.hidden])
+		for slot := range s.TopK {
+			if assignment := i/s.Hidden*s.TopK + slot; ids[assignment] != kernels.None {
+				sum += shares[assignment] * s.DType.Round(results[assignment][i%s.Hidden])
 			}
 		}
-		s.dtype.SetValue(outputs, i, sum)
+		s.DType.SetValue(outputs, i, sum)
 	}
 }
 
@@ -60,7 +60,7 @@ func (p projection) multiplyOnCPU(stacks device.Buffers, expert int64, rows [][]
 	for i := range products {
 		products[i] = make([]float32, p.N)
 	}
-	p.EachColumn(host, func(c weights.Column) {
+	p.EachColumn(host, func(c quant.Column) {
 		for i, row := range rows {
 			products[i][c.Index] = p.Dot(row, c, 0, p.K) + p.biasOf(host, c.Index)
 		}

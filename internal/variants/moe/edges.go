@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/model/activation"
-	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
@@ -21,7 +21,7 @@ func everyFormat(groups ...string) sweep.Axis {
 
 func int4In(groups ...string) (axis sweep.Axis) {
 	for _, group := range groups {
-		axis.Points = append(axis.Points, []sweep.Param{sweep.P("weights", weights.Int4), sweep.P("group-size", group)})
+		axis.Points = append(axis.Points, []sweep.Param{sweep.P("weights", quant.Int4), sweep.P("group-size", group)})
 	}
 	return axis
 }
@@ -35,7 +35,7 @@ func edgeCases(large bool) []sweep.Case {
 		// Most experts have no token, then some have several, then groups have two octets, and then more.
 		grid(along("tokens", 2, 7, 20, 45), sizes(9, 2, 160, 96), everyFormat("128", "32", "64"), bothDTypes, biased, evenly),
 		grid(along("tokens", 1, 19), sizes(6, 3, 352, 288), int4In("256", "-1"), f16, sweep.Along("activation", activations[:3]...), along("routing", skewed)),
-		grid(along("tokens", 1, 5), sizes(4, 2, 139, 45), sweep.Axis{Points: slices.Concat(int4.Points, along("weights", weights.FP8).Points)}, f16, biased, evenly),
+		grid(along("tokens", 1, 5), sizes(4, 2, 139, 45), sweep.Axis{Points: slices.Concat(int4.Points, along("weights", quant.FP8).Points)}, f16, biased, evenly),
 		grid(along("tokens", 1, 7, 100), sizes(3, 2, 160, 96), everyFormat("32"), f16, clamped, evenly),
 		grid(along("tokens", 1, 3), sizes(5, 2, 1184, 2208), int4, f16, silu, evenly),
 		grid(along("tokens", 1, 8, 9, 16, 17, 33), sizes(1, 1, 128, 32), int4, f16, silu, evenly),
@@ -47,7 +47,7 @@ func edgeCases(large bool) []sweep.Case {
 		grid(along("tokens", 3, 9, 17), sizes(40, 3, 96, 64), int4, f16, biased, evenly, sweep.Along("data", specialData...)),
 	)
 	if large {
-		edges = append(edges, grid(along("tokens", 1, 40), sizes(160, 8, 7168, 4096), along("weights", weights.FP8), along("dtype", "bf16"), silu, evenly)...)
+		edges = append(edges, grid(along("tokens", 1, 40), sizes(160, 8, 7168, 4096), along("weights", quant.FP8), along("dtype", "bf16"), silu, evenly)...)
 	}
 	return edges
 }
@@ -69,7 +69,7 @@ func withModelsLimits(kind sweep.Case) (kinds []sweep.Case) {
 
 func searchKinds() []sweep.Case {
 	kinds := []sweep.Axis{
-		sweep.Along("tokens", 1), sizes(1, 1, 32, 32), everyFormat(weights.GroupSizes...), sweep.Along("dtype", dtypes...),
+		sweep.Along("tokens", 1), sizes(1, 1, 32, 32), everyFormat(quant.GroupSizes...), sweep.Along("dtype", dtypes...),
 		sweep.Along("activation", activations...), sweep.Along("routing", uniform),
 	}
 	return slices.Concat(sweep.Grid(kinds...), sweep.Grid(append(kinds, sweep.Along("data", specialData...))...))

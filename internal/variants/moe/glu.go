@@ -11,7 +11,6 @@ import (
 	"github.com/fp4bench/fp4bench/internal/model"
 	"github.com/fp4bench/fp4bench/internal/model/activation"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
-	"github.com/fp4bench/fp4bench/kernels"
 )
 
 const limitFlag, alphaFlag = "swiglu-limit", "swiglu-alpha"
@@ -34,13 +33,6 @@ func gluOf(c sweep.Case) activation.GLU {
 		glu.Alpha = float32(alpha)
 	}
 	return glu
-}
-
-// noGLU makes a grouped GEMM store its two products as they are.
-var noGLU = kernels.GLU{Activation: kernels.NoActivation, Limit: 0, Alpha: 0}
-
-func kernelGLU(glu activation.GLU) kernels.GLU {
-	return kernels.GLU{Activation: activation.Codes[glu.Name], Limit: glu.Bound(), Alpha: glu.Alpha}
 }
 
 // floatAxis has one point, without a parameter, for a flag that is not given.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/model"
 	"github.com/fp4bench/fp4bench/internal/model/activation"
-	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
@@ -83,8 +83,8 @@ func layerFlags(m *model.Model, e model.ExpertLayer, point sweep.Values) (map[st
 		return nil, needsWeights(fmt.Errorf("%s has several formats", e.Modules[0]))
 	case e.ActOrder || !slices.Contains(formats, e.Flag()):
 		return nil, needsWeights(fmt.Errorf("the experts are in %s, which moe does not have", e.Describe()))
-	case e.Kind == model.Integer && !slices.Contains(weights.GroupSizes, fmt.Sprint(e.Group)):
-		return nil, errors.New("the experts' groups are none that moe has: give --group-size as one of " + strings.Join(weights.GroupSizes, ", "))
+	case e.Kind == model.Integer && !slices.Contains(quant.GroupSizes, fmt.Sprint(e.Group)):
+		return nil, errors.New("the experts' groups are none that moe has: give --group-size as one of " + strings.Join(quant.GroupSizes, ", "))
 	}
 	own := map[string]string{
 		"experts": fmt.Sprint(e.Experts), "top-k": fmt.Sprint(e.TopK), "hidden": fmt.Sprint(e.Hidden), "inter": fmt.Sprint(e.Inter),

@@ -39,13 +39,13 @@ func TestTheReferenceEqualsTransformers(t *testing.T) {
 			flags = append([]string{"checkpoint", filepath.Join(samples, flags[0]), "layer", "model.layers.0.mlp.experts", "tokens", "16"}, flags[1:]...)
 			p := opened(t, dev, flags...)
 			x := make([]byte, len(block[name+".input"]))
-			for i := range p.tokens * p.hidden {
-				p.dtype.SetValue(x, i, tensor.BF16.Value(block[name+".input"], i))
+			for i := range p.Tokens * p.Hidden {
+				p.DType.SetValue(x, i, tensor.BF16.Value(block[name+".input"], i))
 			}
-			got := expectedOf(t, p, device.Host{input: x, expertIDs: block[name+".expert_ids"], expertWeights: block[name+".expert_weights"]})
+			got := expectedOf(t, p, tensor.Host{input: x, expertIDs: block[name+".expert_ids"], expertWeights: block[name+".expert_weights"]})
 			want := tensor.View[float32](block[name+".output"])
 			for i, e := range got {
-				if largest := slices.Max(want[int64(i)/p.hidden*p.hidden:][:p.hidden]); !(math.Abs(e.Value-float64(want[i])) < 1e-5*float64(largest)) {
+				if largest := slices.Max(want[int64(i)/p.Hidden*p.Hidden:][:p.Hidden]); !(math.Abs(e.Value-float64(want[i])) < 1e-5*float64(largest)) {
 					t.Fatalf("%s: output %d is %g, and transformers has %g", name, i, e.Value, want[i])
 				}
 			}
@@ -53,7 +53,7 @@ func TestTheReferenceEqualsTransformers(t *testing.T) {
 	})
 }
 
-func expectedOf(t *testing.T, p *problem, activations device.Host) []check.Expected {
+func expectedOf(t *testing.T, p *problem, activations tensor.Host) []check.Expected {
 	t.Helper()
 	sources := device.Buffers{}
 	for _, spec := range slices.Concat(p.Inputs(), p.Kept(1)) {
@@ -63,8 +63,8 @@ func expectedOf(t *testing.T, p *problem, activations device.Host) []check.Expec
 		sources[spec.Name] = b
 	}
 	benchtest.Must(t, p.Fill(sources))
-	benchtest.Must(t, activations.Upload(p.dev, sources))
-	benchtest.Must(t, reference{problem: p, sources: sources, count: p.tokens}.run())
+	benchtest.Must(t, device.Upload(p.dev, sources, activations))
+	benchtest.Must(t, reference{problem: p, sources: sources, count: p.Tokens}.run())
 	data, err := device.Download(p.dev, sources[check.Products])
 	benchtest.Must(t, err)
 	return check.ViewExpected(data)
@@ -95,12 +95,12 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 }
 
 // roundingEverywhere is a user's kernel that keeps each weight and each result in 16 bits, as PyTorch's operators do.
-func roundingEverywhere(s shape, gain float32) func(device.Host) {
-	round := s.dtype.Round
-	multiply := func(h device.Host, w projection, expert int64, row []float32) []float32 {
-		own, column, products := device.Host{}, make([]float64, w.K), make([]float32, w.N)
-		for _, one := range w.ofOne() {
-			own[one.Name] = h[w.stackName(one.Name)][expert*one.Bytes():][:one.Bytes()]
+func roundingEverywhere(s shape, gain float32) func(tensor.Host) {
+	round := s.DType.Round
+	multiply := func(h tensor.Host, w projection, expert int64, row []float32) []float32 {
+		own, column, products := tensor.Host{}, make([]float64, w.K), make([]float32, w.N)
+		for _, one := range w.OfOne() {
+			own[one.Name] = h[w.StackName(one.Name)][expert*one.Bytes():][:one.Bytes()]
 		}
 		for n := range w.N {
 			w.ReferenceColumn(own, n, column)
@@ -111,22 +111,22 @@ func roundingEverywhere(s shape, gain float32) func(device.Host) {
 		}
 		return products
 	}
-	return func(h device.Host) {
-		x, sums := make([]float32, s.tokens*s.hidden), make([]float32, s.tokens*s.hidden)
-		s.dtype.Widen(x, h[input])
+	return func(h tensor.Host) {
+		x, sums := make([]float32, s.Tokens*s.Hidden), make([]float32, s.Tokens*s.Hidden)
+		s.DType.Widen(x, h[input])
 		for assignment, id := range tensor.View[int32](h[expertIDs]) {
-			first, expert := int64(assignment)/s.topK*s.hidden, int64(id)
-			gated := multiply(h, s.gate, expert, x[first:])
-			for i, up := range multiply(h, s.up, expert, x[first:]) {
-				gated[i] = round(round(s.glu.Product(gated[i], 1)) * up)
+			first, expert := int64(assignment)/s.TopK*s.Hidden, int64(id)
+			gated := multiply(h, s.gate(), expert, x[first:])
+			for i, up := range multiply(h, s.up(), expert, x[first:]) {
+				gated[i] = round(round(s.GLU.Product(gated[i], 1)) * up)
 			}
 			share := round(gain * tensor.View[float32](h[expertWeights])[assignment])
-			for i, value := range multiply(h, s.down, expert, gated) {
+			for i, value := range multiply(h, s.down(), expert, gated) {
 				sums[first+int64(i)] = round(sums[first+int64(i)] + round(share*value))
 			}
 		}
 		for i, sum := range sums {
-			s.dtype.SetValue(h[output], int64(i), sum)
+			s.DType.SetValue(h[output], int64(i), sum)
 		}
 	}
 }

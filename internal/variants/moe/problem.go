@@ -6,8 +6,8 @@ import (
 	"sync"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/weights"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/floor"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
@@ -57,7 +57,7 @@ func (p *problem) Floor() []workload.Plan { return floor.Read(p.dev, p.BytesMove
 // ComputeBound implements workload.WithComputeBound.
 func (p *problem) ComputeBound() workload.ComputeBound {
 	const projections = 3
-	return floor.ComputeBound(p.dev, p.dtype, float64(2*p.tokens*p.topK*p.hidden*p.inter*projections), p.BytesMoved())
+	return floor.ComputeBound(p.dev, p.DType, float64(2*p.Tokens*p.TopK*p.Hidden*p.Inter*projections), p.BytesMoved())
 }
 
 // HostBytes is one expert, which a real layer has in up to three layouts at once.
@@ -65,19 +65,19 @@ func (p *problem) HostBytes() int64 { return 3 * p.expertBytes() }
 
 // Derived implements workload.WithDerivedNames.
 func (p *problem) Derived() map[string]any {
-	return map[string]any{"bits": p.gate.Format.Bits(), "group": max(p.gate.Group, p.down.Group), "swiglu_limit": p.glu.Limit, "swiglu_alpha": p.glu.Alpha}
+	return map[string]any{"bits": p.gate().Format.Bits(), "group": max(p.gate().Group, p.down().Group), "swiglu_limit": p.GLU.Limit, "swiglu_alpha": p.GLU.Alpha}
 }
 
 // Fill goes an expert at a time, so that a layer need not fit the host's memory.
 func (p *problem) Fill(sources device.Buffers) error {
 	if p.checkpoint != "" {
-		return p.fillFromCheckpoint(sources)
+		return p.ReadLayer(workload.Uploader(p.dev, sources))
 	}
 	for _, w := range p.projections() {
-		host := device.NewHost(w.ofOne()...)
-		for expert := range p.experts {
+		host := tensor.NewHost(w.OfOne()...)
+		for expert := range p.Experts {
 			p.synthesise(host, w, expert)
-			if err := host.Upload(p.dev, w.expert(sources, expert)); err != nil {
+			if err := device.Upload(p.dev, w.expert(sources, expert), host); err != nil {
 				return err
 			}
 		}
@@ -85,14 +85,14 @@ func (p *problem) Fill(sources device.Buffers) error {
 	return nil
 }
 
-func (p *problem) synthesise(host device.Host, w projection, expert int64) {
-	streamOf := func(name string) synth.Stream { return synth.New(p.seed, fmt.Sprint(w.stackName(name), expert)) }
-	w.Synthesise(host, streamOf)
-	if global, has := host[weights.GlobalScale.Name]; has {
+func (p *problem) synthesise(host tensor.Host, w projection, expert int64) {
+	streamOf := func(name string) synth.Stream { return synth.New(p.seed, fmt.Sprint(w.StackName(name), expert)) }
+	w.Synthesise(host, func(name string) quant.Random { return streamOf(name) })
+	if global, has := host[quant.GlobalScale.Name]; has {
 		// Otherwise a kernel could take another expert's, and be right.
-		tensor.View[float32](global)[0] *= 0.5 + streamOf(weights.GlobalScale.Name).Uniform(0)
+		tensor.View[float32](global)[0] *= 0.5 + streamOf(quant.GlobalScale.Name).Uniform(0)
 	}
-	if w.biased {
+	if w.Biased {
 		random := streamOf(bias)
 		for n := range w.N {
 			w.DType.SetValue(host[bias], n, random.Normal(n, biasDeviation))
@@ -106,15 +106,10 @@ func (p *problem) Draw(sources device.Buffers, passes synth.Passes) error {
 	for pass := range uint64(passes.Count) {
 		ids, shares = append(ids, p.idsOf(passes.First+pass)...), append(shares, p.weightsOf(passes.First+pass)...)
 	}
-	routing := device.Host{expertIDs: tensor.View[byte](ids), expertWeights: tensor.View[byte](shares)}
-	if err := routing.Upload(p.dev, sources); err != nil {
+	routing := tensor.Host{expertIDs: tensor.View[byte](ids), expertWeights: tensor.View[byte](shares)}
+	if err := device.Upload(p.dev, sources, routing); err != nil {
 		return err
 	}
-	deviation := gateDeviation / weights.SyntheticDeviation / math.Sqrt(float64(p.hidden))
-	return synth.New(p.seed, input).FillNormal(p.dev, sources[input], p.dtype, float32(deviation), passes)
-}
-
-// PackedShapes gives one expert's matrix in each of the packed operands.
-func (p *problem) PackedShapes() map[string]weights.Shape {
-	return map[string]weights.Shape{p.gate.packedName(): p.gate.Shape, p.up.packedName(): p.up.Shape, p.down.packedName(): p.down.Shape}
+	deviation := gateDeviation / quant.SyntheticDeviation / math.Sqrt(float64(p.Hidden))
+	return synth.New(p.seed, input).FillNormal(p.dev, sources[input], p.DType, float32(deviation), passes)
 }

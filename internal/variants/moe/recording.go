@@ -48,14 +48,14 @@ func checkRecording(all []sweep.Case) error {
 }
 
 func (r recording) check(s shape) error {
-	outside := slices.IndexFunc(r.ids, func(id int32) bool { return int64(id) >= s.experts })
+	outside := slices.IndexFunc(r.ids, func(id int32) bool { return int64(id) >= s.Experts })
 	switch tokens := int64(len(r.ids)) / r.topK; {
-	case r.topK != s.topK:
-		return fmt.Errorf("--routing: %s has %d experts for each token, and the layer's top-k is %d", r.path, r.topK, s.topK)
-	case tokens < s.tokens:
-		return fmt.Errorf("--routing: %s has %d tokens, which is fewer than --tokens %d", r.path, tokens, s.tokens)
+	case r.topK != s.TopK:
+		return fmt.Errorf("--routing: %s has %d experts for each token, and the layer's top-k is %d", r.path, r.topK, s.TopK)
+	case tokens < s.Tokens:
+		return fmt.Errorf("--routing: %s has %d tokens, which is fewer than --tokens %d", r.path, tokens, s.Tokens)
 	case outside >= 0:
-		return fmt.Errorf("--routing: %s: token %d has the id %d, and the %d experts are numbered from 0", r.path, int64(outside)/r.topK, r.ids[outside], s.experts)
+		return fmt.Errorf("--routing: %s: token %d has the id %d, and the %d experts are numbered from 0", r.path, int64(outside)/r.topK, r.ids[outside], s.Experts)
 	}
 	return nil
 }

@@ -20,7 +20,7 @@ const (
 )
 
 // productsName is the tensor with a check.Expected for each output of a projection.
-func (p projection) productsName() string { return "reference " + p.name }
+func (p projection) productsName() string { return "reference " + p.Name }
 
 // nudge is the share of its norm by which gate or up is moved to see what that does to their product. It is about
 // as far as rounding can move them, so a clamp that lies within that reach hides no slope.
@@ -39,25 +39,25 @@ type reference struct {
 }
 
 func (r reference) routing(name string) kernels.Pointer {
-	return kernels.At(name).Plus(r.first * r.topK * tensor.I32.Size())
+	return kernels.At(name).Plus(r.first * r.TopK * tensor.I32.Size())
 }
 
 // run leaves the expected outputs in check.Products.
 func (r reference) run() error {
-	ids, err := device.Download(r.dev, r.sources.From(r.routing(expertIDs)).Slice(0, r.count*r.topK*tensor.I32.Size()))
+	ids, err := device.Download(r.dev, r.sources.From(r.routing(expertIDs)).Slice(0, r.count*r.TopK*tensor.I32.Size()))
 	if err != nil {
 		return err
 	}
 	loads := byExpert(tensor.View[int32](ids))
 	table := tableOf(inGroups(loads, kernels.ReferenceListed), kernels.ReferenceListed)
-	x := kernels.At(input).Plus(r.first * r.hidden * r.dtype.Size())
+	x := kernels.At(input).Plus(r.first * r.Hidden * r.DType.Size())
 	steps := []func() error{
 		func() error { return r.dev.Write(r.sources[lists], tensor.View[byte](table)) },
-		func() error { return check.Widen(r.dev, r.sources, x, r.dtype, r.count*r.hidden) },
-		func() error { return r.multiply(r.gate, loads, check.Rows, check.Rows, r.topK) },
-		func() error { return r.multiply(r.up, loads, check.Rows, check.Rows, r.topK) },
+		func() error { return check.Widen(r.dev, r.sources, x, r.DType, r.count*r.Hidden) },
+		func() error { return r.multiply(r.gate(), loads, check.Rows, check.Rows, r.TopK) },
+		func() error { return r.multiply(r.up(), loads, check.Rows, check.Rows, r.TopK) },
 		r.activate,
-		func() error { return r.multiply(r.down, loads, gatedValues, gatedSizes, 1) },
+		func() error { return r.multiply(r.down(), loads, gatedValues, gatedSizes, 1) },
 	}
 	if len(loads) == 0 {
 		steps = nil
@@ -100,32 +100,25 @@ func (r reference) multiply(w projection, loads []load, valuesName, sizesName st
 	return nil
 }
 
-func (p projection) biasOf(expert device.Host, n int64) float32 {
-	if !p.biased {
+func (p projection) biasOf(expert tensor.Host, n int64) float32 {
+	if !p.Biased {
 		return 0
 	}
 	return p.DType.Value(expert[bias], n)
 }
 
-func (p projection) biases() kernels.Pointer {
-	if !p.biased {
-		return kernels.Null
-	}
-	return kernels.At(p.stackName(bias))
-}
-
 func (p projection) referenceLaunch(listCount int64, valuesName, sizesName string, assignmentsPerRow int64) launch.Launch {
-	w := p.Reference().ReferenceWeights
+	w := check.WeightsOf(p.Shape).ReferenceWeights
 	var expertBytes [3]int64
 	for i, one := range p.Tensors() {
-		*[]*kernels.Pointer{&w.Codes, &w.Scales, &w.Extra}[i], expertBytes[i] = kernels.At(p.stackName(one.Name)), one.Bytes()
+		*[]*kernels.Pointer{&w.Codes, &w.Scales, &w.Extra}[i], expertBytes[i] = kernels.At(p.StackName(one.Name)), one.Bytes()
 	}
 	return launch.Launch{
-		Kernel: kernels.ReferenceExperts(launch.TypeOf(p.DType)), Config: acrossColumns(listCount, p.N, kernels.ReferenceThreads),
+		Kernel: kernels.ReferenceExperts(launch.TypeOf(p.DType)), Config: launch.AcrossColumns(listCount, p.N, kernels.ReferenceThreads),
 		Params: kernels.ReferenceExpertsParams{
 			Lists: kernels.At(lists), Values: kernels.At(valuesName), Sizes: kernels.At(sizesName), AssignmentsPerRow: int32(assignmentsPerRow),
 			Weights: w, CodesBytes: expertBytes[0], ScalesBytes: expertBytes[1], ExtraBytes: expertBytes[2],
-			Biases: p.biases(), Products: kernels.At(p.productsName()),
+			Biases: p.Biases(), Products: kernels.At(p.productsName()),
 		},
 	}
 }
@@ -146,23 +139,23 @@ func (r reference) forEachItem(kernel kernels.Kernel, params any, items int64, t
 
 func (r reference) activate() error {
 	p := kernels.ReferenceExpertGatedParams{
-		Ids: r.routing(expertIDs), Gate: kernels.At(r.gate.productsName()), Up: kernels.At(r.up.productsName()),
-		Values: kernels.At(gatedValues), Sizes: kernels.At(gatedSizes), Assignments: r.count * r.topK, Inter: r.inter,
+		Ids: r.routing(expertIDs), Gate: kernels.At(r.gate().productsName()), Up: kernels.At(r.up().productsName()),
+		Values: kernels.At(gatedValues), Sizes: kernels.At(gatedSizes), Assignments: r.count * r.TopK, Inter: r.Inter,
 		// A subnormal is rounded as coarsely as the smallest normal number is.
-		Nudge: nudge, LeastSize: r.dtype.Smallest() / r.dtype.Roundoff(),
-		Activation: activation.Codes[r.glu.Name], Limit: float64(r.glu.Bound()), Alpha: float64(r.glu.Alpha),
+		Nudge: nudge, LeastSize: r.DType.Smallest() / r.DType.Roundoff(),
+		Activation: activation.Codes[r.GLU.Name], Limit: float64(r.GLU.Bound()), Alpha: float64(r.GLU.Alpha),
 	}
 	at := func(pointer kernels.Pointer) []byte { return r.sources.From(pointer).Bytes() }
 	ids, gates, ups := tensor.View[int32](at(p.Ids)), check.ViewExpected(at(p.Gate)), check.ViewExpected(at(p.Up))
 	values, sizes := tensor.View[float64](at(p.Values)), tensor.View[float64](at(p.Sizes))
-	return r.forEachItem(kernels.ReferenceExpertGated, p, p.Assignments*r.inter, func(i int64) {
-		if ids[i/r.inter] == kernels.None {
+	return r.forEachItem(kernels.ReferenceExpertGated, p, p.Assignments*r.Inter, func(i int64) {
+		if ids[i/r.Inter] == kernels.None {
 			return
 		}
 		gate, up := gates[i], ups[i]
-		value := r.glu.ReferenceProduct(gate.Value, up.Value)
+		value := r.GLU.ReferenceProduct(gate.Value, up.Value)
 		moved := func(ofGate, ofUp float64) float64 {
-			return math.Abs(r.glu.ReferenceProduct(gate.Value+ofGate*gate.Norm, up.Value+ofUp*up.Norm) - value)
+			return math.Abs(r.GLU.ReferenceProduct(gate.Value+ofGate*gate.Norm, up.Value+ofUp*up.Norm) - value)
 		}
 		byGate, byUp := max(moved(-nudge, 0), moved(nudge, 0)), max(moved(0, -nudge), moved(0, nudge))
 		values[i], sizes[i] = value, math.Sqrt(value*value+(byGate*byGate+byUp*byUp)/(nudge*nudge))+p.LeastSize
@@ -172,26 +165,26 @@ func (r reference) activate() error {
 // sum lets the errors of two experts add at random. Those of one expert that was chosen twice add in full.
 func (r reference) sum() error {
 	p := kernels.ReferenceExpertSumParams{
-		Ids: r.routing(expertIDs), Weights: r.routing(expertWeights), Results: kernels.At(r.down.productsName()), Outputs: kernels.At(check.Products),
-		Tokens: r.count, TopK: r.topK, Hidden: r.hidden,
+		Ids: r.routing(expertIDs), Weights: r.routing(expertWeights), Results: kernels.At(r.down().productsName()), Outputs: kernels.At(check.Products),
+		Tokens: r.count, TopK: r.TopK, Hidden: r.Hidden,
 	}
 	at := func(pointer kernels.Pointer) []byte { return r.sources.From(pointer).Bytes() }
 	ids, shares := tensor.View[int32](at(p.Ids)), tensor.View[float32](at(p.Weights))
 	results, outputs := check.ViewExpected(at(p.Results)), check.ViewExpected(at(p.Outputs))
-	return r.forEachItem(kernels.ReferenceExpertSum, p, r.count*r.hidden, func(i int64) {
-		first := i / r.hidden * r.topK
+	return r.forEachItem(kernels.ReferenceExpertSum, p, r.count*r.Hidden, func(i int64) {
+		first := i / r.Hidden * r.TopK
 		var sum, squares float64
-		for own := first; own < first+r.topK; own++ {
+		for own := first; own < first+r.TopK; own++ {
 			if ids[own] == kernels.None {
 				continue
 			}
 			var ofExpert float64
-			for other := first; other < first+r.topK; other++ {
+			for other := first; other < first+r.TopK; other++ {
 				if ids[other] == ids[own] {
 					ofExpert += float64(shares[other])
 				}
 			}
-			result, share := results[own*r.hidden+i%r.hidden], float64(shares[own])
+			result, share := results[own*r.Hidden+i%r.Hidden], float64(shares[own])
 			sum, squares = sum+share*result.Value, squares+share*ofExpert*result.Norm*result.Norm
 		}
 		outputs[i] = check.Expected{Value: sum, Norm: math.Sqrt(squares)}

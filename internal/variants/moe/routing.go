@@ -36,7 +36,7 @@ const mostStretches = 31
 // seeds do the same work.
 func (s shape) syntheticRouting(kind string) []int32 {
 	// reach[e] is the chance of an expert up to e, but for a common factor.
-	reach, total := make([]float64, s.experts), 0.0
+	reach, total := make([]float64, s.Experts), 0.0
 	for e := range reach {
 		if kind == skewed {
 			total += 1 / float64(e+1)
@@ -46,11 +46,11 @@ func (s shape) syntheticRouting(kind string) []int32 {
 		reach[e] = total
 	}
 	const enoughTokens = 1024 // whose routing is typical as it is
-	tokens := s.tokens * min(tensor.CeilDiv(enoughTokens, s.tokens), mostStretches)
-	ids, random := make([]int32, tokens*s.topK), synth.New(0, "routing")
-	lastTaker := slices.Repeat([]int64{-1}, int(s.experts))
+	tokens := s.Tokens * min(tensor.CeilDiv(enoughTokens, s.Tokens), mostStretches)
+	ids, random := make([]int32, tokens*s.TopK), synth.New(0, "routing")
+	lastTaker := slices.Repeat([]int64{-1}, int(s.Experts))
 	for i := range int64(len(ids)) {
-		token := i / s.topK
+		token := i / s.TopK
 		expert, _ := slices.BinarySearch(reach, float64(random.Uniform(i))*total)
 		for lastTaker[expert] == token {
 			expert = (expert + 1) % len(reach)
@@ -66,7 +66,7 @@ func (s shape) typicalPattern(ids []int32) pattern {
 		pattern
 		touched int
 	}
-	all, length := int64(len(ids))/s.assignments(), s.assignments()
+	all, length := int64(len(ids))/s.Assignments(), s.Assignments()
 	stretches := make([]stretch, min(all, mostStretches))
 	for i := range stretches {
 		own := ids[int64(i)*all/int64(len(stretches))*length:][:length]
@@ -78,12 +78,12 @@ func (s shape) typicalPattern(ids []int32) pattern {
 
 func (p *problem) withSpecialIDs(ids pattern) pattern {
 	for i := range int64(len(ids)) {
-		token, slot := i/p.topK, i%p.topK
+		token, slot := i/p.TopK, i%p.TopK
 		switch {
 		case p.data == oneExpert && slot == 0:
 			ids[i] = ids[0]
-		case p.data == repeatedID && token%2 == 0 && slot == p.topK-1:
-			ids[i] = ids[token*p.topK]
+		case p.data == repeatedID && token%2 == 0 && slot == p.TopK-1:
+			ids[i] = ids[token*p.TopK]
 		case p.data == noExpert && (token == 1 || i%3 == 2):
 			ids[i] = kernels.None
 		}
@@ -105,9 +105,9 @@ func (p *problem) permutation(of string, count int64, pass uint64) []int32 {
 }
 
 func (p *problem) idsOf(pass uint64) (ids []int32) {
-	renumbered := p.permutation("experts", p.experts, pass)
-	for _, token := range p.permutation("tokens", p.tokens, pass) {
-		for _, id := range p.pattern()[int64(token)*p.topK:][:p.topK] {
+	renumbered := p.permutation("experts", p.Experts, pass)
+	for _, token := range p.permutation("tokens", p.Tokens, pass) {
+		for _, id := range p.pattern()[int64(token)*p.TopK:][:p.TopK] {
 			if id != kernels.None {
 				id = renumbered[id]
 			}
@@ -119,14 +119,14 @@ func (p *problem) idsOf(pass uint64) (ids []int32) {
 
 // weightsOf gives each token routing weights that vary fivefold, and add up to 1.
 func (p *problem) weightsOf(pass uint64) []float32 {
-	shares, random := make([]float32, p.assignments()), synth.New(p.seed, expertWeights).OfPass(pass)
-	totals := make([]float32, p.tokens)
-	for i := range p.assignments() {
+	shares, random := make([]float32, p.Assignments()), synth.New(p.seed, expertWeights).OfPass(pass)
+	totals := make([]float32, p.Tokens)
+	for i := range p.Assignments() {
 		shares[i] = 0.25 + random.Uniform(i)
-		totals[i/p.topK] += shares[i]
+		totals[i/p.TopK] += shares[i]
 	}
-	for i := range p.assignments() {
-		shares[i] /= totals[i/p.topK]
+	for i := range p.Assignments() {
+		shares[i] /= totals[i/p.TopK]
 		if p.data == zeroWeight && i%3 == 0 {
 			shares[i] = 0
 		}
@@ -176,9 +176,4 @@ func tableOf(groups []load, rows int64) []int32 {
 		copy(entry[1:], g.assignments)
 	}
 	return table
-}
-
-// mostGroups is the most that any routing of so many assignments makes. Each expert may leave one partly filled.
-func (s shape) mostGroups(assignments, rows int64) int64 {
-	return (assignments + min(s.experts, assignments)*(rows-1)) / rows
 }

@@ -7,17 +7,17 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
-	"github.com/fp4bench/fp4bench/internal/weights"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/count"
+	"github.com/fp4bench/fp4bench/internal/workload/source"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 const name = "moe"
 
 var (
-	formats    = []string{string(weights.Int4), string(weights.MXFP4), string(weights.NVFP4), string(weights.FP8)}
+	formats    = []string{string(quant.Int4), string(quant.MXFP4), string(quant.NVFP4), string(quant.FP8)}
 	dtypes     = []string{"bf16", "f16"}
 	shapeFlags = []string{"experts", "top-k", "hidden", "inter"}
 )
@@ -29,9 +29,9 @@ var flags = slices.Concat([]sweep.Flag{
 	{Name: "hidden", Usage: "model `widths`", Default: "2048", CPUDefault: "512"},
 	{Name: "inter", Usage: "inner `widths` of an expert", Default: "768", CPUDefault: "256"},
 	{Name: "weights", Usage: "weight `formats`", Choices: formats},
-	{Name: "group-size", Usage: "`counts` of int4 weights to a scale, where -1 is all of K", Choices: weights.GroupSizes},
+	{Name: "group-size", Usage: "`counts` of int4 weights to a scale, where -1 is all of K", Choices: quant.GroupSizes},
 	{Name: "dtype", Usage: "`types` of the activations and the output", Choices: dtypes},
-}, gluFlags, []sweep.Flag{routingFlag}, sweep.ModelFlags, checkpoint.Flags)
+}, gluFlags, []sweep.Flag{routingFlag}, sweep.ModelFlags, source.LayerFlags)
 
 // Workload is the expert layer.
 var Workload = &workload.Workload{
@@ -60,12 +60,12 @@ func expand(v sweep.Values) ([]sweep.Case, error) {
 	if chosen.Err == nil && v.Given("group-size") && !slices.ContainsFunc(chosen.Points, isInt4) {
 		return nil, errors.New("--group-size applies only to int4 weights: mxfp4 has blocks of 32, nvfp4 of 16, and fp8 of 128x128")
 	}
-	if v.Given("activation") || !v.Given("model") && !checkpoint.IsGiven(v) {
+	if v.Given("activation") || !v.Given("model") && !source.IsLayerGiven(v) {
 		if err := checkGLUFlags(v); err != nil {
 			return nil, err
 		}
 	}
-	if checkpoint.IsGiven(v) {
+	if source.IsLayerGiven(v) {
 		return checkpointCases(v)
 	}
 	if v.Given("model") || v.Given("top-k") {
@@ -114,7 +114,7 @@ func cases(v sweep.Values) ([]sweep.Case, error) {
 	return all, checkRecording(all)
 }
 
-func isInt4(point []sweep.Param) bool { return point[0].Value == string(weights.Int4) }
+func isInt4(point []sweep.Param) bool { return point[0].Value == string(quant.Int4) }
 
 // formatAxis pairs int4 with each group size.
 func formatAxis(v sweep.Values) sweep.Axis {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/parallel"
-	"github.com/fp4bench/fp4bench/internal/quantizer"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 )
 
@@ -15,12 +15,12 @@ import (
 func floats(b device.Buffer) []float32 { return tensor.View[float32](b.Bytes()) }
 
 func (p *problem) naiveOnCPU(b device.Buffers) error {
-	dtype, values, block := p.input.DType, b["input"].Bytes(), p.scheme.block()
+	dtype, values, block := p.input.DType, b["input"].Bytes(), p.scheme.Block()
 	if p.scheme != e2m1 {
 		maxima, factors, scaled := floats(b["maxima"]), floats(b["factors"]), floats(b["scaled"])
 		forPieces(dtype, values, func(first int64, piece []float32) {
 			for at := int64(0); at < int64(len(piece)); at += block {
-				maxima[(first+at)/block] = quantizer.Largest(piece[at : at+block])
+				maxima[(first+at)/block] = quant.Largest(piece[at : at+block])
 			}
 		})
 		if p.computesAmax() {
@@ -52,7 +52,7 @@ func (p *problem) naiveOnCPU(b device.Buffers) error {
 }
 
 func (p *problem) fusedOnCPU(b device.Buffers, encode func(float32) uint8) {
-	dtype, input, block := p.input.DType, b["input"].Bytes(), p.scheme.block()
+	dtype, input, block := p.input.DType, b["input"].Bytes(), p.scheme.Block()
 	if p.computesAmax() {
 		floats(b["amax"])[0] = largestIn(dtype, input)
 	}
@@ -66,7 +66,7 @@ func (p *problem) fusedOnCPU(b device.Buffers, encode func(float32) uint8) {
 			index := first / block
 			for elements := range slices.Chunk(piece, int(block)) {
 				var factor float32
-				scales[index], factor = scale(quantizer.Largest(elements))
+				scales[index], factor = scale(quant.Largest(elements))
 				p.apply(elements, elements, factor)
 				index++
 			}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/tensor/minifloat"
 	"github.com/fp4bench/fp4bench/internal/workload/source"
@@ -28,26 +29,26 @@ const peak = 1000
 const nearTieCount = 65536
 
 func edgeCases(large bool) (edges []sweep.Case) {
-	addBy := func(chosen []string, s scheme, modes, dtypes []string, data string, sizes ...int64) {
+	addBy := func(chosen []string, s quant.Format, modes, dtypes []string, data string, sizes ...int64) {
 		rules := ruleAxis(sweep.Along("scheme", s), sweep.Along("amax", modes...), sweep.Along("recipe", chosen...))
 		edges = append(edges, sweep.Grid(rules, sweep.Along("size", sizes...), sweep.Along("dtype", dtypes...), sweep.Along("data", data))...)
 	}
-	add := func(s scheme, modes, dtypes []string, data string, sizes ...int64) {
+	add := func(s quant.Format, modes, dtypes []string, data string, sizes ...int64) {
 		addBy(recipes[:1], s, modes, dtypes, data, sizes...)
 	}
 	given, computed, both := []string{amaxGiven}, []string{amaxComputed}, []string{amaxGiven, amaxComputed}
 	add(e2m1, nil, dtypes, peakLast, 1, 7, 1023, 1025, 65536+3)
-	for _, s := range []scheme{nvfp4, mxfp4} {
-		add(s, both, dtypes, peakLast, s.block(), 65536+3*s.block())
+	for _, s := range []quant.Format{nvfp4, mxfp4} {
+		add(s, both, dtypes, peakLast, s.Block(), 65536+3*s.Block())
 		add(s, both, dtypes, hardBlocks, 4096)
 		add(s, computed, dtypes[:1], zeros, 64)
 	}
 	add(nvfp4, given, []string{"f32"}, nearTies, nearTieCount)
-	for _, s := range []scheme{nvfp4, mxfp4, e2m1} {
+	for _, s := range []quant.Format{nvfp4, mxfp4, e2m1} {
 		add(s, computed, dtypes, everyPattern, synth.Patterns)
 	}
 	addBy(recipes[:1], mxfp4, nil, []string{"f32"}, nearTies, nearTieCount)
-	for _, s := range []scheme{nvfp4, mxfp4} {
+	for _, s := range []quant.Format{nvfp4, mxfp4} {
 		addBy(recipes[1:], s, computed, dtypes, hardBlocks, 4096)
 		addBy(recipes[1:], s, given, dtypes[:1], zeros, 64)
 		addBy(recipes[1:], s, given, []string{"f32"}, nearTies, nearTieCount)
@@ -80,8 +81,8 @@ func (p *problem) drawInput(sources device.Buffers, passes synth.Passes) error {
 	return nil
 }
 
-func (p *problem) edgeData(kind string) device.Host {
-	dtype, stream, host := p.input.DType, source.Stream(p.seed), device.NewHost(p.input)
+func (p *problem) edgeData(kind string) tensor.Host {
+	dtype, stream, host := p.input.DType, source.Stream(p.seed), tensor.NewHost(p.input)
 	data := host["input"]
 	for i := range p.input.Elements() {
 		switch kind {
@@ -122,7 +123,7 @@ func nearTieValue(own rule, stream synth.Stream, i int64) float32 {
 		return math.Float32frombits(math.Float32bits(x) + uint32(stream.Bits(index)%5) - 2)
 	}
 	const smallestScale, scaleCount = 0x08, 0x7e - 0x08
-	block := own.scheme.block()
+	block := own.scheme.Block()
 	first, below := i-i%block, uint8(smallestScale+i/block%scaleCount)
 	between := (minifloat.DecodeE4M3(below) + minifloat.DecodeE4M3(below+1)) / 2
 	blockMax := nudged(between*newReference(rule{nvfp4, torchao}, tensor.F32, peak).Global*maxE2M1, first)

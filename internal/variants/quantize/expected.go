@@ -55,7 +55,7 @@ func (p *problem) writeExpected(r rule, passes workload.Passes) (lost loss, err 
 		return p.writeExpectedOnGPU(gpu, r, passes)
 	}
 	for pass := range passes.Count {
-		own := device.Host{}
+		own := tensor.Host{}
 		for _, output := range p.Outputs() {
 			own[output.Name] = sources[expected(output.Name)].Bytes()[pass*output.Bytes():]
 		}
@@ -73,7 +73,7 @@ func (p *problem) writeExpectedOnGPU(gpu device.Launcher, r rule, passes workloa
 	for _, output := range p.Outputs() {
 		outputs[output.Name] = kernels.At(expected(output.Name))
 	}
-	block, sums := cmp.Or(p.scheme.block(), kernels.RunElements), passes.Sources[referenceLoss]
+	block, sums := cmp.Or(p.scheme.Block(), kernels.RunElements), passes.Sources[referenceLoss]
 	if err := gpu.Set(sums, 0); err != nil {
 		return loss{}, err
 	}

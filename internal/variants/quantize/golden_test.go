@@ -100,7 +100,7 @@ func compareVariants(t *testing.T, dev device.Device, c sweep.Case, golden map[s
 
 func TestAUsersKernelGoesByItsOwnRecipeAndIsToldWhichItEquals(t *testing.T) {
 	c := expand(t, "scheme", "mxfp4", "size", "4096")[0]
-	kernel := func(h device.Host) {
+	kernel := func(h tensor.Host) {
 		newReference(rule{mxfp4, modelOpt}, tensor.BF16, 0).quantizeAll(h["input"], h["codes"], h["scales"])
 	}
 	for stated, want := range map[string]string{

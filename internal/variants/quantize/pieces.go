@@ -3,7 +3,7 @@ package quantize
 import (
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/parallel"
-	"github.com/fp4bench/fp4bench/internal/quantizer"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 )
 
@@ -35,7 +35,7 @@ func forPieces(dtype tensor.DType, data []byte, visit func(first int64, values [
 }
 
 func largestIn(dtype tensor.DType, data []byte) float32 {
-	return quantizer.Largest(mapPieces(dtype, data, func(_ int64, values []float32) float32 { return quantizer.Largest(values) }))
+	return quant.Largest(mapPieces(dtype, data, func(_ int64, values []float32) float32 { return quant.Largest(values) }))
 }
 
 func isFinite(x float32) bool { return x-x == 0 }

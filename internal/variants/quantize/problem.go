@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/source"
@@ -24,7 +25,7 @@ type problem struct {
 
 func open(c sweep.Case, dev device.Device, seed uint64) (workload.Problem, error) {
 	spec, err := source.Spec(c)
-	return &problem{Case: c, dev: dev, seed: seed, rule: newRule(scheme(c.Text("scheme")), c.Text("recipe")), input: spec}, err
+	return &problem{Case: c, dev: dev, seed: seed, rule: newRule(quant.Format(c.Text("scheme")), c.Text("recipe")), input: spec}, err
 }
 
 func (p *problem) computesAmax() bool { return p.Text("amax") == amaxComputed }
@@ -44,7 +45,7 @@ func (p *problem) Derived() map[string]any { return map[string]any{"recipe": p.r
 func (p *problem) Outputs() []tensor.Spec {
 	outputs := []tensor.Spec{p.bytePer("codes", 2)}
 	if p.scheme != e2m1 {
-		outputs = append(outputs, p.bytePer("scales", p.scheme.block()))
+		outputs = append(outputs, p.bytePer("scales", p.scheme.Block()))
 	}
 	if p.scheme == nvfp4 {
 		outputs = append(outputs, tensor.New("global_scale", tensor.F32, 1))

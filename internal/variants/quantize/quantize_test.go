@@ -12,6 +12,7 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/model/safetensors"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/run/bench"
 	"github.com/fp4bench/fp4bench/internal/tensor"
@@ -39,7 +40,7 @@ func saveF32(t *testing.T, values []float32, shape ...int64) string {
 	return benchtest.WriteTensors(t, safetensors.Tensor{Spec: tensor.New("w", tensor.F32, shape...), Data: bytes.NewReader(tensor.View[byte](values))})
 }
 
-func caseOf(t *testing.T, s scheme, values []float32) sweep.Case {
+func caseOf(t *testing.T, s quant.Format, values []float32) sweep.Case {
 	return expand(t, "input", saveF32(t, values, 1, int64(len(values))), "scheme", string(s))[0]
 }
 
@@ -57,7 +58,7 @@ func TestKnownBytes(t *testing.T) {
 	twice := func(scale float32) []float32 { return slices.Repeat(everyCode(scale), 2) }
 	tests := []struct {
 		name          string
-		scheme        scheme
+		scheme        quant.Format
 		input         []float32
 		codes, scales []byte
 		note          string
@@ -90,7 +91,7 @@ func TestSQNRIsThatOfTheBytesWritten(t *testing.T) {
 	benchtest.OnEachDevice(t, func(t *testing.T, dev device.Device) {
 		for _, c := range expand(t, "size", fmt.Sprint(size), "scheme", "nvfp4,mxfp4,e2m1") {
 			row, dump := benchtest.Dump(t, dev, Workload, c, "tuned")
-			s, codes, scales := scheme(c.Text("scheme")), dump["codes"], dump["scales"]
+			s, codes, scales := quant.Format(c.Text("scheme")), dump["codes"], dump["scales"]
 			global, signal, noise := tensor.View[float32](dump["global_scale"]), 0.0, 0.0
 			for i, bits := range tensor.View[uint16](dump["input"]) {
 				x, restored := float64(minifloat.DecodeBF16(bits)), float64(minifloat.DecodeE2M1(codes[i/2]>>(i%2*4)&15))
@@ -181,7 +182,7 @@ func TestValuesThatNoScaleHoldsAreRefused(t *testing.T) {
 
 func TestBlocksRunAlongTheLastAxis(t *testing.T) {
 	for _, test := range []struct {
-		scheme scheme
+		scheme quant.Format
 		shape  []int64
 		want   string
 	}{

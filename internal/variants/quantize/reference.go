@@ -4,31 +4,30 @@ import (
 	"cmp"
 	"math"
 
-	"github.com/fp4bench/fp4bench/internal/quantizer"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
-	"github.com/fp4bench/fp4bench/internal/weights"
 )
 
-const maxE2M1 = quantizer.MaxE2M1
+const maxE2M1 = quant.MaxE2M1
 
 // reference packs as package quantizer rounds. kernels/reference/quantize.cuh is its twin.
 type reference struct {
 	rule
-	quantizer.FP4
+	quant.FP4
 }
 
 func newReference(r rule, dtype tensor.DType, amax float32) reference {
-	return reference{r, quantizer.NewFP4(weights.Format(r.scheme), r.recipe, dtype, amax)}
+	return reference{r, quant.NewFP4(r.scheme, r.recipe, dtype, amax)}
 }
 
 // quantize fills codes and scales for whole blocks of values, up to a piece.
 func (r reference) quantize(values []float32, codes, scales []byte) (lost loss) {
-	block := int(cmp.Or(r.scheme.block(), pieceElements))
+	block := int(cmp.Or(r.scheme.Block(), pieceElements))
 	unpacked := make([]uint8, block)
 	clear(codes[:(len(values)+1)/2])
 	for first := 0; first < len(values); first += block {
 		elements := values[first:min(first+block, len(values))]
-		scale := r.Scale(quantizer.Largest(elements))
+		scale := r.Scale(quant.Largest(elements))
 		if r.scheme != e2m1 {
 			scales[first/block] = scale.Code
 		}
@@ -44,7 +43,7 @@ func (r reference) quantize(values []float32, codes, scales []byte) (lost loss) 
 
 // quantizeAll is quantize on all cores, for data that starts on a block.
 func (r reference) quantizeAll(data, codes, scales []byte) (lost loss) {
-	block := cmp.Or(r.scheme.block(), math.MaxInt64)
+	block := cmp.Or(r.scheme.Block(), math.MaxInt64)
 	for _, part := range mapPieces(r.DType, data, func(at int64, values []float32) loss {
 		return r.quantize(values, codes[at/2:], scales[at/block:])
 	}) {

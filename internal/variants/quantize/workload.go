@@ -6,34 +6,17 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fp4bench/fp4bench/kernels"
-
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/count"
 	"github.com/fp4bench/fp4bench/internal/workload/source"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
+	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// scheme is a 4-bit format.
-type scheme string
-
-const (
-	nvfp4 scheme = "nvfp4"
-	mxfp4 scheme = "mxfp4"
-	e2m1  scheme = "e2m1"
-)
-
-// block is the number of elements that share a scale, or 0 for a scheme without scales.
-func (s scheme) block() int64 {
-	switch s {
-	case nvfp4:
-		return 16
-	case mxfp4:
-		return 32
-	}
-	return 0
-}
+// The values of --scheme.
+const nvfp4, mxfp4, e2m1 = quant.NVFP4, quant.MXFP4, quant.E2M1
 
 // The values of --amax.
 const amaxGiven, amaxComputed = "given", "compute"
@@ -96,10 +79,10 @@ func ruleAxis(schemes, amaxModes, chosen sweep.Axis) sweep.Axis {
 	var axis sweep.Axis
 	for _, point := range schemes.Points {
 		parts := []sweep.Axis{{Points: [][]sweep.Param{point}}}
-		if scheme(point[0].Value) == nvfp4 {
+		if quant.Format(point[0].Value) == nvfp4 {
 			parts = append(parts, amaxModes)
 		}
-		if scheme(point[0].Value) != e2m1 {
+		if quant.Format(point[0].Value) != e2m1 {
 			parts = append(parts, chosen)
 		}
 		for _, c := range sweep.Grid(parts...) {
@@ -110,17 +93,17 @@ func ruleAxis(schemes, amaxModes, chosen sweep.Axis) sweep.Axis {
 }
 
 func checkShape(c sweep.Case) error {
-	s := scheme(c.Text("scheme"))
+	s := quant.Format(c.Text("scheme"))
 	spec, err := source.Spec(c)
 	switch {
-	case err != nil || s == e2m1 || lastAxis(spec)%s.block() == 0:
+	case err != nil || s == e2m1 || lastAxis(spec)%s.Block() == 0:
 		return err
 	case c.Path("input") == "":
 		return fmt.Errorf("--size %d is not a multiple of %d, the block of %s: try %d",
-			spec.Elements(), s.block(), s, tensor.RoundUp(spec.Elements(), s.block()))
+			spec.Elements(), s.Block(), s, tensor.RoundUp(spec.Elements(), s.Block()))
 	}
 	return fmt.Errorf("%s has shape %v, and %s needs a last axis that is a multiple of %d: choose another tensor, or --scheme e2m1",
-		describeInput(c), spec.Shape, s, s.block())
+		describeInput(c), spec.Shape, s, s.Block())
 }
 
 func describeInput(c sweep.Case) string {

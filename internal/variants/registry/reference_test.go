@@ -19,7 +19,7 @@ import (
 )
 
 // worked draws a few passes, checks outputs of zero against them, and returns the problem's memory and the fault.
-func worked(t *testing.T, dev device.Device, w *workload.Workload, c sweep.Case) (device.Host, string) {
+func worked(t *testing.T, dev device.Device, w *workload.Workload, c sweep.Case) (tensor.Host, string) {
 	passes := synth.Passes{First: 41, Count: 3}
 	p, err := w.Open(c, dev, 5)
 	benchtest.Must(t, err)
@@ -39,7 +39,7 @@ func worked(t *testing.T, dev device.Device, w *workload.Workload, c sweep.Case)
 	benchtest.Must(t, p.Draw(all, passes))
 	verdict, err := p.UserCheck(workload.Claims{})(workload.Passes{Count: passes.Count, Sources: all, Outputs: outputs})
 	benchtest.Must(t, err)
-	host := device.Host{}
+	host := tensor.Host{}
 	for name, b := range all {
 		host[name], err = device.Download(dev, b)
 		benchtest.Must(t, err)

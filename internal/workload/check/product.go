@@ -7,6 +7,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/parallel"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/kernels"
 )
@@ -55,7 +56,7 @@ func Kept(rows, k, n int64) []tensor.Spec {
 type Weights struct {
 	kernels.ReferenceWeights
 	// Column writes all the values of column n.
-	Column func(sources device.Host, n int64, column []float64)
+	Column func(sources tensor.Host, n int64, column []float64)
 }
 
 // Widen fills Rows with so many 16-bit numbers.
@@ -124,3 +125,12 @@ func dot(a, w []float64) Expected {
 // F32SumError bounds the error of k terms summed in f32, as a share of their norm. It is 8 roundoffs of
 // their total size, which is at most sqrt(k) norms, because tensor cores truncate as they add.
 func F32SumError(k int64) float64 { return 8 * 0x1p-24 * math.Sqrt(float64(k)) }
+
+// WeightsOf is a quantised matrix, in the tensors of its format.
+func WeightsOf(s quant.Shape) Weights {
+	source := s.Source()
+	return Weights{Column: s.ReferenceColumn, ReferenceWeights: kernels.ReferenceWeights{
+		Codes: source.Codes, Scales: source.Scales, Extra: source.Extra,
+		Kind: s.Kernel().ReferenceKind, Bits: int32(s.Format.Bits()), Group: int32(s.Group), K: int32(s.K), N: int32(s.N),
+	}}
+}

@@ -47,7 +47,7 @@ func Copy(dev device.Device, input, output tensor.Spec) []workload.Plan {
 	gpu, onGPU := dev.(device.Launcher)
 	if !onGPU {
 		add("all cores", func(source string) func(device.Buffers) error {
-			return device.OnCPU(func(host device.Host) { copyOnCPU(host[output.Name], host[source]) })
+			return device.OnCPU(func(host tensor.Host) { copyOnCPU(host[output.Name], host[source]) })
 		})
 		return plans
 	}

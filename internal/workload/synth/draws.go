@@ -82,7 +82,7 @@ func (s Stream) FillShuffled(dev device.Device, dst, original device.Buffer, dty
 }
 
 // WriteEach gives every pass the same tensors, as the special data of verify has it.
-func WriteEach(dev device.Device, dst device.Buffers, tensors device.Host, passes Passes) error {
+func WriteEach(dev device.Device, dst device.Buffers, tensors tensor.Host, passes Passes) error {
 	for name, data := range tensors {
 		if err := dev.Write(dst[name], bytes.Repeat(data, int(passes.Count))); err != nil {
 			return err

@@ -1,0 +1,215 @@
+package moe
+
+import (
+	"github.com/fp4bench/fp4bench/internal/gpu/launch"
+	"github.com/fp4bench/fp4bench/internal/model/activation"
+	"github.com/fp4bench/fp4bench/internal/ops/pack"
+	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/kernels"
+)
+
+// The workspaces. All but the first have a row for each assignment.
+const (
+	paddedInput                              = "padded x"
+	gateRows, upRows, gatedRows, resultsRows = "gate", "up", "gated", "results"
+)
+
+const (
+	// runLength is how many activations a kernel loads at once.
+	runLength    = kernels.VectorBytes / 2
+	plainThreads = 256
+	sumThreads   = 64
+	// Blocks that cannot all run at once are kept short, so that the last ones end close together. They have at most
+	// queuedWarps, each of which takes about queuedSteps.
+	queuedWarps, queuedSteps = 4, 24
+	// fullWave is the share of a wave that counts as filling it.
+	fullWave = 0.75
+)
+
+// planner makes the launches of kernels/moe from a shape and a GPU's facts.
+type planner struct {
+	Problem
+	gpu launch.GPU
+}
+
+// groups is those that a product runs on: a stretch of the table, or with no table one for each assignment.
+type groups struct {
+	table         kernels.Pointer
+	count, octets int64
+	usesWgmma     bool
+}
+
+func (g groups) rows() int64       { return g.octets * kernels.OctetRows }
+func (g groups) tableBytes() int64 { return g.count * (1 + g.rows()) * tensor.I32.Size() }
+
+// busyBlocks is how many of a product's blocks are likely to find an expert in their group.
+func (p planner) busyBlocks(g groups, blocksEach int64) int64 {
+	return min(g.count, p.Experts) * blocksEach
+}
+
+// octets has a second only where an expert's load is likely to need it.
+func (p planner) octets() int64 {
+	if p.Tokens <= kernels.OctetRows || p.Assignments() <= p.Experts*kernels.OctetRows/2 {
+		return 1
+	}
+	return 2
+}
+
+func (p planner) sortedGroups(octets int64) groups {
+	return groups{kernels.At(Table), p.MostGroups(p.Assignments(), octets*kernels.OctetRows), octets, false}
+}
+
+func rowsOf(operand string, width int64) kernels.Rows {
+	return kernels.Rows{First: kernels.At(operand), Pitch: int32(tensor.RoundUp(width, runLength))}
+}
+
+func (p planner) routing() kernels.Routing {
+	return kernels.Routing{Ids: kernels.At(ExpertIDs), Weights: kernels.At(ExpertWeights), TopK: int32(p.TopK), Experts: int32(p.Experts)}
+}
+
+func (p planner) needsPadding() bool { return p.Hidden%runLength != 0 }
+
+func (p planner) inputRows() kernels.Rows {
+	if p.needsPadding() {
+		return rowsOf(paddedInput, p.Hidden)
+	}
+	return rowsOf(Input, p.Hidden)
+}
+
+func (p planner) pad() launch.Launch {
+	pitch := int64(p.inputRows().Pitch)
+	return launch.Launch{
+		Kernel: kernels.PadRows, Config: launch.Covering(p.Tokens*pitch, plainThreads, 1),
+		Params: kernels.PadRowsParams{A: kernels.At(Input), Padded: kernels.At(paddedInput), Batch: p.Tokens, K: p.Hidden, PaddedK: pitch},
+	}
+}
+
+func (p planner) sort(g groups) launch.Launch {
+	return launch.Launch{
+		Kernel: kernels.MoeSort,
+		Config: launch.Config{Grid: launch.Dim{X: 1}, Block: launch.Dim{X: kernels.SortThreads}, SharedBytes: p.Experts * tensor.I32.Size()},
+		Params: kernels.MoeSortParams{
+			Routing: p.routing(), Table: g.table,
+			Assignments: int32(p.Assignments()), Groups: int32(g.count), GroupRows: int32(g.rows()),
+		},
+	}
+}
+
+// gateUp writes gateRows and upRows, or with the activation fused, gatedRows.
+func (p planner) gateUp(g groups, fused bool) launch.Launch {
+	left, glu := rowsOf(gateRows, p.Inter), noGLU
+	right := rowsOf(upRows, p.Inter)
+	if fused {
+		left, glu = rowsOf(gatedRows, p.Inter), kernelGLU(p.GLU)
+		right = left
+	}
+	layout := pack.Of(p.Gate.Shape)
+	blocksEach := tensor.CeilDiv(layout.Tiles, g.sideTiles())
+	return p.grouped(g, layout, blocksEach, kernels.MoeGroupedParams{
+		Left: p.Gate.params(), Right: p.Up.params(), N: int32(p.Inter), TilesApart: 0, Table: g.table, Routing: p.routing(),
+		Input: p.inputRows(), AssignmentsPerRow: int32(p.TopK), LeftOutput: left, RightOutput: right, Glu: glu,
+		Order: g.blockOrder(blocksEach), TableIsReady: false,
+	})
+}
+
+func (p planner) groupedDown(g groups) launch.Launch {
+	layout, results := pack.Of(p.Down.Shape), rowsOf(resultsRows, p.Hidden)
+	blocksEach := tensor.CeilDiv(layout.Tiles, 2*g.sideTiles())
+	return p.grouped(g, layout, blocksEach, kernels.MoeGroupedParams{
+		Left: p.Down.params(), Right: p.Down.params(), N: int32(p.Hidden), TilesApart: int32(g.sideTiles()), Table: g.table, Routing: p.routing(),
+		Input: rowsOf(gatedRows, p.Inter), AssignmentsPerRow: 1, LeftOutput: results, RightOutput: results, Glu: noGLU,
+		Order: g.blockOrder(blocksEach), TableIsReady: true,
+	})
+}
+
+func (p planner) grouped(g groups, layout pack.Layout, blocksEach int64, params kernels.MoeGroupedParams) launch.Launch {
+	if g.usesWgmma {
+		return p.wgmma(g, layout, blocksEach, params)
+	}
+	return p.onPairs(g, layout, blocksEach, params)
+}
+
+// blockOrder runs across the groups where an expert often has several: once loads pass an octet, and only wgmma
+// makes its groups larger to match.
+func (g groups) blockOrder(blocksEach int64) kernels.BlockOrder {
+	if g.octets > 1 && !g.usesWgmma {
+		return kernels.BlockOrder{Run: uint32(g.count), AcrossGroups: true}
+	}
+	return kernels.BlockOrder{Run: uint32(blocksEach), AcrossGroups: false}
+}
+
+// onPairs splits the steps of each pair of tiles into the most parts with which all the blocks still run at once.
+func (p planner) onPairs(g groups, layout pack.Layout, pairs int64, params kernels.MoeGroupedParams) launch.Launch {
+	with := func(parts, blockPairs int64) launch.Launch {
+		warps := parts * blockPairs
+		blocksEach := tensor.CeilDiv(pairs, blockPairs)
+		l := launch.Launch{Kernel: kernels.MoeGrouped(layout.Decoder, g.octets), Config: launch.Config{
+			Grid: launch.Dim{X: g.count * blocksEach}, Block: launch.Warps(warps),
+			SharedBytes: warps * 2 * g.rows() * kernels.TileColumns * tensor.F32.Size(),
+		}}
+		own := kernels.MoePairsParams{Product: params, Pairs: int32(pairs), Parts: int32(parts), EarlyBlocks: 0, MostAreChosen: p.Assignments() >= p.Experts}
+		own.Product.Order = g.blockOrder(blocksEach)
+		if startsUnderSort := g.table != kernels.Null && params.Glu != noGLU && p.gpu.CanOverlap(); startsUnderSort {
+			own.EarlyBlocks = int32(p.gpu.Wave(l))
+		}
+		l.Params = own
+		return l
+	}
+	for most := int64(kernels.MaxProductWarps); most > 1; most-- {
+		if l := with(launch.EvenShare(layout.Steps, most), 1); p.gpu.RunsAtOnce(l) {
+			return l
+		}
+	}
+	// Blocks that start under another kernel go where there is room first, so a thin wave would lie unevenly.
+	if l := with(1, queuedWarps); p.gpu.RunsAtOnce(l) && float64(p.busyBlocks(g, tensor.CeilDiv(pairs, queuedWarps))) >= fullWave*float64(p.gpu.Wave(l)) {
+		return l
+	}
+	parts := min(tensor.CeilDiv(layout.Steps, queuedSteps), queuedWarps)
+	return with(parts, queuedWarps/parts)
+}
+
+func (p planner) activate() launch.Launch {
+	gated := rowsOf(gatedRows, p.Inter)
+	return launch.Launch{
+		Kernel: kernels.MoeActivate(launch.TypeOf(p.DType)), Config: launch.AcrossColumns(p.Assignments(), int64(gated.Pitch), plainThreads),
+		Params: kernels.MoeActivateParams{
+			Routing: p.routing(), Gate: rowsOf(gateRows, p.Inter), Up: rowsOf(upRows, p.Inter), Output: gated, Glu: kernelGLU(p.GLU),
+		},
+	}
+}
+
+func (p planner) sum() launch.Launch {
+	return launch.Launch{
+		Kernel: kernels.MoeSum(launch.TypeOf(p.DType)), Config: launch.AcrossColumns(p.Tokens, tensor.CeilDiv(p.Hidden, runLength), sumThreads),
+		Params: kernels.MoeSumParams{Routing: p.routing(), Results: rowsOf(resultsRows, p.Hidden), Output: kernels.At(Output), Hidden: int32(p.Hidden)},
+	}
+}
+
+func (p planner) downSum() launch.Launch {
+	layout := pack.Of(p.Down.Shape)
+	for most := int64(kernels.MaxProductWarps); most > queuedWarps; most-- {
+		if l := p.downSumWith(layout, most); p.gpu.RunsAtOnce(l) {
+			return l
+		}
+	}
+	return p.downSumWith(layout, queuedWarps)
+}
+
+func (p planner) downSumWith(layout pack.Layout, mostWarps int64) launch.Launch {
+	parts := launch.EvenShare(layout.Steps, max(mostWarps/p.TopK, 1))
+	warps := launch.EvenShare(parts*p.TopK, mostWarps)
+	return launch.Launch{
+		Kernel: kernels.MoeDownSum(layout.Decoder),
+		Config: launch.Config{Grid: launch.Dim{X: layout.Tiles, Y: p.Tokens}, Block: launch.Warps(warps), SharedBytes: warps * launch.WarpTotalsBytes(1, 1)},
+		Params: kernels.MoeDownSumParams{
+			Routing: p.routing(), Down: p.Down.params(), Input: rowsOf(gatedRows, p.Inter), Output: kernels.At(Output), Hidden: int32(p.Hidden), Parts: int32(parts),
+		},
+	}
+}
+
+// noGLU makes a grouped GEMM store its two products as they are.
+var noGLU = kernels.GLU{Activation: kernels.NoActivation, Limit: 0, Alpha: 0}
+
+func kernelGLU(glu activation.GLU) kernels.GLU {
+	return kernels.GLU{Activation: activation.Codes[glu.Name], Limit: glu.Bound(), Alpha: glu.Alpha}
+}

@@ -1,0 +1,37 @@
+// Package ops has what the planners in its folders share. A planner is a pure function from a shape and a GPU's facts
+// to launches, so the benchmark and fp4bench.torch run the same ones, and tests need no GPU.
+package ops
+
+import (
+	"github.com/fp4bench/fp4bench/internal/gpu/launch"
+	"github.com/fp4bench/fp4bench/internal/ops/pack"
+	"github.com/fp4bench/fp4bench/internal/tensor"
+)
+
+// Pass is the launches of one call.
+type Pass struct {
+	Launches   []launch.Launch
+	Workspaces []Workspace
+	// RoundsWeights says that the kernel rounds each scaled weight to 16 bits before the MMA.
+	RoundsWeights bool
+	Description   string
+}
+
+// Workspace is scratch memory, which may hold anything when a pass starts.
+type Workspace struct {
+	Name  string
+	Bytes int64
+}
+
+// Weight is an operand that stays the same from pass to pass.
+type Weight struct {
+	Name  string
+	Bytes int64
+	// Repack lists the launches that write it from the format's own tensors. It is nil for one of those tensors.
+	Repack func() []launch.Launch
+	// DTypeDependent applies to each packed matrix in it.
+	DTypeDependent pack.Strided
+}
+
+// Unpacked is a tensor that the kernels read as it is.
+func Unpacked(spec tensor.Spec) Weight { return Weight{Name: spec.Name, Bytes: spec.Bytes()} }
