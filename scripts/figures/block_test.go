@@ -76,3 +76,25 @@ func TestTablesAreChosenByName(t *testing.T) {
 		t.Error("an unknown table was accepted")
 	}
 }
+
+func TestEveryBenchmarkShowsItsCommand(t *testing.T) {
+	for _, b := range blocks {
+		if b.page == benchmarks && len(b.shows) == 0 {
+			t.Errorf("%s shows no command or GPU", b.name)
+		}
+	}
+}
+
+func TestTheReferencesTableHasALineForEachDump(t *testing.T) {
+	dump := result.Row{Workload: "ffn", Variant: "recomputed", Params: map[string]string{"flags": "--m 8"}}
+	dump.Metrics = map[string]float64{"equal": 0.9998, "relative": 9.4e-6}
+	raced := resulttest.Row(1, "pytorch-int4", 6_000)
+	got, err := referencesTable(measured{"pytorch": resulttest.File(raced, dump)})
+	want := "| Case | Equal outputs | Relative error |\n|---|--:|--:|\n| `ffn --m 8` | 99.98% | 9.4e-06 |\n"
+	if got != want || err != nil {
+		t.Errorf("got %v and\n%s", err, got)
+	}
+	if _, err := referencesTable(measured{"pytorch": resulttest.File(raced)}); err == nil {
+		t.Error("a run with no dump was accepted")
+	}
+}

@@ -23,7 +23,7 @@ func drawChart(w io.Writer, m measured) error {
 	}
 	svg.WriteString(fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" font-family="sans-serif" font-size="12" fill="#24292f">`,
 		2*panelWidth+left, 2*panelHeight+top-10) + "\n" + `<rect width="100%" height="100%" rx="6" fill="#fff"/>` + "\n")
-	text(left, 24, `font-size="14"`, "Speed as a share of the floor's, on an "+m["cast"].Device.Name+". A full bar is the memory's limit.")
+	text(left, 24, `font-size="14"`, "Speed as a share of the floor's, on an "+m["cast"].Device.Name+". A full bar is the memory bound.")
 	for i, h := range m.headlines() {
 		x, y := left+i%2*panelWidth, top+i/2*panelHeight
 		text(x, y+14, `font-weight="bold"`, h.workload+": "+h.title)

@@ -1,5 +1,5 @@
-// Command figures measures the manual's figures on a GPU, and rewrites its tables, the README's chart and
-// the example result files. Run it in the root of the repository:
+// Command figures measures the manual's figures on a GPU. It rewrites the tables of docs/benchmarks.md, the README's
+// table and chart, and the example result files. Run it in the root of the repository:
 //
 //	go build ./cmd/fp4bench && go run ./scripts/figures [TABLE...]
 //

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -12,56 +13,58 @@ import (
 	"github.com/fp4bench/fp4bench/internal/result"
 )
 
+// The pages that hold blocks.
+const readme, benchmarks = "README.md", "docs/benchmarks.md"
+
 var (
 	modelRuns = []string{"llama", "qwen3", "gemma2"}
 	moeRuns   = []string{"moe-qwen3", "moe-gpt-oss", "moe-mixtral", "moe-deepseek"}
 	ffnShapes = []string{"ffn-small", "ffn-medium", "ffn-large"}
 	floor     = column{"Floor", "variant=tuned", floorMicros}
-	limit     = column{"Limit", "variant=tuned", func(r result.Row) string { return digits(r.LimitNS() / 1e3) }}
+	roofline  = column{"Roofline", "variant=tuned", func(r result.Row) string { return digits(r.LimitNS() / 1e3) }}
 	tuned     = column{"`tuned`", "variant=tuned", microsAndShare}
 )
 
 var blocks = []block{
-	{page: "README.md", name: "headline", alsoReads: []string{"cast", "gemv-peers", "pytorch", "ffn", "quantize"}, text: headlineTable, alsoWrites: writeChart},
-	{page: "docs/cast.md", name: "cast", shows: []string{"cast", "cast-large", "cast-published"}, text: castTable},
-	{page: "docs/gemv.md", name: "gemv", shows: []string{"gemv"}, text: func(m measured) (string, error) {
+	{page: readme, name: "headline", alsoReads: []string{"cast", "gemv-peers", "pytorch", "ffn", "quantize"}, text: headlineTable, alsoWrites: writeChart},
+	{page: benchmarks, name: "cast", shows: []string{"cast", "cast-large", "cast-published"}, text: castTable},
+	{page: benchmarks, name: "gemv", shows: []string{"gemv"}, text: func(m measured) (string, error) {
 		return m.rows("gemv").table("K×N", "{k}×{n}", append(each("Batch *", "batch", microsAndShare, "1", "4", "8", "16"), floor)...)
 	}},
-	{page: "docs/gemv.md", name: "gemv-formats", shows: []string{"gemv-formats"}, text: func(m measured) (string, error) {
+	{page: benchmarks, name: "gemv-formats", shows: []string{"gemv-formats"}, text: func(m measured) (string, error) {
 		return m.rows("gemv-formats").table("Weights", "`{weights}`", append(each("Batch *", "batch", microsAndShare, "1", "16", "32", "64"), floor)...)
 	}},
-	{page: "docs/gemv.md", name: "gemv-peers", shows: []string{"gemv-peers", "pytorch"}, text: func(m measured) (string, error) {
+	{page: benchmarks, name: "gemv-peers", shows: []string{"gemv-peers", "pytorch"}, text: func(m measured) (string, error) {
 		return slices.Concat(m.rows("gemv-peers"), m.rows("pytorch").where("dtype=bf16")).table("K×N | Batch", "{k}×{n} | {batch}",
 			append(variants("atomic", "dense", "pytorch-linear", "pytorch-int4"), tuned)...)
 	}},
-	{page: "docs/gemv.md", name: "gemv-rows", shows: []string{"gemv-rows", "gemv-narrow"}, text: func(m measured) (string, error) {
-		return m.rows("gemv-rows", "gemv-narrow").table("K×N | Batch", "{k}×{n} | {batch}", append(variants("dense"), tuned, limit)...)
+	{page: benchmarks, name: "gemv-rows", shows: []string{"gemv-rows", "gemv-narrow"}, text: func(m measured) (string, error) {
+		return m.rows("gemv-rows", "gemv-narrow").table("K×N | Batch", "{k}×{n} | {batch}", append(variants("dense"), tuned, roofline)...)
 	}},
-	{page: "docs/gemv.md", name: "gemv-pytorch", alsoReads: []string{"pytorch"}, text: recomputed("gemv")},
-	{page: "docs/models.md", name: "models", shows: modelRuns, text: modelTable},
-	{page: "docs/ffn.md", name: "ffn", shows: []string{"ffn"}, text: func(m measured) (string, error) {
+	{page: benchmarks, name: "models", shows: modelRuns, text: modelTable},
+	{page: benchmarks, name: "ffn", shows: []string{"ffn"}, text: func(m measured) (string, error) {
 		return m.rows("ffn").table("Stage | m", "{stage} | {m}", append(variants("unfused", "fused", "cublaslt-unfused", "cublaslt-fused"), tuned, floor)...)
 	}},
-	{page: "docs/ffn.md", name: "ffn-rows", shows: []string{"ffn-rows"}, text: func(m measured) (string, error) {
+	{page: benchmarks, name: "ffn-rows", shows: []string{"ffn-rows"}, text: func(m measured) (string, error) {
 		gain := column{"Fusing gains", "variant=fused", func(r result.Row) string { return fmt.Sprintf("%.1f%%", 100*(r.Speedup-1)) }}
 		return m.rows("ffn-rows").table("m", "{m}", append(variants("unfused", "fused"), gain, tuned, floor)...)
 	}},
-	{page: "docs/ffn.md", name: "ffn-many", shows: []string{"ffn-many"}, text: func(m measured) (string, error) {
-		return m.rows("ffn-many").table("m", "{m}", append(variants("cublaslt-fused"), tuned, limit)...)
+	{page: benchmarks, name: "ffn-many", shows: []string{"ffn-many"}, text: func(m measured) (string, error) {
+		return m.rows("ffn-many").table("m", "{m}", append(variants("cublaslt-fused"), tuned, roofline)...)
 	}},
-	{page: "docs/ffn.md", name: "ffn-shapes", shows: ffnShapes, text: func(m measured) (string, error) {
+	{page: benchmarks, name: "ffn-shapes", shows: ffnShapes, text: func(m measured) (string, error) {
 		return m.rows(ffnShapes...).table("Hidden×inter | m", "{hidden}×{inter} | {m}", append(variants("fused"), tuned, floor)...)
 	}},
-	{page: "docs/ffn.md", name: "ffn-pytorch", alsoReads: []string{"pytorch"}, text: recomputed("ffn")},
-	{page: "docs/moe.md", name: "moe", shows: moeRuns, text: func(m measured) (string, error) {
+	{page: benchmarks, name: "moe", shows: moeRuns, text: func(m measured) (string, error) {
 		return m.rows(moeRuns...).table("Experts, top-k, hidden, inter | Weights | Tokens", "{experts}, {top-k}, {hidden}, {inter} | `{weights}` | {tokens}",
-			append(variants("looped", "sorted"), tuned, limit)...)
+			append(variants("looped", "sorted"), tuned, roofline)...)
 	}},
-	{page: "docs/pytorch.md", name: "decode", shows: []string{"decode"}, text: decodeTable},
-	{page: "docs/quantize.md", name: "quantize", shows: []string{"quantize"}, text: quantizeTable},
-	{page: "docs/quantize.md", name: "recipes", shows: []string{"recipes"}, text: recipesTable},
+	{page: benchmarks, name: "decode", shows: []string{"decode"}, text: decodeTable},
+	{page: benchmarks, name: "quantize", shows: []string{"quantize"}, text: quantizeTable},
+	{page: benchmarks, name: "recipes", shows: []string{"recipes"}, text: recipesTable},
+	{page: benchmarks, name: "references", shows: []string{"pytorch"}, text: referencesTable},
 	{
-		page: "docs/regression-gate.md", name: "gate", shows: []string{"unslowed", "slowed", "suite-0"}, alsoReads: namesOf(suiteRuns),
+		page: benchmarks, name: "gate", shows: []string{"unslowed", "slowed", "suite-0"}, alsoReads: namesOf(suiteRuns),
 		text: gateTable, alsoWrites: writeExamples,
 	},
 }
@@ -87,7 +90,7 @@ func headlineTable(m measured) (string, error) {
 	var all rows
 	for _, h := range m.headlines() {
 		for _, row := range h.rows {
-			row.Params["case"] = fmt.Sprintf("[`%s`](docs/%[1]s.md), %s", h.workload, h.title)
+			row.Params["case"] = fmt.Sprintf("[`%s`](%s#%[1]s), %[3]s", h.workload, benchmarks, h.title)
 			all = append(all, row)
 		}
 	}
@@ -159,14 +162,17 @@ func decodeTable(m measured) (string, error) {
 	return m.rows("decode").table("Batch", "{batch}", append(columns, column{"An eager call, µs of host time", "variant=eager", micros})...)
 }
 
-func recomputed(workload string) func(measured) (string, error) {
-	return func(m measured) (string, error) {
-		for _, row := range m.rows("pytorch").where("variant=recomputed") {
-			if row.Workload == workload {
-				return fmt.Sprintf("PyTorch confirms the reference. In a `--dump` of `tuned` with `%s`, %.2f%% of the outputs\n"+
-					"equal its f64 result once that is rounded, and the relative error is %.1e.\n", row.Params["flags"], 100*row.Metrics["equal"], row.Metrics["relative"]), nil
-			}
-		}
-		return "", fmt.Errorf("PyTorch did not recompute %s", workload)
+// referencesTable shows how closely PyTorch's f64 result agrees with an output that passed our own reference.
+func referencesTable(m measured) (string, error) {
+	all := m.rows("pytorch").where("variant=recomputed")
+	if len(all) == 0 {
+		return "", errors.New("PyTorch recomputed nothing")
 	}
+	for _, row := range all {
+		row.Params["workload"] = row.Workload
+	}
+	return all.table("Case", "`{workload} {flags}`",
+		column{"Equal outputs", "", func(r result.Row) string { return fmt.Sprintf("%.2f%%", 100*r.Metrics["equal"]) }},
+		column{"Relative error", "", func(r result.Row) string { return fmt.Sprintf("%.1e", r.Metrics["relative"]) }},
+	)
 }
