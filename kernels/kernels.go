@@ -35,12 +35,11 @@ var Null Pointer
 // At points to the start of an operand.
 func At(operand string) Pointer { return Pointer{Operand: operand} }
 
-// Plus points so many bytes further.
+// Plus adds a byte offset.
 func (p Pointer) Plus(bytes int64) Pointer { return Pointer{p.Operand, p.Offset + bytes} }
 
-// TensorMap describes a matrix of bytes to Hopper's copy engine. That copies it in swizzled boxes, each a line
-// wide and BoxRows high. The driver encodes it when the kernel is launched. Boxes that run far past the last row
-// can be slow, by where the matrix lies.
+// TensorMap is a TMA descriptor of a 2-D byte tensor, with swizzled boxes of 128 bytes by BoxRows rows. The driver
+// encodes it at launch, once the address is known. A box far out of bounds can be slow, depending on that address.
 type TensorMap struct {
 	Start    Pointer `json:"start"`
 	Rows     int64   `json:"rows"`
@@ -65,13 +64,13 @@ var Modules = sync.OnceValue(func() []manifest.Module {
 	return modules
 })
 
-// Entry is a kernel as the manifest has it.
+// Entry is a kernel's manifest entry, with its module.
 type Entry struct {
 	manifest.Kernel
 	Module *manifest.Module
 }
 
-// Find looks a kernel up. Its name can be well formed and still be of an instance that no module holds.
+// Find looks a kernel up. It fails for a template instance that no module instantiates.
 func (k Kernel) Find() (Entry, error) {
 	modules := Modules()
 	for i := range modules {

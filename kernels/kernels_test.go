@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -43,6 +44,27 @@ func TestModulesWereBuiltFromTheseSources(t *testing.T) {
 	}
 }
 
+// manifest.SourceHash ignores line numbers, so a build that embedded them could go stale unnoticed.
+func TestNoBuildDependsOnLineNumbers(t *testing.T) {
+	sources, err := filepath.Glob("*/*.cu*")
+	must(t, err)
+	usesLine := regexp.MustCompile(`__LINE__|__builtin_LINE|\bassert\(`)
+	for _, path := range sources {
+		text, err := os.ReadFile(path)
+		must(t, err)
+		if use := usesLine.Find(text); use != nil {
+			t.Errorf("%s has %s", path, use)
+		}
+	}
+	for _, module := range Modules() {
+		image, err := Image(module.Name)
+		must(t, err)
+		if bytes.Contains(image, []byte(".debug_line")) {
+			t.Errorf("%s was built with line information", module.Name)
+		}
+	}
+}
+
 func TestEachImageIsItsManifestsAndIsWholeAndSmall(t *testing.T) {
 	for _, module := range Modules() {
 		image, err := Image(module.Name)
@@ -50,13 +72,13 @@ func TestEachImageIsItsManifestsAndIsWholeAndSmall(t *testing.T) {
 		if manifest.Hash(image) != module.ImageHash {
 			t.Errorf("the image of %s is not the one that its manifest describes", module.Name)
 		}
-		// Text shows only in an image that nvcc did not compress, which every CUDA 12 driver can load.
+		// The PTX is readable only if nvcc did not compress the fatbin, and only then can every CUDA 12 driver load it.
 		if !bytes.Contains(image, []byte(".target sm_75")) {
 			t.Errorf("%s has no plain portable build: %s", module.Name, rebuild)
 		}
 		for name, kernel := range module.Kernels {
 			for _, arch := range []int{750, 800, 900, 1000, 1200} {
-				// Only Hopper has wgmma, which takes the place of ffn's kernels of the most octets.
+				// Only Hopper has wgmma, which replaces ffn's mma.sync kernels of eight n8 tiles.
 				wanted := arch == 900 || !strings.Contains(module.Name, "wgmma")
 				if strings.HasPrefix(name, "ffn_") && strings.HasSuffix(name, ", 8>") {
 					wanted = arch != 900
@@ -74,7 +96,7 @@ func TestEachImageIsItsManifestsAndIsWholeAndSmall(t *testing.T) {
 	}
 }
 
-// kernels/common/pipeline.cuh hands out registers on that count, and a warp that asks for more would wait for ever.
+// The setmaxnreg budgets assume that count. With fewer registers in the pool, setmaxnreg.inc blocks for ever.
 func TestWgmmaKernelsStartWithAllTheRegistersThatTheirBoundAllows(t *testing.T) {
 	for _, module := range Modules() {
 		for name, kernel := range module.Kernels {

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Compiles each kernels/FOLDER/MODULE.cu that has changed into kernels/built, with its manifest, and writes
-# kernels/generated.go from the manifests. A register spill is an error.
+# Compiles each kernels/FOLDER/MODULE.cu whose code has changed into kernels/built, with its manifest, and writes
+# kernels/generated.go from the manifests. A register spill is an error. Editing a comment needs no rebuild.
 #
 #   scripts/build-kernels.sh [NAME...]    these modules or folders, or all
 #   scripts/build-kernels.sh --arch 90a   for one GPU only, which is quicker, and not for committing

@@ -9,14 +9,14 @@ import (
 	"slices"
 )
 
-// Path is where a module's manifest lies within the kernels folder.
+// Path is the path of a module's manifest, from the kernels folder.
 func Path(module string) string { return "built/" + module + ".json" }
 
-// ImagePath is the module's fatbin. It is compressed here and not by nvcc, whose own strong compression
-// needs a driver for CUDA 12.4.
+// ImagePath is the path of a module's fatbin. The build compresses it, because nvcc's own zstd compression
+// needs a CUDA 12.4 driver.
 func ImagePath(module string) string { return "built/" + module + ".fatbin.zst" }
 
-// Read is the manifest at a path within the kernels folder.
+// Read decodes one manifest.
 func Read(kernels fs.FS, path string) (m Module, err error) {
 	text, err := fs.ReadFile(kernels, path)
 	if err != nil {
@@ -26,7 +26,7 @@ func Read(kernels fs.FS, path string) (m Module, err error) {
 	return m, err
 }
 
-// ReadAll is every module's manifest, in the order of their names.
+// ReadAll decodes every module's manifest, sorted by name.
 func ReadAll(kernels fs.FS) ([]Module, error) {
 	paths, err := fs.Glob(kernels, Path("*"))
 	if err != nil {
@@ -42,14 +42,14 @@ func ReadAll(kernels fs.FS) ([]Module, error) {
 	return modules, nil
 }
 
-// Hash is how a manifest records a file's content.
+// Hash is the SHA-256 of the content, in hex.
 func Hash(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }
 
-// ChangedSources lists the files that are no longer what the module was built from.
+// ChangedSources lists the sources whose code has changed, or that are gone, since the module was built.
 func (m Module) ChangedSources(kernels fs.FS) (paths []string) {
 	for _, path := range slices.Sorted(maps.Keys(m.Hashes)) {
 		content, err := fs.ReadFile(kernels, path)
-		if err != nil || Hash(content) != m.Hashes[path] {
+		if err != nil || SourceHash(content) != m.Hashes[path] {
 			paths = append(paths, path)
 		}
 	}

@@ -72,7 +72,7 @@ func (g *generator) declareName(full, goType string) {
 	g.declare("func %s(%s) %s {\nreturn %[3]s(instance(%q, %s))\n}\n", GoName(name), strings.Join(typed, ", "), goType, name, strings.Join(names, ", "))
 }
 
-// splitTemplate takes a<b<c, d>, 1> apart into a, and b<c, d> and 1.
+// splitTemplate splits a<b<c, d>, 1> into the name a and the arguments b<c, d> and 1.
 func splitTemplate(full string) (name string, arguments []string) {
 	name, rest, _ := strings.Cut(full, "<")
 	depth, start := 0, 0

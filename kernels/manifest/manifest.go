@@ -5,7 +5,7 @@ package manifest
 // Module is one compiled .cu file.
 type Module struct {
 	Name string `json:"name"`
-	// Source is the .cu file. Hashes holds the SHA-256 of it and of all that it includes, by path.
+	// Source is the .cu file. Hashes holds the SourceHash of it and of each header that it includes, by path.
 	Source string            `json:"source"`
 	Hashes map[string]string `json:"hashes"`
 	// Recipe is the compiler's release and flags, and ImageHash the SHA-256 of the fatbin.
@@ -14,28 +14,28 @@ type Module struct {
 
 	Constants map[string]int64  `json:"constants"`
 	Structs   map[string]Struct `json:"structs"`
-	// Kernels goes by the name in the source, with any template arguments: floor_read<4>.
+	// Kernels is keyed by the name in the source, with any template arguments: floor_read<4>.
 	Kernels map[string]Kernel `json:"kernels"`
 }
 
 // Kernel is one entry point.
 type Kernel struct {
 	Symbol string `json:"symbol"`
-	// Params names the struct that is its only parameter.
+	// Params names the struct that is the kernel's only parameter.
 	Params string `json:"params"`
-	// Builds goes by the architecture, as __CUDA_ARCH__ spells it.
+	// Builds is keyed by __CUDA_ARCH__.
 	Builds map[int]Resources `json:"builds"`
 }
 
-// Resources is what a kernel takes in one architecture's build.
+// Resources is a kernel's resource usage on one architecture.
 type Resources struct {
 	Registers int64 `json:"registers"`
-	// MaxThreads is its launch bound, or 0 if it has none.
+	// MaxThreads is the kernel's __launch_bounds__, or 0 without one.
 	MaxThreads        int64 `json:"max_threads,omitempty"`
 	StaticSharedBytes int64 `json:"static_shared_bytes,omitempty"`
 }
 
-// Struct is a parameter struct, or a part of one.
+// Struct is a parameter struct, or a struct nested in one.
 type Struct struct {
 	Size   int64   `json:"size"`
 	Fields []Field `json:"fields"`

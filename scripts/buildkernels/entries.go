@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	// ptxas -v reports on each kernel in turn.
+	// ptxasReport matches what ptxas -v prints for one kernel.
 	ptxasReport = regexp.MustCompile(`(?s)Compiling entry function '(\w+)' for 'sm_(\d+)\w*'.*?Used (\d+) registers[^\n]*?(?:, (\d+) bytes smem[^\n]*)?\n`)
 	ptxTarget   = regexp.MustCompile(`\.target sm_(\d+)`)
 	// ptxEntry matches a kernel whose one parameter is a struct, and any launch bound.
@@ -24,7 +24,7 @@ var (
 	asInSource = strings.NewReplacer("__half", "f16", "__nv_bfloat16", "bf16", "__nv_fp8_e4m3", "e4m3", "float", "f32", " >", ">")
 )
 
-// number reads what a pattern matched as digits, or gives 0 where it matched nothing.
+// number parses a submatch of digits. An empty one is 0.
 func number(digits string) int64 {
 	n, _ := strconv.ParseInt(digits, 10, 64)
 	return n

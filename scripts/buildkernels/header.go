@@ -10,7 +10,7 @@ import (
 	"github.com/fp4bench/fp4bench/kernels/manifest"
 )
 
-// header is what the host compiler made of a params.cuh. CUDA lays out structs as the host does.
+// header is the constants and structs of a params.cuh, from the host compiler. CUDA lays out structs as the host does.
 type header struct {
 	constants map[string]int64
 	structs   map[string]*dwarf.StructType
@@ -18,7 +18,7 @@ type header struct {
 
 var constantName = regexp.MustCompile(`^k[A-Z]`)
 
-// readHeader compiles a header, and reads its debugging information.
+// readHeader compiles a header, and reads its DWARF.
 func readHeader(path, work string) (header, error) {
 	object := filepath.Join(work, "params.o")
 	// Without optimisation a constant gets an address in place of a value.
@@ -65,7 +65,7 @@ func collect(data *dwarf.Data) (header, error) {
 	}
 }
 
-// addStruct describes a struct, and those that it holds.
+// addStruct describes a struct, and those nested in it.
 func (h header) addStruct(name string, into map[string]manifest.Struct) error {
 	described, found := h.structs[name]
 	if !found {

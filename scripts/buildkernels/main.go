@@ -1,4 +1,4 @@
-// Command buildkernels is the work of scripts/build-kernels.sh, which runs it in the kernels folder.
+// Command buildkernels implements scripts/build-kernels.sh, which runs it in the kernels folder.
 package main
 
 import (
@@ -94,7 +94,7 @@ func (o options) build(source string) error {
 	if !o.check {
 		return save(name, text, image)
 	}
-	// The manifest holds the image's hash, which a Go test holds the committed image to.
+	// Comparing manifests covers the fatbin too: they record its hash, which a Go test checks.
 	committed, err := os.ReadFile(manifest.Path(name))
 	if err != nil || !bytes.Equal(committed, text) {
 		return fmt.Errorf("kernels/%s is stale: remove it and run scripts/build-kernels.sh", manifest.Path(name))
@@ -112,7 +112,7 @@ func isCurrent(name string, flags []string) bool {
 }
 
 func save(name string, text, image []byte) error {
-	// A window as long as the fatbin finds what its architectures' builds have in common.
+	// A window that spans the fatbin deduplicates code across its architectures.
 	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBestCompression), zstd.WithWindowSize(32<<20))
 	if err != nil {
 		return err

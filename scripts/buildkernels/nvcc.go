@@ -14,13 +14,13 @@ import (
 	"github.com/fp4bench/fp4bench/kernels/manifest"
 )
 
-// release is exact, because --check compares bytes. Its cubins load on CUDA 12 and 13 drivers.
+// release pins nvcc, because --check compares bytes. Its cubins load on CUDA 12 and 13 drivers.
 const release = "12.9.86"
 
-// portableArch is also built as PTX, which the driver compiles for any later GPU.
+// portableArch is also built as PTX, which the driver JIT-compiles for any later GPU.
 const portableArch = "75"
 
-// performanceLoss is how ptxas mentions, with no warning, that it made wgmma wait or ignored setmaxnreg.
+// performanceLoss matches the note, which is no warning, that ptxas serialised wgmma or ignored setmaxnreg.
 var performanceLoss = regexp.MustCompile(`Potential Performance Loss.*`)
 
 func nvcc(arguments ...string) (string, error) {
@@ -94,7 +94,7 @@ func compile(source string, flags []string) (module manifest.Module, image []byt
 	return module, image, nil
 }
 
-// hashSources covers the files of this repository that a source includes. The toolkit's have absolute paths.
+// hashSources hashes a source and the headers that it includes, except the toolkit's, whose paths are absolute.
 func hashSources(source string) (map[string]string, error) {
 	rule, err := nvcc("-MM", "-std=c++17", "-arch=sm_90", source)
 	if err != nil {
@@ -109,7 +109,7 @@ func hashSources(source string) (map[string]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		hashes[filepath.Clean(path)] = manifest.Hash(content)
+		hashes[filepath.Clean(path)] = manifest.SourceHash(content)
 	}
 	return hashes, nil
 }
