@@ -48,7 +48,7 @@ func runRecord(f *result.File, row result.Row) record {
 		"bytes_moved": unlessZero(row.BytesMoved), "peak_bytes": unlessZero(row.PeakBytes),
 		"device_kind": f.Device.Kind, "device": f.Device.Name, "timing": f.Settings.Timing, "cache": f.Settings.Cache,
 		"complete": strconv.FormatBool(f.Complete), "file": f.Path,
-		"source_sha256": row.SourceSHA256, "defines": strings.Join(row.Defines, " "), "tolerance": unlessZero(row.StatedTolerance()),
+		"source_sha256": row.SourceSHA256, "defines": strings.Join(row.Defines, " "), "tolerance": unlessZero(row.Tolerance),
 		"operations": unlessZero(row.Operations), "arithmetic_ns": unlessZero(row.ComputeBoundNS),
 	}
 	if len(row.SamplesNS) > 1 {

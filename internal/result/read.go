@@ -21,7 +21,7 @@ const (
 
 const howToMakeOne = "make one with `fp4bench suite -o FILE`"
 
-// Parse decodes and validates a result file. It accepts one that is marked incomplete.
+// Parse decodes, migrates and validates a result file. It accepts one that is marked incomplete.
 func Parse(text []byte) (*File, error) {
 	if err := checkSchema(text); err != nil {
 		return nil, err
@@ -162,6 +162,7 @@ func parseRow(decoder *json.Decoder) (Row, error) {
 		}
 		*single.into = *single.value
 	}
+	migrateTolerance(&row)
 	return row, checkRow(row)
 }
 

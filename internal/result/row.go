@@ -1,9 +1,7 @@
 package result
 
 import (
-	"regexp"
 	"slices"
-	"strconv"
 
 	"github.com/fp4bench/fp4bench/internal/result/stats"
 )
@@ -60,17 +58,6 @@ type Source struct {
 	SourceSHA256 string   `json:"source_sha256,omitempty"`
 	Defines      []string `json:"defines,omitempty"`
 	Tolerance    float64  `json:"tolerance,omitempty"`
-}
-
-var toleranceInConfig = regexp.MustCompile(`its own tolerance of ([0-9.e+-]+)$`)
-
-// StatedTolerance is Tolerance, which the first release saved only within Config.
-func (r Row) StatedTolerance() float64 {
-	if stated := toleranceInConfig.FindStringSubmatch(r.Config); r.Tolerance == 0 && stated != nil {
-		tolerance, _ := strconv.ParseFloat(stated[1], 64) // 0 for other text
-		return tolerance
-	}
-	return r.Tolerance
 }
 
 // Timing is empty in a row that was not timed. Every time is that of one pass.

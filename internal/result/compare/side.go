@@ -56,7 +56,7 @@ func (s side) relativeErrors() (all []float64) {
 
 func (s side) tolerance() (most float64) {
 	for _, row := range s.with(result.OK, result.Wrong) {
-		most = max(most, row.StatedTolerance())
+		most = max(most, row.Tolerance)
 	}
 	return most
 }

@@ -1,0 +1,19 @@
+package result
+
+import (
+	"regexp"
+	"strconv"
+)
+
+var toleranceInConfig = regexp.MustCompile(`its own tolerance of ([0-9.e+-]+)$`)
+
+// migrateTolerance fills in Tolerance for a row of the first release, which saved it only as text in Config.
+func migrateTolerance(row *Row) {
+	match := toleranceInConfig.FindStringSubmatch(row.Config)
+	if match == nil || row.Tolerance != 0 {
+		return
+	}
+	if tolerance, err := strconv.ParseFloat(match[1], 64); err == nil {
+		row.Tolerance = tolerance
+	}
+}

@@ -1,0 +1,43 @@
+package result
+
+import (
+	"bytes"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func TestAnOldRowsToleranceIsMigratedAtLoad(t *testing.T) {
+	old := must(Load("testdata/tolerance-in-config.json"))[0]
+	tolerances := map[string]float64{}
+	for _, row := range old.Results {
+		tolerances[row.Variant] = row.Tolerance
+	}
+	if diff := cmp.Diff(map[string]float64{"loose": 0.004, "tight": 5e-5, "default": 0}, tolerances); diff != "" {
+		t.Error(diff)
+	}
+	if got := old.Results[0].Config; got != "a shared library, with its own tolerance of 0.004" {
+		t.Errorf("the config became %q", got)
+	}
+	var rewritten bytes.Buffer
+	if err := old.Write(&rewritten); err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(old.Results, must(Parse(rewritten.Bytes())).Results); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestMigrationKeepsASavedToleranceAndIgnoresOtherText(t *testing.T) {
+	for fields, want := range map[string]float64{
+		`"config": "with its own tolerance of 0.5", "tolerance": 0.25`: 0.25,
+		`"config": "with its own tolerance of 1e999"`:                  0,
+		`"config": "with its own tolerance of e"`:                      0,
+	} {
+		file := must(Parse([]byte(strings.Replace(minimal, `"status"`, fields+`, "status"`, 1))))
+		if got := file.Results[0].Tolerance; got != want {
+			t.Errorf("%s: got %g", fields, got)
+		}
+	}
+}
