@@ -1,103 +1,49 @@
 #!/usr/bin/env bash
-# Runs the suite of two git revisions in turns on one device, and compares them.
+# Compares two git revisions of fp4bench itself: `fp4bench gate`, with each revision running its own build.
 set -euo pipefail
 
-usage() {
-  cat >&2 <<'END'
-usage: compare-revisions.sh [-n RUNS] [-o FOLDER] [-t TOOL] BASE NEW [SUITE FLAGS] [-- COMPARE FLAGS]
+usage='usage: compare-revisions.sh [-n RUNS] [-o FOLDER] [-t TOOL] BASE NEW [SUITE FLAGS] [-- COMPARE FLAGS]
   -n RUNS    runs of each revision (default 5)
   -o FOLDER  a new or empty folder for the results (default gate-results)
-  -t TOOL    use this fp4bench for both, in place of building each revision's own
-Each suite runs in the root of its own revision, so a relative --cases path is that revision's file.
-END
-  exit 2
-}
-
-refuse() {
-  echo "compare-revisions: $*" >&2
-  exit 2
-}
+  -t TOOL    use this fp4bench for both, in place of building each revision
+Each suite runs in the root of its own revision, so a relative --cases path is a file of that revision.'
+refuse() { echo "$*" >&2 && exit 2; }
 
 runs=5 out=gate-results tool=
 while getopts n:o:t: option; do
   case $option in
     n) runs=$OPTARG ;;
     o) out=$OPTARG ;;
-    t) tool=$(command -v "$OPTARG") || refuse "-t: there is no program $OPTARG" ;;
-    *) usage ;;
+    t) tool=$(realpath --no-symlinks "$(command -v "$OPTARG")") || refuse "-t: there is no program $OPTARG" ;;
+    *) refuse "$usage" ;;
   esac
 done
 shift $((OPTIND - 1))
-(($# >= 2)) || usage
-[[ $runs =~ ^[1-9][0-9]*$ ]] || refuse "-n: $runs is not a number of runs"
-
-declare -A commit program
-for side in base new; do
-  commit[$side]=$(git rev-parse --verify --quiet "$1^{commit}") || refuse "$1 is not a commit here: fetch it first"
-  shift
-done
-suite_flags=()
-while (($# > 0)) && [[ $1 != -- ]]; do
-  suite_flags+=("$1")
-  shift
-done
-compare_flags=("${@:2}")
-
-# Files left by an earlier comparison would count as runs of this one.
+(($# >= 2)) || refuse "$usage"
 [[ -z $(ls -A "$out" 2>/dev/null) ]] || refuse "$out is not empty: remove it, or name another folder with -o"
-mkdir -p "$out/base" "$out/new"
-out=$(realpath "$out")
-work=$(mktemp -d)
+out=$(realpath --canonicalize-missing "$out")
+
+flags=(--build 'go build -buildvcs=false -o fp4bench.bin ./cmd/fp4bench' --tool fp4bench.bin)
+[[ -z $tool ]] || flags=(--tool "$tool")
+# gate takes the flags of suite and compare in one list, and prints no suite's table for --explain to add to.
+for flag in "$@"; do [[ $flag == -- || $flag == --explain ]] || flags+=("$flag"); done
+
+# gate itself comes from TOOL if that has --tool, or else from the clone or the release that holds this script.
+home=$(realpath "$(dirname "$(realpath "$0")")/..") work=$(mktemp -d) status=0
 trap 'rm -rf "$work"' EXIT
-
-# finish STATUS publishes the summary and ends the script.
-finish() {
-  cat "$out/summary.md"
-  if [[ -n ${GITHUB_STEP_SUMMARY:-} ]]; then cat "$out/summary.md" >>"$GITHUB_STEP_SUMMARY"; fi
-  exit "$1"
-}
-
-# give_up STATUS WHAT explains, from the last step's messages, why there is no comparison.
-give_up() {
-  {
-    echo "**fp4bench: no verdict, because $2 ended with exit code $1.**"
-    echo
-    sed 's/^/    /' "$work/messages"
-  } >"$out/summary.md"
-  finish "$1"
-}
-
-root=$(git rev-parse --show-toplevel)
-for side in base new; do
-  echo "== preparing $side, ${commit[$side]}" >&2
-  mkdir "$work/$side"
-  git -C "$root" archive "${commit[$side]}" | tar -x -C "$work/$side"
-  if [[ -n $tool ]]; then
-    program[$side]=$(realpath --no-symlinks "$tool")
-  else
-    program[$side]=$work/$side.bin
-    go build -C "$work/$side" -buildvcs=false -o "${program[$side]}" ./cmd/fp4bench 2>"$work/messages" || give_up 2 "building $side"
+if [[ $tool && $("$tool" gate --help) == *--tool* ]]; then
+  fp4bench=$tool
+elif [[ -f $home/go.mod ]]; then
+  fp4bench=$work/fp4bench
+  if ! go build -C "$home" -buildvcs=false -o "$fp4bench" ./cmd/fp4bench 2>"$work/messages"; then
+    mkdir -p "$out" && status=2
+    { printf '**fp4bench gate. No verdict.**\n\n' && sed 's/^/    /' "$work/messages"; } >"$out/summary.md"
   fi
-done
+else
+  fp4bench=$(PATH=$home:$PATH command -v fp4bench) || refuse "there is no fp4bench in $home or on PATH"
+fi
 
-# The order is base, new, new, base and so on, so that a steady drift favours neither.
-sides=(base new)
-for ((run = 1; run <= runs; run++)); do
-  for side in "${sides[@]}"; do
-    echo "== run $run of $runs, $side" >&2
-    file=$out/$side/$run.json status=0
-    (cd "$work/$side" && "${program[$side]}" suite "${suite_flags[@]}" --label "commit=${commit[$side]:0:12}" -o "$file") \
-      >/dev/null 2>"$work/messages" || status=$?
-    cat "$work/messages" >&2
-    # A wrong row is for compare to judge, but a run that stopped early is no evidence.
-    if ((status > 1)) || ! grep -qs '"complete": true' "$file"; then give_up "$((status > 0 ? status : 2))" "the suite of $side"; fi
-  done
-  sides=("${sides[1]}" "${sides[0]}")
-done
-
-"${program[new]}" report "$out/base" "$out/new" --format html >"$out/report.html"
-status=0
-"${program[new]}" compare "$out/base" "$out/new" "${compare_flags[@]}" --format markdown >"$out/summary.md" 2>"$work/messages" || status=$?
-cat "$work/messages" >&2
-[[ -s $out/summary.md ]] || give_up "$status" compare
-finish "$status"
+((status)) || (cd "./$(git rev-parse --show-cdup)" && "$fp4bench" gate -n "$runs" "${flags[@]}" -o "$out" >/dev/null) || status=$?
+[[ ! -d $out/new ]] || "$fp4bench" report "$out/base" "$out/new" --format html >"$out/report.html"
+[[ ! -f $out/summary.md ]] || tee -a "${GITHUB_STEP_SUMMARY:-/dev/null}" <"$out/summary.md"
+exit "$status"

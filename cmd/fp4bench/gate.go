@@ -2,34 +2,27 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/fp4bench/fp4bench/internal/fileio/atomicfile"
 	"github.com/fp4bench/fp4bench/internal/report"
 	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/result/compare"
 	"github.com/fp4bench/fp4bench/internal/run/gate"
 )
 
-const maxRepeats = 1000
-
-// notForGate are the flags of suite that gate does not hand on to it.
+// notForGate are the flags of suite that gate does not pass on to it.
 var notForGate = []string{"cases", "other-cases", "list", "profile", "explain", "format", "out"}
 
 type gateOptions struct {
 	compareOptions
-	cases, build, out string
-	repeats           int
+	cases, build, tool, out string
+	repeats                 int
 
-	// suiteCommand never runs. It parses and checks the flags that are handed on.
+	// suiteCommand never runs. It parses and checks the flags that are passed on.
 	suite        suiteOptions
 	suiteCommand *cobra.Command
 }
@@ -40,12 +33,13 @@ func newGateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "gate BASE NEW --cases FILE",
 		Short: "Run a repository's cases at two git revisions, and compare them",
-		Long: `Check out two revisions of the repository that you are in, run each one's cases
-in turns on one device, and compare them. The working tree is left untouched.
+		Long: `Check out two revisions of the repository that you are in, run their cases
+alternately on one device, and compare them. The working tree is left untouched.
 It takes the flags of suite and compare, and exits as they do.`,
 		Example: `  fp4bench gate main HEAD --cases ci/cases.txt
   fp4bench gate HEAD^ HEAD --cases ci/cases.txt --build make -o results
-  fp4bench gate main HEAD --cases ci/cases.txt --shard 2/8 -o results`,
+  fp4bench gate main HEAD --cases ci/cases.txt --shard 2/8 -o results
+  fp4bench gate main HEAD --build 'go build ./cmd/fp4bench' --tool fp4bench`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 2 {
 				return fmt.Errorf("gate takes two git revisions, BASE and NEW, and got %d: try `fp4bench gate main HEAD --cases FILE`", len(args))
@@ -59,6 +53,7 @@ It takes the flags of suite and compare, and exits as they do.`,
 	flags.SortFlags = false
 	flags.StringVar(&o.cases, "cases", "", "run the cases in this `file`, as each revision has it")
 	flags.StringVar(&o.build, "build", "", "run this shell `command` in each revision's checkout first")
+	flags.StringVar(&o.tool, "tool", "", "run the fp4bench at this `path` in each checkout; --cases is then optional")
 	flags.IntVarP(&o.repeats, "repeats", "n", 5, "the `count` of runs of each revision")
 	flags.StringVarP(&o.out, "out", "o", "", "save the runs, summary.md and comparison.html in this `folder`")
 	o.register(cmd)
@@ -71,57 +66,41 @@ It takes the flags of suite and compare, and exits as they do.`,
 }
 
 func (o *gateOptions) run(cmd *cobra.Command, revisions []string) error {
-	c, err := o.compareRevisions(cmd, revisions)
+	cpu, err := o.checkFlags(cmd)
+	if err != nil {
+		return err
+	}
+	options := gate.Options{
+		Base: revisions[0], New: revisions[1], Cases: o.cases, Build: o.build, Tool: o.tool, Repeats: o.repeats,
+		SuiteFlags: o.suiteFlags(), Compare: o.Options, Out: o.out,
+		Reports: gate.Reports{
+			Markdown: report.FormatNamed("markdown").Comparison, HTML: report.FormatNamed("html").Comparison, NoVerdict: report.NoVerdict,
+		},
+		Inputs: func(casesFile string) ([]string, error) { return inputsOf(casesFile, cpu) },
+		Log:    cmd.ErrOrStderr(), Notice: noticesOf(cmd),
+	}
+	if o.suite.shard.given() {
+		options.Shard = &o.suite.shard.Shard
+	}
+	c, err := gate.Run(cmd.Context(), options)
 	if err != nil && cmd.Context().Err() != nil {
 		return stoppedGate{context.Cause(cmd.Context())}
 	}
 	if err != nil {
 		return err
 	}
-	if o.OneShard {
-		c.Notices = append(c.Notices, fmt.Sprintf("this is shard %s alone: the gate's verdict is `fp4bench compare` of all the shards", &o.suite.shard))
-	}
 	return o.conclude(cmd, c)
 }
 
-func (o *gateOptions) compareRevisions(cmd *cobra.Command, revisions []string) (*compare.Comparison, error) {
-	cpu, err := o.check(cmd)
-	if err != nil {
-		return nil, err
+// checkFlags refuses bad flags of suite and compare before anything is built.
+func (o *gateOptions) checkFlags(cmd *cobra.Command) (cpu bool, err error) {
+	// An empty path, as from an unset variable, must not quietly mean the default.
+	for _, name := range []string{"cases", "tool"} {
+		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
+			return false, fmt.Errorf("--%s is empty: give a path", name)
+		}
 	}
-	suiteCommand, err := o.suiteCommandLine()
-	if err != nil {
-		return nil, err
-	}
-	g, err := gate.Open(cmd.Context(), gate.Options{
-		Base: revisions[0], New: revisions[1], Cases: o.cases, Build: o.build, Repeats: o.repeats,
-		Suite: suiteCommand, Log: cmd.ErrOrStderr(), Notice: noticesOf(cmd),
-	})
-	if err != nil {
-		return nil, err
-	}
-	defer g.Close()
-	if err := o.claimFolder(g); err != nil {
-		return nil, err
-	}
-	c, err := o.measure(cmd.Context(), g, cpu)
-	if o.out == "" || o.suite.shard.given() || cmd.Context().Err() != nil {
-		return c, err
-	}
-	if err != nil {
-		return nil, errors.Join(err, o.saveNoVerdict(err))
-	}
-	return c, o.saveVerdict(c)
-}
-
-// check refuses bad flags before anything is built.
-func (o *gateOptions) check(cmd *cobra.Command) (cpu bool, err error) {
-	switch {
-	case o.cases == "":
-		return false, errors.New("gate needs --cases FILE, whose lines are like `gemv --shape 4096x4096 --kernel mine.cu`")
-	case o.repeats < 1 || o.repeats > maxRepeats:
-		return false, fmt.Errorf("--repeats %d: give a count from 1 to %d", o.repeats, maxRepeats)
-	case o.out == "" && cmd.Flags().Changed("out"):
+	if o.out == "" && cmd.Flags().Changed("out") {
 		noticesOf(cmd)("-o is empty, so nothing is saved")
 	}
 	if err := o.parseAccept(); err != nil {
@@ -137,14 +116,11 @@ func (o *gateOptions) check(cmd *cobra.Command) (cpu bool, err error) {
 	if _, given := r.labels[result.CommitLabel]; given {
 		return false, fmt.Errorf("--label: gate sets %q itself, to each revision", result.CommitLabel)
 	}
-	o.OneShard = o.suite.shard.Count > 1
 	return r.device.CPU, nil
 }
 
-// suiteCommandLine starts this program's suite with the flags that were given for it.
-func (o *gateOptions) suiteCommandLine() ([]string, error) {
-	self, err := os.Executable()
-	command := []string{self, "suite"}
+// suiteFlags lists the flags of suite that the user set.
+func (o *gateOptions) suiteFlags() (args []string) {
 	o.suiteCommand.Flags().VisitAll(func(flag *pflag.Flag) {
 		if !flag.Changed {
 			return
@@ -158,52 +134,8 @@ func (o *gateOptions) suiteCommandLine() ([]string, error) {
 			if kind, _ := pflag.UnquoteUsage(flag); slices.Contains([]string{"file", "folder", "path"}, kind) && filepath.Base(value) != value {
 				value, _ = filepath.Abs(value) // fails only with no current folder, which git reports
 			}
-			command = append(command, "--"+flag.Name+"="+value)
+			args = append(args, "--"+flag.Name+"="+value)
 		}
 	})
-	return command, err
-}
-
-func (o *gateOptions) claimFolder(g *gate.Gate) error {
-	switch {
-	case o.out == "":
-		return nil
-	case o.suite.shard.given():
-		return g.ClaimShard(o.out, o.suite.shard.Shard)
-	}
-	return g.Claim(o.out)
-}
-
-func (o *gateOptions) measure(ctx context.Context, g *gate.Gate, cpu bool) (*compare.Comparison, error) {
-	if err := g.Prepare(ctx); err != nil {
-		return nil, err
-	}
-	if err := checkCases(g, cpu); err != nil {
-		return nil, g.Reword(err)
-	}
-	runs, err := g.Measure(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if o.out != "" {
-		if err := g.Save(runs); err != nil {
-			return nil, err
-		}
-	}
-	return compare.Files(runs[0], runs[1], o.Options)
-}
-
-func (o *gateOptions) saveVerdict(c *compare.Comparison) error {
-	save := func(name, format string) error {
-		return atomicfile.Write(filepath.Join(o.out, name), func(w io.Writer) error { return report.FormatNamed(format).Comparison(w, c) })
-	}
-	return errors.Join(save("summary.md", "markdown"), save("comparison.html", "html"))
-}
-
-func (o *gateOptions) saveNoVerdict(cause error) error {
-	messages := cause.Error()
-	if step, ok := errors.AsType[*gate.StepError](cause); ok {
-		messages = step.Output + messages
-	}
-	return atomicfile.Write(filepath.Join(o.out, "summary.md"), func(w io.Writer) error { return report.NoVerdict(w, messages) })
+	return args
 }

@@ -9,9 +9,9 @@ import (
 	"strings"
 )
 
-// locateCases finds the file in the repository however it was named. Read from the working tree, it would
-// give both sides the same kernels.
-func (g *Gate) locateCases() string {
+// locateCases makes the cases file's path relative to the repository's root, however it was typed. The working
+// tree's copy would give both sides the same kernels.
+func (g *gate) locateCases() string {
 	path := g.Cases
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(g.repository.dir, g.subfolder, path)
@@ -25,27 +25,30 @@ func (g *Gate) locateCases() string {
 	return path
 }
 
-// CasesOf is the path of a side's cases file.
-func (g *Gate) CasesOf(side Side) string {
-	if filepath.IsAbs(g.cases) {
-		return g.cases
+// casesOf is the path of a side's cases file.
+func (g *gate) casesOf(s side) string {
+	if filepath.IsAbs(g.casesPath) {
+		return g.casesPath
 	}
-	return filepath.Join(side.root, g.cases)
+	return filepath.Join(s.root, g.casesPath)
 }
 
-// casesAsTyped is the path from the folder in which a step runs, so that its messages name files as the user knows them.
-func (g *Gate) casesAsTyped() string {
-	if relative, err := filepath.Rel(filepath.Clean(g.subfolder), g.cases); err == nil {
+// casesAsTyped is the cases file's path from workDir, so that a suite's messages name files as the user typed them.
+func (g *gate) casesAsTyped() string {
+	if relative, err := filepath.Rel(filepath.Clean(g.subfolder), g.casesPath); err == nil {
 		return relative
 	}
-	return g.cases
+	return g.casesPath
 }
 
 // supplyCases gives a revision that lacks the cases file the other's, or else the working tree's.
-func (g *Gate) supplyCases() error {
+func (g *gate) supplyCases() error {
+	if g.Cases == "" {
+		return nil
+	}
 	type source struct{ name, path string }
 	sources := []source{
-		{"new", g.CasesOf(g.Sides[1])}, {"base", g.CasesOf(g.Sides[0])}, {"the working tree", filepath.Join(g.repository.dir, g.cases)},
+		{"new", g.casesOf(g.sides[1])}, {"base", g.casesOf(g.sides[0])}, {"the working tree", filepath.Join(g.repository.dir, g.casesPath)},
 	}
 	found := slices.IndexFunc(sources, func(s source) bool { return exists(s.path) })
 	if found < 0 {
@@ -54,20 +57,20 @@ func (g *Gate) supplyCases() error {
 	if info, err := os.Stat(sources[found].path); err != nil || !info.Mode().IsRegular() {
 		return fmt.Errorf("--cases: %s is not a plain file, and each run reads it anew", g.Cases)
 	}
-	for i, side := range g.Sides {
-		if exists(g.CasesOf(side)) {
+	for i, s := range g.sides {
+		if exists(g.casesOf(s)) {
 			continue
 		}
-		g.Sides[i].BorrowsCases = true
-		g.Notice(fmt.Sprintf("%s has no %s, so it runs that of %s", side.Name, g.Cases, sources[found].name))
-		if err := copyInto(side.root, g.cases, sources[found].path); err != nil {
+		g.sides[i].borrowsCases = true
+		g.Notice(fmt.Sprintf("%s has no %s, so it runs that of %s", s.name, g.Cases, sources[found].name))
+		if err := copyInto(s.root, g.casesPath, sources[found].path); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// copyInto follows no link out of the folder.
+// copyInto copies source to a name within the folder, and refuses a symlink that leads out of it.
 func copyInto(folder, name, source string) error {
 	text, err := os.ReadFile(source)
 	if err != nil {
@@ -84,48 +87,52 @@ func copyInto(folder, name, source string) error {
 	return root.WriteFile(name, text, 0o666)
 }
 
-// CheckFiles refuses cases that read the working tree's copy of a file that the revision has too, as any
-// change to it would pass unseen. It reports whether they read a file of the revision at all.
-func (g *Gate) CheckFiles(side Side, paths []string) (readsRevision bool, err error) {
-	for _, path := range paths {
-		if !exists(path) {
-			continue
+// checkCases reads both sides' cases before either runs.
+func (g *gate) checkCases() error {
+	readsRevision, err := g.checkInputs()
+	if err != nil {
+		// The checkouts will be gone, so name their files by side, as in new/ci/cases.txt.
+		err = errors.New(strings.ReplaceAll(err.Error(), g.scratch+string(filepath.Separator), ""))
+	}
+	switch {
+	case err != nil && g.Tool == "":
+		return err
+	case err != nil:
+		// Another fp4bench may take cases that this one does not, and is itself what the gate compares.
+		g.Notice("this fp4bench would refuse the cases, and leaves them to --tool: " + err.Error())
+	case !readsRevision && !g.hasOwnTools():
+		g.Notice("the cases name no kernel or input in the repository, so both sides run the same code")
+	}
+	return nil
+}
+
+// checkInputs refuses cases that read the working tree's copy of a file that the revision has too, as a
+// change to that file would pass unseen. It reports whether the cases read any file of a revision.
+func (g *gate) checkInputs() (readsRevision bool, err error) {
+	if g.Cases == "" {
+		return false, nil
+	}
+	for _, s := range g.sides {
+		paths, err := g.Inputs(g.casesOf(s))
+		if err != nil && s.borrowsCases {
+			return false, fmt.Errorf("%w\n%s has no cases of its own: a kernel can be gated from the commit after the one that adds it", err, s.name)
 		}
-		_, inCheckout := within(side.root, realPath(path))
-		inside, inWorkingTree := within(g.repository.dir, realPath(path))
-		if inCheckout {
-			readsRevision = true
-		} else if inWorkingTree && exists(filepath.Join(side.root, inside)) {
-			return false, fmt.Errorf("the cases read %s from the working tree, so both sides would run the same\n"+
-				"keep the cases file in the repository, and write that path relative to it", inside)
+		if err != nil {
+			return false, err
+		}
+		for _, path := range paths {
+			if !exists(path) {
+				continue
+			}
+			_, inCheckout := within(s.root, realPath(path))
+			inside, inWorkingTree := within(g.repository.dir, realPath(path))
+			if inCheckout {
+				readsRevision = true
+			} else if inWorkingTree && exists(filepath.Join(s.root, inside)) {
+				return false, fmt.Errorf("the cases read %s from the working tree, so both sides would run the same\n"+
+					"keep the cases file in the repository, and write that path relative to it", inside)
+			}
 		}
 	}
 	return readsRevision, nil
-}
-
-// Reword names the files in an error from their side, as in new/ci/cases.txt, since the checkouts will be gone.
-func (g *Gate) Reword(err error) error {
-	return errors.New(strings.ReplaceAll(err.Error(), g.scratch+string(filepath.Separator), ""))
-}
-
-func within(folder, path string) (relative string, ok bool) {
-	relative, err := filepath.Rel(folder, path)
-	return relative, err == nil && filepath.IsLocal(relative)
-}
-
-// realPath is absolute, and has no links as far as it exists.
-func realPath(path string) string {
-	path, _ = filepath.Abs(path) // fails only with no current folder, which git has already needed
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	if parent := filepath.Dir(path); parent != path {
-		return filepath.Join(realPath(parent), filepath.Base(path))
-	}
-	return path
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }

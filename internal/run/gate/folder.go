@@ -14,22 +14,23 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/fileio/atomicfile"
 	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/result/compare"
 )
 
-// pathOfRun is where a run goes in the folder of results. result.Load reads each side's part of it.
-func pathOfRun(side Side, repeat int, shard *result.Shard) string {
+// pathOfRun is a run's path within Out, in the layout that result.Load reads.
+func pathOfRun(s side, repeat int, shard *result.Shard) string {
 	if shard == nil {
-		return filepath.Join(side.Name, strconv.Itoa(repeat)+".json")
+		return filepath.Join(s.name, strconv.Itoa(repeat)+".json")
 	}
-	return filepath.Join(side.Name, strconv.Itoa(repeat), shardFile(*shard))
+	return filepath.Join(s.name, strconv.Itoa(repeat), shardFile(*shard))
 }
 
 func shardFile(shard result.Shard) string { return fmt.Sprintf("shard-%d.json", shard.Index) }
 
-// claimFile marks a folder that a gate is running for. A shard's has its number after this name.
+// claimFile is the lock file in Out. A shard appends its index to the name.
 const claimFile = ".gate-running"
 
-// claim is a file that tells other gates of this one until Close. Its first line names the comparison.
+// claim is a gate's lock file. Its text is a line that names the comparison, and a random token.
 type claim struct{ folder, path, text string }
 
 func (c claim) isOwn() bool {
@@ -37,12 +38,22 @@ func (c claim) isOwn() bool {
 	return err == nil && string(text) == c.text
 }
 
-func (g *Gate) comparison(shards int) string {
-	return fmt.Sprintf("%s against %s, shards: %d\n", g.Sides[1].Commit, g.Sides[0].Commit, shards)
+func (g *gate) comparison(shards int) string {
+	return fmt.Sprintf("%s against %s, shards: %d\n", g.sides[1].commit, g.sides[0].commit, shards)
 }
 
-// Claim makes the folder of a whole comparison, in which earlier files would count as runs of this one.
-func (g *Gate) Claim(folder string) error {
+func (g *gate) claimOut() error {
+	switch {
+	case g.Out == "":
+		return nil
+	case g.Shard != nil:
+		return g.claimShard(g.Out, *g.Shard)
+	}
+	return g.claimWhole(g.Out)
+}
+
+// claimWhole creates and locks the folder. It must be empty, as earlier files would count as runs of this comparison.
+func (g *gate) claimWhole(folder string) error {
 	if err := os.MkdirAll(folder, 0o777); err != nil {
 		return fmt.Errorf("-o: %w", err)
 	}
@@ -68,9 +79,9 @@ func errClaimed(path string) error {
 	return fmt.Errorf("-o: another gate is running for %s: name another folder, or if that gate was killed, remove %s", filepath.Dir(path), path)
 }
 
-// ClaimShard makes a folder that all the shards share. It takes over from an earlier try at this shard, and removes
-// what that left, so that a requeued task never mixes the runs of two cards.
-func (g *Gate) ClaimShard(folder string, shard result.Shard) error {
+// claimShard locks one shard of a folder that all the shards share. It takes over from an earlier attempt at the shard
+// and removes its runs, so that a requeued task never mixes the runs of two cards.
+func (g *gate) claimShard(folder string, shard result.Shard) error {
 	for _, path := range matching(folder, claimFile+"*") {
 		text, err := os.ReadFile(path)
 		if err == nil && (filepath.Base(path) == claimFile || !strings.HasPrefix(string(text), g.comparison(shard.Count))) {
@@ -79,13 +90,13 @@ func (g *Gate) ClaimShard(folder string, shard result.Shard) error {
 	}
 	another := fmt.Errorf("-o: %s holds the results of another comparison: remove it, or name another folder", folder)
 	var earlier []string
-	for _, side := range g.Sides {
-		if len(matching(folder, side.Name+"/*.json")) > 0 {
+	for _, s := range g.sides {
+		if len(matching(folder, s.name+"/*.json")) > 0 {
 			return another
 		}
-		for _, path := range matching(folder, side.Name+"/*/"+shardFile(shard)) {
+		for _, path := range matching(folder, s.name+"/*/"+shardFile(shard)) {
 			files, err := result.Load(path)
-			if err == nil && (files[0].Labels[result.CommitLabel] != side.label() || files[0].Shard == nil || files[0].Shard.Count != shard.Count) {
+			if err == nil && (files[0].Labels[result.CommitLabel] != s.label() || files[0].Shard == nil || files[0].Shard.Count != shard.Count) {
 				return another
 			}
 			earlier = append(earlier, path)
@@ -114,8 +125,11 @@ func matching(folder, pattern string) []string {
 	return paths
 }
 
-// Save writes the runs into the claimed folder. It comes after the last run, so a task that stops early leaves none.
-func (g *Gate) Save(r Runs) error {
+// saveRuns writes the runs into Out. It comes after the last run, so a gate that stops early leaves none.
+func (g *gate) saveRuns(r runs) error {
+	if g.Out == "" {
+		return nil
+	}
 	if !g.claim.isOwn() {
 		return fmt.Errorf("-o: another gate has taken this one's place in %s, so these runs are not saved", g.claim.folder)
 	}
@@ -129,4 +143,19 @@ func (g *Gate) Save(r Runs) error {
 		}
 	}
 	return nil
+}
+
+func (g *gate) saveVerdict(c *compare.Comparison) error {
+	save := func(name string, render func(io.Writer, *compare.Comparison) error) error {
+		return atomicfile.Write(filepath.Join(g.Out, name), func(w io.Writer) error { return render(w, c) })
+	}
+	return errors.Join(save("summary.md", g.Reports.Markdown), save("comparison.html", g.Reports.HTML))
+}
+
+func (g *gate) saveNoVerdict(cause error) error {
+	messages := cause.Error()
+	if failed, ok := errors.AsType[*StepError](cause); ok {
+		messages = failed.Output + messages
+	}
+	return atomicfile.Write(filepath.Join(g.Out, "summary.md"), func(w io.Writer) error { return g.Reports.NoVerdict(w, messages) })
 }

@@ -12,7 +12,7 @@ import (
 	"strings"
 )
 
-// gitLocations are set within a git hook, and would turn a command in a checkout on the user's repository.
+// gitLocations are set within a git hook, and would point a git command in a checkout at the user's repository.
 var gitLocations = []string{"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX"}
 
 // environment is this process's, without gitLocations.
@@ -28,11 +28,11 @@ type repository struct {
 	dir string
 	// index, if set, takes the place of its index file.
 	index string
-	// lostTree says that dir is only a .git folder, whose settings may name a working tree that is gone.
+	// lostTree is set if dir is only a .git folder, whose core.worktree may no longer exist.
 	lostTree bool
 }
 
-// git gives what a command printed, without the last line's end.
+// git runs a git command, and returns its stdout without the final newline.
 func (r repository) git(ctx context.Context, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, "git", args...)
 	cmd.Dir, cmd.Env = r.dir, append(environment(), "GIT_OPTIONAL_LOCKS=0")
@@ -88,7 +88,7 @@ func (r repository) checkOut(ctx context.Context, commit, dest string, notice fu
 	return r.checkOutSubmodules(ctx, checkout, notice)
 }
 
-// lendObjects starts a repository in dest that reads this one's history.
+// lendObjects creates a repository in dest that reads this one's objects through git's alternates.
 func (r repository) lendObjects(ctx context.Context, dest string) error {
 	answers, err := r.git(ctx, "rev-parse", "--show-object-format", "--path-format=absolute", "--git-common-dir")
 	if err != nil {
@@ -111,7 +111,7 @@ func (r repository) lendObjects(ctx context.Context, dest string) error {
 	return os.WriteFile(filepath.Join(dest, ".git", "shallow"), shallow, 0o666)
 }
 
-// checkOutSubmodules takes each from the user's own clone of it, so it needs no network.
+// checkOutSubmodules takes each submodule from the user's own clone, so it needs no network.
 func (r repository) checkOutSubmodules(ctx context.Context, checkout repository, notice func(string)) error {
 	const submoduleMode = "160000"
 	entries, err := checkout.git(ctx, "ls-files", "--stage", "-z")
@@ -140,7 +140,7 @@ func (r repository) checkOutSubmodules(ctx context.Context, checkout repository,
 	return nil
 }
 
-// cloneOf finds the user's clone of a checkout's submodule. Git keeps that by its name, also once it is moved or removed.
+// cloneOf finds the user's clone of a checkout's submodule. Git keeps the clone in .git/modules, even after a move or removal.
 func (r repository) cloneOf(ctx context.Context, checkout repository, path string) (clone repository, found bool) {
 	if dir := filepath.Join(r.dir, path); exists(filepath.Join(dir, ".git")) {
 		return repository{dir: dir}, true

@@ -8,13 +8,12 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"time"
 )
 
-// patience is how long a step has to end once it is told to.
-const patience = 3 * time.Second
+// gracePeriod is the time between an interrupted step's SIGTERM and its SIGKILL.
+const gracePeriod = 3 * time.Second
 
 // StepError is a build or a suite that failed.
 type StepError struct {
@@ -28,16 +27,16 @@ func (e *StepError) Error() string {
 	return fmt.Sprintf("no verdict, because %s ended with %s", e.Step, e.State)
 }
 
-// step is a command that runs in a side's checkout, in the folder that matches the current one.
+// step is a command that runs in a side's workDir.
 type step struct {
 	name    string
-	side    Side
+	side    side
 	command []string
-	// A suite's table is not shown, and its exit code means what ours do.
+	// isSuite hides the step's stdout, and marks its exit code as one of fp4bench's.
 	isSuite bool
 }
 
-// lenient is a log whose closing is no reason to stop.
+// lenient ignores write errors, so that a closed log does not stop a step.
 type lenient struct{ log io.Writer }
 
 func (l lenient) Write(text []byte) (int, error) {
@@ -46,16 +45,16 @@ func (l lenient) Write(text []byte) (int, error) {
 }
 
 // run sends the step's messages to the log, and keeps them for a StepError.
-func (g *Gate) run(ctx context.Context, s step) error {
+func (g *gate) run(ctx context.Context, s step) error {
 	var output bytes.Buffer
 	cmd := exec.CommandContext(ctx, s.command[0], s.command[1:]...)
-	cmd.Dir = filepath.Join(s.side.root, g.subfolder)
+	cmd.Dir = g.workDir(s.side)
 	cmd.Env = slices.Concat(environment(), g.variablesOf(s.side), []string{"PWD=" + cmd.Dir})
 	cmd.Stderr = io.MultiWriter(&output, lenient{g.Log})
 	if !s.isSuite {
 		cmd.Stdout = cmd.Stderr
 	}
-	cmd.WaitDelay = patience
+	cmd.WaitDelay = gracePeriod
 	err := runWithChildren(ctx, cmd)
 	if ctx.Err() != nil {
 		return ctx.Err()
@@ -64,7 +63,7 @@ func (g *Gate) run(ctx context.Context, s step) error {
 		return &StepError{s.name, s.isSuite, exit.ProcessState, output.String()}
 	}
 	if errors.Is(err, exec.ErrWaitDelay) {
-		return nil // it succeeded, and left a server such as a compiler's cache
+		return nil // the step succeeded, and a daemon such as sccache still holds its pipes
 	}
 	return err
 }

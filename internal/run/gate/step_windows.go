@@ -7,5 +7,5 @@ import (
 
 var shell = []string{"cmd", "/C"}
 
-// runWithChildren needs no more here, as the console gives Ctrl-C to every process in it.
+// runWithChildren needs no process group on Windows, where Ctrl-C reaches every process of the console.
 func runWithChildren(_ context.Context, cmd *exec.Cmd) error { return cmd.Run() }
