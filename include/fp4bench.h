@@ -14,7 +14,7 @@ extern "C" {
 // The same type as cudaStream_t and CUstream.
 typedef struct CUstream_st* fp4bench_stream;
 
-// One value of an `args` or `prepare-args` statement: a tensor in device memory, or an expression's result.
+// One value of an `args` or `prepare-args` directive: a tensor in device memory, or an expression's result.
 typedef union fp4bench_arg {
   void* pointer;
   int64_t number;
@@ -27,8 +27,8 @@ typedef union fp4bench_arg {
 // `prepared`, and leave anything in *state for the other two functions.
 FP4BENCH_EXPORT const char* fp4bench_prepare(void** state, const fp4bench_arg* args, fp4bench_stream stream);
 
-// Queues one pass on the stream, with the values of `args`. The pointers change from call to call, and so
-// does that of `prepared`. The work is captured into a graph, so this must not synchronise or allocate.
+// Enqueues one pass on the stream, with the values of `args`. The pointers change from call to call, and so
+// does that of `prepared`. The work is captured into a CUDA graph, so it must not synchronise or allocate.
 FP4BENCH_EXPORT const char* fp4bench_run(void* state, const fp4bench_arg* args, fp4bench_stream stream);
 
 // Runs once for each prepare that succeeded, before the next one and when no pass is running.

@@ -1,4 +1,4 @@
-// An int4 GEMV as a shared library. It repacks the weights once, and takes two launches a pass.
+// A split-K int4 GEMV as a shared library. It repacks the weights once, and each pass is two launches.
 //
 //   nvcc -shared -Xcompiler -fPIC -arch=native -I ../../include -o split.so split.cu
 //   fp4bench gemv --kernel split.so
@@ -15,13 +15,13 @@ struct Shape {
 
 __host__ __device__ int64_t cdiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
-// Puts each column's words side by side, so that a warp reads them in one sweep.
+// Makes the weights K-major, so that a warp's loads along K coalesce.
 __global__ void transpose(const uint32_t* qweight, uint32_t* columns, Shape s) {
   const int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x, words = s.k / 8;
   if (i < words * s.n) columns[i] = qweight[i % words * s.n + i / words];
 }
 
-// A warp takes one slice of K (blockIdx.y) of one column, for one row of the batch (blockIdx.z).
+// One warp per column, K slice (blockIdx.y) and batch row (blockIdx.z). It writes an f32 partial sum.
 __global__ void multiply(const __half* a, const uint32_t* columns, const __half* scales,
                          const uint32_t* qzeros, float* partial, Shape s) {
   const int64_t column = blockIdx.x * kWarps + threadIdx.y;
@@ -48,7 +48,7 @@ __global__ void add_slices(const float* partial, __half* output, Shape s) {
   output[i] = __half(sum);
 }
 
-// Lets an argument stand for whichever pointer a kernel takes.
+// Converts an argument to whichever pointer type a kernel takes.
 struct Tensor {
   fp4bench_arg arg;
   template <class T>

@@ -15,7 +15,7 @@ def prepare(
 ) -> dict[str, object]:
     layer = Linear(k, n, "int4", group_size=group_size, dtype=scales.dtype, device="meta")
     layer.load_tensors(qweight=qweight, scales=scales, qzeros=qzeros)
-    # The harness rotates what is returned, so the weights stay cold.
+    # The harness rotates through copies of the returned tensors, so the weights stay out of L2.
     return {"packed": layer.packed, "flags": layer.flags}
 
 

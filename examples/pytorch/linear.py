@@ -1,4 +1,4 @@
-# PyTorch's linear, on int4 weights that were widened to 16 bits.   fp4bench gemv --kernel linear.py
+# PyTorch's linear, on int4 weights dequantised to 16 bits.   fp4bench gemv --kernel linear.py
 #
 # fp4bench workload: gemv
 # fp4bench name: pytorch-linear
@@ -6,7 +6,7 @@
 import torch
 from int4 import nibbles
 
-# Otherwise cuBLAS may add partial sums in 16 bits.
+# Otherwise cuBLAS may reduce split-K partial sums in 16 bits.
 torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
 torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
 

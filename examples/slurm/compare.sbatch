@@ -11,7 +11,7 @@ status=0
 fp4bench compare "$folder/base" "$folder/new" "$@" --format markdown >"$folder/summary.md" 2>"$folder/logs/messages" || status=$?
 cat "$folder/logs/messages" >&2
 if [[ -s $folder/summary.md ]]; then
-  # The same verdict again, so its exit code and messages are no news.
+  # The same verdict again, so ignore its exit code and messages.
   fp4bench compare "$folder/base" "$folder/new" "$@" --format html >"$folder/comparison.html" 2>/dev/null || true
 else
   printf '**fp4bench gate. No verdict.** Each shard has a log in logs/.\n\n' >"$folder/summary.md"

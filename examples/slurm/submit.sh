@@ -49,7 +49,7 @@ array=$(sbatch --parsable --array "1-$shards" --output "$logs/shard-%a.log" \
 array=${array%%;*}
 echo "the shards are job $array, and the verdict will be in $folder/summary.md" >&2
 
-# After any end, and not only a good one: the comparison names a shard that failed, and fails.
+# afterany, not afterok: if a shard fails, the comparison must still run, to name it and fail.
 comparison=(--parsable --dependency "afterany:$array" --output "$logs/compare.log" "$here/compare.sbatch" "$folder" "${compare_flags[@]}")
 if ! $wait; then
   exec sbatch "${comparison[@]}"

@@ -1,4 +1,4 @@
-"""Saves a compiled Triton kernel as a cubin with its statements, for `fp4bench --kernel`."""
+"""Saves a compiled Triton kernel as a cubin with its directives, for `fp4bench --kernel`."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -6,15 +6,15 @@ from pathlib import Path
 
 from triton.compiler import CompiledKernel
 
-Statement = str | int | Sequence[str | int]
+Directive = str | int | Sequence[str | int]
 
 
-def export(kernel: CompiledKernel, cubin: Path, args: list[str], statements: Mapping[str, Statement]) -> None:
-    """Writes the cubin, and its statements beside it.
+def export(kernel: CompiledKernel, cubin: Path, args: list[str], directives: Mapping[str, Directive]) -> None:
+    """Writes the cubin, and its directives beside it.
 
     kernel is what a launch returns. args names its parameters in fp4bench's terms, without the
     constexpr ones and without any integer that was 1 in that launch: Triton compiles those in.
-    A statement of several values, such as a 2-D grid, may be a tuple.
+    A directive of several values, such as a 2-D grid, may be a tuple.
     """
     metadata = kernel.metadata
     # Triton 3.2 has neither of the last two.
@@ -39,16 +39,16 @@ def export(kernel: CompiledKernel, cubin: Path, args: list[str], statements: Map
         "block": 32 * metadata.num_warps,
         "shared": metadata.shared,
     }
-    lines = [f"fp4bench {key}: {spell(value)}\n" for key, value in {**statements, **launch}.items()]
+    lines = [f"fp4bench {key}: {spell(value)}\n" for key, value in {**directives, **launch}.items()]
     cubin.write_bytes(kernel.asm["cubin"])
     Path(f"{cubin}.fp4bench").write_text("".join(lines))
 
 
 def count_visible_parameters(kernel: CompiledKernel) -> int:
-    """Those of the kernel's first IR, which has lost the constants and has no hidden ones yet."""
+    """Counts the parameters in the TTIR, which has neither constexprs nor scratch pointers."""
     header = next(line for line in kernel.asm["ttir"].splitlines() if "tt.func public" in line)
     return len(re.findall(r"%[\w.$-]+:", header))
 
 
-def spell(value: Statement) -> str:
+def spell(value: Directive) -> str:
     return str(value) if isinstance(value, str | int) else ", ".join(map(str, value))

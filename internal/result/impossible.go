@@ -2,16 +2,17 @@ package result
 
 import "fmt"
 
-// launchNS is about the floor of a case with no bytes. A kernel that does the work may still save it.
+// launchNS is the launch overhead within a floor's time, which another kernel may be able to hide.
 const launchNS = 1500
 
-// leastShare bounds a case whose floor is no more than a launch. Even a kernel that does nothing takes longer.
+// leastShare is the lower bound, as a fraction of the floor, where the floor is all launch overhead. Even an empty
+// kernel takes longer.
 const leastShare = 0.05
 
-// LeastPossibleNS is the time that no kernel that moves a case's bytes gets under, given the floor's.
+// LeastPossibleNS is a lower bound on the time of any kernel that moves a case's bytes, given the floor's time.
 func LeastPossibleNS(floorNS float64, settings Settings, device Device) float64 {
-	// How many times faster than our floor another kernel could be. Memory's bandwidth is a hard limit, and the
-	// floor is within a tenth of it. A cache's depends on how it is read, and a CPU's or an allocator's is loose.
+	// margin is how many times faster than the floor a kernel could be. The floor reaches 90% of DRAM bandwidth.
+	// L2 bandwidth depends on the access pattern, and CPU and end-to-end times are looser still.
 	margin := 1.25
 	switch {
 	case device.Kind == CPU || settings.Timing == EndToEndTiming:

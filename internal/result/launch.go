@@ -13,17 +13,17 @@ type Launch struct {
 	// Count is how many such launches a pass has.
 	Count int `json:"count"`
 
-	// Registers and LocalBytes are a thread's. Local memory holds spills, and arrays that registers cannot.
+	// Registers and LocalBytes are per thread. Local memory holds spills and dynamically indexed arrays.
 	Registers  int64 `json:"registers"`
 	LocalBytes int64 `json:"local_bytes"`
-	// SharedBytes is a block's, static and dynamic together.
+	// SharedBytes is per block, static plus dynamic.
 	SharedBytes int64 `json:"shared_bytes"`
 
 	BlocksPerSM int64 `json:"blocks_per_sm"`
-	// Occupancy is the share of an SM's threads that BlocksPerSM fill. LimitedBy is what allows no more blocks.
+	// Occupancy is the theoretical occupancy at BlocksPerSM. LimitedBy is the resource that limits it.
 	Occupancy float64 `json:"occupancy"`
 	LimitedBy string  `json:"limited_by"`
-	// Waves is the grid over the blocks that the GPU holds at a time.
+	// Waves is the grid size divided by the number of resident blocks.
 	Waves float64 `json:"waves"`
 }
 
@@ -41,7 +41,7 @@ func (l Launch) Blocks() int64 { return l.Grid[0] * l.Grid[1] * l.Grid[2] }
 // Threads is the size of a block.
 func (l Launch) Threads() int64 { return l.Block[0] * l.Block[1] * l.Block[2] }
 
-// SpellExtents shows a grid or a block as 32×4, without the trailing 1s.
+// SpellExtents formats a grid or a block as 32×4, without the trailing 1s.
 func SpellExtents(extents [3]int64) string {
 	text := fmt.Sprintf("%d×%d×%d", extents[0], extents[1], extents[2])
 	return strings.TrimSuffix(strings.TrimSuffix(text, "×1"), "×1")

@@ -68,7 +68,7 @@ func loadShardedRuns(parent string, folders []string) (runs []*File, err error) 
 	return runs, nil
 }
 
-// list passes over what is hidden, such as the ._ companions in an archive made on macOS.
+// list skips hidden entries, such as the ._ files in an archive made on macOS.
 func list(folder string) (jsonFiles, folders []string, err error) {
 	entries, err := os.ReadDir(folder)
 	for _, entry := range entries {

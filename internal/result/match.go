@@ -9,7 +9,7 @@ import (
 // Implied reports whether a run from before a parameter existed can be taken to have had this value of it.
 type Implied func(workload, param, value string) bool
 
-// Line is one row as each of several files has it. It holds nil for a file without the row.
+// Line is one row across several files. It holds nil for a file without the row.
 type Line []*Row
 
 // Row is the line's row in the last file that has it, which is likely to know the most parameters.
@@ -23,7 +23,7 @@ func (l Line) Row() *Row {
 }
 
 // Match lines up the rows of several files, in the order that they first appear. A parameter that
-// one file has never heard of is ignored where its value is implied, unless that confuses two rows.
+// some file lacks is ignored where it has its implied value, unless two rows would then collide.
 func Match(files []*File, implied Implied) []Line {
 	everywhere := paramsEverywhere(files)
 	var lines []Line

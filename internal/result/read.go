@@ -36,7 +36,7 @@ func Parse(text []byte) (*File, error) {
 	}
 	f := &top.File
 	if err := f.Started.UnmarshalJSON(top.Started); err != nil {
-		f.Started = time.Time{} // only shown, so a script's own way with dates costs no comparison
+		f.Started = time.Time{} // no verdict needs the date, so another format is no error
 	}
 	err := required(map[string]string{
 		"device.kind": f.Device.Kind, "device.name": f.Device.Name, "settings.timing": f.Settings.Timing, "settings.cache": f.Settings.Cache,
@@ -82,7 +82,7 @@ func checkSchema(text []byte) error {
 	return nil
 }
 
-// describeType words a decoding error without Go's names.
+// describeType rewords a JSON type error without Go's type names.
 func describeType(err error) error {
 	wrong, ok := errors.AsType[*json.UnmarshalTypeError](err)
 	if !ok {

@@ -1,4 +1,4 @@
-// Package result defines the result file. docs/results.md describes each field.
+// Package result defines the result file.
 // A field that a release has written keeps its name and meaning for good.
 package result
 
@@ -49,7 +49,7 @@ const (
 	Mean           = "mean"
 )
 
-// Settings is how the times were taken. Warmup and Runs are nil where they adapted.
+// Settings is how the times were taken. Warmup and Runs are nil where they were chosen adaptively.
 type Settings struct {
 	Timing    string `json:"timing"`
 	Cache     string `json:"cache"`
@@ -59,7 +59,7 @@ type Settings struct {
 	Rounds    int    `json:"rounds,omitempty"`
 	Seed      uint64 `json:"seed"`
 	Profile   bool   `json:"profile,omitempty"`
-	// LeastSpanNS is about how long a case's rounds last together, at the least. Runs overrides it.
+	// LeastSpanNS is the approximate minimum duration of all a case's rounds. Runs overrides it.
 	LeastSpanNS float64 `json:"least_span_ns,omitempty"`
 }
 

@@ -13,18 +13,18 @@ import (
 	"github.com/maruel/natural"
 )
 
-// MaxShards is the most parts of one suite: one for each case of the largest.
+// MaxShards allows one shard for each case of the largest suite.
 const MaxShards = 4096
 
-// CommitLabel is the label that holds the revision that a run is of.
+// CommitLabel is the label that holds a run's git commit.
 const CommitLabel = "commit"
 
 // Shard says which part of a suite a file holds. Index counts from 1.
 type Shard struct {
 	Index int `json:"index"`
 	Count int `json:"count"`
-	// The hashes are of the whole suite, so all its shards share them: one of its rows' names with the shard
-	// of each, and one of its users' kernels.
+	// Both hashes cover the whole suite, so all its shards agree on them. RowsSHA256 covers each row's name and
+	// shard, and KernelsSHA256 the user's kernel files.
 	RowsSHA256    string `json:"rows_sha256"`
 	KernelsSHA256 string `json:"kernels_sha256,omitempty"`
 }
@@ -57,8 +57,8 @@ func (f *File) CheckWhole() error {
 
 func isShard(f *File) bool { return f.Shard != nil }
 
-// kinship is what the shards of one run have in common. Each entry completes "it has ...".
-var kinship = []func(*File) string{
+// sharedTraits must be equal in all the shards of one run. Each entry completes "it has ...".
+var sharedTraits = []func(*File) string{
 	func(f *File) string { return fmt.Sprintf("a split into %d", f.Shard.Count) },
 	func(f *File) string { return "the commit label " + strconv.Quote(f.Labels[CommitLabel]) },
 	func(f *File) string { return "fp4bench " + f.Tool.Version },
@@ -78,7 +78,7 @@ var kinship = []func(*File) string{
 	},
 }
 
-// JoinIfWhole makes one run of files that are each of its shards once, as a shell's * names them. Any others stay apart.
+// JoinIfWhole joins the files if they are exactly the shards of one run, as from a shell glob, and else returns them as they are.
 func JoinIfWhole(files []*File) []*File {
 	run, err := joinShards(filepath.Dir(files[0].Path), slices.Clone(files))
 	if err != nil || len(files) == 1 {
@@ -87,9 +87,9 @@ func JoinIfWhole(files []*File) []*File {
 	return []*File{run}
 }
 
-// joinShards makes one run of a folder's files, which must be each of its shards once.
+// joinShards joins a folder's files, which must be exactly the shards of one run.
 func joinShards(folder string, files []*File) (*File, error) {
-	if err := checkKinship(files); err != nil {
+	if err := checkSameRun(files); err != nil {
 		return nil, err
 	}
 	slices.SortStableFunc(files, func(a, b *File) int { return cmp.Compare(a.Shard.Index, b.Shard.Index) })
@@ -107,12 +107,12 @@ func joinShards(folder string, files []*File) (*File, error) {
 	return merged(folder, files), nil
 }
 
-// checkKinship takes most of the files to be right, and names one that differs from them.
-func checkKinship(files []*File) error {
+// checkSameRun names a file that differs from the majority in one of sharedTraits.
+func checkSameRun(files []*File) error {
 	if i := slices.IndexFunc(files, func(f *File) bool { return !isShard(f) }); i >= 0 {
 		return fmt.Errorf("%s is foreign among shards, as it is a whole run: move it out of their folder", files[i].Path)
 	}
-	for _, trait := range kinship {
+	for _, trait := range sharedTraits {
 		holders := map[string]int{}
 		for _, f := range files {
 			holders[trait(f)]++
@@ -128,7 +128,7 @@ func checkKinship(files []*File) error {
 	return nil
 }
 
-// missingShards names the first few that the files lack.
+// missingShards names the first few shards that the files lack.
 func missingShards(files []*File) string {
 	const mostNamed = 16
 	count := files[0].Shard.Count

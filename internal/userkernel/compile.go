@@ -17,7 +17,7 @@ import (
 // keepBuildsFor is how long a build stays in the cache after its last use.
 const keepBuildsFor = 30 * 24 * time.Hour
 
-// cachingCompiler compiles one file. The cache only saves time, so trouble with it is never an error.
+// cachingCompiler compiles one file with NVRTC, through a disk cache. The cache only saves time, so its errors are ignored.
 type cachingCompiler struct {
 	nvrtc      *cuda.Compiler
 	kernel     Kernel
@@ -28,7 +28,7 @@ type cachingCompiler struct {
 	folder  string
 }
 
-// build is a file in the cache.
+// build is one cache entry.
 type build struct {
 	Cubin []byte
 	Log   string
@@ -60,13 +60,13 @@ func (c *cachingCompiler) prune() {
 	}
 }
 
-// compile may run on several goroutines at once.
+// compile is safe for concurrent use.
 func (c *cachingCompiler) compile(swept settings) (cubin []byte, log string, err error) {
 	options := slices.Clone(c.kernel.Options)
 	for _, s := range swept {
 		options = append(options, "-D"+s.name+"="+s.value)
 	}
-	// The path is in the key because the log and the line numbers have it.
+	// The path is part of the key, because the log and the cubin's line info contain it.
 	key := sha256.Sum256(fmt.Appendf(nil, "%x %q %q %q %q", c.content, c.kernel.Path, options, c.capability, c.nvrtc.Identity()))
 	path := filepath.Join(c.folder, fmt.Sprintf("%x.json", key))
 	if cached, found := c.read(path); found {

@@ -13,13 +13,13 @@ import (
 	"strings"
 )
 
-// Users size a launch in small expressions, such as cdiv(n, 256). The syntax is Go's. Values are integers,
-// words in double quotes, and the results of comparisons. Floats can only be compared or passed.
+// Directives hold small expressions in Go's syntax, such as cdiv(n, 256). Their values are integers, strings and
+// booleans. A float can only be compared, or passed as an argument.
 
-// exprNames holds what an expression may refer to. Each value is an int64, a float32 or a string.
+// exprNames holds the variables of an expression. Each value is an int64, a float32 or a string.
 type exprNames map[string]any
 
-// parseExprs checks the syntax of expressions that have commas between them.
+// parseExprs parses a comma-separated list of expressions.
 func parseExprs(text string) ([]ast.Expr, error) {
 	parsed, err := parser.ParseExpr("list(" + text + ")")
 	if call, ok := parsed.(*ast.CallExpr); ok && err == nil && bareName(call.Fun) == "list" {
@@ -28,7 +28,7 @@ func parseExprs(text string) ([]ast.Expr, error) {
 	return nil, fmt.Errorf("%q is not an expression, nor several with commas between them", text)
 }
 
-// bareName is the expression's text if it is a bare name, and else "".
+// bareName is the name of an identifier, or "" for any other expression.
 func bareName(e ast.Expr) string {
 	if ident, ok := e.(*ast.Ident); ok {
 		return ident.Name
@@ -36,7 +36,7 @@ func bareName(e ast.Expr) string {
 	return ""
 }
 
-// Int evaluates an expression that must be a number.
+// Int evaluates an expression that must be an integer.
 func (n exprNames) Int(e ast.Expr) (int64, error) {
 	value, err := n.eval(e, constant.Int)
 	if err != nil {
@@ -48,7 +48,7 @@ func (n exprNames) Int(e ast.Expr) (int64, error) {
 	return 0, fmt.Errorf("%s does not fit 64 bits", types.ExprString(e))
 }
 
-// Bool evaluates an expression that must be a condition.
+// Bool evaluates an expression that must be a boolean.
 func (n exprNames) Bool(e ast.Expr) (bool, error) {
 	value, err := n.eval(e, constant.Bool)
 	return err == nil && constant.BoolVal(value), err
@@ -73,7 +73,7 @@ func (n exprNames) value(e ast.Expr) (constant.Value, error) {
 			return constant.MakeFromLiteral(e.Value, e.Kind, 0), nil
 		}
 	case *ast.Ident:
-		if value, isFloat := n[e.Name].(float32); isFloat { // by its shortest digits, so that it equals the literal that was given
+		if value, isFloat := n[e.Name].(float32); isFloat { // via its shortest decimal, so that float32(0.1) == 0.1
 			return constant.MakeFromLiteral(fmt.Sprint(value), token.FLOAT, 0), nil
 		}
 		if value, known := n[e.Name]; known {
@@ -107,7 +107,7 @@ func (n exprNames) binary(e *ast.BinaryExpr) (constant.Value, error) {
 	case token.ADD, token.SUB, token.MUL, token.QUO, token.REM:
 		return n.arithmetic(e.Op.String(), e.X, e.Y)
 	case token.LAND, token.LOR:
-		// The left side may guard a name that only some cases have.
+		// Short-circuit: the left side may guard a name that only some cases have.
 		if left, err := n.Bool(e.X); err != nil || left == (e.Op == token.LOR) {
 			return constant.MakeBool(left), err
 		}
@@ -158,7 +158,7 @@ func (n exprNames) arithmetic(operation string, left, right ast.Expr) (constant.
 	if (operation == "/" || operation == "%") && constant.Sign(y) == 0 {
 		return nil, errors.New("division by zero")
 	}
-	// QUO_ASSIGN is how go/constant spells a division that truncates.
+	// QUO_ASSIGN is go/constant's truncating integer division.
 	operators := map[string]token.Token{"+": token.ADD, "-": token.SUB, "*": token.MUL, "/": token.QUO_ASSIGN, "%": token.REM}
 	return constant.BinaryOp(x, operators[operation], y), nil
 }

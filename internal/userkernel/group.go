@@ -10,8 +10,8 @@ import (
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
-// Group is the kernel files that make one variant. Most have one. Several share a name if their requirements
-// share no case. It is plain data, for a worker to load.
+// Group is the kernel files of one variant: usually one, or several with one name and disjoint `requires`.
+// It is plain data, so that it can be sent to a worker process.
 type Group []Kernel
 
 // Name is the variant's name.
@@ -20,7 +20,7 @@ func (g Group) Name() string { return g[0].Name() }
 // Workload is the name of the workload that it solves.
 func (g Group) Workload() string { return g[0].Workload() }
 
-// Groups sorts kernels by workload and name, in the order that those first appear.
+// Groups groups kernels by workload and name, in order of first appearance.
 func Groups(kernels []Kernel) (groups []Group) {
 	for _, k := range kernels {
 		i := slices.IndexFunc(groups, func(g Group) bool { return g.Name() == k.Name() && g.Workload() == k.Workload() })
@@ -33,24 +33,24 @@ func Groups(kernels []Kernel) (groups []Group) {
 	return groups
 }
 
-// Join is the workload with the kernels as variants, if their statements suit it.
+// Join returns the workload with the kernels added as variants. It refuses directives that do not suit the workload.
 func Join(w *workload.Workload, kernels []Kernel) (*workload.Workload, error) {
 	for i, k := range kernels {
 		rival := func(earlier Kernel) bool { return earlier.Name() == k.Name() && !mayShareName(earlier, k) }
 		switch {
 		case k.Workload() != w.Name:
-			return nil, fmt.Errorf("%s states that its workload is %s, not %s", k.Path, k.Workload(), w.Name)
+			return nil, fmt.Errorf("%s declares that its workload is %s, not %s", k.Path, k.Workload(), w.Name)
 		case slices.Contains(w.VariantNames(), k.Name()):
-			return nil, fmt.Errorf("%s: %s already has a variant %s: state another with `fp4bench name: ...`", k.Path, w.Name, k.Name())
+			return nil, fmt.Errorf("%s: %s already has a variant %s: rename yours with `fp4bench name: ...`", k.Path, w.Name, k.Name())
 		case slices.ContainsFunc(kernels[:i], rival):
-			return nil, fmt.Errorf("%s: %s already has a variant %s: state another with `fp4bench name: ...`, or give each file its own `requires`",
+			return nil, fmt.Errorf("%s: %s already has a variant %s: rename yours with `fp4bench name: ...`, or give each file its own `requires`",
 				k.Path, w.Name, k.Name())
 		case w.Exact && k.tolerance() > 0:
 			return nil, fmt.Errorf("%s: %s is checked bit for bit, so it takes no tolerance", k.Path, w.Name)
-		case k.Statements["recipe"] != "" && len(w.Recipes) == 0:
+		case k.Directives["recipe"] != "" && len(w.Recipes) == 0:
 			return nil, fmt.Errorf("%s: %s has no recipes", k.Path, w.Name)
-		case k.Statements["recipe"] != "" && !slices.Contains(w.Recipes, k.Statements["recipe"]):
-			return nil, fmt.Errorf("%s: there is no recipe %q: choose from %s", k.Path, k.Statements["recipe"], strings.Join(w.Recipes, ", "))
+		case k.Directives["recipe"] != "" && !slices.Contains(w.Recipes, k.Directives["recipe"]):
+			return nil, fmt.Errorf("%s: there is no recipe %q: choose from %s", k.Path, k.Directives["recipe"], strings.Join(w.Recipes, ", "))
 		}
 	}
 	for _, g := range Groups(kernels) {
@@ -59,9 +59,9 @@ func Join(w *workload.Workload, kernels []Kernel) (*workload.Workload, error) {
 	return w, nil
 }
 
-// mayShareName rules out what is sure to overlap. Only a case can show the rest.
+// mayShareName rules out two `requires` that are sure to overlap. Any other overlap shows once a case meets both.
 func mayShareName(a, b Kernel) bool {
-	first, second := a.Statements["requires"], b.Statements["requires"]
+	first, second := a.Directives["requires"], b.Directives["requires"]
 	return first != "" && second != "" && first != second
 }
 
@@ -79,25 +79,25 @@ func (l *Loaded) Variant() workload.Variant {
 	return workload.Variant{Name: first.Name(), Summary: first.Path, UserKernel: l.group, Source: first.source(), Plans: l.plans}
 }
 
-// plans are those of the one file that takes the case.
+// plans returns the plans of the one file whose `requires` the case meets.
 func (l *Loaded) plans(problem workload.Problem, c sweep.Case, dev result.Device) ([]workload.Plan, error) {
-	var taker *file
-	var takerScopes []*scope
+	var match *file
+	var matchScopes []*scope
 	var requirements []string
 	for _, f := range l.files {
 		scopes := f.scopes(problem, c, dev)
 		if !slices.ContainsFunc(scopes, (*scope).mayApply) {
-			requirements = append(requirements, f.Statements["requires"])
+			requirements = append(requirements, f.Directives["requires"])
 			continue
 		}
-		if taker != nil {
+		if match != nil {
 			return nil, workload.Ambiguous(fmt.Sprintf("%s and %s are both named %s, and both take %s: their `requires` must share no case",
-				taker.Path, f.Path, f.Name(), c))
+				match.Path, f.Path, f.Name(), c))
 		}
-		taker, takerScopes = f, scopes
+		match, matchScopes = f, scopes
 	}
-	if taker == nil {
+	if match == nil {
 		return nil, workload.Unsupported("it requires " + strings.Join(requirements, ", or "))
 	}
-	return taker.plans(problem, takerScopes)
+	return match.plans(problem, matchScopes)
 }

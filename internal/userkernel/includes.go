@@ -10,11 +10,11 @@ import (
 	"github.com/fp4bench/fp4bench/internal/fileio/textfile"
 )
 
-// includeLine also matches lines that the preprocessor would skip. More headers than are read do no harm.
+// includeLine also matches in comments and under #if 0. An extra header only widens the cache key.
 var includeLine = regexp.MustCompile(`(?:#\s*include(?:_next)?|__has_include\s*\()\s*(?:["<]([^">\n]+)[">])?`)
 
-// sourceTexts gives the kernel's text, and then that of each header of the user's that it may include. They are
-// not complete if a macro names a header.
+// sourceTexts returns the kernel's source, followed by each of the user's headers that it may include.
+// complete is false if an #include takes a macro, which is not expanded here.
 func (k Kernel) sourceTexts() (texts [][]byte, complete bool, err error) {
 	folders := []string{filepath.Dir(k.Path)}
 	for _, option := range k.Options {
@@ -42,13 +42,13 @@ func (k Kernel) sourceTexts() (texts [][]byte, complete bool, err error) {
 	return texts, complete, nil
 }
 
-// findHeader lists all the files that the name could mean.
+// findHeader lists every file that an #include of the name could resolve to.
 func findHeader(name string, folders []string) (found []string) {
 	if filepath.IsAbs(name) {
 		folders = []string{"/"}
 	}
 	for _, folder := range folders {
-		// The system resolves the name's .. and links, as it does for the compiler.
+		// No filepath.Join: it would drop a .. before resolving symlinks, unlike the compiler.
 		path, err := filepath.EvalSymlinks(folder + "/" + name)
 		if err != nil {
 			continue

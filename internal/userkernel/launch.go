@@ -45,7 +45,7 @@ func (f *file) planLaunch(plan *workload.Plan, s *scope, tensors map[string]stri
 	return fmt.Sprintf("a grid of %s, blocks of %d threads", result.SpellExtents([3]int64(grid)), config.Block.Count())
 }
 
-// findEntry also names what the driver would only call invalid, or would not notice.
+// findEntry looks up the entry point, and explains launch mistakes that the driver would miss or only call invalid.
 func (f *file) findEntry(m cuda.Module, name string, config launch.Config, args []argument) (*device.Function, error) {
 	function, err := f.gpu.FunctionIn(m, name)
 	if err != nil {
@@ -60,10 +60,11 @@ func (f *file) findEntry(m cuda.Module, name string, config launch.Config, args 
 	return function, nil
 }
 
-// matchParameters allows a number to fill any integer that holds it, as the driver copies its low bytes.
+// matchParameters checks args against the kernel's parameter sizes. An integer may be passed to any parameter wide
+// enough for its value, as the driver copies the low bytes.
 func matchParameters(entry string, sizes []int64, args []argument) error {
 	if len(sizes) != len(args) {
-		return fmt.Errorf("args: %d are stated, and %s takes %d", len(args), entry, len(sizes))
+		return fmt.Errorf("args: %d are listed, and %s takes %d", len(args), entry, len(sizes))
 	}
 	for i, arg := range args {
 		switch bits := 8 * sizes[i]; {

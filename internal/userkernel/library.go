@@ -13,25 +13,25 @@ import (
 	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
-// sharedLibrary is the interface of include/fp4bench.h. A function's NULL, for success, arrives as "".
+// sharedLibrary is the interface of include/fp4bench.h. A NULL result, which means success, arrives as "".
 type sharedLibrary struct {
 	prepare func(state *uintptr, args *uint64, stream cuda.Stream) string
 	run     func(state uintptr, args *uint64, stream cuda.Stream) string
 	release func(state uintptr)
 
 	own *ownMemory
-	// states has one for each configuration of the case.
+	// states has one entry for each configuration of the current case.
 	states []*libraryState
 }
 
-// libraryState is what one call of fp4bench_prepare has made.
+// libraryState is the *state from one call of fp4bench_prepare.
 type libraryState struct {
 	handle uintptr
 	ready  bool
 }
 
 func openLibrary(gpu *device.GPU, path string) (*sharedLibrary, error) {
-	path, err := filepath.Abs(path) // the loader would search for a bare name
+	path, err := filepath.Abs(path) // dlopen would search the library path for a bare name
 	if err != nil {
 		return nil, err
 	}
@@ -83,8 +83,8 @@ func (l *sharedLibrary) releaseAll() error {
 	})
 }
 
-// planLibrary also has the library fill the prepared operand. Without one it has no use for the inputs
-// beforehand, and is prepared before its first pass.
+// planLibrary completes the plan of a shared library. With a `prepared` buffer, fp4bench_prepare fills that from the
+// inputs. Without one it gets no tensors, and runs just before the first pass.
 func (f *file) planLibrary(plan *workload.Plan, s *scope, inputs []tensor.Spec, tensors map[string]string) {
 	args := s.arguments("args", tensors)
 	plan.Operands = withoutUnread(plan.Operands, append(buffersOf(args), prepared))
@@ -94,7 +94,7 @@ func (f *file) planLibrary(plan *workload.Plan, s *scope, inputs []tensor.Spec, 
 	seen := map[string]string{}
 	if i := slices.IndexFunc(plan.Operands, func(o workload.Operand) bool { return o.Name == prepared }); i >= 0 {
 		o := &plan.Operands[i]
-		o.Source += s.swept.String() // each configuration has its own
+		o.Source += s.swept.String() // one buffer for each configuration
 		o.Prepare = func(b device.Buffers) error { return l.own.watch(func() error { return prepare(b) }) }
 		seen[prepared] = o.Source
 		for _, input := range inputs {

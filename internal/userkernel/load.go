@@ -9,14 +9,14 @@ import (
 	"github.com/fp4bench/fp4bench/internal/userkernel/python"
 )
 
-// Loader brings kernels into the process that runs them.
+// Loader loads kernels into the process that runs them.
 type Loader struct {
 	Device device.Device
-	// Show receives a compiler's lines, warnings included.
+	// Show receives the compiler's log, warnings included.
 	Show func(log string)
 
-	// Python is needed only for a .py kernel. Nothing can stop its code, so Overrun should end the process when
-	// importing, preparing or warming up has taken CompileLimit.
+	// Python is needed only for a .py kernel. Embedded Python cannot be interrupted, so Overrun should end the
+	// process. It is called when an import, prepare or warm-up exceeds CompileLimit.
 	Python       python.Interpreter
 	CompileLimit time.Duration
 	Overrun      func(reason string)
@@ -24,21 +24,21 @@ type Loader struct {
 	host *python.Host
 }
 
-// Loaded is a group in the process that runs it. Elsewhere its files have no loader, and only describe their plans.
+// Loaded is a Group with its code loaded. Outside the worker its files have no loader, and their plans cannot run.
 type Loaded struct {
 	group Group
 	files []*file
 }
 
-// file is a kernel, and whatever of it has been loaded.
+// file is a Kernel with its loaded code.
 type file struct {
 	Kernel
 	loader *Loader
 	gpu    *device.GPU
-	// loadErr fails each case that the file takes.
+	// loadErr fails every case that meets the file's `requires`.
 	loadErr error
 
-	// Its kind decides which of these it has. Source has a module for each combination of its sweeps.
+	// The file's kind decides which of these is set. CUDA source has one module for each configuration.
 	modules map[string]*module
 	library *sharedLibrary
 	script  *loadedScript
@@ -47,7 +47,7 @@ type file struct {
 // Load opens libraries and imports Python files. Source is compiled once a case needs it.
 func (l *Loader) Load(g Group) (*Loaded, error) {
 	if slices.ContainsFunc(g, Kernel.IsPython) {
-		// This comes before our own variants load a cuBLASLt that is not PyTorch's.
+		// Import PyTorch first, before a built-in variant loads a different cuBLASLt.
 		if err := l.startPython(); err != nil {
 			return nil, err
 		}

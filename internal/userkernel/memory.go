@@ -8,17 +8,17 @@ import (
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 )
 
-// codeBytes is the fall in free memory that loading a kernel's code may cause by itself.
+// codeBytes is how much device memory may go to a module's code alone, and so is not counted as an allocation.
 const codeBytes = 4 << 20
 
-// watchedCalls is how many of a case's first passes may allocate and be seen to. Asking the driver about every
-// one would cost more than many of them take.
+// watchedCalls is how many of a case's first passes are checked for allocations. Querying free memory around every
+// pass would take longer than many kernels do.
 const watchedCalls = 3
 
-// ownMemory follows what a kernel allocates for itself, from its loading on.
+// ownMemory tracks the device memory that a kernel allocates outside the harness, from its loading on.
 type ownMemory struct {
 	gpu *device.GPU
-	// declared is the size of its __device__ variables, where its file tells.
+	// declared is the size of its __device__ variables, which only a cubin reveals.
 	declared int64
 	// taken is how far the GPU's free memory has fallen while its code ran.
 	taken int64
@@ -31,7 +31,7 @@ func (m *ownMemory) bytes() int64 {
 	return m.declared
 }
 
-// watch runs some of the kernel's code.
+// watch runs the user's code, and adds the drop in free device memory to taken.
 func (m *ownMemory) watch(work func() error) error {
 	taken, err := m.gpu.MemoryTaken(work)
 	m.taken += taken

@@ -13,7 +13,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/gpu/cuda"
 )
 
-// module is source, PTX or a cubin on its way to the GPU.
+// module is a CUDA module, with the outcome of compiling and loading it.
 type module struct {
 	image  []byte
 	log    string
@@ -22,7 +22,7 @@ type module struct {
 	own    *ownMemory
 }
 
-// moduleKey tells a file's modules apart. Only in source are swept names macros.
+// moduleKey identifies one of a file's modules. Only CUDA source has several, as its swept names are macros.
 func (k Kernel) moduleKey(swept settings) string {
 	if k.kind() != source {
 		return ""
@@ -30,7 +30,7 @@ func (k Kernel) moduleKey(swept settings) string {
 	return swept.String()
 }
 
-// loadModules makes those that the combinations need, and that no earlier case has. It compiles on all cores.
+// loadModules compiles in parallel, and then loads, the modules of these configurations that are not loaded yet.
 func (f *file) loadModules(combinations []settings) error {
 	var added []*module
 	var compiler *cachingCompiler
@@ -65,7 +65,7 @@ func (f *file) loadModules(combinations []settings) error {
 		if m.err == nil {
 			f.loadModule(m)
 		}
-		// The combinations mostly have the same warnings.
+		// Configurations mostly share their warnings, so show each log once.
 		if !slices.Contains(shown, m.log) {
 			shown = append(shown, m.log)
 			f.loader.Show(m.log)

@@ -17,7 +17,7 @@ const (
 	maxBufferBytes      = 1 << 42
 )
 
-// plans has one for each combination of the file's sweeps. If none of them is fit to run, it gives the reason.
+// plans returns a plan for each configuration, or an error if none of them can run.
 func (f *file) plans(problem workload.Problem, scopes []*scope) ([]workload.Plan, error) {
 	if f.loadErr != nil {
 		return nil, f.loadErr
@@ -50,10 +50,10 @@ func (f *file) plans(problem workload.Problem, scopes []*scope) ([]workload.Plan
 func (f *file) plan(problem workload.Problem, s *scope) workload.Plan {
 	plan := workload.Plan{Config: s.swept.String(), Swept: len(s.swept) > 0, Source: f.source()}
 	if !s.mayApply() {
-		plan.Unfit = workload.Unsupported("it requires " + f.Statements["requires"])
+		plan.Unfit = workload.Unsupported("it requires " + f.Directives["requires"])
 		return plan
 	}
-	plan.Check = problem.UserCheck(workload.Claims{Tolerance: f.tolerance(), Recipe: f.Statements["recipe"]})
+	plan.Check = problem.UserCheck(workload.Claims{Tolerance: f.tolerance(), Recipe: f.Directives["recipe"]})
 	var tensors map[string]string
 	plan.Operands, tensors = s.operands(problem)
 	zero := f.zeroing(s.zeroed(plan.Operands))
@@ -88,7 +88,7 @@ func (f *file) plan(problem workload.Problem, s *scope) workload.Plan {
 	return plan
 }
 
-// asksFor reports whether the kernel names this among its arguments, or among those of its prepare.
+// asksFor reports whether the name is an argument of the kernel or of its prepare step.
 func (f *file) asksFor(s *scope, name string) bool {
 	if f.script != nil {
 		return f.script.Run.names(name) || f.script.Prepare.names(name)
@@ -96,7 +96,7 @@ func (f *file) asksFor(s *scope, name string) bool {
 	return slices.ContainsFunc(slices.Concat(s.list("args"), s.list("prepare-args")), func(e ast.Expr) bool { return bareName(e) == name })
 }
 
-// zeroing is the start of each pass.
+// zeroing returns the memsets that start each pass, for the `zeroed` directive.
 func (f *file) zeroing(names []string) func(device.Buffers) error {
 	return func(b device.Buffers) error {
 		for _, name := range names {
@@ -108,19 +108,20 @@ func (f *file) zeroing(names []string) func(device.Buffers) error {
 	}
 }
 
-// withoutUnread leaves out the inputs that no pass reads, such as weights that were repacked. They are not part
-// of the kernel's memory.
+// withoutUnread leaves out the inputs that no pass reads, such as weights that were repacked. They do not count
+// towards the kernel's peak memory.
 func withoutUnread(offered []workload.Operand, read []string) []workload.Operand {
 	return slices.DeleteFunc(slices.Clone(offered), func(o workload.Operand) bool {
 		return o.Role == workload.Input && !slices.Contains(read, o.Name)
 	})
 }
 
-// operands lists all that the kernel may use, and the operand behind each name that it may use it by.
+// operands lists every buffer that the kernel may use, and maps each tensor name to its buffer. An in-place
+// kernel's input maps to the output.
 func (s *scope) operands(problem workload.Problem) (operands []workload.Operand, tensors map[string]string) {
 	inputs, outputs := problem.Inputs(), problem.Outputs()
 	tensors = map[string]string{}
-	if s.Statements["in-place"] == "yes" {
+	if s.Directives["in-place"] == "yes" {
 		if len(inputs) != 1 || len(outputs) != 1 || inputs[0].DType != outputs[0].DType {
 			s.fail("in-place", errors.New("this workload's output cannot take the place of its input"))
 		}
@@ -131,11 +132,11 @@ func (s *scope) operands(problem workload.Problem) (operands []workload.Operand,
 			operands = append(operands, workload.Writes(output))
 		}
 	}
-	// A size of 0 still gets a buffer, so that its name holds in every case.
-	if s.Statements[workspace] != "" {
+	// A size of 0 still gets a buffer, so that its name is defined in every case.
+	if s.Directives[workspace] != "" {
 		operands = append(operands, workload.Scratch(workspace, max(s.numbers(workspace, 0, maxBufferBytes)[0], 1))...)
 	}
-	if s.Statements[prepared] != "" {
+	if s.Directives[prepared] != "" {
 		operands = append(operands, workload.Prepared(prepared, max(s.numbers(prepared, 0, maxBufferBytes)[0], 1), nil))
 	}
 	for _, operand := range operands {

@@ -16,7 +16,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
-// scope works out a kernel's statements for one case and one combination of its sweeps. It keeps the first error.
+// scope evaluates a kernel's directives for one case and one configuration. It keeps the first error.
 type scope struct {
 	Kernel
 	swept settings
@@ -24,7 +24,7 @@ type scope struct {
 	err   error
 }
 
-// scopes has one for each combination.
+// scopes returns a scope for each configuration.
 func (k Kernel) scopes(problem workload.Problem, c sweep.Case, dev result.Device) (scopes []*scope) {
 	names := exprNames{"sms": int64(dev.Processors), "data": ""}
 	for _, p := range c.Params {
@@ -33,7 +33,7 @@ func (k Kernel) scopes(problem workload.Problem, c sweep.Case, dev result.Device
 	if derived, ok := problem.(workload.WithDerivedNames); ok {
 		maps.Copy(names, derived.Derived())
 	}
-	if recipe := k.Statements["recipe"]; recipe != "" {
+	if recipe := k.Directives["recipe"]; recipe != "" {
 		names["recipe"] = recipe
 	}
 	for _, swept := range combine(k.Sweeps) {
@@ -75,14 +75,13 @@ func (s *scope) applies() bool {
 	return true
 }
 
-// mayApply is also true of requirements that cannot be worked out, so that the row fails and says why.
+// mayApply is also true if `requires` fails to evaluate, so that the row fails with that error and is not skipped.
 func (s *scope) mayApply() bool {
 	applies := s.applies()
 	return applies || s.err != nil
 }
 
-// numbers evaluates a statement's values, of which each lies between least and its own limit.
-// Those left out are least.
+// numbers evaluates a directive's integers. The i-th must lie in [least, limits[i]], and defaults to least.
 func (s *scope) numbers(key string, least int64, limits ...int64) []int64 {
 	numbers := slices.Repeat([]int64{least}, len(limits))
 	for i, e := range s.list(key) {
@@ -102,7 +101,7 @@ var placeholder = regexp.MustCompile(`\{\w+\}`)
 
 // entry is the entry point, with each {name} replaced by its value.
 func (s *scope) entry() string {
-	return placeholder.ReplaceAllStringFunc(s.Statements["entry"], func(braced string) string {
+	return placeholder.ReplaceAllStringFunc(s.Directives["entry"], func(braced string) string {
 		value, known := s.names[strings.Trim(braced, "{}")]
 		if !known {
 			s.fail("entry", fmt.Errorf("this case has no %s", braced))
@@ -119,7 +118,7 @@ type argument struct {
 	isFloat bool
 }
 
-// arguments evaluates a list in which a name is first sought among the tensors, which map to their buffers.
+// arguments evaluates an argument list. tensors maps names to buffers, and shadows the case's variables.
 func (s *scope) arguments(key string, tensors map[string]string) (args []argument) {
 	for _, e := range s.list(key) {
 		name := bareName(e)
@@ -148,7 +147,7 @@ func buffersOf(args []argument) (names []string) {
 	return names
 }
 
-// words is the arguments as a launch takes them.
+// words encodes each argument as a 64-bit kernel parameter.
 func words(args []argument, buffers device.Buffers) []uint64 {
 	all := make([]uint64, len(args))
 	for i, arg := range args {

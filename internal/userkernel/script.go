@@ -12,13 +12,13 @@ import (
 	"github.com/fp4bench/fp4bench/internal/userkernel/python"
 )
 
-// IsPython reports whether the kernel is a .py file, which needs a Python and can do without a GPU.
+// IsPython reports whether the kernel is a .py file, which needs Python and can run on the CPU.
 func (k Kernel) IsPython() bool { return k.kind() == script }
 
 // signature is the parameters of run or prepare.
 type signature struct {
 	Names, Required []string
-	// TakesAll says that it has **kwargs.
+	// TakesAll is set if the function has **kwargs.
 	TakesAll bool
 }
 
@@ -32,9 +32,9 @@ type loadedScript struct {
 	// Prepare is nil where the file has none.
 	Run, Prepare *signature
 
-	// prepared holds the case's, by the settings that prepare took.
+	// prepared caches prepare's results for the current case, keyed by the swept values that it takes.
 	prepared map[string]*preparedValues
-	// captureFailed says that PyTorch is left in a state that no later case should meet.
+	// captureFailed is set after a failed CUDA graph capture, which leaves PyTorch unusable for later cases.
 	captureFailed bool
 }
 
@@ -57,7 +57,7 @@ func (l *Loader) startPython() (err error) {
 	return nil
 }
 
-// compiling makes a call that may compile or tune.
+// compiling makes a call that may JIT-compile or autotune, under CompileLimit.
 func (l *Loader) compiling(what, method string, args python.Args, result any) error {
 	reason := fmt.Sprintf("%s overran the limit of %v, which --compile-limit sets", what, l.CompileLimit)
 	defer time.AfterFunc(l.CompileLimit, func() { l.Overrun(reason) }).Stop()
@@ -78,8 +78,8 @@ func (l *Loader) importScript(k Kernel) (*loadedScript, error) {
 		return nil, err
 	}
 	for _, sweep := range k.Sweeps {
-		stated := wholeWord(sweep.Name).MatchString(k.Statements["requires"] + " " + k.Statements[workspace])
-		if !stated && !s.Run.takes(sweep.Name) && !s.Prepare.takes(sweep.Name) {
+		inDirective := wholeWord(sweep.Name).MatchString(k.Directives["requires"] + " " + k.Directives[workspace])
+		if !inDirective && !s.Run.takes(sweep.Name) && !s.Prepare.takes(sweep.Name) {
 			return nil, fmt.Errorf("%s is swept, and is no parameter of run or prepare", sweep.Name)
 		}
 	}

@@ -8,15 +8,15 @@ import (
 	"github.com/fp4bench/fp4bench/internal/userkernel/python"
 )
 
-// scriptPasses calls a Python file's run in one configuration. It is a variants.Framework.
+// scriptPasses calls a Python file's run in one configuration. It implements workload.Framework.
 type scriptPasses struct {
 	script *loadedScript
 	swept  settings
-	// number is how Python knows it.
+	// number is this configuration's index in the Python host.
 	number int
-	// buffers holds the operand behind each tensor that a pass takes or returns.
+	// buffers maps each tensor that a pass takes or returns to its operand.
 	buffers map[string]string
-	// zero starts the passes that do not go through the plan's Run.
+	// zero clears the `zeroed` buffers, for the passes that bypass the plan's Run.
 	zero func(device.Buffers) error
 }
 
@@ -40,7 +40,7 @@ func (p *scriptPasses) WarmUp(operands device.Buffers) (notes []string, err erro
 		what += " with " + p.swept.String()
 	}
 	var copied []string
-	// torch.compile may compile again, once it sees what the first call has changed.
+	// Call twice: torch.compile recompiles if the first call invalidated one of its guards.
 	for range 2 {
 		if err := p.zero(operands); err != nil {
 			return nil, err
@@ -66,7 +66,7 @@ func (p *scriptPasses) Memory(operands device.Buffers) (kept, temporary int64, e
 
 func (p *scriptPasses) Collect() error { return p.call("collect", nil, nil) }
 
-// Capture has PyTorch make the graph, so that its allocator sets the temporaries aside for the replays.
+// Capture has PyTorch capture the CUDA graph, so that its caching allocator keeps the temporaries in a private pool.
 func (p *scriptPasses) Capture(work func() error) (device.Captured, error) {
 	if err := p.call("begin_capture", nil, nil); err != nil {
 		return device.Captured{}, err

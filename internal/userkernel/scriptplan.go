@@ -14,19 +14,19 @@ import (
 	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
-// arguments are what a Python function gets, by the names of its parameters.
+// arguments are the keyword arguments of run or prepare.
 type arguments struct {
 	Tensors map[string]tensor.Spec `json:"tensors"`
 	Values  map[string]any         `json:"values"`
-	// Swept holds text, of which Python makes numbers.
+	// Swept holds text, which the Python host parses as literals.
 	Swept map[string]string `json:"swept"`
 }
 
-// preparedValues is what prepare has returned: the bytes of each tensor, and the names of all else.
+// preparedValues describes what prepare returned: each tensor's size in bytes, and the names of the other values.
 type preparedValues struct {
 	Sizes  map[string]int64
 	Others []string
-	// key is how Python knows it.
+	// key identifies these values in the Python host.
 	key string
 }
 
@@ -36,8 +36,8 @@ func (p *preparedValues) names() []string {
 
 func (p *preparedValues) source(name string) string { return "prepared " + name + " " + p.key }
 
-// match picks the function's arguments from the tensors and the case's names. It also gets the names in
-// returned, whose values Python has, and which hide any others.
+// match binds a function's parameters by name to the tensors and the case's variables. The names that prepare
+// returned shadow both, and Python supplies their values.
 func (s *scope) match(function string, takes *signature, tensors []tensor.Spec, returned []string) (arguments, error) {
 	args := arguments{map[string]tensor.Spec{}, map[string]any{}, map[string]string{}}
 	wanted := func(name string) bool { return takes.takes(name) && !slices.Contains(returned, name) }
@@ -59,7 +59,7 @@ func (s *scope) match(function string, takes *signature, tensors []tensor.Spec, 
 		known = append(known, spec.Name)
 		if wanted(spec.Name) {
 			args.Tensors[spec.Name] = spec
-			delete(args.Values, spec.Name) // quantize has both a word and a tensor named amax
+			delete(args.Values, spec.Name) // quantize has both a parameter and a tensor named amax
 		}
 	}
 	for _, name := range takes.Required {
@@ -71,17 +71,17 @@ func (s *scope) match(function string, takes *signature, tensors []tensor.Spec, 
 	return args, nil
 }
 
-// scriptPlan is a Python file's plan for one combination of its sweeps.
+// scriptPlan is a Python file's plan for one configuration.
 type scriptPlan struct {
 	*scope
 	passes  *scriptPasses
 	problem workload.Problem
 	offered []workload.Operand
-	// buffers holds the operand behind each tensor's name.
+	// buffers maps each tensor's name to its operand.
 	buffers map[string]string
 }
 
-// planScript completes a plan. What prepare returns, and so the operands, can only be known once it has run.
+// planScript completes the plan of a Python file. If the file has prepare, the operands are known only once that has run.
 func (f *file) planScript(plan *workload.Plan, s *scope, problem workload.Problem, buffers map[string]string, zero func(device.Buffers) error) {
 	p := &scriptPlan{s, &scriptPasses{script: f.script, swept: s.swept, zero: zero}, problem, plan.Operands, buffers}
 	plan.Run, plan.Framework = p.passes.run, p.passes
@@ -145,7 +145,7 @@ func (p *scriptPlan) callPrepare(key string, args arguments, inputs device.Buffe
 	return made, script.loader.host.Call("store", python.Args{"key": key, "addresses": places}, nil)
 }
 
-// bind tells Python how to call run, and gives the operands that a pass then has.
+// bind tells Python how to call run, and returns the operands of a pass.
 func (p *scriptPlan) bind(prepared *preparedValues) ([]workload.Operand, error) {
 	script := p.passes.script
 	tensors := slices.Concat(p.problem.Inputs(), p.problem.Outputs())

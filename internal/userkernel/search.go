@@ -18,8 +18,8 @@ func (k Kernel) SearchCases(w *workload.Workload, dev device.Device) []sweep.Cas
 		conditions = append(conditions, conjuncts(e)...)
 	}
 	info := dev.Info()
-	// The other sweeps would only repeat the work.
-	k.Sweeps = slices.DeleteFunc(slices.Clone(k.Sweeps), func(s Sweep) bool { return !wholeWord(s.Name).MatchString(k.Statements["requires"]) })
+	// Sweeps that `requires` does not mention cannot change the result.
+	k.Sweeps = slices.DeleteFunc(slices.Clone(k.Sweeps), func(s Sweep) bool { return !wholeWord(s.Name).MatchString(k.Directives["requires"]) })
 	unmet := func(c sweep.Case) int {
 		problem, err := w.Open(c, dev, 0)
 		if err != nil {
@@ -51,7 +51,7 @@ func (s *scope) countUnmet(conditions []ast.Expr) (count int) {
 	return count
 }
 
-// conjuncts takes a && b apart, so that a search can meet one at a time.
+// conjuncts splits a && b, so that the search can satisfy one condition at a time.
 func conjuncts(e ast.Expr) []ast.Expr {
 	if both, isBinary := ast.Unparen(e).(*ast.BinaryExpr); isBinary && both.Op == token.LAND {
 		return slices.Concat(conjuncts(both.X), conjuncts(both.Y))
@@ -59,7 +59,7 @@ func conjuncts(e ast.Expr) []ast.Expr {
 	return []ast.Expr{e}
 }
 
-// appendNumbers adds the values of the parts that depend on no case, such as 256 or 4 * sms.
+// appendNumbers adds the values of the constant subexpressions, such as 256 or 4 * sms.
 func appendNumbers(numbers []int64, conditions []ast.Expr, constants exprNames) []int64 {
 	for _, condition := range conditions {
 		ast.Inspect(condition, func(node ast.Node) bool {

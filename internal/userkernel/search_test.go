@@ -21,7 +21,7 @@ import (
 
 func searched(t *testing.T, name, requires string) (*workload.Workload, []sweep.Case) {
 	t.Helper()
-	k := Kernel{Statements: map[string]string{"workload": name, "requires": requires}}
+	k := Kernel{Directives: map[string]string{"workload": name, "requires": requires}}
 	w, err := registry.Find(name)
 	must(t, err)
 	dev := device.NewCPU()

@@ -46,7 +46,7 @@ func ParseSweep(text string) (Sweep, error) {
 	return s, nil
 }
 
-// expandRanges stops a range just past the limit, so that its caller can say so.
+// expandRanges cuts a range off just past MaxConfigurations, so that the caller reports the excess.
 func expandRanges(list string) (values []string, err error) {
 	for item := range strings.SplitSeq(list, ",") {
 		item = strings.TrimSpace(item)
@@ -71,8 +71,8 @@ func (k Kernel) sweepNamed(name string) int {
 	return slices.IndexFunc(k.Sweeps, func(s Sweep) bool { return s.Name == name })
 }
 
-// WithSweep adds a sweep from the command line, in place of any that the file states for that name. It reports
-// false, and changes nothing, for a kernel that does not have the name.
+// WithSweep adds a sweep from the command line, replacing any `sweep` directive of that name. It reports
+// false, and changes nothing, for a kernel that never uses the name.
 func (k Kernel) WithSweep(s Sweep) (_ Kernel, applies bool, err error) {
 	k.Sweeps = slices.Clone(k.Sweeps)
 	if at := k.sweepNamed(s.Name); at >= 0 {
@@ -87,10 +87,10 @@ func (k Kernel) WithSweep(s Sweep) (_ Kernel, applies bool, err error) {
 	return k, true, k.checkSweeps()
 }
 
-// hasName looks for a word in the statements, and in the source with the user's headers.
+// hasName looks for an identifier in the directives, the source and the user's headers.
 func (k Kernel) hasName(name string) (bool, error) {
 	word := wholeWord(name)
-	for _, value := range k.Statements {
+	for _, value := range k.Directives {
 		if word.MatchString(value) {
 			return true, nil
 		}
@@ -121,7 +121,7 @@ func (k Kernel) checkSweeps() error {
 // setting is one value of a sweep.
 type setting struct{ name, value string }
 
-// settings is one combination of a kernel's sweeps. A kernel with none has one combination, which is empty.
+// settings is one configuration: a value for each sweep. A kernel without sweeps has one, which is empty.
 type settings []setting
 
 func (s settings) String() string {
@@ -132,7 +132,7 @@ func (s settings) String() string {
 	return strings.Join(pairs, " ")
 }
 
-// combine lists the combinations, with the last name changing fastest.
+// combine is the Cartesian product of the sweeps, with the last one varying fastest.
 func combine(sweeps []Sweep) []settings {
 	all := []settings{nil}
 	for _, s := range sweeps {

@@ -33,7 +33,7 @@ func TestASweepMakesEveryCombination(t *testing.T) {
 
 func TestMistakenSweepsAreNamed(t *testing.T) {
 	const seven = "=1,2,3,4,5,6,7"
-	for statements, want := range map[string]string{
+	for directives, want := range map[string]string{
 		"sweep: A":              "not a name and its values",
 		"sweep: 1A=1":           "not a name and its values",
 		"sweep: A=1,,2":         `"" is not a number or a word`,
@@ -45,9 +45,9 @@ func TestMistakenSweepsAreNamed(t *testing.T) {
 		"sweep: A=0,1|requires: A > 1":                                 "it requires A > 1",
 		"sweep: A=-1,-2|shared: A":                                     "no configuration can run; with A=-1: shared: -1 is outside",
 	} {
-		text := launchStatements + "// fp4bench " + strings.ReplaceAll("args: a|grid: 1|"+statements, "|", "\n// fp4bench ")
+		text := launchDirectives + "// fp4bench " + strings.ReplaceAll("args: a|grid: 1|"+directives, "|", "\n// fp4bench ")
 		if _, err := planned(t, "k.cu", text); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: got %v, want %q", statements, err, want)
+			t.Errorf("%s: got %v, want %q", directives, err, want)
 		}
 	}
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
-const launchStatements = `// fp4bench workload: gemv
+const launchDirectives = `// fp4bench workload: gemv
 // fp4bench entry: e
 // fp4bench block: 32
 `
@@ -27,7 +27,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// saved writes the text as a kernel file and as the statements beside it.
+// saved writes the text as a kernel file and as the directives beside it.
 func saved(t *testing.T, name, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), name)
@@ -62,8 +62,8 @@ func planned(t *testing.T, name, text string) (plan workload.Plan, err error) {
 	return plans[0], nil
 }
 
-func TestStatementsReadAlikeHoweverSaved(t *testing.T) {
-	const clean = launchStatements + "// fp4bench args: a, k\n// fp4bench grid: n / 2\n"
+func TestDirectivesReadAlikeHoweverSaved(t *testing.T) {
+	const clean = launchDirectives + "// fp4bench args: a, k\n// fp4bench grid: n / 2\n"
 	want := map[string]string{"workload": "gemv", "entry": "e", "block": "32", "args": "a, k", "grid": "n / 2"}
 	for name, text := range map[string]string{
 		"clean":          clean,
@@ -73,24 +73,24 @@ func TestStatementsReadAlikeHoweverSaved(t *testing.T) {
 		"remarks":        "// fp4bench gemv --kernel this.cu\n" + strings.ReplaceAll(clean, "\n", "  // why\n"),
 	} {
 		k, err := Read(saved(t, "k.cu", text), nil)
-		if diff := cmp.Diff(want, k.Statements); err != nil || diff != "" {
+		if diff := cmp.Diff(want, k.Directives); err != nil || diff != "" {
 			t.Errorf("%s: %v\n%s", name, err, diff)
 		}
 	}
 }
 
-func TestMistakenStatementsAreNamed(t *testing.T) {
+func TestMistakenDirectivesAreNamed(t *testing.T) {
 	const complete = "args: a|grid: 1|"
-	for statements, want := range map[string]string{
+	for directives, want := range map[string]string{
 		"args: a":                      "no line `fp4bench grid",
-		"gird: 1":                      `k.cu:4: a .cu kernel has no statement "gird"`,
-		"block: 64":                    "block is stated twice",
+		"gird: 1":                      `k.cu:4: a .cu kernel has no directive "gird"`,
+		"block: 64":                    "block is given twice",
 		"grid:":                        "grid needs a value",
 		"grid: 1, 2, 3, 4":             "takes at most 3",
 		"grid: cdiv(n":                 "k.cu:4: grid: ",
 		"in-place: true":               "yes or no",
 		"tolerance: NaN":               "between 0 and 1",
-		"prepared: 8":                  `no statement "prepared"`,
+		"prepared: 8":                  `no directive "prepared"`,
 		complete + "name: a/b":         "cannot name a variant",
 		complete + "in-place: yes":     "cannot take the place of its input",
 		complete + "zeroed: a":         "only outputs and the workspace",
@@ -102,9 +102,9 @@ func TestMistakenStatementsAreNamed(t *testing.T) {
 		"args: a, workspace|grid: 1":   "workspace",
 		"args: a|grid: 1|shared: size": "size",
 	} {
-		text := launchStatements + "// fp4bench " + strings.ReplaceAll(statements, "|", "\n// fp4bench ")
+		text := launchDirectives + "// fp4bench " + strings.ReplaceAll(directives, "|", "\n// fp4bench ")
 		if _, err := planned(t, "k.cu", text); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: got %v, want %q", statements, err, want)
+			t.Errorf("%s: got %v, want %q", directives, err, want)
 		}
 	}
 }

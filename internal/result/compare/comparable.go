@@ -10,10 +10,10 @@ import (
 	"github.com/fp4bench/fp4bench/internal/result"
 )
 
-// trait is something about a run that should be the same in all. An empty value is unknown.
+// trait is a property that all compared runs should share. An empty value is unknown.
 type trait struct {
 	name string
-	// decisive traits make times mean different things.
+	// A difference in a decisive trait makes times incomparable.
 	decisive bool
 	of       func(*result.File) string
 }
@@ -112,7 +112,7 @@ func cardsByRow(runs []*result.File) map[string][]string {
 	return cards
 }
 
-// longGap is more than lies between a nightly run and a change after a weekend.
+// longGap is the difference in age that gets a notice. A nightly baseline is younger, even after a weekend.
 const longGap = 7 * 24 * time.Hour
 
 func ageGap(base, next []*result.File) []string {

@@ -14,19 +14,19 @@ import (
 	"github.com/fp4bench/fp4bench/internal/result/stats"
 )
 
-// The thresholds that the gate has unless told otherwise.
+// The default thresholds.
 const (
 	DefaultThreshold       = 0.03
 	DefaultMemoryThreshold = 0.01
 )
 
-// Options is the gate's policy. Thresholds are shares: 0.03 is 3%.
+// Options is the gate's policy. Thresholds are fractions: 0.03 is 3%.
 type Options struct {
 	Threshold, MemoryThreshold  float64
 	Accept                      []result.Pattern
 	AllowMissing, AllowMismatch bool
 	Implied                     result.Implied
-	// OneShard judges a shard by itself. It need have no row in common, since the other shards may.
+	// OneShard judges a shard by itself. The sides may then have no row in common, as other shards may hold those.
 	OneShard bool
 }
 
@@ -150,7 +150,7 @@ func toleranceNotices(pairs []pair) (notices []string) {
 	return notices
 }
 
-// floorNotice points at the machine where slower rows come with a slower floor. It changes no verdict:
+// floorNotice warns that the machine may have changed, where slower rows also have a slower floor. It changes no verdict:
 // the floor is code too, and a gate must not explain away a slowdown of everything.
 func (c *Comparison) floorNotice(pairs []pair) []string {
 	moved := 0

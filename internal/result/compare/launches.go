@@ -12,15 +12,15 @@ type LaunchChange struct {
 	New  *result.Launch `json:"new,omitempty"`
 }
 
-// likenesses say when two launches are the same one, from the surest to the least sure.
+// likenesses are the rules that pair a launch of BASE with one of NEW, strictest first.
 var likenesses = []func(a, b result.Launch) bool{
 	func(a, b result.Launch) bool { return a == b },
 	func(a, b result.Launch) bool { return a.Kernel == b.Kernel && a.Grid == b.Grid },
 	func(a, b result.Launch) bool { return a.Kernel == b.Kernel },
 }
 
-// launchChanges follows NEW's order, and ends with those that are gone. It is empty if a side has no launches,
-// as that means that they were not recorded.
+// launchChanges lists the differing launches in NEW's order, and then the removed ones. It is empty if either side
+// recorded no launches.
 func launchChanges(base, next []result.Launch) (changes []LaunchChange) {
 	if len(base) == 0 || len(next) == 0 {
 		return nil
@@ -44,7 +44,7 @@ func launchChanges(base, next []result.Launch) (changes []LaunchChange) {
 	for _, alike := range likenesses {
 		pairBy(alike)
 	}
-	// Where as many kernels came as went, each took another's place.
+	// If as many launches were added as removed, pair them in order as replacements.
 	if len(unpaired) == len(next)-paired {
 		pairBy(func(_, _ result.Launch) bool { return true })
 	}
@@ -54,7 +54,7 @@ func launchChanges(base, next []result.Launch) (changes []LaunchChange) {
 	return slices.DeleteFunc(changes, func(c LaunchChange) bool { return c.Base != nil && c.New != nil && *c.Base == *c.New })
 }
 
-// usualLaunches are those that most of the runs had, since a trial may pick another configuration in some.
+// usualLaunches are those that most of the runs had, since autotuning may pick another configuration in some.
 func (s side) usualLaunches() (usual []result.Launch) {
 	runs, most := s.ok(), 0
 	for _, run := range runs {

@@ -22,11 +22,11 @@ const (
 	// MostNeeded is where the search for enough rounds or runs gives up.
 	MostNeeded = 10_000
 
-	// unseenShare is the least margin when judging rounds.
+	// unseenShare is the least margin when judging rounds, which cannot show run-to-run variation.
 	unseenShare = 0.01
-	// headroom keeps the advice good when the next run is a little noisier.
+	// headroom makes the advised count of rounds or runs enough even if the next run is a little noisier.
 	headroom = 0.8
-	// Trimming starts where it still leaves enough values to estimate the noise from.
+	// fewestToTrim is the smallest sample whose trimming leaves enough values to estimate the variance.
 	fewestToTrim = 8
 )
 
@@ -46,7 +46,7 @@ func newSample(times []float64, statistic string) sample {
 	return s
 }
 
-// kept sets aside some values at each end, so that one disturbed round decides nothing.
+// kept trims 20% from each end, so that an outlier decides nothing.
 func (s sample) kept() []float64 {
 	if s.ofMeans || len(s.logs) < fewestToTrim {
 		return s.logs
@@ -78,14 +78,14 @@ func (s sample) squares() (sum float64) {
 	return sum
 }
 
-// evidence is what a row's times say, all in logarithms.
+// evidence is a row's two samples and their noise terms, all in log time.
 type evidence struct {
 	base, next sample
 	onRuns     bool
 	// Rounds cannot show how two processes differ. For that, unseen is the least margin, and scatter
 	// is the standard deviation of the other rows' shifts.
 	unseen, scatter float64
-	// rows is how many intervals share the risk of missing.
+	// rows is the number of simultaneous intervals, for the Bonferroni correction.
 	rows int
 }
 
@@ -96,7 +96,7 @@ func (e evidence) count() int { return min(len(e.base.logs), len(e.next.logs)) }
 
 func (e evidence) tooShort() bool { return !e.onRuns && e.count() < FewestRounds }
 
-// margin is half the width of an interval that holds together with those of so many rows.
+// margin is the confidence interval's half-width, corrected for that many simultaneous rows.
 func (e evidence) margin(rows int) float64 {
 	return max(e.sampling(e.count(), rows), e.betweenRuns(rows))
 }
@@ -113,7 +113,7 @@ func studentsT(freedom float64, rows int) float64 {
 	return -distuv.StudentsT{Sigma: 1, Nu: freedom}.Quantile(tail(rows))
 }
 
-// sampling is the margin that the samples' own spread gives, if each side had at least count values.
+// sampling is the margin from the samples' own variance, if each side had at least count values.
 func (e evidence) sampling(count, rows int) float64 {
 	if e.count() < 2 {
 		return math.Inf(1)
@@ -177,7 +177,7 @@ func (e evidence) settled(threshold float64) bool {
 	return min(e.margin(e.rows), math.Abs(e.shift())+e.margin(1)) <= math.Log1p(threshold)
 }
 
-// needs estimates the rounds or runs a side that would settle a noisy row. One of the two is set.
+// needs estimates the rounds or runs per side that would settle a noisy row. One of the two is set.
 func (e evidence) needs(threshold float64) (rounds, runs int) {
 	fewest := func(from int, marginWith func(int) float64) int {
 		from = min(from, MostNeeded)

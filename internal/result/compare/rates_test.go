@@ -34,13 +34,13 @@ func (m machine) runs(random *rand.Rand, count int) (runs files) {
 	return runs
 }
 
-// Each trial has 60 rows, of which one is 5% slower. With -v, this prints the rates in docs/regression-gate.md.
+// Each simulation has 60 rows, of which one is 5% slower. With -v, this prints the rates in docs/regression-gate.md.
 func TestRatesOnSimulatedMachines(t *testing.T) {
-	const trials = 100
+	const simulations = 100
 	for _, test := range []struct {
 		machine
 		runs int
-		// The bounds, as shares of the trials.
+		// The bounds, as shares of the simulations.
 		mostAlarms, fewestCaught float64
 	}{
 		{machine{0.001, 0.003, 0}, 1, 0, 1},
@@ -55,7 +55,7 @@ func TestRatesOnSimulatedMachines(t *testing.T) {
 	} {
 		random := rand.New(rand.NewPCG(1, 2))
 		var alarms, caught, noisy float64
-		for range trials {
+		for range simulations {
 			next := test.machine.runs(random, test.runs)
 			for i, f := range next {
 				next[i] = resulttest.Slowed(f, 0, 1.05)
@@ -68,8 +68,8 @@ func TestRatesOnSimulatedMachines(t *testing.T) {
 			alarms, noisy = alarms+float64(min(failures, 1)), noisy+float64(len(c.With(Unsure)))/60
 		}
 		t.Logf("%+v, %d runs a side: false alarms %.1f%%, caught %.1f%%, noisy rows %.1f%%",
-			test.machine, test.runs, 100*alarms/trials, 100*caught/trials, 100*noisy/trials)
-		if alarms > test.mostAlarms*trials || caught < test.fewestCaught*trials {
+			test.machine, test.runs, 100*alarms/simulations, 100*caught/simulations, 100*noisy/simulations)
+		if alarms > test.mostAlarms*simulations || caught < test.fewestCaught*simulations {
 			t.Errorf("%+v is out of bounds", test)
 		}
 	}

@@ -30,7 +30,7 @@ const (
 	OnRuns   = "runs"
 )
 
-// Row is the judgement of one variant on one case. Changes are shares of BASE: 0.05 is 5% slower.
+// Row is the judgement of one variant on one case. Changes are fractions of BASE: 0.05 is 5% slower.
 type Row struct {
 	Workload string            `json:"workload"`
 	Case     string            `json:"case"`
@@ -44,10 +44,10 @@ type Row struct {
 	NewNS    float64   `json:"new_ns,omitempty"`
 	Change   *float64  `json:"change,omitempty"`
 	Interval []float64 `json:"interval,omitempty"`
-	// Count is the rounds or runs of the side with fewer.
+	// JudgedOn says whether Count is of rounds or of runs. Count is that of the side with fewer.
 	JudgedOn string `json:"judged_on,omitempty"`
 	Count    int    `json:"count,omitempty"`
-	// A noisy row has one of these: the count a side that would settle it.
+	// A noisy row has one of these: the rounds or runs per side that would settle it.
 	NeedsRounds int `json:"needs_rounds,omitempty"`
 	NeedsRuns   int `json:"needs_runs,omitempty"`
 
@@ -83,7 +83,7 @@ func (p pair) timedOnBoth(allowMissing bool) bool {
 	return len(p.base.ok()) > 0 && len(p.next.ok()) > 0 && len(p.next.broken()) == 0 && (allowMissing || !p.patchy())
 }
 
-// otherRows is what a row's verdict takes from all the rows with times on both sides.
+// otherRows holds the statistics, over all rows timed on both sides, that each row's verdict depends on.
 type otherRows struct {
 	rows    int
 	scatter float64
@@ -150,8 +150,8 @@ func (p pair) evidence(others otherRows) evidence {
 	return e
 }
 
-// errorFactor is the growth in error that fails a row. One more rounding of the same size, or another order of
-// the sums, stays well under it. Sums kept in 16 bits do not.
+// errorFactor is the growth in error that fails a row. One extra rounding, or another reduction order, stays
+// well under it. Accumulating in 16 bits does not.
 const errorFactor = 3
 
 func (r *Row) judgeAccuracy(base, next []float64) {

@@ -44,7 +44,7 @@ func (s side) rounds(statistic string) (ns []float64) {
 // timeNS is 0 for a side that has no time.
 func (s side) timeNS(statistic string) float64 { return medianOrZero(s.times(statistic)) }
 
-// relativeErrors lists those of the runs that have one.
+// relativeErrors lists the relative RMS error of each run that recorded one.
 func (s side) relativeErrors() (all []float64) {
 	for _, row := range s.ok() {
 		if rms, measured := row.Metrics[result.RelativeRMS]; measured {
@@ -61,8 +61,8 @@ func (s side) tolerance() (most float64) {
 	return most
 }
 
-// withoutImpossibleTimes has a run's row as failed where its time cannot be true. A run from before that check,
-// or from a script, saves such a row as ok.
+// withoutImpossibleTimes marks a row as failed if its time is impossibly far below the floor. A file from an older
+// release, or from a script, may have such a row as ok.
 func (s side) withoutImpossibleTimes(files []*result.File) side {
 	s = slices.Clone(s)
 	for i, row := range s {

@@ -1,5 +1,5 @@
 // Package python embeds the user's Python in this process, so that PyTorch works on the harness's own memory and
-// stream. The other half is in the folder host, and the two exchange JSON.
+// stream. The Python side is in host/, and the two sides exchange JSON.
 package python
 
 import (
@@ -15,7 +15,7 @@ import (
 //go:embed host/*.py
 var hostFiles embed.FS
 
-// hostModules is in the order of their imports. The last one serves the calls.
+// hostModules is in dependency order. The last one serves the calls.
 var hostModules = []string{"fp4bench_start", "fp4bench_tensors", "fp4bench_devices", "fp4bench_script", "fp4bench_passes", "fp4bench_host"}
 
 // object is a PyObject pointer. It is 0 where a call has raised.
@@ -27,7 +27,7 @@ type preConfig [64]int32
 // status is PyStatus. Its kind is a C int, which is 0 for success.
 type status struct{ kind, _, _, _ uintptr }
 
-// Host is the embedded interpreter. Use it only from the goroutine that started it, which keeps the GIL.
+// Host is the embedded interpreter. Use it only from the goroutine that started it, which holds the GIL.
 type Host struct {
 	initPreConfig  func(*preConfig)
 	preInitialize  func(*preConfig) status
@@ -39,7 +39,7 @@ type Host struct {
 	attribute      func(o object, name string) object
 	newString      func(text string) object
 	newTuple       func(size int) object
-	// setItem takes over the item's reference.
+	// setItem steals the reference to item.
 	setItem    func(tuple object, index int, item object) int32
 	call       func(function, arguments object) object
 	text       func(o object) string
@@ -68,7 +68,7 @@ func Start(interpreter Interpreter) (*Host, error) {
 		return nil, fmt.Errorf("%s: %w", interpreter.Library, err)
 	}
 	runtime.LockOSThread()
-	// These choose the text encoding as the python command does. The program's name finds its environment.
+	// Pre-initialising picks the text encoding as the python command does. The program name locates the venv.
 	var config preConfig
 	h.initPreConfig(&config)
 	if outcome := h.preInitialize(&config); int32(outcome.kind) != 0 {

@@ -19,7 +19,7 @@ type Interpreter struct {
 	Executable, Library string
 }
 
-// probe runs in any Python 3, and imports nothing slow. A relocated build has the wrong LIBDIR.
+// probe runs in any Python 3, and imports nothing slow. It tries base_prefix first, as a relocated Python's LIBDIR is wrong.
 const probe = `
 import importlib.util, json, os, sys, sysconfig
 sys.path.remove("") if "" in sys.path else None
@@ -32,7 +32,7 @@ print("\n" + json.dumps({
 }))
 `
 
-// Find examines the named interpreter, or else that of Setting, or else the active environment's.
+// Find probes the named interpreter, or else $FP4BENCH_PYTHON, or else python3 on PATH.
 func Find(ctx context.Context, named string) (Interpreter, error) {
 	const choose = "activate an environment with PyTorch, or name its interpreter with --python"
 	command := cmp.Or(named, os.Getenv(Setting), "python3")

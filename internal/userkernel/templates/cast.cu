@@ -10,7 +10,7 @@
 
 #include <cstdint>
 
-// The values are 0, 0.5, 1, 1.5, 2, 3, 4 and 6. rintf sends a tie to the even one.
+// The values are 0, 0.5, 1, 1.5, 2, 3, 4 and 6. rintf rounds ties to even.
 __device__ float round_to_fp4(float x) {
   const float magnitude = fminf(fabsf(x), 6);
   const float step = magnitude < 2 ? 0.5f : magnitude < 4 ? 1 : 2;

@@ -5,7 +5,7 @@ import torch
 
 
 def run(input: torch.Tensor) -> torch.Tensor:
-    # The values are 0, 0.5, 1, 1.5, 2, 3, 4 and 6. round sends a tie to the even one.
+    # The values are 0, 0.5, 1, 1.5, 2, 3, 4 and 6. round rounds ties to even.
     magnitude = input.float().abs().clamp(max=6)
     step = torch.where(magnitude < 2, 0.5, torch.where(magnitude < 4, 1.0, 2.0))
     return ((magnitude / step).round() * step).copysign(input).to(input.dtype)

@@ -12,7 +12,7 @@ def round_to_fp4(source: tl.tensor, target: tl.tensor, size: tl.tensor, BLOCK: t
     index = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     x = tl.load(source + index, mask=index < size).to(tl.float32)
     magnitude = tl.minimum(tl.abs(x), 6.0)
-    # Beside 2^23 steps an f32 has no room for less than one, so the sum rounds, with ties to even.
+    # Magic-number rounding: at 2^23 * step an f32's ulp is the FP4 step, so the add rounds ties to even.
     offset = tl.where(magnitude < 2, 0.5, tl.where(magnitude < 4, 1.0, 2.0)) * 8388608.0
     rounded = magnitude + offset - offset
     sign = x.to(tl.uint32, bitcast=True) >> 31 << 31

@@ -16,7 +16,7 @@
 
 using Four = __nv_fp8x4_e4m3;
 
-// One row of a times one row of w, by a whole warp, rounded to bf16.
+// A warp's dot product of one row of a and one row of w, rounded to bf16.
 __device__ float project(const Four* a, const float* a_scales, const Four* w, const float* w_scales,
                          int64_t row, int64_t w_row, int blocks) {
   float sum = 0;
@@ -30,7 +30,7 @@ __device__ float project(const Four* a, const float* a_scales, const Four* w, co
   return float(__nv_bfloat16(sum));
 }
 
-// A warp takes one output.
+// One warp per output element.
 extern "C" __global__ void gate_up(const Four* a, const float* a_scales, const Four* w, const float* w_scales,
                                    __nv_bfloat16* output, int hidden, int inter) {
   const int row = blockIdx.y, column = blockIdx.x * blockDim.y + threadIdx.y;

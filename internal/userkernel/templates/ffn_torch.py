@@ -11,7 +11,7 @@ BLOCK = 128
 
 
 def prepare(w: torch.Tensor, w_scales: torch.Tensor) -> dict[str, torch.Tensor]:
-    """Runs once for each case, outside the timing. This one gives up the format, for plain f32."""
+    """Runs once for each case, outside the timing. Here it dequantises the weights to f32."""
     return {"dense": w.float() * w_scales.repeat_interleave(BLOCK, 0).repeat_interleave(BLOCK, 1)}
 
 

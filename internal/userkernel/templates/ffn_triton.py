@@ -21,16 +21,16 @@ def project(
     w_rows: tl.tensor,
     BLOCKS: tl.constexpr,
 ) -> tl.tensor:
-    """Some rows of a times some rows of w. Every FP8 value fits f16, whose products sum in full f32."""
-    sums = tl.zeros((rows.shape[0], w_rows.shape[1]), tl.float32)
+    """One tile of a @ w.T. FP8 converts exactly to f16, whose MMA accumulates in full f32."""
+    acc = tl.zeros((rows.shape[0], w_rows.shape[1]), tl.float32)
     within = tl.arange(0, 128)
     for block in range(BLOCKS):
         x = tl.load(a + (rows * BLOCKS + block) * 128 + within[None, :]).to(tl.float16)
         y = tl.load(w + (w_rows * BLOCKS + block) * 128 + within[:, None]).to(tl.float16)
         x_scale = tl.load(a_scales + rows * BLOCKS + block)
         y_scale = tl.load(w_scales + w_rows // 128 * BLOCKS + block)
-        sums += tl.dot(x, y) * (x_scale * y_scale)
-    return sums
+        acc += tl.dot(x, y) * (x_scale * y_scale)
+    return acc
 
 
 @triton.jit
@@ -45,7 +45,7 @@ def gate_up(
     BLOCKS: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    """A program takes some columns of 16 rows."""
+    """One program per output tile of 16 x COLUMNS."""
     rows = tl.program_id(1).to(tl.int64) * 16 + tl.arange(0, 16)[:, None]
     columns = tl.program_id(0).to(tl.int64) * COLUMNS + tl.arange(0, COLUMNS)[None, :]
     read_rows = tl.minimum(rows, m - 1)

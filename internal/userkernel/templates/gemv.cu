@@ -21,7 +21,7 @@ __device__ int field(const uint32_t* words, int row, int column, int64_t n, int 
   return (words[bit / 32 * n + column] >> (bit % 32)) & ((1 << bits) - 1);
 }
 
-// A block takes 32 columns of one row of the batch. Its 16 warps share out K.
+// A block computes 32 columns of one batch row. Its 16 warps split K, and reduce through shared memory.
 template <class T>
 __device__ void gemv(const T* a, const uint32_t* qweight, const T* scales, const uint32_t* qzeros, T* output,
                      int k, int64_t n, int group, int bits) {

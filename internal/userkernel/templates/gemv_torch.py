@@ -16,7 +16,7 @@ def fields(words: torch.Tensor, bits: int) -> torch.Tensor:
 def prepare(
     qweight: torch.Tensor, scales: torch.Tensor, qzeros: torch.Tensor, k: int, group: int, bits: int
 ) -> dict[str, torch.Tensor]:
-    """Runs once for each case, outside the timing. This one gives up the format, for plain f32."""
+    """Runs once for each case, outside the timing. Here it dequantises the weights to f32."""
     groups = torch.arange(k, device=scales.device) // group
     levels = fields(qweight, bits)[:k] - fields(qzeros, bits)[groups]
     return {"dense": levels * scales[groups].float()}

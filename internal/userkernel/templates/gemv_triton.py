@@ -33,19 +33,19 @@ def gemv(
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    """A program takes some columns of one row of the batch."""
+    """One program per COLUMNS outputs of one batch row."""
     token = tl.program_id(1).to(tl.int64)
     columns = tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS)[None, :]
-    sums = tl.zeros((ROWS, COLUMNS), tl.float32)
+    acc = tl.zeros((ROWS, COLUMNS), tl.float32)
     first = 0
     while first < k:
         rows = first + tl.arange(0, ROWS)[:, None]
         groups, mask = rows // GROUP, (rows < k) & (columns < n)
         level = field(qweight, rows, columns, n, mask, BITS) - field(qzeros, groups, columns, n, mask, BITS)
         scale = tl.load(scales + groups.to(tl.int64) * n + columns, mask=mask, other=0).to(tl.float32)
-        sums += tl.load(a + token * k + rows, mask=rows < k, other=0).to(tl.float32) * (level * scale)
+        acc += tl.load(a + token * k + rows, mask=rows < k, other=0).to(tl.float32) * (level * scale)
         first += ROWS
-    total = tl.sum(sums, 0, keep_dims=True)
+    total = tl.sum(acc, 0, keep_dims=True)
     tl.store(output + token * n + columns, total.to(output.dtype.element_ty), mask=columns < n)
 
 

@@ -1,7 +1,7 @@
 // output[token] = the sum over its experts of weight * down(silu(gate) * up).
 //   fp4bench moe --kernel THIS_FILE.cu
 //
-// Each projection has gemv's qweight, scales and qzeros, an expert after another. An id of -1 adds nothing.
+// Each projection has gemv's qweight, scales and qzeros, stacked by expert. An expert id of -1 is skipped.
 //
 // fp4bench workload: moe
 // fp4bench requires: weights == "int4" && activation == "silu" && swiglu_limit == 0 && hidden + inter <= 12288
@@ -22,7 +22,7 @@ struct Projection {
   const uint32_t* qzeros;
   int k, n, group;
 
-  // words holds so many rows of each expert, eight to a word.
+  // words is [experts, cdiv(rows, 8), n], with eight rows packed in each word.
   __device__ int nibble(const uint32_t* words, int rows, int64_t expert, int row, int column) const {
     return words[(expert * ((rows + 7) / 8) + row / 8) * n + column] >> row % 8 * 4 & 15;
   }
@@ -40,7 +40,7 @@ struct Projection {
   }
 };
 
-// A block takes one token through its experts in turn.
+// One block per token, looping over its top_k experts.
 template <class T>
 __device__ void moe(const T* x, const int* ids, const float* weights, Projection<T> gate, Projection<T> up,
                     Projection<T> down, T* output, int top_k) {

@@ -1,6 +1,6 @@
 # output[token] = the sum over its experts of weight * down(silu(gate) * up).   fp4bench moe --kernel THIS_FILE.py
 #
-# Each projection has gemv's qweight, scales and qzeros, an expert after another. An id of -1 adds nothing.
+# Each projection has gemv's qweight, scales and qzeros, stacked by expert. An expert id of -1 is skipped.
 #
 # fp4bench workload: moe
 # fp4bench requires: weights == "int4" && activation == "silu" && swiglu_limit == 0
@@ -33,7 +33,7 @@ def prepare(
     inter: int,
     group: int,
 ) -> dict[str, torch.Tensor]:
-    """Runs once for each case, outside the timing. This one gives up the format, for plain f32."""
+    """Runs once for each case, outside the timing. Here it dequantises the weights to f32."""
     return {
         "gate": dequantise(gate_qweight, gate_scales, gate_qzeros, hidden, group),
         "up": dequantise(up_qweight, up_scales, up_qzeros, hidden, group),
@@ -49,7 +49,7 @@ def run(
     up: torch.Tensor,
     down: torch.Tensor,
 ) -> torch.Tensor:
-    """Every token passes every expert, as a pass cannot ask on the host which were chosen."""
+    """Runs every expert on every token: reading the routing on the host would break graph capture."""
     chosen = expert_ids == torch.arange(len(gate), device=x.device)[:, None, None]
     shares = (chosen * expert_weights).sum(2, keepdim=True)
     gated = torch.nn.functional.silu(x.float() @ gate) * (x.float() @ up)

@@ -1,7 +1,7 @@
 # output[token] = the sum over its experts of weight * down(silu(gate) * up).   fp4bench moe --kernel THIS_FILE.py
 #
-# Each projection has gemv's qweight, scales and qzeros, an expert after another. An id of -1 adds nothing.
-# This is a grouped GEMM: the assignments of tokens to experts are sorted, and an expert's share a read of its weights.
+# Each projection has gemv's qweight, scales and qzeros, stacked by expert. An expert id of -1 is skipped.
+# This is a grouped GEMM: tokens are sorted by expert, so that a tile of them shares each weight load.
 #
 # fp4bench workload: moe
 # fp4bench requires: weights == "int4" && activation == "silu" && swiglu_limit == 0
@@ -33,7 +33,7 @@ def grouped(
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    """A program takes some columns of one expert, for all the assignments that chose it."""
+    """One program per expert and N tile, looping over the tokens routed to that expert."""
     expert, groups = tl.program_id(0).to(tl.int64), tl.cdiv(k, GROUP)
     qweight += expert * tl.cdiv(k, 8) * n
     scales += expert * groups * n
@@ -44,7 +44,7 @@ def grouped(
         places = start + tl.arange(0, ASSIGNMENTS)[:, None]
         assignments = tl.load(order + places, mask=places < end, other=0)
         own_inputs = inputs + assignments // assignments_per_input * k
-        sums = tl.zeros((ASSIGNMENTS, COLUMNS), tl.float32)
+        acc = tl.zeros((ASSIGNMENTS, COLUMNS), tl.float32)
         first = 0
         while first < k:
             along_k = first + tl.arange(0, ROWS)
@@ -55,9 +55,9 @@ def grouped(
             scale = tl.load(scales + (rows // GROUP).to(tl.int64) * n + columns, mask=mask, other=0).to(
                 tl.float32
             )
-            sums += tl.dot(a, (level * scale).to(a.dtype))
+            acc += tl.dot(a, (level * scale).to(a.dtype))
             first += ROWS
-        tl.store(products + assignments * n + columns, sums, mask=(places < end) & (columns < n))
+        tl.store(products + assignments * n + columns, acc, mask=(places < end) & (columns < n))
         start += ASSIGNMENTS
 
 

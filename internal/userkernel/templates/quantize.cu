@@ -22,7 +22,7 @@ __device__ uint64_t fp4_code(float x) {
   return signbit(x) ? code | 8 : code;
 }
 
-// A thread takes a block of 16 elements, which become 8 bytes of codes and one scale.
+// One thread per block of 16 elements, which become 8 bytes of codes and one scale.
 template <class T>
 __device__ void quantize(const T* input, const float* amax, uint64_t* codes, __nv_fp8_e4m3* scales,
                          float* global_scale, int64_t blocks) {

@@ -1,6 +1,6 @@
 # Packs a tensor to NVFP4.   fp4bench quantize --kernel THIS_FILE.py
 #
-# Bytes are checked exactly, so the divisions must stay true divisions, in this order. Triton's / is not one.
+# Bytes are checked exactly, so the divisions must stay true divisions, in this order. Triton's / is approximate.
 #
 # fp4bench workload: quantize
 # fp4bench requires: scheme == "nvfp4" && amax == "given" && recipe == "torchao"
@@ -35,7 +35,7 @@ def quantize(
     count: tl.tensor,
     BLOCKS: tl.constexpr,
 ) -> None:
-    """A program takes some blocks of 16 elements. Each becomes 8 bytes of codes and one scale."""
+    """One program per BLOCKS blocks of 16 elements. Each becomes 8 bytes of codes and one scale."""
     overall = tl.div_rn(tl.load(amax), 448.0 * 6)
     overall = tl.where(overall == 0, 1.0, overall)
     if tl.program_id(0) == 0:

@@ -12,7 +12,7 @@ from fp4bench_tensors import is_plain
 
 
 class Refusal(Exception):
-    """A mistake that its message explains, with no traceback."""
+    """A user's mistake, reported as a message with no traceback."""
 
 
 class Cpu:
@@ -33,16 +33,16 @@ class Cpu:
         return torch.frombuffer((ctypes.c_uint8 * count).from_address(address), dtype=torch.uint8)
 
     def select_stream(self) -> None:
-        """There is none."""
+        """The CPU has no streams."""
 
     def wait(self) -> None:
-        """Work is done when its call returns."""
+        """CPU operators are synchronous."""
 
     def free_cached_memory(self) -> None:
-        """The allocator caches nothing."""
+        """The CPU allocator caches nothing."""
 
     def kept_bytes(self) -> int:
-        """The allocator keeps no count, so this adds up the tensors that are alive."""
+        """The CPU allocator has no statistics, so this adds up the live tensors' storages."""
         alive = [each for each in gc.get_objects() if is_plain(each) and each.device == self.device]
         storages = [tensor.untyped_storage() for tensor in alive]
         return sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
@@ -68,7 +68,7 @@ class Gpu:
         self.stream = torch.cuda.ExternalStream(stream, device=self.device)
 
     def start_triton(self, triton: ModuleType) -> None:
-        """It finds the GPU's driver itself."""
+        """Triton needs no setup on a GPU."""
 
     def bytes_at(self, address: int, count: int) -> torch.Tensor:
         interface = {"shape": (count,), "typestr": "|u1", "data": (address, False), "version": 2}
@@ -81,7 +81,7 @@ class Gpu:
         torch.cuda.synchronize(self.device)
 
     def free_cached_memory(self) -> None:
-        """What PyTorch has cached, the harness cannot allocate."""
+        """Returns the caching allocator's free blocks to the driver, for the harness to allocate."""
         torch.cuda.empty_cache()
 
     def kept_bytes(self) -> int:

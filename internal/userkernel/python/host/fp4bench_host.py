@@ -1,4 +1,4 @@
-"""What the harness calls. Python only launches: the harness owns the memory, and checks and times."""
+"""The methods that Go calls. Python only launches kernels: the harness allocates, checks and times."""
 
 import ast
 import gc
@@ -34,12 +34,12 @@ class Prepared:
 @dataclass
 class Graph:
     captured: torch.cuda.CUDAGraph
-    # Each replay writes these again.
+    # The returned outputs, which each replay overwrites.
     results: list[Returned] = field(default_factory=list)
 
 
 def values_of(arguments: Json) -> dict[str, Any]:
-    """A swept value is a number, True, False or None where it reads as one."""
+    """The scalar arguments. A swept value is parsed as a Python literal, or else stays a string."""
     values = dict(arguments["values"])
     for name, text in arguments["swept"].items():
         try:
@@ -56,7 +56,7 @@ def layouts_of(arguments: Json) -> dict[str, Layout]:
 
 
 def compile_each_shape_anew() -> None:
-    """Otherwise a case would get code for dynamic shapes, or none, because of the cases that came before it."""
+    """Keeps earlier cases from pushing torch.compile to dynamic shapes, or past its recompile limit."""
     if "torch._dynamo" in sys.modules:
         config = torch._dynamo.config
         config.automatic_dynamic_shapes = False
@@ -79,7 +79,7 @@ class Host:
         self.device = Cpu() if gpu is None else Gpu(gpu, stream)
         torch.set_grad_enabled(False)
         if importlib.util.find_spec("triton"):
-            triton = importlib.import_module("triton")  # before a user's triton.py can take its place
+            triton = importlib.import_module("triton")  # before a user's triton.py can shadow it
             self.device.start_triton(triton)
         gc.freeze()  # later collections need not walk PyTorch's own objects
 
@@ -91,7 +91,7 @@ class Host:
         return {"run": signature(script.run), "prepare": script.prepare and signature(script.prepare)}
 
     def prepare(self, path: str, key: str, arguments: Json, addresses: Addresses) -> Json:
-        """Gives the sizes of the tensors, which store then takes, and the names of all else."""
+        """Calls the user's prepare. Returns its tensors' sizes, for store, and its other values' names."""
         tensors = {
             name: layout.view(self.device.bytes_at(addresses[name], layout.nbytes))
             for name, layout in layouts_of(arguments).items()
@@ -125,7 +125,7 @@ class Host:
         self.device.free_cached_memory()
 
     def bind(self, path: str, key: str, arguments: Json, taken: list[str], outputs: list[str]) -> int:
-        """Gives the number by which the other calls know this configuration."""
+        """Binds run's arguments for one configuration, and returns that configuration's index."""
         prepared = self.prepared.get(key, Prepared())
         layouts = layouts_of(arguments) | prepared.layouts
         values = values_of(arguments) | {name: v for name, v in prepared.others.items() if name in taken}
@@ -158,7 +158,7 @@ class Host:
         # The harness counts an output once already, whoever allocates it.
         passes = self.passes[number]
         counted = sum(passes.layouts[name].nbytes for name in passes.can_wait if name not in passes.taken)
-        self.device.wait()  # work on another stream gets its verdict later, from its graph
+        self.device.wait()  # work on another stream is rejected later, at graph capture
         self.collect()
         return {"kept": kept, "temporary": max(peak - counted, 0)}
 
@@ -172,7 +172,7 @@ class Host:
         assert self.capturing
         graph, self.capturing = self.capturing, None
         number = id(graph)
-        self.graphs[number] = graph  # even if it has failed, as PyTorch may abort when it destroys such a one
+        self.graphs[number] = graph  # keep a failed graph too: PyTorch may abort in its destructor
         self.device.select_stream()
         if failed:
             with suppress(RuntimeError):  # it would only say that there was an earlier error
@@ -207,7 +207,7 @@ def serve(request: str) -> str:
     try:
         return json.dumps({"value": getattr(host, call["method"])(**(call["args"] or {}))})
     except BaseException as error:  # noqa: BLE001 - whatever a user's code raises, sys.exit() too
-        host.waiting.clear()  # their places may be gone before the next collection
+        host.waiting.clear()  # their destinations may be freed before the next collect
         return json.dumps({"error": host.reporter.describe(error)})
     finally:
         sys.stderr.flush()

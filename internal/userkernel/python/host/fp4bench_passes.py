@@ -1,4 +1,4 @@
-"""Calls of a user's run on the harness's memory."""
+"""Calls a user's run on the harness's buffers."""
 
 import gc
 from collections.abc import Callable, Mapping
@@ -15,7 +15,7 @@ POISON = 0xFF
 
 @dataclass
 class Returned:
-    """The bytes of an output that a pass has allocated and returned, and those of its place in the harness."""
+    """An output that run allocated and returned, and the harness's buffer for it, both as bytes."""
 
     made: torch.Tensor
     place: torch.Tensor
@@ -40,9 +40,9 @@ class Passes:
     taken: list[str]
     values: dict[str, Any]
     outputs: list[str]
-    # A returned output that is new with each call can wait until the timing is over. Any other is copied at once.
+    # Outputs that each call allocates anew are copied after the timing. Any other is copied within it.
     can_wait: set[str] = field(default_factory=set)
-    # Wrapping memory takes longer than many a pass, and the same addresses come again.
+    # A cache: wrapping an address in a tensor takes longer than many kernels, and addresses recur.
     wrapped: dict[tuple[str, int], torch.Tensor] = field(default_factory=dict)
 
     def tensor(self, name: str, addresses: Mapping[str, int]) -> torch.Tensor:
@@ -52,7 +52,7 @@ class Passes:
         return self.wrapped[key]
 
     def call(self, addresses: Mapping[str, int]) -> dict[str, torch.Tensor]:
-        """Runs a pass, and gives the outputs that it has returned and not written in their place."""
+        """Runs a pass, and returns the outputs that are not already in the harness's buffers."""
         self.device.select_stream()
         tensors = {name: self.tensor(name, addresses) for name in self.taken}
         returned = self.by_name(self.run(**tensors, **self.values))
@@ -70,7 +70,7 @@ class Passes:
         }
 
     def by_name(self, value: object) -> dict[str, Any]:
-        """Any other value is no output, such as the kernel that a Triton launch returns."""
+        """Names run's results. Ignores a non-tensor, such as the CompiledKernel of a Triton launch."""
         if isinstance(value, torch.Tensor):
             value = [value]
         if isinstance(value, Mapping):
@@ -100,7 +100,7 @@ class Passes:
             )
 
     def run_pass(self, addresses: Mapping[str, int]) -> list[Returned]:
-        """Gives the outputs that are yet to be collected."""
+        """Returns the outputs that collect has yet to copy."""
         waiting = []
         for name, tensor in self.call(addresses).items():
             result = Returned(bytes_of(tensor.contiguous()), bytes_of(self.tensor(name, addresses)))
@@ -111,7 +111,7 @@ class Passes:
         return waiting
 
     def warm_up(self, addresses: Mapping[str, int]) -> list[str]:
-        """Gives the outputs that each pass will have to copy."""
+        """Returns the names of the outputs whose storage run keeps, which each pass must copy."""
         made = {name: StorageWeakRef(t.untyped_storage()) for name, t in self.call(addresses).items()}
         self.device.wait()
         if not all(storage.expired() for storage in made.values()):

@@ -58,7 +58,7 @@ def signature(function: Callable[..., Any]) -> dict[str, Any]:
 
 
 class Reporter:
-    """Prints each exception's traceback once, though every case may raise it, and words it for the row."""
+    """Summarises an exception for its result row, and prints each distinct traceback once."""
 
     def __init__(self) -> None:
         self.user_files: set[str] = set()

@@ -1,4 +1,4 @@
-"""Makes up for what the python command would have done, before PyTorch is imported."""
+"""Sets up the embedded interpreter as the python command would, before PyTorch is imported."""
 
 import ctypes
 import faulthandler
@@ -10,9 +10,9 @@ from pathlib import Path
 
 
 def load_linked_dependencies() -> None:
-    """conda's PyTorch opens this library by a link, and counts on the python command's RPATH for what it needs.
+    """Preloads libtorch_global_deps.so by its real path, so that $ORIGIN finds its dependencies.
 
-    Opened by its real path, it finds them beside itself.
+    conda's PyTorch opens it through a symlink and relies on python's RPATH, which this process lacks.
     """
     spec = importlib.util.find_spec("torch")
     if spec and spec.origin:
@@ -22,12 +22,12 @@ def load_linked_dependencies() -> None:
 
 
 def find_the_environments_programs() -> None:
-    """Triton looks for ptxas on PATH, and PyTorch for ninja, which --python alone would not put there."""
+    """Adds the environment's bin/ to PATH, where Triton looks for ptxas and PyTorch for ninja."""
     os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])
 
 
 def show_the_line_of_a_crash() -> None:
-    """Go's own handlers would print hundreds of lines about the harness."""
+    """Replaces Go's signal handlers, which would dump the harness's goroutines, with faulthandler."""
     for fault in (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT):
         signal.signal(fault, signal.SIG_DFL)
     faulthandler.enable(all_threads=False)

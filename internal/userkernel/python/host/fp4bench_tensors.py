@@ -1,4 +1,4 @@
-"""How tensors lie in the harness's memory."""
+"""Tensor layouts over the harness's buffers."""
 
 import math
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class Layout:
 
     @property
     def span(self) -> int:
-        """The elements from the first to the last, with any gaps."""
+        """The storage extent in elements, including gaps between strides."""
         return 1 + sum((extent - 1) * stride for extent, stride in zip(self.shape, self.strides, strict=True))
 
     @property
@@ -40,13 +40,13 @@ class Layout:
         return int(self.span * self.dtype.itemsize)
 
     def view(self, raw: torch.Tensor) -> torch.Tensor:
-        """A tensor of its own on those bytes: torch.compile would trace a view back to its base."""
+        """Shares raw's storage without being a view, which torch.compile would trace back to its base."""
         tensor = torch.empty(0, dtype=self.dtype, device=raw.device)
         return tensor.set_(raw.untyped_storage(), 0, self.shape, self.strides)
 
 
 def is_plain(value: object) -> bool:
-    """A subclass can put off its work until it is read, and has no one block of memory to copy."""
+    """Excludes tensor subclasses, which may compute lazily and have no single storage to copy."""
     return type(value) in (torch.Tensor, torch.nn.Parameter) and _is_dense(value)
 
 
@@ -55,5 +55,5 @@ def _is_dense(tensor: torch.Tensor) -> bool:
 
 
 def bytes_of(tensor: torch.Tensor) -> torch.Tensor:
-    """The memory that a tensor spans."""
+    """A uint8 view of the storage that a tensor spans."""
     return tensor.detach().as_strided((Layout.of(tensor).span,), (1,)).view(torch.uint8)

@@ -1,5 +1,5 @@
-// Package userkernel makes a variant of a kernel that the user brings: CUDA source, PTX, a cubin, a
-// shared library or a Python file. docs/kernels.md and docs/python.md are its manual.
+// Package userkernel turns a user's kernel into a variant: CUDA source, PTX, a cubin, a
+// shared library or a Python file.
 package userkernel
 
 import (
@@ -23,11 +23,11 @@ import (
 )
 
 const (
-	// sidecar ends the name of a file that holds the statements of the kernel file beside it.
+	// sidecar is the suffix of a separate file of directives, as in mine.cubin.fp4bench.
 	sidecar = ".fp4bench"
 
 	maxFileMiB      = 256
-	maxStatementLen = 1000
+	maxDirectiveLen = 1000
 )
 
 // The kinds of kernel file.
@@ -37,29 +37,29 @@ var (
 	commonKeys  = []string{"workload", "name", "requires", "sweep", "in-place", "workspace", "zeroed", "tolerance", "recipe"}
 	launchKeys  = []string{"entry", "args", "grid", "block", "shared"}
 	libraryKeys = []string{"args", "prepare-args", "prepared"}
-	// mostExpressions holds the keys whose values are expressions.
+	// mostExpressions has each directive that takes expressions, with how many it allows.
 	mostExpressions = map[string]int{
 		"requires": 16, "args": 256, "prepare-args": 256, "zeroed": 16, "grid": 3, "block": 3, "shared": 1, "workspace": 1, "prepared": 1,
 	}
 
-	statementLine = regexp.MustCompile(`^[\s/*#]*fp4bench\s+([\w-]+)\s*:(.*?)(?://.*|\*/\s*)?$`)
+	directiveLine = regexp.MustCompile(`^[\s/*#]*fp4bench\s+([\w-]+)\s*:(.*?)(?://.*|\*/\s*)?$`)
 	validName     = regexp.MustCompile(`^[A-Za-z0-9][\w.+-]{0,39}$`)
 )
 
-// Kernel is a kernel file with what the user states about it.
+// Kernel is a kernel file with its directives, the `fp4bench KEY: VALUE` lines.
 type Kernel struct {
 	Path       string
-	Statements map[string]string
+	Directives map[string]string
 	Sweeps     []Sweep
 	// Options are the compiler's -I and -D, for source.
 	Options []string
-	// SHA256 is that of the file.
+	// SHA256 is the hash of the file.
 	SHA256 string
 }
 
-// Read takes the statements from the file beside the kernel, or else from the kernel's comments.
+// Read parses the directives in the kernel's sidecar file, or else in its comments.
 func Read(path string, options []string) (Kernel, error) {
-	k := Kernel{Path: filepath.Clean(path), Statements: map[string]string{}}
+	k := Kernel{Path: filepath.Clean(path), Directives: map[string]string{}}
 	if !slices.Contains([]string{source, ptx, cubin, library, script}, k.kind()) {
 		return k, fmt.Errorf("--kernel %q: the name must end in .py, .cu, .ptx, .cubin or .so", path)
 	}
@@ -80,14 +80,14 @@ func Read(path string, options []string) (Kernel, error) {
 	if _, err := os.Stat(holder); errors.Is(err, fs.ErrNotExist) && k.kind() != cubin && k.kind() != library {
 		holder = path
 	} else if err != nil {
-		return k, fmt.Errorf("--kernel %s: a binary needs its statements in %s\n`fp4bench template WORKLOAD` shows some", path, holder)
+		return k, fmt.Errorf("--kernel %s: a binary needs its directives in %s\n`fp4bench template WORKLOAD` shows some", path, holder)
 	}
 	lines, err := textfile.ReadLines(holder, maxFileMiB)
 	if err != nil {
 		return k, err
 	}
 	for i, line := range lines {
-		if match := statementLine.FindStringSubmatch(line); match != nil {
+		if match := directiveLine.FindStringSubmatch(line); match != nil {
 			if err := k.add(match[1], strings.TrimSpace(match[2])); err != nil {
 				return k, fmt.Errorf("%s:%d: %w", holder, i+1, err)
 			}
@@ -110,7 +110,7 @@ func hashFile(path string) (string, error) {
 	return hex.EncodeToString(hash.Sum(nil)), err
 }
 
-// source is what a row saves of the kernel.
+// source is what a result row records about the kernel.
 func (k Kernel) source() result.Source {
 	s := result.Source{SourceSHA256: k.SHA256, Tolerance: k.tolerance()}
 	for _, option := range k.Options {
@@ -125,13 +125,13 @@ func (k Kernel) kind() string { return strings.ToLower(filepath.Ext(k.Path)) }
 
 // Name is the variant's name.
 func (k Kernel) Name() string {
-	return cmp.Or(k.Statements["name"], strings.TrimSuffix(filepath.Base(k.Path), filepath.Ext(k.Path)))
+	return cmp.Or(k.Directives["name"], strings.TrimSuffix(filepath.Base(k.Path), filepath.Ext(k.Path)))
 }
 
 // Workload is the name of the workload that the kernel solves.
-func (k Kernel) Workload() string { return k.Statements["workload"] }
+func (k Kernel) Workload() string { return k.Directives["workload"] }
 
-// Files lists what the kernel is read from.
+// Files lists the kernel file and its sidecar, which may not exist.
 func (k Kernel) Files() []string { return []string{k.Path, k.Path + sidecar} }
 
 func (k *Kernel) add(key, value string) error {
@@ -146,19 +146,19 @@ func (k *Kernel) add(key, value string) error {
 	}
 	switch {
 	case !slices.Contains(keys, key):
-		return fmt.Errorf("a %s kernel has no statement %q: choose from %s", k.kind(), key, strings.Join(keys, ", "))
-	case k.Statements[key] != "":
-		return fmt.Errorf("%s is stated twice", key)
-	case value == "" || len(value) > maxStatementLen:
-		return fmt.Errorf("%s needs a value, of up to %d characters", key, maxStatementLen)
+		return fmt.Errorf("a %s kernel has no directive %q: choose from %s", k.kind(), key, strings.Join(keys, ", "))
+	case k.Directives[key] != "":
+		return fmt.Errorf("%s is given twice", key)
+	case value == "" || len(value) > maxDirectiveLen:
+		return fmt.Errorf("%s needs a value, of up to %d characters", key, maxDirectiveLen)
 	case key == "in-place" && value != "yes" && value != "no":
 		return errors.New("in-place is yes or no")
 	case key == "sweep":
 		return k.addSweep(value)
 	}
-	k.Statements[key] = value
-	if isShare := k.tolerance() > 0 && k.tolerance() < 1; key == "tolerance" && !isShare {
-		return errors.New("tolerance is a share between 0 and 1, like 0.004")
+	k.Directives[key] = value
+	if isFraction := k.tolerance() > 0 && k.tolerance() < 1; key == "tolerance" && !isFraction {
+		return errors.New("tolerance is a fraction between 0 and 1, like 0.004")
 	}
 	if most, isList := mostExpressions[key]; isList {
 		list, err := parseExprs(value)
@@ -192,23 +192,23 @@ func (k Kernel) complete() error {
 		needed, template = needed[:1], template+" --lang torch"
 	}
 	for _, key := range needed {
-		if k.Statements[key] == "" {
+		if k.Directives[key] == "" {
 			return fmt.Errorf("there is no line `fp4bench %s: ...`\n`%s` prints a kernel with all that is needed", key, template)
 		}
 	}
 	if !validName.MatchString(k.Name()) {
-		return fmt.Errorf("%q cannot name a variant: state `fp4bench name: ...` with up to 40 letters, digits and _.+-", k.Name())
+		return fmt.Errorf("%q cannot name a variant: add `fp4bench name: ...` with up to 40 letters, digits and _.+-", k.Name())
 	}
 	return nil
 }
 
 func (k Kernel) tolerance() float64 {
-	share, _ := strconv.ParseFloat(k.Statements["tolerance"], 64) // 0 where there is none
-	return share
+	fraction, _ := strconv.ParseFloat(k.Directives["tolerance"], 64) // 0 where there is none
+	return fraction
 }
 
-// list is a statement's expressions, which add has checked.
+// list parses a directive's expressions. add has checked their syntax.
 func (k Kernel) list(key string) []ast.Expr {
-	list, _ := parseExprs(k.Statements[key])
+	list, _ := parseExprs(k.Directives[key])
 	return list
 }
