@@ -14,7 +14,7 @@ while getopts n:o:t: option; do
   case $option in
     n) runs=$OPTARG ;;
     o) out=$OPTARG ;;
-    t) tool=$(realpath --no-symlinks "$(command -v "$OPTARG")") || refuse "-t: there is no program $OPTARG" ;;
+    t) tool=$(realpath --no-symlinks "$(command -v "$OPTARG")" 2>/dev/null) || refuse "-t: there is no program $OPTARG" ;;
     *) refuse "$usage" ;;
   esac
 done
