@@ -2,6 +2,7 @@
 
 package kernels
 
+const AccPadding = 4
 const ActivateThreadColumns = 2
 const AmaxThreadVectors = 4
 const ArithmeticRows = 256
@@ -20,8 +21,8 @@ const CompressedTensorsMXFP4 = 4
 const CompressedTensorsMXFP4Scheme Type = "CompressedTensorsMXFP4Scheme"
 const CompressedTensorsNVFP4 = 3
 const CompressedTensorsNVFP4Scheme Type = "CompressedTensorsNVFP4Scheme"
+const ConsumerN8Tiles = 4
 const CopyPieces Kernel = "copy_pieces"
-const CrewOctets = 4
 const CurrentMethod Type = "CurrentMethod"
 const DirectMethod Type = "DirectMethod"
 const E2M1Scheme Type = "E2M1Scheme"
@@ -38,7 +39,7 @@ const FFNPack Kernel = "ffn_pack"
 const FFNPackThreads = 128
 const FFNQuantise Kernel = "ffn_quantise"
 const FP8Block = 128
-const FP8RecordBytes = 8
+const FP8ScaleBytes = 8
 const FP8Source Type = "FP8Source"
 const FP8Weights = 4
 const FigureCount = 5
@@ -53,40 +54,39 @@ const InputPower = 0
 const Int8GroupBytes = 48
 const LineBytes = 128
 const LossCount = 3
-const MXFP4RecordBytes = 64
+const MXFP4ScaleBytes = 64
 const MXFP4Source Type = "MXFP4Source"
 const MXFP4Weights = 3
+const MaxChunks = 5
 const MaxClusterBlocks = 8
+const MaxExactN8Tiles = 4
 const MaxGemmWarps = 8
+const MaxGroupedWarps = 16
+const MaxN8Tiles = 8
 const MaxPipelineDepth = 8
-const MaxProductWarps = 16
 const MaxRingDepth = 4
+const MaxSmallN8Tiles = 4
 const ModelOptMXFP4 = 6
 const ModelOptMXFP4Scheme Type = "ModelOptMXFP4Scheme"
 const ModelOptNVFP4 = 5
 const ModelOptNVFP4Scheme Type = "ModelOptNVFP4Scheme"
 const MoeSort Kernel = "moe_sort"
-const MostChunks = 5
-const MostExactOctets = 4
 const MostLacking = 4
-const MostOctets = 8
-const MostSmallOctets = 4
 const MostUsed = 3
-const NVFP4RecordBytes = 128
+const N8Rows = 8
+const NVFP4ScaleBytes = 128
 const NVFP4Source Type = "NVFP4Source"
 const NVFP4Weights = 2
 const NaiveAmax Kernel = "naive_amax"
 const NaivePack Kernel = "naive_pack"
-const NarrowGroupBytes = 40
 const NoActivation = -1
 const NoisePower = 1
 const None = -1
 const NotFinite = 2
 const NotGated = -1
-const OctetRows = 8
 const OriginalMethod Type = "OriginalMethod"
 const PadRows Kernel = "pad_rows"
-const PartsPerTrip = 8
+const PartialsInFlight = 8
 const ReciprocalBits = 16
 const ReferenceDequantise Kernel = "reference_dequantise"
 const ReferenceExpertGated Kernel = "reference_expert_gated"
@@ -96,9 +96,9 @@ const ReferenceListed = 8
 const ReferenceProduct Kernel = "reference_product"
 const ReferenceRequantise Kernel = "reference_requantise"
 const ReferenceRoots Kernel = "reference_roots"
-const ReferenceStep = 32
 const ReferenceThreads = 256
 const ReferenceTile = 64
+const ReferenceTileK = 32
 const RingStart = 128
 const RunElements = 16
 const SetPieces Kernel = "set_pieces"
@@ -107,16 +107,16 @@ const SiLU = 0
 const SignalPower = 1
 const SortThreads = 1024
 const StagedWarpTiles = 2
-const StepK = 128
+const SubByteGroupBytes = 40
 const SwizzleBytes = 1024
 const TanhGELU = 2
 const TileColumns = 16
+const TileK = 128
 const TileMultiple = 2
 const TorchaoMXFP4 = 2
 const TorchaoMXFP4Scheme Type = "TorchaoMXFP4Scheme"
 const TorchaoNVFP4 = 1
 const TorchaoNVFP4Scheme Type = "TorchaoNVFP4Scheme"
-const TotalsPadding = 4
 const TunedEncoder Type = "TunedEncoder"
 const TunedMethod Type = "TunedMethod"
 const VectorBytes = 16
@@ -298,8 +298,8 @@ func Shuffle(a int64) Kernel {
 }
 
 type AddPartialsParams struct {
-	Split GemvSplitParams `json:"split"`
-	Parts int32           `json:"parts"`
+	Split    GemvSplitParams `json:"split"`
+	Clusters int32           `json:"clusters"`
 }
 
 type ArithmeticParams struct {
@@ -313,11 +313,11 @@ type BlockOrder struct {
 }
 
 type CastCheckParams struct {
-	Inputs  Pointer `json:"inputs"`
-	Outputs Pieces  `json:"outputs"`
-	Count   int64   `json:"count"`
-	Table   Pointer `json:"table"`
-	Tally   Pointer `json:"tally"`
+	Inputs     Pointer `json:"inputs"`
+	Outputs    Pieces  `json:"outputs"`
+	Count      int64   `json:"count"`
+	Table      Pointer `json:"table"`
+	Mismatches Pointer `json:"mismatches"`
 }
 
 type CastParams struct {
@@ -331,10 +331,10 @@ type ClearAmaxParams struct {
 }
 
 type ComparePiecesParams struct {
-	A     Pieces  `json:"a"`
-	B     Pieces  `json:"b"`
-	Bytes int64   `json:"bytes"`
-	Tally Pointer `json:"tally"`
+	A          Pieces  `json:"a"`
+	B          Pieces  `json:"b"`
+	Bytes      int64   `json:"bytes"`
+	Mismatches Pointer `json:"mismatches"`
 }
 
 type CopyPiecesParams struct {
@@ -382,7 +382,7 @@ type FFNQuantiseParams struct {
 
 type FFNWgmmaParams struct {
 	A          TensorMap     `json:"a"`
-	Product    GemmParams    `json:"product"`
+	Problem    GemmParams    `json:"problem"`
 	Activation int32         `json:"activation"`
 	StageRows  int32         `json:"stage_rows"`
 	Tiling     Tiling        `json:"tiling"`
@@ -459,44 +459,38 @@ type GemvParams struct {
 }
 
 type GemvSplitParams struct {
-	Problem  GemvParams `json:"problem"`
-	Partials Pointer    `json:"partials"`
-	Inbox    InboxShape `json:"inbox"`
+	Problem  GemvParams           `json:"problem"`
+	Partials Pointer              `json:"partials"`
+	DSMEM    ReductionBufferShape `json:"dsmem"`
 }
 
 type GemvStagedParams struct {
-	Problem       GemvParams  `json:"problem"`
-	Slabs         int32       `json:"slabs"`
-	SlabShift     int32       `json:"slab_shift"`
-	TilesPerBlock int32       `json:"tiles_per_block"`
-	LargerBlocks  int32       `json:"larger_blocks"`
-	Crews         int32       `json:"crews"`
-	CrewWarps     int32       `json:"crew_warps"`
-	Ring          RingShape   `json:"ring"`
-	Stage         StageLayout `json:"stage"`
+	Problem        GemvParams  `json:"problem"`
+	KIters         int32       `json:"k_iters"`
+	StageShift     int32       `json:"stage_shift"`
+	TilesPerBlock  int32       `json:"tiles_per_block"`
+	LargerBlocks   int32       `json:"larger_blocks"`
+	ConsumerGroups int32       `json:"consumer_groups"`
+	GroupWarps     int32       `json:"group_warps"`
+	Ring           RingShape   `json:"ring"`
+	Stage          StageLayout `json:"stage"`
 }
 
 type GemvWgmmaParams struct {
-	Activations TensorMap       `json:"activations"`
-	Units       TensorMap       `json:"units"`
-	Split       GemvSplitParams `json:"split"`
-	FirstTile   int32           `json:"first_tile"`
-	BlockTiles  int32           `json:"block_tiles"`
-	Crews       int32           `json:"crews"`
-	Tiling      Tiling          `json:"tiling"`
-	Pipeline    PipelineShape   `json:"pipeline"`
-	BlockRows   int32           `json:"block_rows"`
+	Activations    TensorMap       `json:"activations"`
+	PackedTiles    TensorMap       `json:"packed_tiles"`
+	Split          GemvSplitParams `json:"split"`
+	FirstTile      int32           `json:"first_tile"`
+	BlockTiles     int32           `json:"block_tiles"`
+	ConsumerGroups int32           `json:"consumer_groups"`
+	Tiling         Tiling          `json:"tiling"`
+	Pipeline       PipelineShape   `json:"pipeline"`
+	BlockRows      int32           `json:"block_rows"`
 }
 
 type HoldStreamParams struct {
 	Released Pointer `json:"released"`
 	LimitNS  int64   `json:"limit_ns"`
-}
-
-type InboxShape struct {
-	At         uint32 `json:"at"`
-	Pitch      uint32 `json:"pitch"`
-	Reciprocal uint32 `json:"reciprocal"`
 }
 
 type MoeActivateParams struct {
@@ -513,7 +507,7 @@ type MoeDownSumParams struct {
 	Input   Rows       `json:"input"`
 	Output  Pointer    `json:"output"`
 	Hidden  int32      `json:"hidden"`
-	Parts   int32      `json:"parts"`
+	KSplits int32      `json:"k_splits"`
 }
 
 type MoeGroupedParams struct {
@@ -533,9 +527,9 @@ type MoeGroupedParams struct {
 }
 
 type MoePairsParams struct {
-	Product       MoeGroupedParams `json:"product"`
+	Problem       MoeGroupedParams `json:"problem"`
 	Pairs         int32            `json:"pairs"`
-	Parts         int32            `json:"parts"`
+	KSplits       int32            `json:"k_splits"`
 	EarlyBlocks   int32            `json:"early_blocks"`
 	MostAreChosen bool             `json:"most_are_chosen"`
 }
@@ -556,9 +550,9 @@ type MoeSumParams struct {
 }
 
 type MoeWgmmaParams struct {
-	LeftUnits  TensorMap        `json:"left_units"`
-	RightUnits TensorMap        `json:"right_units"`
-	Product    MoeGroupedParams `json:"product"`
+	LeftTiles  TensorMap        `json:"left_tiles"`
+	RightTiles TensorMap        `json:"right_tiles"`
+	Problem    MoeGroupedParams `json:"problem"`
 	Pipeline   PipelineShape    `json:"pipeline"`
 	RowsAt     uint32           `json:"rows_at"`
 }
@@ -604,16 +598,16 @@ type NaiveScalesParams struct {
 }
 
 type PackedGemmParams struct {
-	Product    GemmParams `json:"product"`
-	Overlapped bool       `json:"overlapped"`
+	Problem GemmParams `json:"problem"`
+	PDL     bool       `json:"pdl"`
 }
 
 type PackedWeights struct {
-	Units       Pointer `json:"units"`
-	Records     Pointer `json:"records"`
+	PackedTiles Pointer `json:"packed_tiles"`
+	TileScales  Pointer `json:"tile_scales"`
 	Tiles       int32   `json:"tiles"`
-	Steps       int32   `json:"steps"`
-	RecordShift int32   `json:"record_shift"`
+	KTiles      int32   `json:"k_tiles"`
+	ScaleShift  int32   `json:"scale_shift"`
 }
 
 type PadRowsParams struct {
@@ -651,6 +645,12 @@ type QuantizeParams struct {
 	Backwards   uint32  `json:"backwards"`
 }
 
+type ReductionBufferShape struct {
+	At         uint32 `json:"at"`
+	Pitch      uint32 `json:"pitch"`
+	Reciprocal uint32 `json:"reciprocal"`
+}
+
 type ReferenceAmaxParams struct {
 	Input Pointer `json:"input"`
 	Amax  Pointer `json:"amax"`
@@ -668,7 +668,7 @@ type ReferenceCompareParams struct {
 	Absolute      float64 `json:"absolute"`
 	Exact         bool    `json:"exact"`
 	Figures       Pointer `json:"figures"`
-	Tally         Pointer `json:"tally"`
+	Mismatches    Pointer `json:"mismatches"`
 }
 
 type ReferenceDequantiseParams struct {
@@ -829,11 +829,11 @@ type SourceWeights struct {
 }
 
 type StageLayout struct {
-	RowPitch    uint32 `json:"row_pitch"`
-	UnitsAt     uint32 `json:"units_at"`
-	StepPitch   uint32 `json:"step_pitch"`
-	RecordsAt   uint32 `json:"records_at"`
-	RecordPitch uint32 `json:"record_pitch"`
+	RowPitch   uint32 `json:"row_pitch"`
+	TilesAt    uint32 `json:"tiles_at"`
+	KTilePitch uint32 `json:"k_tile_pitch"`
+	ScalesAt   uint32 `json:"scales_at"`
+	ScalePitch uint32 `json:"scale_pitch"`
 }
 
 type Tiling struct {

@@ -25,28 +25,28 @@ type Costs struct {
 
 // WgmmaCosts is for kernels/gemv/wgmma.cuh.
 type WgmmaCosts struct {
-	// A warpgroup's K tile takes MMANS for each n8 tile. With few n8 tiles dequantising dominates, and it takes
-	// DequantNS, and OverlappedMMANS for each.
+	// A warpgroup's K tile takes max(n * MMANS, DequantNS + n * OverlappedMMANS) for n n8 tiles. With few, dequantising
+	// dominates.
 	MMANS, DequantNS, OverlappedMMANS float64
 	// StallNS is what a lone warpgroup waits in each K tile. More warpgroups hide it.
 	StallNS float64
-	// EpilogueRate is that of accumulators through shared memory to the output.
+	// EpilogueRate is the rate at which accumulators pass through shared memory to the output.
 	EpilogueRate float64
 	// RefillNS runs from a stage's release until it is full again, while DRAM is busy.
 	RefillNS float64
-	// GroupReduceNS adds the accumulators of two consumer groups.
+	// GroupReduceNS is the time to sum the accumulators of two consumer groups.
 	GroupReduceNS float64
 	// TailNS is the cost of a second launch for the last columns.
 	TailNS float64
-	// FewRowsMarginNS is how far the estimate may be low against DirectCosts', up to 16 rows.
+	// FewRowsMarginNS is added to the estimate up to 16 rows, where it runs low against that of DirectCosts.
 	FewRowsMarginNS float64
 }
 
-// DirectCosts is for kernels/gemv/direct.cuh and split.cuh, where SMs are idle.
+// DirectCosts is for kernels/gemv/direct.cuh and split.cuh, on layers too small to fill the GPU.
 type DirectCosts struct {
 	// In a K iteration, each of an SM's 16 warps takes one K tile. That takes IterationNS, and N8TileNS for each n8 tile.
 	IterationNS, N8TileNS float64
-	// SecondTile is the share of that which a second weight tile adds.
+	// SecondTile is the fraction of that time that a second weight tile adds.
 	SecondTile float64
 	// FixedNS is the prologue and the epilogue.
 	FixedNS float64
@@ -56,8 +56,9 @@ type DirectCosts struct {
 type SplitKCosts struct {
 	// A cluster reduces through DSMEM.
 	ClusterNS, DSMEMRate float64
-	// Several clusters reduce through global memory, in a second kernel that loads kernels.PartsPerTrip partial sums in TripNS.
-	SecondLaunchNS, TripNS, PartialsRate float64
+	// Several clusters reduce through global memory, in a second kernel that loads kernels.PartialsInFlight partial sums in
+	// LoadNS.
+	SecondLaunchNS, LoadNS, PartialsRate float64
 }
 
 // FFNCosts is for kernels/ffn/wgmma.cuh.
@@ -68,7 +69,7 @@ type FFNCosts struct {
 	ActivationNS float64
 }
 
-// h100 is fitted to that GPU's times, but for RefillNS, GroupReduceNS, TailNS and FFN, which are estimates.
+// h100 is fitted to measured times, except for RefillNS, GroupReduceNS, TailNS and FFN, which are estimates.
 var h100 = Costs{
 	DRAMRate: 2850, L2Rate: 7800, SMRate: 110, FillNS: 2300, InFlightBytes: 72 << 10,
 	Wgmma: WgmmaCosts{
@@ -76,7 +77,7 @@ var h100 = Costs{
 		TailNS: 2000, FewRowsMarginNS: 1000,
 	},
 	Direct: DirectCosts{IterationNS: 190, N8TileNS: 360, SecondTile: 0.5, FixedNS: 1600},
-	SplitK: SplitKCosts{ClusterNS: 600, DSMEMRate: 35, SecondLaunchNS: 1400, TripNS: 500, PartialsRate: 2000},
+	SplitK: SplitKCosts{ClusterNS: 600, DSMEMRate: 35, SecondLaunchNS: 1400, LoadNS: 500, PartialsRate: 2000},
 	FFN:    FFNCosts{KTileNS: 60, ChunkNS: 165, ActivationNS: 300},
 }
 

@@ -27,9 +27,9 @@ type Workspace struct {
 type Weight struct {
 	Name  string
 	Bytes int64
-	// Repack lists the launches that write it from the format's own tensors. It is nil for one of those tensors.
+	// Repack lists the launches that write the operand from the format's own tensors. It is nil for one of those tensors.
 	Repack func() []launch.Launch
-	// DTypeDependent applies to each packed matrix in it.
+	// DTypeDependent locates the bytes of each packed matrix that differ between f16 and bf16.
 	DTypeDependent pack.Strided
 }
 

@@ -4,7 +4,7 @@ package ops
 type Pipeline struct {
 	// Each of the SMs runs one of the CTAs at a time.
 	CTAs, SMs int64
-	// A CTA takes so many Stages, each of which loads StageBytes and is multiplied in StageNS.
+	// A CTA runs Stages K iterations, each of which loads StageBytes and computes for StageNS.
 	Stages, StageBytes  int64
 	StageNS, EpilogueNS float64
 	// DRAMBytes is what all the CTAs together must read from DRAM.

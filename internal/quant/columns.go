@@ -19,7 +19,7 @@ func (s Shape) Select(host tensor.Host, columns Columns) (tensor.Host, error) {
 	return s.codec().selectColumns(s, host, columns)
 }
 
-// ofEachRow selects from rows of n columns, each of pieceBytes.
+// ofEachRow selects the columns from each row of n elements, which are pieceBytes each.
 func (c Columns) ofEachRow(data []byte, n, pieceBytes int64) []byte {
 	selected := make([]byte, 0, int64(len(data))/n*c.Count)
 	for row := range slices.Chunk(data, int(n*pieceBytes)) {

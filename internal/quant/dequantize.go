@@ -37,7 +37,7 @@ func (s Shape) Dot(row []float32, c Column, first, end int64) (total float32) {
 	return total
 }
 
-// ReferenceColumn dequantises column n in f64, by the formulas of the manual.
+// ReferenceColumn dequantises column n in f64, by the formulas of docs/formats.md.
 func (s Shape) ReferenceColumn(host tensor.Host, n int64, column []float64) {
 	s.codec().referenceColumn(s, host, n, column)
 }

@@ -21,7 +21,7 @@ const (
 	MXFP4 Format = "mxfp4"
 	// FP8 is E4M3 with an F32 scale for each FP8Block by FP8Block.
 	FP8 Format = "fp8"
-	// E2M1 is FP4 codes with no scale. It is no format of weights.
+	// E2M1 is FP4 codes with no scale. It is not a weight format.
 	E2M1 Format = "e2m1"
 )
 
@@ -31,7 +31,7 @@ const FP8Block = kernels.FP8Block
 type definition struct {
 	format Format
 	bits   int64
-	// block is the weights to a scale along K, or 0 where the group size is chosen.
+	// block is how many weights along K share a scale, or 0 where --group-size sets that.
 	block          int64
 	hasGlobalScale bool
 	codec          codec
@@ -64,7 +64,7 @@ type codec interface {
 	kernel(Shape) Kernel
 }
 
-// definition is the zero value for a name that is no format.
+// definition returns the zero value for an unknown format.
 func (f Format) definition() *definition {
 	for i := range table {
 		if table[i].format == f {
@@ -74,7 +74,7 @@ func (f Format) definition() *definition {
 	return &definition{}
 }
 
-// WeightFormats lists those that pass a filter, or with none all, as flags spell them.
+// WeightFormats lists the weight formats that pass every filter, as flags spell them.
 func WeightFormats(filters ...func(Format) bool) (names []string) {
 	for _, d := range table {
 		if d.codec != nil && !slices.ContainsFunc(filters, func(passes func(Format) bool) bool { return !passes(d.format) }) {
@@ -87,7 +87,7 @@ func WeightFormats(filters ...func(Format) bool) (names []string) {
 // Bits is the width of a code.
 func (f Format) Bits() int64 { return f.definition().bits }
 
-// Block is the weights to a scale along K where the format fixes that, and otherwise 0.
+// Block is how many weights along K share a scale, or 0 if the format does not fix that.
 func (f Format) Block() int64 { return f.definition().block }
 
 // HasGlobalScale reports whether the format has the tensor GlobalScale.

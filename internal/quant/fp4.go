@@ -98,7 +98,7 @@ func (nvfp4Scales) synthesise(s Shape, host tensor.Host, streamOf func(string) R
 func (nvfp4Scales) kernel(s Shape) Kernel {
 	return Kernel{
 		Source: kernels.NVFP4Source, Decoder: kernels.NVFP4(s.element()), ReferenceKind: kernels.NVFP4Weights,
-		RecordBytes: kernels.NVFP4RecordBytes, CodesFollowDType: true,
+		TileScalesBytes: kernels.NVFP4ScaleBytes, CodesFollowDType: true,
 	}
 }
 
@@ -114,6 +114,6 @@ func (mxfp4Scales) synthesise(s Shape, host tensor.Host, streamOf func(string) R
 func (mxfp4Scales) kernel(s Shape) Kernel {
 	return Kernel{
 		Source: kernels.MXFP4Source, Decoder: kernels.MXFP4(s.element()), ReferenceKind: kernels.MXFP4Weights,
-		RecordBytes: kernels.MXFP4RecordBytes, CodesFollowDType: true,
+		TileScalesBytes: kernels.MXFP4ScaleBytes, CodesFollowDType: true,
 	}
 }

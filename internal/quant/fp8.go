@@ -88,7 +88,7 @@ func (fp8Codec) selectColumns(s Shape, host tensor.Host, columns Columns) (tenso
 }
 
 func (fp8Codec) kernel(s Shape) Kernel {
-	return Kernel{Source: kernels.FP8Source, Decoder: kernels.FP8(s.element()), ReferenceKind: kernels.FP8Weights, RecordBytes: kernels.FP8RecordBytes}
+	return Kernel{Source: kernels.FP8Source, Decoder: kernels.FP8(s.element()), ReferenceKind: kernels.FP8Weights, TileScalesBytes: kernels.FP8ScaleBytes}
 }
 
 // FP8Scales gives the scale of each block in a band: up to a block's height of rows, each of k values.

@@ -90,19 +90,19 @@ func (integerCodec) kernel(s Shape) Kernel {
 	if s.DType == tensor.BF16 {
 		k.ReferenceKind = kernels.BF16Integers
 	}
-	groupsPerKTile, groupBytes := kernels.StepK/s.Group, int64(kernels.NarrowGroupBytes)
-	if s.OneScaleSpans(kernels.StepK) {
-		groupsPerKTile, k.RecordShift = 1, tensor.CeilLog2(tensor.CeilDiv(s.Group, kernels.StepK))
+	groupsPerKTile, groupBytes := kernels.TileK/s.Group, int64(kernels.SubByteGroupBytes)
+	if s.OneScaleSpans(kernels.TileK) {
+		groupsPerKTile, k.ScaleShift = 1, tensor.CeilLog2(tensor.CeilDiv(s.Group, kernels.TileK))
 	}
 	if s.Format.Bits() == 8 {
 		groupBytes = kernels.Int8GroupBytes
 	}
-	k.Decoder, k.RecordBytes = kernels.Integer(s.element(), s.Format.Bits(), groupsPerKTile), groupsPerKTile*groupBytes
+	k.Decoder, k.TileScalesBytes = kernels.Integer(s.element(), s.Format.Bits(), groupsPerKTile), groupsPerKTile*groupBytes
 	k.ScaleBytes = groupsPerKTile * kernels.TileColumns * s.DType.Size()
 	return k
 }
 
-// Grid is the levels of a group of integers: code q stands for (q - Zero) * Scale, and runs from 0 to Top.
+// Grid is a group's quantisation grid: code q in [0, Top] stands for (q - Zero) * Scale.
 type Grid struct{ Scale, Zero, Top float32 }
 
 // NewGrid is min-max quantisation over the values and zero, with a scale that the 16-bit dtype holds.

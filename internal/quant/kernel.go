@@ -10,9 +10,9 @@ type Kernel struct {
 	// Source reads the weights from their Tensors, and Decoder from the packed layout.
 	Source, Decoder kernels.Type
 	ReferenceKind   int32
-	// RecordBytes is the size of the Decoder's Record: a packed tile's scales and zero points for 1 << RecordShift K tiles.
-	RecordBytes, RecordShift int64
-	// ScaleBytes is the start of a Record that holds scales in the Shape's DType.
+	// TileScalesBytes is the size of the Decoder's TileScales: a tile's scales and zero points for 1 << ScaleShift K tiles.
+	TileScalesBytes, ScaleShift int64
+	// ScaleBytes is how many leading bytes of a TileScales are scales in the Shape's DType.
 	ScaleBytes int64
 	// CodesFollowDType says that the order of the packed bits differs between f16 and bf16.
 	CodesFollowDType bool

@@ -63,8 +63,7 @@ func (s Shape) eachGroup(first int64, band []float32, visit func(n, g int64, val
 	}
 }
 
-// Largest is the largest magnitude, and is not finite if any value is not.
-// Floats without a sign are ordered as their bits are.
+// Largest is the largest magnitude, and is not finite if any value is not. Non-negative floats order as integers do.
 func Largest(values []float32) float32 {
 	const signBit = 1 << 31
 	var most uint32

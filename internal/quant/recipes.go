@@ -9,7 +9,7 @@ import (
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// The recipes: whose quantiser the FP4 bytes equal.
+// The recipes: the library whose quantiser the FP4 bytes must match.
 const (
 	Torchao           = "torchao"
 	CompressedTensors = "compressed-tensors"
@@ -22,7 +22,7 @@ var Recipes = []string{Torchao, CompressedTensors, ModelOpt}
 // MaxE2M1 is the largest value of a code.
 const MaxE2M1 = 6
 
-// FP4 is a recipe of docs/quantize.md for one tensor. A format that is not FP4 stands for E2M1 with no scale.
+// FP4 is a recipe of docs/formats.md for one tensor. A format that is not FP4 stands for E2M1 with no scale.
 type FP4 struct {
 	// Global is NVFP4's global scale, as the recipe saves it.
 	Global float32
@@ -73,7 +73,7 @@ var e2m1Values = func() (values [16]float64) {
 	return values
 }()
 
-// Restore is what a code stands for.
+// Restore dequantises a code.
 func (s BlockScale) Restore(code uint8) float64 { return e2m1Values[code&15] * s.Unit }
 
 // Scale is that of a block with this largest magnitude.
@@ -124,7 +124,7 @@ func (r FP4) mxfp4Exponent(blockMax float32) int {
 		}
 		return 0
 	}
-	measured := max(float64(blockMax), 0x1p-140) // far enough down, and not 0
+	measured := max(float64(blockMax), 0x1p-140) // below every scale, but not 0
 	below := math.Ilogb(measured)
 	significand := math.Ldexp(measured, -below)
 	switch {

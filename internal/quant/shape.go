@@ -33,7 +33,7 @@ type Shape struct {
 	K      int64  `json:"k"`
 	N      int64  `json:"n"`
 	Format Format `json:"format"`
-	// Group is the weights to a scale: a group of integers, or a block of FP4.
+	// Group is how many weights share a scale: an integer format's group size, or another format's block size.
 	Group int64 `json:"group"`
 	// DType is that of the activations, and of integer weights' scales.
 	DType tensor.DType `json:"dtype"`
@@ -50,13 +50,13 @@ func GroupFlag(group, k int64) string {
 	return "-1"
 }
 
-// PerWord is the codes in 32 bits.
+// PerWord is the number of codes in 32 bits.
 func (s Shape) PerWord() int64 { return 32 / s.Format.Bits() }
 
-// Groups is the scales of one column.
+// Groups is the number of scales in a column.
 func (s Shape) Groups() int64 { return tensor.CeilDiv(s.K, s.Group) }
 
-// OneScaleSpans reports whether each aligned run of so many weights along K shares a scale.
+// OneScaleSpans reports whether every aligned run of that many weights along K shares one scale.
 func (s Shape) OneScaleSpans(run int64) bool { return s.Group%run == 0 || s.Groups() == 1 }
 
 // GlobalScale is NVFP4's factor for all the weights.

@@ -27,7 +27,7 @@ func (t *codeTable) encode(x float32) uint8 {
 var (
 	e4m3Codes  = sync.OnceValue(func() *codeTable { return newCodeTable(minifloat.EncodeE4M3) })
 	tiesToEven = sync.OnceValue(func() *codeTable { return newCodeTable(minifloat.EncodeE2M1) })
-	// A step toward zero changes the code only of a tie.
+	// Moving one ulp toward zero changes the code only of a tie.
 	tiesTowardZero = sync.OnceValue(func() *codeTable {
 		return newCodeTable(func(x float32) uint8 {
 			if math.Float32bits(x)&1 == 0 {

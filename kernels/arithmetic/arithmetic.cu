@@ -1,65 +1,65 @@
-// The bound that arithmetic sets: kernels that keep the tensor cores busy, and move nothing. The values are
-// random, since the power that a product draws, and so the clock, depends on them.
+// Measures the compute bound: these kernels saturate the tensor cores, and move no data. The operands are
+// random, because an MMA's power draw, and so the clock, depends on them.
 #include "../common/wgmma.cuh"
 #include "params.cuh"
 
-constexpr int kOctets = kArithmeticRows / kOctetRows, kSlices = 4;
+constexpr int kN8Tiles = kArithmeticRows / kN8Rows, kSlices = 4;
 
-// The compiler drops products that nothing uses, so they end here on a value that hardly ever comes.
+// Keeps the MMAs from being dead code: the result is stored here if it equals an unlikely value.
 __device__ float arithmetic_sink;
 
 #if __CUDA_ARCH__ == 900
 
 template <class T>
-__device__ inline void multiply(float (&sums)[kOctets][4], const WideOperand (&wide)[kSlices],
+__device__ inline void multiply(float (&acc)[kN8Tiles][4], const FragA (&frag_a)[kSlices],
                                 const ArithmeticParams& p) {
   const uint32_t start = kSwizzleBytes - shared_address(0) % kSwizzleBytes;
   for (int i = threadIdx.x; i < kArithmeticRows * kLineBytes / kVectorBytes; i += blockDim.x)
     shared_at<uint4>(start + i * kVectorBytes) = static_cast<const uint4*>(p.values)[i];
-  publish_shared();
+  fence_proxy_async();
   __syncthreads();
 
-  const auto narrow = SharedOperand<kLineBytes>::at(start, kSwizzleBytes);
+  const auto frag_b = SmemDescriptor<kLineBytes>::at(start, kSwizzleBytes);
 #pragma unroll 1
   for (int round = 0; round < p.rounds; ++round) {
-    pin_sums(sums);
-    publish_registers();
+    fence_accumulators(acc);
+    wgmma_fence();
 #pragma unroll
     for (int slice = 0; slice < kSlices; ++slice)
-      start_product<T>(sums, wide[slice], narrow.plus(slice * kSliceBytes), true);
-    finish_products(sums);
+      wgmma_async<T>(acc, frag_a[slice], frag_b.plus(slice * kSliceBytes), true);
+    wgmma_drain(acc);
   }
 }
 
 #else
 
-// Where mma.sync has no FP8 unit behind it, this takes twice the products in f16.
-__device__ inline void fp8_mma(float (&sums)[4], const uint32_t (&wide)[4], uint32_t narrow0,
-                               uint32_t narrow1) {
+// Without native FP8 mma.sync, this issues two f16 MMAs instead.
+__device__ inline void fp8_mma(float (&acc)[4], const uint32_t (&frag_a)[4], uint32_t frag_b0,
+                               uint32_t frag_b1) {
 #if __CUDA_ARCH__ == 890 || __CUDA_ARCH__ >= 1200
   asm("mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
       "{%0,%1,%2,%3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(wide[0]), "r"(wide[1]), "r"(wide[2]), "r"(wide[3]), "r"(narrow0), "r"(narrow1));
+      : "+f"(acc[0]), "+f"(acc[1]), "+f"(acc[2]), "+f"(acc[3])
+      : "r"(frag_a[0]), "r"(frag_a[1]), "r"(frag_a[2]), "r"(frag_a[3]), "r"(frag_b0), "r"(frag_b1));
 #else
-  mma<f16>(sums, wide, narrow0, narrow1);
-  mma<f16>(sums, wide, narrow1, narrow0);
+  mma<f16>(acc, frag_a, frag_b0, frag_b1);
+  mma<f16>(acc, frag_a, frag_b1, frag_b0);
 #endif
 }
 
 template <class T>
-__device__ inline void multiply(float (&sums)[kOctets][4], const WideOperand (&wide)[kSlices],
+__device__ inline void multiply(float (&acc)[kN8Tiles][4], const FragA (&frag_a)[kSlices],
                                 const ArithmeticParams& p) {
 #pragma unroll 1
   for (int round = 0; round < p.rounds; ++round) {
 #pragma unroll
-    for (int i = 0; i < kSlices * kOctets; ++i) {
-      const int slice = i / kOctets, octet = i % kOctets;
-      const uint32_t* narrow = &wide[octet / 2 % kSlices].pairs[octet % 2 * 2];
+    for (int i = 0; i < kSlices * kN8Tiles; ++i) {
+      const int slice = i / kN8Tiles, n8 = i % kN8Tiles;
+      const uint32_t* frag_b = &frag_a[n8 / 2 % kSlices].pairs[n8 % 2 * 2];
       if constexpr (std::is_same_v<T, e4m3>) {
-        fp8_mma(sums[octet], wide[slice].pairs, narrow[0], narrow[1]);
+        fp8_mma(acc[n8], frag_a[slice].pairs, frag_b[0], frag_b[1]);
       } else {
-        mma<T>(sums[octet], wide[slice].pairs, narrow[0], narrow[1]);
+        mma<T>(acc[n8], frag_a[slice].pairs, frag_b[0], frag_b[1]);
       }
     }
   }
@@ -69,20 +69,19 @@ __device__ inline void multiply(float (&sums)[kOctets][4], const WideOperand (&w
 
 template <class T>
 __global__ void __launch_bounds__(kArithmeticWarps* kWarpLanes, 1) arithmetic(const ArithmeticParams p) {
-  WideOperand wide[kSlices];
+  FragA frag_a[kSlices];
 #pragma unroll
   for (int slice = 0; slice < kSlices; ++slice)
-    wide[slice] =
-        bit_cast<WideOperand>(static_cast<const uint4*>(p.values)[slice * blockDim.x + threadIdx.x]);
-  // Sums that start alike could be worked out once.
-  float sums[kOctets][4];
+    frag_a[slice] = bit_cast<FragA>(static_cast<const uint4*>(p.values)[slice * blockDim.x + threadIdx.x]);
+  // Distinct initial values keep the compiler from merging the accumulators.
+  float acc[kN8Tiles][4];
 #pragma unroll
-  for (int i = 0; i < 4 * kOctets; ++i) sums[i / 4][i % 4] = i;
-  multiply<T>(sums, wide, p);
+  for (int i = 0; i < 4 * kN8Tiles; ++i) acc[i / 4][i % 4] = i;
+  multiply<T>(acc, frag_a, p);
 
   float total = 0;
 #pragma unroll
-  for (int i = 0; i < 4 * kOctets; ++i) total += sums[i / 4][i % 4];
+  for (int i = 0; i < 4 * kN8Tiles; ++i) total += acc[i / 4][i % 4];
   if (total == 0x1.9e377p-100f) arithmetic_sink = total;
 }
 

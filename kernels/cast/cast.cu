@@ -1,8 +1,8 @@
-// The cast kernels: each method of methods.cuh for each element type, and their comparer.
+// The cast kernels: each method of methods.cuh for each element type, and the kernel that checks them.
 #include <type_traits>
 
+#include "../common/mismatches.cuh"
 #include "../common/stream.cuh"
-#include "../common/tally.cuh"
 #include "methods.cuh"
 #include "params.cuh"
 
@@ -25,7 +25,7 @@ __global__ void cast(const CastParams p) {
   }
 }
 
-// The table's index. For f32 it is the top half, then whether any lower bit is set.
+// An input's index in the table of expected outputs. For f32 it is the top 16 bits, and a sticky bit.
 __device__ inline uint32_t table_key(uint16_t bits) { return bits; }
 __device__ inline uint32_t table_key(uint32_t bits) { return bits >> 16 << 1 | ((bits & 0xffff) != 0); }
 
@@ -34,12 +34,12 @@ __global__ void cast_check(const CastCheckParams p) {
   const int64_t first = blockIdx.y * p.count;
   const Bits<T>* input = static_cast<const Bits<T>*>(p.inputs) + first;
   const Bits<T>* output = piece<Bits<T>>(p.outputs, blockIdx.y);
-  ThreadTally found;
+  ThreadMismatches found;
   for (int64_t i = grid_thread(); i < p.count; i += grid_threads()) {
     const Expectation want = p.table[table_key(input[i])];
     if ((output[i] ^ want.bits) & want.mask) found.add(first + i);
   }
-  found.report(p.tally);
+  found.report(p.mismatches);
 }
 
 template <class T>

@@ -1,14 +1,14 @@
 // Seven ways to round to the FP4 values 0, 0.5, 1, 1.5, 2, 3, 4, 6, from plain to fast:
 //
 //   Original          a two-sided range for each value, then a multiply by the sign
-//   InplacePublished  one-sided tests, with results shifted above the inputs; wrong
-//   Inplace           the same, repaired
+//   InplacePublished  one-sided comparisons, with results shifted above the inputs; wrong
+//   Inplace           InplacePublished, corrected
 //   InplaceV2         results scaled down below the inputs
 //   Current           a ladder of thresholds into a second register, then a multiply by the sign
-//   Direct            the same ladder, then the sign bit
-//   Tuned             no tests at all: the adder rounds
+//   Direct            the same ladder, then a copy of the sign bit
+//   Tuned             no comparisons: a magic-number addition rounds
 //
-// Ties go to the even code, which is why strict and loose comparisons alternate.
+// Ties go to the even code, which is why strict and non-strict comparisons alternate.
 #pragma once
 
 #include "lanes.cuh"
@@ -35,7 +35,7 @@ struct OriginalMethod {
   }
 };
 
-// Gives each result plus 7, where no later test can catch it again.
+// Returns each result plus 7, which is above every later threshold.
 template <class T>
 __device__ Lanes<T> rounded_plus_seven(Lanes<T> a, float shifted_six) {
   a = a.replace(a > 6, shifted_six);
@@ -49,8 +49,8 @@ __device__ Lanes<T> rounded_plus_seven(Lanes<T> a, float shifted_six) {
   return a.replace(a <= 6, shifted_six);
 }
 
-// Both of the Triton kernel's faults are kept: 6 is shifted to 12, and the 7 comes off after the sign goes
-// on.
+// Keeps both of the Triton kernel's bugs: 6 is shifted to 12, not 13, and 7 is subtracted after the sign is
+// applied.
 struct InplacePublishedMethod {
   template <class T>
   __device__ static Lanes<T> round(Lanes<T> x) {
@@ -65,7 +65,7 @@ struct InplaceMethod {
   }
 };
 
-// Stores each result as a 32nd of itself, under the lowest threshold. The sign's multiply undoes that.
+// Stores result / 32, which is below the lowest threshold. The multiply by the sign undoes that.
 struct InplaceV2Method {
   template <class T>
   __device__ static Lanes<T> round(Lanes<T> x) {
@@ -109,8 +109,8 @@ struct DirectMethod {
   }
 };
 
-// FP4 values are binade / 2 apart, where binade is 1 below 2, then 2, then 4. Adding binade * kLift
-// moves a number to where T's own spacing is just that, so the addition rounds it, ties to even.
+// FP4 values are binade / 2 apart, where binade is 1 below 2, then 2, then 4. At binade * kLift, T's ulp is
+// exactly that spacing, so adding it rounds to nearest even.
 struct TunedMethod {
   template <class T>
   __device__ static Lanes<T> round(Lanes<T> x) {

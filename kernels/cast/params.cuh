@@ -1,4 +1,4 @@
-// What Go shares with the cast kernels.
+// Structs and constants that Go shares with the cast kernels.
 #pragma once
 
 #include "../common/params.cuh"
@@ -13,16 +13,16 @@ struct CastParams {
   int64_t count;
 };
 
-// What the reference demands of an output: (output ^ bits) & mask must be 0.
+// An expected output: (output ^ bits) & mask must be 0.
 struct Expectation {
   uint32_t bits, mask;
 };
 
-// blockIdx.y is the pass. The passes' inputs follow one another, and an index counts all their elements.
+// blockIdx.y is the pass. The passes' inputs are contiguous, and a mismatch's index runs across all of them.
 struct CastCheckParams {
   const void* inputs;
   Pieces outputs;
   int64_t count;
   const Expectation* table;
-  Tally* tally;
+  Mismatches* mismatches;
 };

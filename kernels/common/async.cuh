@@ -1,11 +1,11 @@
-// PTX for copies from global to shared memory that run beside the threads. Sizes and addresses are
-// multiples of 16, and shared memory is addressed by offset.
+// PTX for asynchronous copies from global to shared memory: cp.async, TMA and their mbarriers. Sizes and
+// addresses are multiples of 16 unless stated, and shared memory is addressed by offset.
 #pragma once
 
 #include "shared.cuh"
 
-// Starts copying 16 bytes, past L1. Before Ampere it finishes at once.
-__device__ inline void copy_vector(uint32_t to, const void* from) {
+// Copies 16 bytes, bypassing L1. Before Ampere the copy is synchronous.
+__device__ inline void cp_async_16(uint32_t to, const void* from) {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from) : "memory");
 #else
@@ -13,9 +13,9 @@ __device__ inline void copy_vector(uint32_t to, const void* from) {
 #endif
 }
 
-// Makes a group of this thread's latest such copies, and waits for all but the newest Pending groups.
+// Commits this thread's cp.async group, and waits until at most Pending groups are in flight.
 template <int Pending>
-__device__ inline void finish_copies() {
+__device__ inline void cp_async_commit_and_wait() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.commit_group; cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 #endif
@@ -23,8 +23,8 @@ __device__ inline void finish_copies() {
 
 #if __CUDA_ARCH__ >= 900
 
-// A barrier whose phase ends when its arrivals have come and the bytes announced to it have landed.
-struct Barrier {
+// An mbarrier in shared memory. A phase completes once all its arrivals and expected bytes are in.
+struct MBarrier {
   uint32_t offset;
 
   __device__ void init(int arrivals) const {
@@ -36,14 +36,14 @@ struct Barrier {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(offset)) : "memory");
   }
 
-  __device__ void arrive_announcing(uint32_t bytes) const {
+  __device__ void arrive_expect_tx(uint32_t bytes) const {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(offset)),
                  "r"(bytes)
                  : "memory");
   }
 
-  // Each try sleeps in hardware. Running out of them turns a bug into an error rather than a hung GPU.
-  // The error is a store to null, because with a trap ptxas will not use the registers that setmaxnreg gives.
+  // try_wait suspends in hardware. The timeout turns a deadlock into an error instead of a hung GPU. It
+  // faults by storing to null, because a trap stops ptxas from using the registers that setmaxnreg adds.
   __device__ void wait(uint32_t parity) const {
     if (try_wait(parity)) return;
 #pragma unroll 1
@@ -54,24 +54,24 @@ struct Barrier {
 
  private:
   __device__ bool try_wait(uint32_t parity) const {
-    uint32_t ended;
+    uint32_t complete;
     asm volatile(
         "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
-        : "=r"(ended)
+        : "=r"(complete)
         : "r"(shared_address(offset)), "r"(parity)
         : "memory");
-    return ended;
+    return complete;
   }
 };
 
-// Calls step(item, slot, parity) for items that take turns at so many slots, or for every stride-th from the
-// first. A slot's barriers have that parity while it holds that item.
-template <class Step>
-__device__ inline void each_item(int count, int slots, Step step, int first = 0, int stride = 1) {
+// Calls body(k_iter, slot, parity) for k_iter = first, first + stride, ... below count, in a circular buffer
+// of `slots` stages. parity is the phase of that slot's mbarriers in that iteration.
+template <class Body>
+__device__ inline void for_each_k_iter(int count, int slots, Body body, int first = 0, int stride = 1) {
   uint32_t parity = 0;
 #pragma unroll 1
-  for (int item = first, slot = first; item < count; item += stride) {
-    step(item, slot, parity);
+  for (int k_iter = first, slot = first; k_iter < count; k_iter += stride) {
+    body(k_iter, slot, parity);
     slot += stride;
     if (slot == slots + first) {
       slot = first;
@@ -80,82 +80,86 @@ __device__ inline void each_item(int count, int slots, Step step, int first = 0,
   }
 }
 
-// Makes new barriers visible to the copy engine.
-__device__ inline void publish_barriers() {
+// Makes initialised mbarriers visible to TMA and to the cluster.
+__device__ inline void fence_mbarrier_init() {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
 
-// A block-wide barrier that some warps only pass through, while the others wait.
-__device__ inline void signal_block() { asm volatile("bar.arrive 1, %0;" ::"r"(blockDim.x) : "memory"); }
-__device__ inline void wait_for_block() { asm volatile("bar.sync 1, %0;" ::"r"(blockDim.x) : "memory"); }
+// A CTA-wide named barrier. Some warps arrive and go on, while the others wait.
+__device__ inline void named_barrier_arrive() {
+  asm volatile("bar.arrive 1, %0;" ::"r"(blockDim.x) : "memory");
+}
+__device__ inline void named_barrier_sync() { asm volatile("bar.sync 1, %0;" ::"r"(blockDim.x) : "memory"); }
 
-// True in one lane. Unlike a test of the lane's number, it lets the compiler use uniform registers.
+// True in one lane. Unlike `lane == 0`, elect.sync lets the compiler use uniform registers.
 __device__ inline bool elect_one() {
   uint32_t elected;
   asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
   return elected;
 }
 
-// The destination is named as the block's own memory. On sm_120 the cluster's form is not a plain copy.
-__device__ inline void copy_bulk(uint32_t to, const void* from, uint32_t bytes, Barrier landed) {
+// A 1D TMA copy. The destination is shared::cta, because on sm_120 shared::cluster is not a plain copy.
+__device__ inline void cp_async_bulk(uint32_t to, const void* from, uint32_t bytes, MBarrier mbar) {
   asm volatile("cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
                    shared_address(to)),
-               "l"(from), "r"(bytes), "r"(shared_address(landed.offset))
+               "l"(from), "r"(bytes), "r"(shared_address(mbar.offset))
                : "memory");
 }
 
-// Copies the map's box that starts at this byte of this row, swizzled. What lies outside the matrix is zero,
-// and counts as landed too.
-__device__ inline void copy_box(uint32_t to, const TensorMap& from, int byte, int row, Barrier landed) {
+// A 2D TMA load of the box at (byte, row), with the 128-byte swizzle. Out-of-bounds bytes are zero-filled,
+// and count toward the mbarrier's expected bytes.
+__device__ inline void tma_load_2d(uint32_t to, const TensorMap& from, int byte, int row, MBarrier mbar) {
   asm volatile(
       "cp.async.bulk.tensor.2d.shared::cta.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];" ::
           "r"(shared_address(to)),
-      "l"(&from), "r"(byte), "r"(row), "r"(shared_address(landed.offset))
+      "l"(&from), "r"(byte), "r"(row), "r"(shared_address(mbar.offset))
       : "memory");
 }
 
-// The same for bytes that are read once, which L2 then evicts before any others.
-__device__ inline void copy_box_once(uint32_t to, const TensorMap& from, int byte, int row, Barrier landed) {
+// tma_load_2d with L2's evict-first policy, for data that is read once.
+__device__ inline void tma_load_2d_evict_first(uint32_t to, const TensorMap& from, int byte, int row,
+                                               MBarrier mbar) {
   uint64_t policy;
   asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
   asm volatile(
       "cp.async.bulk.tensor.2d.shared::cta.global.mbarrier::complete_tx::bytes.L2::cache_hint "
       "[%0], [%1, {%2, %3}], [%4], %5;" ::"r"(shared_address(to)),
-      "l"(&from), "r"(byte), "r"(row), "r"(shared_address(landed.offset)), "l"(policy)
+      "l"(&from), "r"(byte), "r"(row), "r"(shared_address(mbar.offset)), "l"(policy)
       : "memory");
 }
 
-// Fetches a map, which the first copy would otherwise wait for.
-__device__ inline void prefetch_map(const TensorMap& map) {
+// Prefetches the TMA descriptor, so that the first load does not wait for it.
+__device__ inline void prefetch_tensormap(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-// Where copy_box puts this byte of its box. The same vector of eight lines lands in eight sets of banks.
+// TMA's 128-byte swizzle: where this byte of a box lands. A column of vectors in eight lines then has no bank
+// conflicts.
 __device__ inline uint32_t swizzled(uint32_t offset) {
   return offset ^ offset / kLineBytes % 8 * kVectorBytes;
 }
 
-// Starts copying four bytes, from any address that is a multiple of four.
-__device__ inline void copy_word(uint32_t to, const void* from) {
+// Copies 4 bytes, from a 4-byte aligned address.
+__device__ inline void cp_async_4(uint32_t to, const void* from) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared_address(to)), "l"(from) : "memory");
 }
 
-// As copy_vector, but it reads nothing and writes zeros unless the vector is real.
-__device__ inline void copy_vector_or_zeros(uint32_t to, const void* from, bool real) {
+// cp_async_16, which reads nothing and zero-fills unless in_bounds.
+__device__ inline void cp_async_16_zfill(uint32_t to, const void* from, bool in_bounds) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
-               "r"(real ? kVectorBytes : 0)
+               "r"(in_bounds ? kVectorBytes : 0)
                : "memory");
 }
 
-// Arrives once the words and vectors that this thread is copying have landed.
-__device__ inline void arrive_after_copies(Barrier landed) {
-  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(shared_address(landed.offset))
+// Arrives at the mbarrier once this thread's earlier cp.async copies complete.
+__device__ inline void cp_async_mbarrier_arrive(MBarrier mbar) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(shared_address(mbar.offset))
                : "memory");
 }
 
 #endif
 
-// Asks L2 to fetch these bytes. Before Hopper it does nothing.
+// Prefetches a range into L2. A no-op before Hopper.
 __device__ inline void prefetch_bulk(const void* from, uint32_t bytes) {
 #if __CUDA_ARCH__ >= 900
   if (elect_one())

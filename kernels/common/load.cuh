@@ -1,4 +1,4 @@
-// Loads from global memory that tell the caches what to keep.
+// Global loads and prefetches with cache hints.
 #pragma once
 
 #include "module.cuh"
@@ -13,16 +13,16 @@
     return v;                                                     \
   }
 
-// Asks L2 to fetch the line that holds this byte.
+// Prefetches this byte's cache line into L2.
 __device__ inline void prefetch_line(const void* byte) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(byte));
 }
 
-// A warp asks L2 for up to 32 lines, with a lane for each.
+// Prefetches up to 32 cache lines into L2, one for each lane of the warp.
 __device__ inline void prefetch_lines(const uint8_t* first, uint32_t bytes) {
   const uint32_t own = threadIdx.x % kWarpLanes * kLineBytes;
   if (own < bytes) prefetch_line(first + own);
 }
 
-// For bytes that are read once, and should leave L1 to those that are not.
+// For data that is read once: it bypasses L1, which is left to data that is reused.
 LOAD_VECTOR(load_once, ".nc.L1::no_allocate")

@@ -17,8 +17,8 @@ using f32 = float;
 __device__ int module_arch = __CUDA_ARCH__;
 #endif
 
-// A module holds those instances of a kernel template that its host code names. Each module's list_kernels()
-// is there to name them, and never runs.
+// nvcc emits only the kernel template instances that host code names. Each module names them in
+// list_kernels(), which never runs.
 template <class... Kernels>
 void instantiate(Kernels...) {}
 
@@ -34,6 +34,6 @@ __device__ inline int64_t grid_thread() { return int64_t{blockIdx.x} * blockDim.
 
 __device__ inline int64_t grid_threads() { return int64_t{gridDim.x} * blockDim.x; }
 
-// The same value, from a shuffle. The compiler can then neither put off working it out, nor work it out
-// afresh in every turn of a loop.
-__device__ inline uint32_t pinned(uint32_t value) { return __shfl_xor_sync(~0u, value, 0); }
+// Returns value through an identity shuffle, so that the compiler can neither defer computing it nor
+// rematerialise it in every iteration of a loop.
+__device__ inline uint32_t materialize(uint32_t value) { return __shfl_xor_sync(~0u, value, 0); }

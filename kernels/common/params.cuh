@@ -1,29 +1,29 @@
-// What Go shares with every module.
+// Structs and constants that Go shares with every module.
 //
 // Each folder's params.cuh is its half of the launch contract: a parameter struct for each kernel, and the
-// constants that the planners need. The build compiles these files as plain C++, and generates the Go
-// structs and constants from what the compiler made of them.
+// constants that the planners need. The build compiles these files as plain C++, and generates the Go structs
+// and constants from their debug information.
 #pragma once
 
 #include <cstdint>
 
 constexpr int kWarpLanes = 32, kVectorBytes = 16;
 
-// An MMA multiplies a tile of 16 columns of weights by an octet of 8 rows of activations.
-constexpr int kTileColumns = 16, kOctetRows = 8;
+// An MMA's A operand is a tile of 16 weight columns, and its B operand an n8 tile of 8 activation rows.
+constexpr int kTileColumns = 16, kN8Rows = 8;
 
-// The most octets that a block takes, on a GPU with no wgmma.
-constexpr int kMostOctets = 8;
+// The most n8 tiles in a CTA, on a GPU without wgmma.
+constexpr int kMaxN8Tiles = 8;
 
 constexpr int kFP8Block = 128;  // elements along K, and rows of weights, that share a scale
 
-// The last is gpt-oss's, which also changes up.
+// Activation functions. kClampedSiLU is gpt-oss's, which also adds 1 to up.
 constexpr int kSiLU = 0, kGELU = 1, kTanhGELU = 2, kClampedSiLU = 3;
 
-// Floats after each row of a warp's totals, which spread its stores over all the banks.
-constexpr int kTotalsPadding = 4;
+// Floats of padding after each row of accumulators in shared memory, against bank conflicts.
+constexpr int kAccPadding = 4;
 
-// A ring of stages in shared memory. Its barriers come before the first stage.
+// ring.cuh's pipeline. Its mbarriers lie below kRingStart, and its stages above.
 constexpr int kMaxRingDepth = 4, kRingStart = 128;
 
 struct RingShape {
@@ -32,18 +32,19 @@ struct RingShape {
   int32_t producers;  // warps
 };
 
-// The four warps that issue a wgmma together. Its wide side is a tile for each.
+// A warpgroup issues one wgmma. Each of its four warps holds a 16-row tile of the A operand.
 constexpr int kWarpgroupWarps = 4, kWarpgroupLanes = kWarpgroupWarps * kWarpLanes;
 
-// The copy engine swizzles the vectors of each line, in a pattern that repeats every eight lines.
+// TMA's 128-byte swizzle permutes the 16-byte vectors of each line, with a period of eight lines.
 constexpr int kLineBytes = 128, kSwizzleBytes = 8 * kLineBytes;
 
-// A CUtensorMap, which the driver fills in. Ours describe a matrix of bytes, and a box that is one line wide.
+// A TMA descriptor (CUtensorMap), which the driver encodes. Ours are matrices of bytes, with boxes one line
+// wide.
 struct alignas(64) TensorMap {
   uint8_t opaque[128];
 };
 
-// The stages of a wgmma kernel. They follow its barriers, from a multiple of kSwizzleBytes.
+// pipeline.cuh's stages. They follow its mbarriers, aligned to kSwizzleBytes.
 constexpr int kMaxPipelineDepth = 8;
 
 struct PipelineShape {
@@ -51,15 +52,15 @@ struct PipelineShape {
   int32_t depth;  // stages
 };
 
-// The most blocks in a cluster that every GPU with clusters allows.
+// The largest portable cluster size.
 constexpr int kMaxClusterBlocks = 8;
 
-// How many blocks share the output's rows, and its columns.
+// How many CTAs tile the output's rows, and its columns.
 struct Tiling {
   int32_t row_blocks, column_blocks;
 };
 
-// What a comparer found: how many mismatches, and the lowest index of one.
-struct Tally {
+// A comparison kernel's result: the number of mismatches, and the lowest index of one.
+struct Mismatches {
   unsigned long long count, first;
 };

@@ -1,4 +1,4 @@
-// Equal ranges of memory at a fixed stride, such as one tensor of each pass of a sample.
+// A strided batch of equal buffers ("pieces"), such as one tensor's copy for each pass of a sample.
 #pragma once
 
 #include <cstdint>

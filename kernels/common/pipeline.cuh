@@ -1,11 +1,11 @@
-// The frame of a wgmma kernel: who loads, who multiplies, and which part of the output a block takes.
+// The skeleton of a warp-specialised wgmma kernel: a multistage TMA pipeline, and the CTA's output tile.
 //
 //   warpgroup 0, the producers           shared memory            warpgroups 1.., the consumers
-//   tell the copy engine to fill  --->  | stage 0 | stage 1 | ..  --full-->  multiply
+//   issue TMA loads  ---------------->  | stage 0 | stage 1 | ..  --full-->  issue wgmma
 //        ^------------------------------------ empty ---------------------------'
 //
-// It is ring.cuh's idea, with what wgmma needs: whole warpgroups, stages that start on a swizzle, and the
-// producers' registers handed to the consumers, whose sums need them.
+// It has ring.cuh's full and empty mbarriers, plus what wgmma needs: whole warpgroups, stages aligned to the
+// swizzle, and setmaxnreg, which moves the producers' registers to the consumers' accumulators.
 #pragma once
 
 #include "async.cuh"
@@ -13,29 +13,29 @@
 
 #if __CUDA_ARCH__ == 900
 
-// The launch bound of a kernel with up to so many consumer warpgroups.
+// The launch bound of a kernel with one producer warpgroup and this many consumer warpgroups.
 __host__ __device__ constexpr int pipeline_threads(int consumers) {
   return (1 + consumers) * kWarpgroupLanes;
 }
 
 struct Pipeline : PipelineShape {
-  // The consumers make so many crews, which take turns at the items. A slot must always serve the same crew,
-  // or one could mistake another's phase for its own.
-  int crews = 1;
-  // Taken from lane 0, so that the compiler knows it to be the same across the warp.
+  // Consumer groups alternate K iterations. A stage must always serve the same group, or one group could
+  // mistake another's mbarrier phase for its own.
+  int consumer_groups = 1;
+  // Broadcast from lane 0, so that the compiler knows that they are warp-uniform.
   const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
   const uint32_t start = __shfl_sync(~0u, kSwizzleBytes - shared_address(0) % kSwizzleBytes, 0);
 
-  // Every thread must call this. Producers get their warp's number, and consumers theirs among the consumers.
-  // A stage is full after so many arrivals.
-  template <int MostConsumers, int BlocksPerSM = 1, class Producer, class Consumer>
+  // Every thread must call this. producer() gets its warp's index, and consumer() its warp's index among the
+  // consumers. `arrivals` is the arrival count of a stage's full mbarrier.
+  template <int MaxConsumers, int BlocksPerSM = 1, class Producer, class Consumer>
   __device__ void run(int arrivals, Producer producer, Consumer consumer) const {
-    // A block has only the registers that it started with. To ask for more would wait for ever.
-    constexpr int kAtStart = (64 << 10) / BlocksPerSM / pipeline_threads(MostConsumers) / 8 * 8;
-    constexpr int kInAll = kAtStart * (1 + MostConsumers), kLeastForProducer = 24;
-    constexpr int kForConsumer = (kInAll - kLeastForProducer) / MostConsumers / 8 * 8;
-    constexpr int kForProducer = kInAll - MostConsumers * kForConsumer;
-    make_barriers(arrivals);
+    // setmaxnreg can only redistribute the registers that the CTA was launched with. Asking for more hangs.
+    constexpr int kAtStart = (64 << 10) / BlocksPerSM / pipeline_threads(MaxConsumers) / 8 * 8;
+    constexpr int kInAll = kAtStart * (1 + MaxConsumers), kMinForProducer = 24;
+    constexpr int kForConsumer = (kInAll - kMinForProducer) / MaxConsumers / 8 * 8;
+    constexpr int kForProducer = kInAll - MaxConsumers * kForConsumer;
+    init_barriers(arrivals);
     if (warp < kWarpgroupWarps) {
       asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kForProducer));
       producer(warp);
@@ -45,20 +45,20 @@ struct Pipeline : PipelineShape {
     }
   }
 
-  // Calls fill(item, stage, barrier to arrive at) as each stage comes free.
+  // Calls fill(k_iter, stage, full mbarrier) as each stage becomes empty.
   template <class Fill>
   __device__ void produce(int count, Fill fill) const {
-    each_item(count, depth, [&](int item, int slot, uint32_t parity) {
-      if (item >= depth) empty(slot).wait(parity ^ 1);
-      fill(item, stage(slot), full(slot));
+    for_each_k_iter(count, depth, [&](int k_iter, int slot, uint32_t parity) {
+      if (k_iter >= depth) empty(slot).wait(parity ^ 1);
+      fill(k_iter, stage(slot), full(slot));
     });
   }
 
-  // Calls use(stage) on each of this crew's items, which must finish its products. Every lane arrives, since
-  // racecheck does not follow one that arrives for its warp.
+  // Calls use(stage) for each of this group's K iterations. use() must wait for its wgmmas. Every lane
+  // arrives at the empty mbarrier, because racecheck does not understand one lane arriving for its warp.
   template <class Use>
-  __device__ void consume(int count, Use use, int crew = 0) const {
-    each_item(
+  __device__ void consume(int count, Use use, int consumer_group = 0) const {
+    for_each_k_iter(
         count, depth,
         [&](int, int slot, uint32_t parity) {
           full(slot).wait(parity);
@@ -66,7 +66,7 @@ struct Pipeline : PipelineShape {
           use(stage(slot));
           empty(slot).arrive();
         },
-        crew, crews);
+        consumer_group, consumer_groups);
   }
 
   __device__ static void sync_consumers() {
@@ -76,27 +76,27 @@ struct Pipeline : PipelineShape {
  private:
   static_assert(16 * kMaxPipelineDepth <= kLineBytes, "the first stage may start after one line");
   __device__ uint32_t stage(int slot) const { return start + slot * stage_bytes; }
-  __device__ static Barrier full(uint32_t slot) { return {16 * slot}; }
-  __device__ static Barrier empty(uint32_t slot) { return {16 * slot + 8}; }
+  __device__ static MBarrier full(uint32_t slot) { return {16 * slot}; }
+  __device__ static MBarrier empty(uint32_t slot) { return {16 * slot + 8}; }
 
-  __device__ void make_barriers(int arrivals) const {
+  __device__ void init_barriers(int arrivals) const {
     if (threadIdx.x < depth) {
       full(threadIdx.x).init(arrivals);
-      empty(threadIdx.x).init((blockDim.x - kWarpgroupLanes) / crews);
-      publish_barriers();
+      empty(threadIdx.x).init((blockDim.x - kWarpgroupLanes) / consumer_groups);
+      fence_mbarrier_init();
     }
     __syncthreads();
   }
 };
 
-// Which rows and columns block blockIdx.x takes. Blocks go down a band of rows before they go across, so that
-// those that run at once find most of both operands in L2.
-struct Place {
+// The output tile of CTA blockIdx.x. CTAs are rasterised down a band of kBandBlocks row tiles, and then
+// across, so that concurrent CTAs find most of both operands in L2.
+struct CtaCoord {
   static constexpr uint32_t kBandBlocks = 8;
 
   uint32_t row_block, column_block;
 
-  __device__ explicit Place(Tiling all) {
+  __device__ explicit CtaCoord(Tiling all) {
     const uint32_t per_band = kBandBlocks * all.column_blocks;
     const uint32_t first = blockIdx.x / per_band * kBandBlocks, in_band = blockIdx.x % per_band;
     const uint32_t height = min(all.row_blocks - first, kBandBlocks);

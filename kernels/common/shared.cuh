@@ -1,4 +1,4 @@
-// A block's dynamic shared memory, addressed by offset.
+// A CTA's dynamic shared memory, addressed by offset.
 #pragma once
 
 #include "module.cuh"
@@ -14,7 +14,7 @@ __device__ inline T& shared_at(uint32_t offset) {
   return *reinterpret_cast<T*>(shared_bytes + offset);
 }
 
-// One load. Left to itself, the compiler forgets that an offset is aligned, and makes it four.
+// One 16-byte load. In plain C++ the compiler loses the offset's alignment, and emits four.
 __device__ inline uint4 shared_vector(uint32_t offset) {
   uint4 v;
   asm volatile("ld.shared.v4.b32 {%0,%1,%2,%3}, [%4];"

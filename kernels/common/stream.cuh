@@ -1,10 +1,10 @@
-// The access pattern of kernels that pass over memory once.
+// The access pattern of streaming kernels, which read memory once.
 #pragma once
 
 #include "module.cuh"
 
-// Calls use(index, vector) on the block's Vectors * blockDim.x consecutive 16-byte vectors.
-// Neighbouring threads take neighbouring vectors, and all loads are in flight before the first use.
+// Calls use(index, vector) on the CTA's Vectors * blockDim.x consecutive 16-byte vectors. The loads are
+// coalesced, and all are in flight before the first use.
 template <int Vectors, class Use>
 __device__ inline void for_block_vectors(const void* input, int64_t count, Use use) {
   const int64_t first = int64_t{blockIdx.x} * blockDim.x * Vectors + threadIdx.x;

@@ -1,9 +1,9 @@
-// PTX for Hopper's product of a warpgroup, sums[64][8 * Octets] += wide[64][k] * narrow[k][8 * Octets].
+// PTX for Hopper's warpgroup MMA: acc[64][8 * N8Tiles] += A[64][k] * B[k][8 * N8Tiles].
 //
-// k is 32 bytes of values. Each warp holds 16 rows of the wide operand and of the sums, in the registers that
-// mma.cuh draws. The narrow operand stays in shared memory. The product runs beside the warps that issue it:
+// k spans 32 bytes: 16 values of 16 bits, or 32 of FP8. Each warp holds 16 rows of A and of the accumulators
+// in registers, in mma.cuh's fragment layout. B stays in shared memory. wgmma is asynchronous:
 //
-//   start_product ... start_product, finish_products      and only then read the sums, or reuse the memory
+//   wgmma_async ... wgmma_async, wgmma_drain      and only then read the accumulators, or overwrite B
 #pragma once
 
 #include <cuda_fp8.h>
@@ -15,26 +15,28 @@ using e4m3 = __nv_fp8_e4m3;
 
 #if __CUDA_ARCH__ == 900
 
-constexpr int kSliceBytes = 32;  // of a row of the narrow operand, in one product
+constexpr int kSliceBytes = 32;  // a slice is the k of one wgmma
 
-// Describes a narrow operand, whose rows of Width bytes are swizzled as the copy engine does it.
+// The matrix descriptor of a K-major B operand, with TMA's swizzle for rows of Width bytes. stride_bytes is
+// the distance between n8 tiles.
 template <int Width>
-struct SharedOperand {
+struct SmemDescriptor {
   static_assert(Width == 128 || Width == 64, "wgmma has a code for each width");
 
-  uint64_t descriptor;
+  uint64_t bits;
 
-  __device__ static SharedOperand at(uint32_t offset, uint32_t octet_pitch) {
+  __device__ static SmemDescriptor at(uint32_t offset, uint32_t stride_bytes) {
     const uint64_t swizzle = Width == 128 ? 1 : 2;
-    return {swizzle << 62 | uint64_t{octet_pitch / kVectorBytes} << 32 |
+    return {swizzle << 62 | uint64_t{stride_bytes / kVectorBytes} << 32 |
             (shared_address(offset) & 0x3ffff) / kVectorBytes};
   }
 
-  __device__ SharedOperand plus(uint32_t bytes) const { return {descriptor + bytes / kVectorBytes}; }
+  __device__ SmemDescriptor plus(uint32_t bytes) const { return {bits + bytes / kVectorBytes}; }
 };
 
-// Four 8x16-byte matrices. Lane 8m + r names row r of matrix m, and lane 4r + j gets word j of each row r.
-__device__ inline uint4 load_matrices(uint32_t offset) {
+// Loads four matrices of 8 rows by 16 bytes. Lane 8m + r gives the address of row r of matrix m, and lane 4r
+// + j receives word j of row r of each.
+__device__ inline uint4 ldmatrix_x4(uint32_t offset) {
   uint4 v;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
                : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
@@ -61,32 +63,32 @@ __device__ inline uint4 load_matrices(uint32_t offset) {
   ",%104,%105,%106,%107,%108,%109,%110,%111,%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123" \
   ",%124,%125,%126,%127"
 
-#define SUMS_1(o) "+f"(sums[o][0]), "+f"(sums[o][1]), "+f"(sums[o][2]), "+f"(sums[o][3])
-#define SUMS_2(o) SUMS_1(o), SUMS_1(o + 1)
-#define SUMS_3(o) SUMS_2(o), SUMS_1(o + 2)
-#define SUMS_4(o) SUMS_2(o), SUMS_2(o + 2)
-#define SUMS_6(o) SUMS_4(o), SUMS_2(o + 4)
-#define SUMS_8(o) SUMS_4(o), SUMS_4(o + 4)
-#define SUMS_10(o) SUMS_8(o), SUMS_2(o + 8)
-#define SUMS_12(o) SUMS_8(o), SUMS_4(o + 8)
-#define SUMS_14(o) SUMS_12(o), SUMS_2(o + 12)
-#define SUMS_16(o) SUMS_8(o), SUMS_8(o + 8)
-#define SUMS_20(o) SUMS_16(o), SUMS_4(o + 16)
-#define SUMS_32(o) SUMS_16(o), SUMS_16(o + 16)
+#define ACC_1(o) "+f"(acc[o][0]), "+f"(acc[o][1]), "+f"(acc[o][2]), "+f"(acc[o][3])
+#define ACC_2(o) ACC_1(o), ACC_1(o + 1)
+#define ACC_3(o) ACC_2(o), ACC_1(o + 2)
+#define ACC_4(o) ACC_2(o), ACC_2(o + 2)
+#define ACC_6(o) ACC_4(o), ACC_2(o + 4)
+#define ACC_8(o) ACC_4(o), ACC_4(o + 4)
+#define ACC_10(o) ACC_8(o), ACC_2(o + 8)
+#define ACC_12(o) ACC_8(o), ACC_4(o + 8)
+#define ACC_14(o) ACC_12(o), ACC_2(o + 12)
+#define ACC_16(o) ACC_8(o), ACC_8(o + 8)
+#define ACC_20(o) ACC_16(o), ACC_4(o + 16)
+#define ACC_32(o) ACC_16(o), ACC_16(o + 16)
 
-// The tail says that neither operand is negated, nor the narrow one transposed.
-#define WGMMA(octets, shape, inputs, tail) \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" shape " {" NAMES_##octets "}, " inputs tail \
-               : SUMS_##octets(0) \
-               : "r"(wide.pairs[0]), "r"(wide.pairs[1]), "r"(wide.pairs[2]), "r"(wide.pairs[3]), \
-                 "l"(narrow), "n"(int{Adds}))
+// `modifiers` says that neither operand is negated, and that B is not transposed.
+#define WGMMA(n8_tiles, shape, inputs, modifiers) \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" shape " {" NAMES_##n8_tiles "}, " inputs modifiers \
+               : ACC_##n8_tiles(0) \
+               : "r"(frag_a.pairs[0]), "r"(frag_a.pairs[1]), "r"(frag_a.pairs[2]), "r"(frag_a.pairs[3]), \
+                 "l"(desc_b), "n"(int{Accumulate}))
 
-#define DEFINE_WGMMA(octets, n, inputs) \
-  template <class T, bool Adds> \
-  __device__ inline void wgmma(float (&sums)[octets][4], const WideOperand& wide, uint64_t narrow) { \
-    if constexpr (std::is_same_v<T, f16>) WGMMA(octets, #n "k16.f32.f16.f16", inputs, ", 1, 1, 0;"); \
-    if constexpr (std::is_same_v<T, bf16>) WGMMA(octets, #n "k16.f32.bf16.bf16", inputs, ", 1, 1, 0;"); \
-    if constexpr (std::is_same_v<T, e4m3>) WGMMA(octets, #n "k32.f32.e4m3.e4m3", inputs, ", 1, 1;"); \
+#define DEFINE_WGMMA(n8_tiles, n, inputs) \
+  template <class T, bool Accumulate> \
+  __device__ inline void wgmma(float (&acc)[n8_tiles][4], const FragA& frag_a, uint64_t desc_b) { \
+    if constexpr (std::is_same_v<T, f16>) WGMMA(n8_tiles, #n "k16.f32.f16.f16", inputs, ", 1, 1, 0;"); \
+    if constexpr (std::is_same_v<T, bf16>) WGMMA(n8_tiles, #n "k16.f32.bf16.bf16", inputs, ", 1, 1, 0;"); \
+    if constexpr (std::is_same_v<T, e4m3>) WGMMA(n8_tiles, #n "k32.f32.e4m3.e4m3", inputs, ", 1, 1;"); \
   }
 
 DEFINE_WGMMA(1, 8, "{%4,%5,%6,%7}, %8, %9")
@@ -103,51 +105,53 @@ DEFINE_WGMMA(20, 160, "{%80,%81,%82,%83}, %84, %85")
 DEFINE_WGMMA(32, 256, "{%128,%129,%130,%131}, %132, %133")
 // clang-format on
 
-// Must come between a write to any register and the product that reads it.
-__device__ inline void publish_registers() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+// Required between a write to a register and a wgmma that reads it.
+__device__ inline void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
-// The same for shared memory that threads wrote, and not the copy engine.
-__device__ inline void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+// Makes shared memory that threads wrote visible to the async proxy, through which wgmma reads B.
+__device__ inline void fence_proxy_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-// Starts a product, which adds to the sums or else replaces them.
-template <class T, int Octets, int Width>
-__device__ inline void start_product(float (&sums)[Octets][4], const WideOperand& wide,
-                                     SharedOperand<Width> narrow, bool adds) {
-  if constexpr (Octets == 18) {
-    // ptxas fits each instruction in the registers that a lane starts with, and a large block's are too few.
-    start_product<T>(reinterpret_cast<float (&)[12][4]>(sums[0]), wide, narrow, adds);
-    start_product<T>(reinterpret_cast<float (&)[6][4]>(sums[12]), wide, narrow.plus(12 * kOctetRows * Width),
-                     adds);
-  } else if (adds) {
-    wgmma<T, true>(sums, wide, narrow.descriptor);
+// Issues acc += A * B, or acc = A * B unless `accumulate`.
+template <class T, int N8Tiles, int Width>
+__device__ inline void wgmma_async(float (&acc)[N8Tiles][4], const FragA& frag_a,
+                                   SmemDescriptor<Width> desc_b, bool accumulate) {
+  if constexpr (N8Tiles == 18) {
+    // n144 is issued as n96 + n48. ptxas fits each instruction into the registers that a thread has at
+    // launch, before setmaxnreg, and a large CTA has too few.
+    wgmma_async<T>(reinterpret_cast<float (&)[12][4]>(acc[0]), frag_a, desc_b, accumulate);
+    wgmma_async<T>(reinterpret_cast<float (&)[6][4]>(acc[12]), frag_a, desc_b.plus(12 * kN8Rows * Width),
+                   accumulate);
+  } else if (accumulate) {
+    wgmma<T, true>(acc, frag_a, desc_b.bits);
   } else {
-    wgmma<T, false>(sums, wide, narrow.descriptor);
+    wgmma<T, false>(acc, frag_a, desc_b.bits);
   }
 }
 
-// Makes a group of the latest products, and waits for all but the newest Pending groups.
+// Commits the wgmma group, and waits until at most Pending groups are in flight.
 template <int Pending>
-__device__ inline void wait_for_products() {
+__device__ inline void wgmma_commit_and_wait() {
   asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned %0;" ::"n"(Pending)
                : "memory");
 }
 
-// Keeps the compiler from moving a use of these registers across this point.
-template <int Octets>
-__device__ inline void pin_sums(float (&sums)[Octets][4]) {
+// Keeps the compiler from moving uses of these registers across this point, as CUTLASS's
+// warpgroup_fence_operand does.
+template <int N8Tiles>
+__device__ inline void fence_accumulators(float (&acc)[N8Tiles][4]) {
 #pragma unroll
-  for (int i = 0; i < 4 * Octets; ++i) asm volatile("" : "+f"(sums[i / 4][i % 4])::"memory");
+  for (int i = 0; i < 4 * N8Tiles; ++i) asm volatile("" : "+f"(acc[i / 4][i % 4])::"memory");
 }
 
-__device__ inline void pin_operand(WideOperand& wide) {
+__device__ inline void fence_fragment(FragA& frag_a) {
 #pragma unroll
-  for (uint32_t& pair : wide.pairs) asm volatile("" : "+r"(pair)::"memory");
+  for (uint32_t& pair : frag_a.pairs) asm volatile("" : "+r"(pair)::"memory");
 }
 
-template <int Octets>
-__device__ inline void finish_products(float (&sums)[Octets][4]) {
-  wait_for_products<0>();
-  pin_sums(sums);
+template <int N8Tiles>
+__device__ inline void wgmma_drain(float (&acc)[N8Tiles][4]) {
+  wgmma_commit_and_wait<0>();
+  fence_accumulators(acc);
 }
 
 #endif

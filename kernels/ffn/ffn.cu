@@ -1,21 +1,21 @@
 // The FFN kernels:
 //
-//   ffn_quantise   bf16 rows to E4M3 with a scale for each 128
+//   ffn_quantise   bf16 rows to E4M3, with a scale for each 128 values
 //   ffn_gemm       output = a * w^T in bf16, which `unfused` runs twice and `fused` once
 //   ffn_activate   activation(gate) * up, on rows with any stride
-//   ffn_pack       weights into the order that the next two read
-//   ffn_gated      ffn_gemm, with ffn_activate as its epilogue
-//   ffn_down       ffn_gemm, on packed weights
-//   ffn_wgmma      either of the last two, for many rows on Hopper. It is a module of its own
-#include "../common/overlap.cuh"
+//   ffn_pack       repacks the weights for the next three
+//   ffn_gated      ffn_gemm on packed weights, with ffn_activate as its epilogue
+//   ffn_down       ffn_gemm on packed weights
+//   ffn_wgmma      ffn_gated or ffn_down for many rows on Hopper, in a module of its own
+#include "../common/pdl.cuh"
 #include "gate.cuh"
 #include "gemm.cuh"
 #include "quantise.cuh"
 
-// A block packs octet blockIdx.x of both halves, in block blockIdx.y of K. A thread moves one vector.
+// A CTA packs 8-row group blockIdx.x of both halves, for K block blockIdx.y. A thread moves one vector.
 __global__ void ffn_pack(const FFNPackParams p) {
-  static_assert(kFFNPackThreads * kVectorBytes == 2 * kOctetBytes, "a block moves two octets");
-  // Two swizzles undo each other.
+  static_assert(kFFNPackThreads * kVectorBytes == 2 * kRowGroupBytes, "a CTA moves two groups of 8 rows");
+  // The swizzle is its own inverse.
   const int lane = packed_place(threadIdx.x % 32), vector = threadIdx.x / 32 % 2;
   const int64_t row = threadIdx.x / 64 * p.half + blockIdx.x * 8 + lane / 4;
   static_cast<uint4*>(p.packed)[(int64_t{blockIdx.y} * gridDim.x + blockIdx.x) * blockDim.x + threadIdx.x] =
@@ -55,51 +55,51 @@ struct StoreGated {
   }
 };
 
-template <int Tiles, int Octets, class Store>
+template <int Tiles, int N8Tiles, class Store>
 __device__ inline void packed_gemm(const PackedGemmParams& p, Store store) {
-  const Packed<Tiles> weights(p.product);
-  allow_next_kernel();
-  // Memory can work on the first weights while the kernel before this one ends.
-  const int first_block = threadIdx.x / 32;
-  if (p.overlapped && first_block < p.product.k / kFP8Block) weights.prefetch(first_block);
-  wait_for_previous_kernel();
-  gemm<Octets>(p.product, weights, store);
+  const Packed<Tiles> weights(p.problem);
+  pdl_launch_dependents();
+  // Under PDL, prefetch the first weights into L2 while the previous kernel finishes.
+  const int first_k_block = threadIdx.x / 32;
+  if (p.pdl && first_k_block < p.problem.k / kFP8Block) weights.prefetch(first_k_block);
+  pdl_wait();
+  gemm<N8Tiles>(p.problem, weights, store);
 }
 
-// The blocks that an SM should hold, which bounds the registers.
-template <int Octets>
-constexpr int kBlocksPerSM = Octets == 1   ? 4
-                             : Octets == 2 ? 3
-                                           : 1;
+// The CTAs that an SM should hold, which limits the registers.
+template <int N8Tiles>
+constexpr int kBlocksPerSM = N8Tiles == 1   ? 4
+                             : N8Tiles == 2 ? 3
+                                            : 1;
 
-template <int Tiles, int Octets>
-__global__ void __launch_bounds__(32 * kMaxGemmWarps, kBlocksPerSM<Octets>) ffn_gemm(const GemmParams p) {
-  gemm<Octets>(p, RowMajor<Tiles>(p), StoreBoth{p});
+template <int Tiles, int N8Tiles>
+__global__ void __launch_bounds__(32 * kMaxGemmWarps, kBlocksPerSM<N8Tiles>) ffn_gemm(const GemmParams p) {
+  gemm<N8Tiles>(p, RowMajor<Tiles>(p), StoreBoth{p});
 }
 
-template <int Tiles, int Octets>
-__global__ void __launch_bounds__(32 * kMaxGemmWarps, kBlocksPerSM<Octets>)
+template <int Tiles, int N8Tiles>
+__global__ void __launch_bounds__(32 * kMaxGemmWarps, kBlocksPerSM<N8Tiles>)
     ffn_gated(const GatedGemmParams p) {
-  packed_gemm<Tiles, Octets>(p.gemm, StoreGated{p.gemm.product, p.activation});
+  packed_gemm<Tiles, N8Tiles>(p.gemm, StoreGated{p.gemm.problem, p.activation});
 }
 
-template <int Tiles, int Octets>
-__global__ void __launch_bounds__(32 * kMaxGemmWarps, kBlocksPerSM<Octets>)
+template <int Tiles, int N8Tiles>
+__global__ void __launch_bounds__(32 * kMaxGemmWarps, kBlocksPerSM<N8Tiles>)
     ffn_down(const PackedGemmParams p) {
-  packed_gemm<Tiles, Octets>(p, StoreBoth{p.product});
+  packed_gemm<Tiles, N8Tiles>(p, StoreBoth{p.problem});
 }
 
-template <int Tiles, int Octets>
+template <int Tiles, int N8Tiles>
 void list_gemms() {
-  instantiate(ffn_gemm<Tiles, Octets>, ffn_gated<Tiles, Octets>, ffn_down<Tiles, Octets>);
+  instantiate(ffn_gemm<Tiles, N8Tiles>, ffn_gated<Tiles, N8Tiles>, ffn_down<Tiles, N8Tiles>);
 }
 
-// One tile needs the fewest registers. Two halve the traffic of the activations, which many rows need.
+// One tile needs the fewest registers. Two halve the activation traffic, which matters with many rows.
 void list_kernels() {
   list_gemms<1, 1>();
   list_gemms<1, 2>();
   list_gemms<2, 4>();
 #if __CUDA_ARCH__ != 900
-  instantiate(ffn_gated<2, kMostOctets>, ffn_down<2, kMostOctets>);
+  instantiate(ffn_gated<2, kMaxN8Tiles>, ffn_down<2, kMaxN8Tiles>);
 #endif
 }

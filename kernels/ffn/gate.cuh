@@ -1,4 +1,4 @@
-// The product of gate and up.
+// The gated activation: activation(gate) * up.
 #pragma once
 
 #include "../common/activation.cuh"
@@ -8,7 +8,7 @@ __device__ inline bf16 gate_up(bf16 gate, bf16 up, int activation) {
   return bf16(activate(gate, activation) * float(up));
 }
 
-// The same for a vector of each.
+// gate_up on vectors of eight values.
 __device__ inline uint4 gate_up(uint4 gate, uint4 up, int activation) {
   const auto all_with = [&](int known) {
     const auto pair = [&](uint32_t gates, uint32_t ups) {
@@ -17,7 +17,7 @@ __device__ inline uint4 gate_up(uint4 gate, uint4 up, int activation) {
     };
     return uint4{pair(gate.x, up.x), pair(gate.y, up.y), pair(gate.z, up.z), pair(gate.w, up.w)};
   };
-  // With no branch between them, the eight values' steps overlap.
+  // Branch once, so that the compiler can interleave the eight values.
   if (activation == kSiLU) return all_with(kSiLU);
   return activation == kGELU ? all_with(kGELU) : all_with(kTanhGELU);
 }

@@ -1,73 +1,73 @@
 // The block-scaled FP8 GEMM for a few rows, at any shape.
 //
-// A block takes up to 8 * Tiles rows from each half of the weights, over all of K. Its warps take turns
-// at the blocks of K, with the weights going from memory straight to registers:
+// A CTA takes up to 8 * Tiles rows from each half of the weights, over all of K. Its warps interleave the K
+// blocks, and load weights from global memory straight into registers:
 //
-//                      K block 0   1        2        3        4
-//   rows of the top    warp 0      warp 1   warp 2   warp 3   warp 0   ...
-//   and of the bottom  warp 0      warp 1   warp 2   warp 3   warp 0
+//   K block       0        1        2        3        4
+//   top half      warp 0   warp 1   warp 2   warp 3   warp 0   ...
+//   bottom half   warp 0   warp 1   warp 2   warp 3   warp 0
 //
-// A warp does not load while it computes, so speed comes from having many on an SM. That is also why
-// there is no ring of copies: it needs blocks that stay, with fixed shares, and some SMs then fall behind.
+// A warp does not prefetch, so occupancy hides the latency. A multistage pipeline would need persistent CTAs
+// with fixed shares of the work, and some SMs would then finish late.
 //
-// The order of a sum depends on K and the number of warps, never on N or the grid.
+// The reduction order depends on K and the number of warps, never on N or the grid.
 #pragma once
 
-#include "../common/totals.cuh"
+#include "../common/accumulators.cuh"
 #include "weights.cuh"
 
 LOAD_VECTOR(load_activations, ".L1::evict_last")
 
-// Calls store(row of a, j, sum for weight row j, sum for weight row half + j) once for each pair.
-// With 4 Octets or more, blockIdx.x counts groups of so many rows of a. With fewer, they must hold all the
-// rows.
-template <int Octets, class Weights, class Store>
+// Calls store(row of a, j, result for weight row j, result for weight row half + j) once for each pair. With
+// N8Tiles >= 4, blockIdx.x is the tile of a's rows. With fewer, one CTA must cover all the rows.
+template <int N8Tiles, class Weights, class Store>
 __device__ inline void gemm(const GemmParams& p, const Weights weights, Store store) {
   constexpr int kTiles = Weights::kTiles, kPairs = 8 * kTiles;
-  // A lane has registers for the activations of four octets at a time.
-  constexpr int kAtOnce = Octets < 4 ? Octets : 4, kParts = Octets / kAtOnce;
+  // A lane has registers for four B fragments of a K block at a time.
+  constexpr int kAtOnce = N8Tiles < 4 ? N8Tiles : 4, kParts = N8Tiles / kAtOnce;
   const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, warps = blockDim.x / 32,
-            blocks = p.k / kFP8Block;
-  const int first_row = Octets < 4 ? 0 : blockIdx.x * Octets * 8, rows = min(p.m - first_row, Octets * 8);
+            k_blocks = p.k / kFP8Block;
+  const int first_row = N8Tiles < 4 ? 0 : blockIdx.x * N8Tiles * 8, rows = min(p.m - first_row, N8Tiles * 8);
 
-  // Lanes past the last row repeat it, and their sums are dropped.
+  // Lanes past the last row repeat it, and their results are discarded.
   const auto a_row = [&](int row) { return first_row + min(row, rows - 1); };
 
-  Sums<kTiles, Octets> totals = {};
+  Accumulators<kTiles, N8Tiles> acc = {};
 #pragma unroll 1
-  for (int block = warp; block < blocks; block += warps) {
-    BlockOperands<kTiles, kAtOnce> own;
+  for (int k_block = warp; k_block < k_blocks; k_block += warps) {
+    KBlockFragments<kTiles, kAtOnce> own;
 #pragma unroll
     for (int i = 0; i < 2 * kTiles; ++i) {
-      own.w[i / 2][i % 2] = weights.load(i, block);
-      own.w_scales[i / 2][i % 2] = __ldg(p.w_scales + (weights.row(i) / kFP8Block * blocks + block));
+      own.w[i / 2][i % 2] = weights.load(i, k_block);
+      own.w_scales[i / 2][i % 2] = __ldg(p.w_scales + (weights.row(i) / kFP8Block * k_blocks + k_block));
     }
 #pragma unroll
     for (int part = 0; part < kParts; ++part) {
       const int part_row = part * kAtOnce * 8;
 #pragma unroll
       for (int o = 0; o < kAtOnce; ++o) {
-        // Only many rows can pass 2^31 bytes.
-        const std::conditional_t<(Octets < 4), int, uint32_t> row = a_row(part_row + o * 8 + lane / 4);
-        const uint8_t* a = p.a + (row * p.k + block * kFP8Block + lane % 4 * 32);
+        // The offset can pass 2^31 bytes only with many rows.
+        const std::conditional_t<(N8Tiles < 4), int, uint32_t> row = a_row(part_row + o * 8 + lane / 4);
+        const uint8_t* a = p.a + (row * p.k + k_block * kFP8Block + lane % 4 * 32);
         own.a[o] = {load_activations(a), load_activations(a + 16)};
       }
-      const float row_scale = p.a_scales[a_row(part_row + lane) * blocks + block];
-      __syncwarp();  // or the compiler saves registers by loading late, and the warp waits for memory twice
+      const float row_scale = p.a_scales[a_row(part_row + lane) * k_blocks + k_block];
+      __syncwarp();  // or the compiler sinks loads to save registers, and the warp stalls twice
 #pragma unroll
       for (int i = 0; i < 2 * kAtOnce; ++i)
         own.a_scales[i / 2][i % 2] = __shfl_sync(~0u, row_scale, i / 2 * 8 + lane % 4 * 2 + i % 2);
-      own.add_product_to(totals, part * kAtOnce);
+      own.mma_into(acc, part * kAtOnce);
     }
   }
 
-  const WarpTotals<kTiles, Octets> all{0};
-  all.store(warp, totals);
+  const SharedAccumulators<kTiles, N8Tiles> smem_acc{0};
+  smem_acc.store(warp, acc);
   __syncthreads();
 #pragma unroll 1
   for (int i = threadIdx.x; i < rows * kPairs; i += blockDim.x) {
     const int row = i / kPairs, j = i % kPairs;
     if (j < weights.height)
-      store(first_row + row, weights.first + j, all.sum(warps, row, j), all.sum(warps, row, kPairs + j));
+      store(first_row + row, weights.first + j, smem_acc.sum(warps, row, j),
+            smem_acc.sum(warps, row, kPairs + j));
   }
 }

@@ -1,4 +1,4 @@
-// What Go shares with the FFN kernels.
+// Structs and constants that Go shares with the FFN kernels.
 #pragma once
 
 #include "../common/params.cuh"
@@ -38,8 +38,8 @@ struct GemmParams {
 };
 
 struct PackedGemmParams {
-  GemmParams product;
-  bool overlapped;  // whether it starts under the kernel before it
+  GemmParams problem;
+  bool pdl;  // whether it is launched with PDL
 };
 
 struct GatedGemmParams {
@@ -47,19 +47,19 @@ struct GatedGemmParams {
   int32_t activation;
 };
 
-// ffn_wgmma takes the weights in chunks of so many rows from each half, and a in warpgroups of rows.
+// ffn_wgmma takes weights in chunks of kChunkPairs rows from each half, and 64 rows of a for each warpgroup.
 constexpr int kChunkPairs = 32, kChunkBytes = 2 * kChunkPairs * kFP8Block;
-constexpr int kMostChunks = 5, kFFNConsumers = 2;
+constexpr int kMaxChunks = 5, kFFNConsumers = 2;
 
-// In place of an activation, for the down projection.
+// The activation of the down projection, which has none.
 constexpr int kNotGated = -1;
 
-// A stage is | a | weights | scales |, and the last have kSwizzleBytes. The map's box is a block's rows of a.
+// A stage is | a | weights | scales |, with kSwizzleBytes for the scales. The TMA box is a CTA's rows of a.
 struct FFNWgmmaParams {
   TensorMap a;
-  GemmParams product;
+  GemmParams problem;
   int32_t activation, stage_rows;
   Tiling tiling;
   PipelineShape pipeline;
-  int32_t block_rows;  // a stage's other rows are stale, and their sums are dropped
+  int32_t block_rows;  // a stage's other rows are stale, and their results are discarded
 };

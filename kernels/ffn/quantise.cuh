@@ -4,13 +4,13 @@
 #include <cuda_fp8.h>
 
 #include "../common/module.cuh"
-#include "../common/overlap.cuh"
+#include "../common/pdl.cuh"
 #include "params.cuh"
 
 // A warp quantises one block of row blockIdx.y.
 __global__ void ffn_quantise(const FFNQuantiseParams p) {
-  allow_next_kernel();
-  wait_for_previous_kernel();
+  pdl_launch_dependents();
+  pdl_wait();
   const int block = blockIdx.x * (blockDim.x / 32) + threadIdx.x / 32, row = blockIdx.y;
   if (block >= p.blocks_per_row) return;
   const int64_t first = (row * p.blocks_per_row + block) * kFP8Block + threadIdx.x % 32 * 4;

@@ -1,4 +1,4 @@
-// Puts each row of activations into the order of act-order weights, whose rows are sorted by group.
+// Permutes each row of activations along K, to match act-order weights whose rows are sorted by group.
 #include "../common/module.cuh"
 #include "params.cuh"
 

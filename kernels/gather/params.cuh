@@ -1,4 +1,4 @@
-// What Go shares with the gather kernel.
+// The struct that Go shares with the gather kernel.
 #pragma once
 
 #include "../common/params.cuh"

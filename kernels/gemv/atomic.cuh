@@ -1,5 +1,5 @@
-// A port of transposed_gemv_atomicadd_kernel: a block for each tile of K and N, which dequantises and sums in
-// f32, then adds its partial sums into the 16-bit output with atomics. blockIdx.z is the row of the batch.
+// A port of transposed_gemv_atomicadd_kernel. A CTA dequantises one tile of K and N and accumulates in f32.
+// Split-K is reduced by atomic adds to the 16-bit output. blockIdx.z is the batch row.
 #pragma once
 
 #include "../common/mma.cuh"
@@ -7,16 +7,16 @@
 #include "params.cuh"
 
 template <class T>
-__device__ inline void add_columns(T* output, const float (&sums)[kAtomicThreadColumns], int valid,
+__device__ inline void add_columns(T* output, const float (&acc)[kAtomicThreadColumns], int valid,
                                    bool aligned) {
   if (!aligned) {
 #pragma unroll
     for (int c = 0; c < kAtomicThreadColumns; ++c) {
-      if (c < valid) atomicAdd(output + c, T(sums[c]));
+      if (c < valid) atomicAdd(output + c, T(acc[c]));
     }
     return;
   }
-  const Pair<T> low{T(sums[0]), T(sums[1])}, high{T(sums[2]), T(sums[3])};
+  const Pair<T> low{T(acc[0]), T(acc[1])}, high{T(acc[2]), T(acc[3])};
 #if __CUDA_ARCH__ >= 900  // one vector atomic, as Triton emits
 #define ADD_TWO_PAIRS(type)                                                     \
   asm volatile("red.global.add.noftz.v2." type " [%0], {%1,%2};" ::"l"(output), \
@@ -33,26 +33,27 @@ __device__ inline void add_columns(T* output, const float (&sums)[kAtomicThreadC
 #endif
 }
 
-// Word `index` along K of each of the thread's columns. Columns past the edge repeat the last.
+// Loads word `index` along K of each of the thread's columns. Columns past N repeat the last.
 template <class Weights>
 __device__ inline void load_words(uint32_t (&words)[kAtomicThreadColumns], const Weights& w, int64_t index,
                                   int64_t column, int valid, bool aligned) {
-  const uint32_t* all = static_cast<const uint32_t*>(w.codes);
+  const uint32_t* smem_acc = static_cast<const uint32_t*>(w.codes);
   if (Weights::kRowMajor && aligned) {
-    const uint4 v = __ldg(reinterpret_cast<const uint4*>(all + index * w.n + column));
+    const uint4 v = __ldg(reinterpret_cast<const uint4*>(smem_acc + index * w.n + column));
     words[0] = v.x, words[1] = v.y, words[2] = v.z, words[3] = v.w;
     return;
   }
 #pragma unroll
   for (int c = 0; c < kAtomicThreadColumns; ++c) {
     const int64_t n = column + min(c, valid - 1);
-    words[c] = __ldg(all + (Weights::kRowMajor ? index * w.n + n : n * (w.k / Weights::kPerWord) + index));
+    words[c] =
+        __ldg(smem_acc + (Weights::kRowMajor ? index * w.n + n : n * (w.k / Weights::kPerWord) + index));
   }
 }
 
 template <class Weights, class T, int TileK>
 __global__ void __launch_bounds__(512) gemv_atomic(const GemvAtomicParams p) {
-  // How much of a tile shares one scale: a block for FP4, and otherwise all of it.
+  // The values of k that share a scale: a block for FP4, and otherwise the whole K tile.
   constexpr int kSpan = Weights::kBlock == 0 ? TileK : Weights::kBlock;
   const Weights w{p.weights};
   const T* a = static_cast<const T*>(p.a);
@@ -64,7 +65,7 @@ __global__ void __launch_bounds__(512) gemv_atomic(const GemvAtomicParams p) {
   const int64_t column = active ? owned : 0;
   const int valid = min(w.n - column, int64_t{kAtomicThreadColumns});
 
-  // Past the end of K, the last word and group stand in, and meet activations of zero.
+  // Past K, the last word and group are reused, and multiply zero activations.
   uint32_t words[kWords][kAtomicThreadColumns];
 #pragma unroll
   for (int i = 0; i < kWords; ++i) {
@@ -89,15 +90,15 @@ __global__ void __launch_bounds__(512) gemv_atomic(const GemvAtomicParams p) {
   }
   __syncthreads();
 
-  float sums[kAtomicThreadColumns] = {};
+  float acc[kAtomicThreadColumns] = {};
 #pragma unroll
   for (int k = 0; k < TileK; ++k) {
 #pragma unroll
     for (int c = 0; c < kAtomicThreadColumns; ++c) {
       const uint32_t code = words[k / Weights::kPerWord][c] >> k % Weights::kPerWord * Weights::kBits &
                             ((1 << Weights::kBits) - 1);
-      sums[c] += (w.level(code) - zeros[k / kSpan][c]) * scales[k / kSpan][c] * activations[k];
+      acc[c] += (w.level(code) - zeros[k / kSpan][c]) * scales[k / kSpan][c] * activations[k];
     }
   }
-  if (active) add_columns(output + blockIdx.z * w.n + column, sums, valid, aligned);
+  if (active) add_columns(output + blockIdx.z * w.n + column, acc, valid, aligned);
 }

@@ -1,4 +1,4 @@
-// The GEMV kernels that read the weights as the problem gives them.
+// The GEMV kernels that read the weights' source layouts.
 #include "atomic.cuh"
 
 template <class Source, class T>

@@ -1,4 +1,4 @@
-// Gives activations rows of whole half steps, for a K that is not a multiple of one.
+// Zero-pads rows of activations to a multiple of half a K tile.
 #include "../common/module.cuh"
 #include "params.cuh"
 

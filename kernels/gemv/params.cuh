@@ -1,4 +1,4 @@
-// What Go shares with the GEMV kernels.
+// Structs and constants that Go shares with the GEMV kernels.
 #pragma once
 
 #include "../weights/params.cuh"
@@ -6,7 +6,7 @@
 // A thread's columns in gemv_atomic, so that its loads of integer weights are whole vectors.
 constexpr int kAtomicThreadColumns = 4;
 
-constexpr int kStagedWarpTiles = 2, kCrewOctets = 4;
+constexpr int kStagedWarpTiles = 2, kConsumerN8Tiles = 4;
 
 struct GemvAtomicParams {
   SourceWeights weights;
@@ -20,64 +20,64 @@ struct PadRowsParams {
   int64_t batch, k, padded_k;
 };
 
-// The parameters of gemv_direct, and the problem of gemv_staged.
+// The parameters of gemv_direct, and the problem of the other tuned kernels.
 struct GemvParams {
   PackedWeights weights;
   int32_t batch, n;
-  uint32_t row_bytes;  // of a, in whole half steps
+  uint32_t row_bytes;  // of a: a multiple of half a K tile
   const uint8_t* a;
   const float* global_scale;
   void* output;
 };
 
-// Offsets within a stage of the ring, which is | activations | units | records |.
+// Offsets in a stage of gemv_staged, which is | activations | packed tiles | tile scales |.
 struct StageLayout {
   uint32_t row_pitch;
-  uint32_t units_at, step_pitch;
-  uint32_t records_at, record_pitch;
+  uint32_t tiles_at, k_tile_pitch;
+  uint32_t scales_at, scale_pitch;
 };
 
 struct GemvStagedParams {
   GemvParams problem;
-  int32_t slabs, slab_shift;               // a slab has 1 << slab_shift steps
+  int32_t k_iters, stage_shift;            // a stage holds 1 << stage_shift K tiles
   int32_t tiles_per_block, larger_blocks;  // the first larger_blocks have one tile more
-  int32_t crews, crew_warps;               // two crews need kCrewOctets
+  int32_t consumer_groups, group_warps;    // two groups need N8Tiles == kConsumerN8Tiles
   RingShape ring;
   StageLayout stage;
 };
 
-// A block's inbox, in its shared memory. Without one, `at` is 0.
-struct InboxShape {
+// The DSMEM reduction buffer's offset in shared memory, or 0 for none, and the bytes in a slot.
+struct ReductionBufferShape {
   uint32_t at, pitch;
-  uint32_t reciprocal;  // of the cluster's blocks, rounded up, since a division is slow
+  uint32_t reciprocal;  // ceil(2^kReciprocalBits / cluster size), to avoid a division
 };
 
 constexpr int kReciprocalBits = 16;
 
-// With K split over several clusters, each one writes its sums to `partials`, as f32
-// [cluster][row][column up to a whole number of vectors]. With one cluster that is null.
+// With K split over several clusters, each writes to the `partials` workspace, f32 [cluster][row][n rounded
+// up to 4]. With one cluster, `partials` is null.
 struct GemvSplitParams {
   GemvParams problem;
   float* partials;
-  InboxShape inbox;
+  ReductionBufferShape dsmem;
 };
 
-// How many parts add_partials loads in one trip to memory.
-constexpr int kPartsPerTrip = 8;
+// The loads that a thread of add_partials has in flight.
+constexpr int kPartialsInFlight = 8;
 
 struct AddPartialsParams {
   GemvSplitParams split;
-  int32_t parts;
+  int32_t clusters;
 };
 
-// A stage is | activations | units | records |. The maps' boxes are a line of each of a block's rows, and all
-// of its units.
+// A stage is | activations | packed tiles | tile scales |. The TMA boxes are 128 bytes of each of a CTA's
+// rows, and all its packed tiles of one K tile.
 struct GemvWgmmaParams {
-  TensorMap activations, units;
+  TensorMap activations, packed_tiles;
   GemvSplitParams split;
   int32_t first_tile, block_tiles;
-  int32_t crews;  // 1 or 2
+  int32_t consumer_groups;  // 1 or 2
   Tiling tiling;
   PipelineShape pipeline;
-  int32_t block_rows;  // a stage's other rows are stale, and their sums are dropped
+  int32_t block_rows;  // a stage's other rows are stale, and their results are discarded
 };

@@ -1,45 +1,47 @@
-// direct.cuh's kernel for a layer so narrow that its tiles would leave SMs idle. The warps of gridDim.y
-// blocks take turns at the steps of one tile:
+// gemv_direct with split-K, for an N so small that its tiles would leave SMs idle. The warps of gridDim.y
+// CTAs interleave the K tiles of one tile, and reduce.cuh sums their results:
 //
-//            step 0    1         2         3         4
-//   tile 0   block 0   block 1   block 0   block 1   block 0   ...
-//            warp 0    warp 0    warp 1    warp 1    warp 0
+//   K tile   0        1        2        3        4
+//   tile 0   CTA 0    CTA 1    CTA 0    CTA 1    CTA 0    ...
+//            warp 0   warp 0   warp 1   warp 1   warp 0
 //
-// A second tile would share the activations, but it needs twice the splits, which cost more to add up.
+// A second tile would reuse the activations, but would need twice the splits, whose reduction costs more.
 #pragma once
 
 #include "direct.cuh"
-#include "merge.cuh"
+#include "reduce.cuh"
 
-// The grid asks L2 for all the activations, with a line for each thread, so that later turns do not wait for
-// memory. More bytes than this would hold up the first turn by more than they save.
+// Prefetches all the activations into L2, a cache line a thread, so that later K iterations do not wait for
+// DRAM. Above kMaxBytes, that would delay the first iteration by more than it saves.
 __device__ inline void prefetch_activations(const GemvParams& p) {
-  constexpr uint32_t kMostBytes = 512 << 10;
+  constexpr uint32_t kMaxBytes = 512 << 10;
   const uint32_t bytes = p.batch * p.row_bytes;
   const uint32_t own = ((threadIdx.x * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x) * kLineBytes;
-  if (bytes <= kMostBytes && own < bytes) prefetch_line(p.a + own);
+  if (bytes <= kMaxBytes && own < bytes) prefetch_line(p.a + own);
 }
 
-template <class Format, int Octets>
+template <class Format, int N8Tiles>
 __global__ void __maxnreg__((kOnHopper ? 128 : 255)) gemv_split(const GemvSplitParams s) {
   const GemvParams& p = s.problem;
-  allow_next_kernel();
-  if constexpr (Octets > 1) prefetch_activations(p);  // with one octet, a warp loads a step ahead anyway
-  Inbox{s.inbox}.open(threadIdx.x == 0);
+  pdl_launch_dependents();
+  if constexpr (N8Tiles > 1) prefetch_activations(p);  // with one n8 tile, the mainloop prefetches
+  ReductionBuffer{s.dsmem}.init(threadIdx.x == 0);
   const float factor = output_factor<Format>(p);
   const int warps = blockDim.x / 32;
-  const Turns turns{int(threadIdx.x / 32 * gridDim.y + blockIdx.y), int(warps * gridDim.y)};
-  const auto all = sum_steps<Format, 1, Octets>(p, turns);
+  const KTileRange k_range{int(threadIdx.x / 32 * gridDim.y + blockIdx.y), int(warps * gridDim.y)};
+  const auto smem_acc = direct_mainloop<Format, 1, N8Tiles>(p, k_range);
 
-  // The block's sums replace the first warp's.
-  const SumTable<all.kColumns> table{s, all.start, 0, p.batch, int(blockIdx.x * all.kColumns), 0};
-  table.inbox.wait_until_all_are_open();
+  // Reduce the CTA's warps, and then the cluster. Without a reduction buffer, put() overwrites warp 0's
+  // accumulators.
+  const SplitKReducer<smem_acc.kColumns> reducer{
+      s, smem_acc.start, 0, p.batch, int(blockIdx.x * smem_acc.kColumns), 0};
+  reducer.dsmem.wait_for_cluster_init();
 #pragma unroll 1
-  for (uint32_t i = threadIdx.x; i < p.batch * all.kColumns; i += blockDim.x) {
-    const int row = i / all.kColumns, column = i % all.kColumns;
-    table.put(row, column, all.sum(warps, row, column));
+  for (uint32_t i = threadIdx.x; i < p.batch * smem_acc.kColumns; i += blockDim.x) {
+    const int row = i / smem_acc.kColumns, column = i % smem_acc.kColumns;
+    reducer.put(row, column, smem_acc.sum(warps, row, column));
   }
-  table.template merge<typename Format::Element>(factor, threadIdx.x, blockDim.x, [] { __syncthreads(); });
+  reducer.template reduce<typename Format::Element>(factor, threadIdx.x, blockDim.x, [] { __syncthreads(); });
 }
 
 template <class Format>

@@ -1,153 +1,161 @@
-// The tuned GEMV for many rows on Hopper. A block takes up to 8 * Octets rows, four tiles for each consumer
-// warpgroup of a crew, and split blockIdx.y of K. A stage of its pipeline is one step:
+// The tuned GEMV for many rows on Hopper. A CTA takes up to 8 * N8Tiles rows, four tiles for each warpgroup
+// of a consumer group, and split blockIdx.y of K, which reduce.cuh sums. A stage holds one K tile:
 //
-//   who loads          the stage                          who multiplies
-//   producer warp 0    activations, k 0..63     --.-->    every warpgroup, from shared memory
-//   producer warp 1    activations, k 64..127   --'
-//   producer warp 2    units, tile 0, 1, ...    --.-->    each consumer warp decodes one into its registers
-//   producer warp 3    records, tile 0, 1, ...  --'
+//   loaded by          the stage                             read by
+//   producer warp 0    activations, k 0..63        --.-->    every warpgroup, as wgmma's B operand
+//   producer warp 1    activations, k 64..127      --'
+//   producer warp 2    packed tiles 0, 1, ...      --.-->    each consumer warp decodes one into A fragments
+//   producer warp 3    tile scales 0, 1, ...       --'
 //
-// A warpgroup waits for its products at the end of each step, while the others keep the tensor cores busy.
-// So a block of few tiles may have two crews of warpgroups on the same ones, which take turns at the steps.
+// A warpgroup drains its wgmmas after each K tile, and relies on the others to keep the tensor cores busy. So
+// a CTA with few tiles may have two consumer groups, which take the same tiles and alternate K tiles.
 #pragma once
 
 #include "../common/pipeline.cuh"
-#include "../weights/wgmma_unit.cuh"
+#include "../weights/tile_wgmma.cuh"
 #include "split.cuh"
 
 #if __CUDA_ARCH__ == 900
 
-// What a consumer warp multiplies.
-struct Seat {
-  int crew, tile;
+// A consumer warp's group, and its tile in the CTA.
+struct WarpCoord {
+  int consumer_group, tile;
 };
 
-// A block's rows, tiles and steps, and the copies that bring a step into a stage.
-template <class Format, int Octets>
-struct WgmmaShare {
-  static constexpr uint32_t kBoxBytes = StagedStep<Octets>::kBoxBytes, kUnitsAt = 2 * kBoxBytes;
+// A CTA's rows, tiles and K tiles, and the TMA loads that fill a stage.
+template <class Format, int N8Tiles>
+struct WgmmaCta {
+  static constexpr uint32_t kBoxBytes = WgmmaStage<N8Tiles>::kBoxBytes, kTilesAt = 2 * kBoxBytes;
 
   const GemvWgmmaParams& s;
   const PackedWeights& w = s.split.problem.weights;
-  const Place place{s.tiling};
-  const StagedTiles<Format> tiles{s.units, w, 0, int(s.first_tile + place.column_block * s.block_tiles),
-                                  s.block_tiles};
-  const int first_row = place.row_block * s.block_rows;
-  const int first_step = w.steps * blockIdx.y / gridDim.y;
-  const int steps = w.steps * (blockIdx.y + 1) / gridDim.y - first_step;
+  const CtaCoord coord{s.tiling};
+  const StagedTiles<Format> tiles{s.packed_tiles, w, 0,
+                                  int(s.first_tile + coord.column_block * s.block_tiles), s.block_tiles};
+  const int first_row = coord.row_block * s.block_rows;
+  const int first_k_tile = w.k_tiles * blockIdx.y / gridDim.y;
+  const int k_tiles = w.k_tiles * (blockIdx.y + 1) / gridDim.y - first_k_tile;
 
   __device__ int rows() const { return min(s.split.problem.batch - first_row, s.block_rows); }
-  __device__ uint32_t records_at() const { return kUnitsAt + tiles.count * kUnitBytes<Format>; }
+  __device__ uint32_t scales_at() const { return kTilesAt + tiles.count * kPackedTileBytes<Format>; }
 
-  __device__ void copy(int producer, int step, uint32_t stage, Barrier full) const {
+  __device__ void copy(int producer, int k_tile, uint32_t stage, MBarrier full) const {
     if (producer < 2) {
-      full.arrive_announcing(s.block_rows * kLineBytes);
-      copy_box(stage + producer * kBoxBytes, s.activations, step * kStepBytes + producer * kLineBytes,
-               first_row, full);
+      full.arrive_expect_tx(s.block_rows * kLineBytes);
+      tma_load_2d(stage + producer * kBoxBytes, s.activations, k_tile * kKTileBytes + producer * kLineBytes,
+                  first_row, full);
     } else if (producer == 2) {
-      tiles.copy_units(step, stage + kUnitsAt, full);
+      tiles.copy_tiles(k_tile, stage + kTilesAt, full);
     } else {
-      tiles.copy_records(step, stage + records_at(), full);
+      tiles.copy_scales(k_tile, stage + scales_at(), full);
     }
   }
 
-  // The first copies wait for the barriers and the maps. Meanwhile memory can work on what they will ask for.
+  // The first TMA loads wait for the mbarriers and the descriptors, so prefetch their weights into L2
+  // meanwhile.
   __device__ void prefetch(int warp) const {
-    constexpr int kPrefetchedTurns = 2;
-    if (warp == 0) prefetch_map(s.activations);
-    if (warp == 2) prefetch_map(s.units);
+    constexpr int kPrefetchedKTiles = 2;
+    if (warp == 0) prefetch_tensormap(s.activations);
+    if (warp == 2) prefetch_tensormap(s.packed_tiles);
     if (warp < kWarpgroupWarps) return;
-    const Seat own = seat_of(warp - kWarpgroupWarps);
+    const WarpCoord own = coord_of(warp - kWarpgroupWarps);
 #pragma unroll 1
-    for (int step = own.crew; step < min(steps, kPrefetchedTurns * s.crews); step += s.crews)
-      tiles.prefetch(first_step + step, own.tile);
+    for (int k_tile = own.consumer_group; k_tile < min(k_tiles, kPrefetchedKTiles * s.consumer_groups);
+         k_tile += s.consumer_groups)
+      tiles.prefetch(first_k_tile + k_tile, own.tile);
   }
 
-  // Warpgroup g is of crew g % crews, so the crews' tables of the same columns lie side by side.
-  __device__ Seat seat_of(uint32_t consumer) const {
-    const uint32_t warpgroup = consumer / kWarpgroupWarps, shift = s.crews - 1;
+  // Warpgroup g is in group g % consumer_groups, so that both groups' accumulators for the same columns are
+  // adjacent in shared memory.
+  __device__ WarpCoord coord_of(uint32_t consumer) const {
+    const uint32_t warpgroup = consumer / kWarpgroupWarps, shift = s.consumer_groups - 1;
     return {int(warpgroup & shift), int((warpgroup >> shift) * kWarpgroupWarps + consumer % kWarpgroupWarps)};
   }
 
-  __device__ UnitPlace unit_of(int tile) const {
-    return UnitPlace::of<Format>(kUnitsAt, tile, records_at() + tiles.record_of(tile));
+  __device__ TileOffsets offsets_of(int tile) const {
+    return TileOffsets::of<Format>(kTilesAt, tile, scales_at() + tiles.scales_of(tile));
   }
 };
 
-// A lane's totals lie along a column, and the output is by rows. Each warpgroup turns them round in a table.
-template <class Format, int Octets>
-__device__ inline void write_totals(const WgmmaShare<Format, Octets>& share, uint32_t tables, int consumer,
-                                    const float (&totals)[Octets][4]) {
-  const GemvParams& p = share.s.split.problem;
-  const WarpTotals<kWarpgroupWarps, Octets> all{tables};
-  const Seat own = share.seat_of(consumer);
-  const int warpgroup = consumer / kWarpgroupWarps, crews = share.s.crews;
-  all.store_tile(warpgroup, consumer % kWarpgroupWarps, totals);
+// Transposes the accumulators through shared memory, for row-major stores. Then sums the consumer groups, and
+// reduces split-K.
+template <class Format, int N8Tiles>
+__device__ inline void epilogue(const WgmmaCta<Format, N8Tiles>& cta, uint32_t smem_at, int consumer,
+                                const float (&acc)[N8Tiles][4]) {
+  const GemvParams& p = cta.s.split.problem;
+  const SharedAccumulators<kWarpgroupWarps, N8Tiles> smem_acc{smem_at};
+  const WarpCoord own = cta.coord_of(consumer);
+  const int warpgroup = consumer / kWarpgroupWarps, consumer_groups = cta.s.consumer_groups;
+  smem_acc.store_tile(warpgroup, consumer % kWarpgroupWarps, acc);
 
-  const uint32_t first_crews = tables + (warpgroup - own.crew) * all.kFloats * sizeof(float);
-  const int in_block = own.tile / kWarpgroupWarps * all.kColumns;
-  const SumTable<all.kColumns> table{
-      share.s.split, first_crews, share.first_row, share.rows(), share.tiles.first * kTileColumns + in_block,
+  const uint32_t first_group_acc =
+      smem_at + (warpgroup - own.consumer_group) * smem_acc.kFloats * sizeof(float);
+  const int in_block = own.tile / kWarpgroupWarps * smem_acc.kColumns;
+  const SplitKReducer<smem_acc.kColumns> reducer{
+      cta.s.split, first_group_acc, cta.first_row, cta.rows(), cta.tiles.first * kTileColumns + in_block,
       in_block};
-  const float factor = output_factor<Format>(p) * wgmma_factor<Format, Octets>();
-  // In their plain forms, these two would cost the loop over the steps a few instructions.
-  const int thread = own.crew * kWarpgroupLanes + pinned(threadIdx.x) % kWarpgroupLanes;
-  const int threads = crews == 1 ? kWarpgroupLanes : 2 * kWarpgroupLanes;
-  if (crews > 1 || table.inbox.exists()) {
+  const float factor = output_factor<Format>(p) * wgmma_factor<Format, N8Tiles>();
+  // Written plainly, these two would add a few instructions to the mainloop.
+  const int thread = own.consumer_group * kWarpgroupLanes + materialize(threadIdx.x) % kWarpgroupLanes;
+  const int threads = consumer_groups == 1 ? kWarpgroupLanes : 2 * kWarpgroupLanes;
+  if (consumer_groups > 1 || reducer.dsmem.exists()) {
     Pipeline::sync_consumers();
-    table.inbox.wait_until_all_are_open();
-    const int column = thread % table.kVectorsPerRow * 4;
-    for (int row = thread / table.kVectorsPerRow; row < table.rows; row += threads / table.kVectorsPerRow)
-      table.put(row, column, all.sum_four(warpgroup - own.crew, crews, row, column));
+    reducer.dsmem.wait_for_cluster_init();
+    const int column = thread % reducer.kVectorsPerRow * 4;
+    for (int row = thread / reducer.kVectorsPerRow; row < reducer.rows;
+         row += threads / reducer.kVectorsPerRow)
+      reducer.put(row, column,
+                  smem_acc.sum_four(warpgroup - own.consumer_group, consumer_groups, row, column));
   }
-  table.template merge<typename Format::Element>(factor, thread, threads, [] { Pipeline::sync_consumers(); });
+  reducer.template reduce<typename Format::Element>(factor, thread, threads,
+                                                    [] { Pipeline::sync_consumers(); });
 }
 
-template <class Format, int Octets>
-__global__ void __launch_bounds__((pipeline_threads(kMostConsumers<Format, Octets>)), 1)
+template <class Format, int N8Tiles>
+__global__ void __launch_bounds__((pipeline_threads(kMaxConsumers<Format, N8Tiles>)), 1)
     gemv_wgmma(const __grid_constant__ GemvWgmmaParams s) {
-  const Pipeline pipeline{s.pipeline, s.crews};
-  const WgmmaShare<Format, Octets> share{s};
-  share.prefetch(pipeline.warp);
-  allow_next_kernel();
-  const Inbox inbox{s.split.inbox};
-  inbox.open(threadIdx.x == 0);
+  const Pipeline pipeline{s.pipeline, s.consumer_groups};
+  const WgmmaCta<Format, N8Tiles> cta{s};
+  cta.prefetch(pipeline.warp);
+  pdl_launch_dependents();
+  const ReductionBuffer dsmem{s.split.dsmem};
+  dsmem.init(threadIdx.x == 0);
 
   const auto producer = [&](int warp) {
     if (elect_one()) {
-      pipeline.produce(share.steps, [&](int item, uint32_t stage, Barrier full) {
-        share.copy(warp, share.first_step + item, stage, full);
+      pipeline.produce(cta.k_tiles, [&](int k_iter, uint32_t stage, MBarrier full) {
+        cta.copy(warp, cta.first_k_tile + k_iter, stage, full);
       });
-      // A launch that starts under another, to take its last columns, must not end before it.
-      wait_for_previous_kernel();
+      // A tail launch, which starts early under PDL, must not finish before the main launch.
+      pdl_wait();
     }
-    inbox.wait_until_all_are_open();
+    dsmem.wait_for_cluster_init();
   };
   const auto consumer = [&](int warp) {
-    const Seat seat = share.seat_of(warp);
-    const UnitPlace own = share.unit_of(seat.tile);
-    float totals[Octets][4] = {};
+    const WarpCoord coord = cta.coord_of(warp);
+    const TileOffsets own = cta.offsets_of(coord.tile);
+    float acc[N8Tiles][4] = {};
     pipeline.consume(
-        share.steps, [&](uint32_t stage) { add_wgmma_step<Format>(totals, StagedStep<Octets>{stage, own}); },
-        seat.crew);
-    pipeline.sync_consumers();  // the tables take the stages' place
-    write_totals(share, pipeline.start, warp, totals);
+        cta.k_tiles, [&](uint32_t stage) { wgmma_k_tile<Format>(acc, WgmmaStage<N8Tiles>{stage, own}); },
+        coord.consumer_group);
+    pipeline.sync_consumers();  // the epilogue reuses the stages' memory
+    epilogue(cta, pipeline.start, warp, acc);
   };
-  pipeline.run<kMostConsumers<Format, Octets>>(kWarpgroupWarps, producer, consumer);
+  pipeline.run<kMaxConsumers<Format, N8Tiles>>(kWarpgroupWarps, producer, consumer);
 }
 
 #endif
 
-// Other GPUs have no kernel in such a module.
+// On other GPUs these modules are empty.
 template <class Format>
 void list_wgmma_kernels() {
 #if __CUDA_ARCH__ == 900
   instantiate(gemv_wgmma<Format, 2>, gemv_wgmma<Format, 3>, gemv_wgmma<Format, 4>, gemv_wgmma<Format, 6>,
               gemv_wgmma<Format, 8>, gemv_wgmma<Format, 12>, gemv_wgmma<Format, 16>);
-  // No lane has room for two sets of these sums.
+  // These sizes leave no registers for a second set of accumulators.
   if constexpr (kScalesWeights<Format, 32>)
     instantiate(gemv_wgmma<Format, 18>, gemv_wgmma<Format, 20>, gemv_wgmma<Format, 32>);
-  // Their rivals on a small layer.
+  // The alternatives to wgmma for up to 24 rows of a small layer.
   instantiate(gemv_direct<Format, 1, 3>, gemv_split<Format, 3>);
 #endif
 }

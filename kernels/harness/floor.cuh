@@ -1,13 +1,13 @@
-// The floors: kernels that move bytes and compute nothing.
+// The floors, or measured memory bounds: kernels that move bytes and compute nothing.
 #pragma once
 
 #include "../common/stream.cuh"
 #include "params.cuh"
 
-// The compiler drops loads that nothing uses, so readers store here on a value that hardly ever comes.
+// Keeps the loads from being dead code: their checksum is stored here if it equals an unlikely value.
 __device__ uint32_t read_sink;
 
-// In both, a thread takes so many vectors.
+// In both kernels, a thread loads Vectors 16-byte vectors.
 template <int Vectors>
 __global__ void floor_read(const FloorReadParams p) {
   uint32_t folded = 0;

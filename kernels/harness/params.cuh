@@ -1,4 +1,4 @@
-// What Go shares with the harness's kernels.
+// Structs and constants that Go shares with the harness's kernels.
 #pragma once
 
 #include "../common/params.cuh"
@@ -36,7 +36,7 @@ struct SetPiecesParams {
 struct ComparePiecesParams {
   Pieces a, b;
   int64_t bytes;
-  Tally* tally;
+  Mismatches* mismatches;
 };
 
 // The inputs of consecutive passes, one after another.
@@ -51,7 +51,7 @@ struct FillNormalParams {
   float step;  // the value of one step of bell_steps()
 };
 
-// A shuffle moves elements by a multiple of this, so that those that share a block scale stay together.
+// A shuffle rotates by a multiple of this, so that elements that share a block scale stay together.
 constexpr int kShuffleBlock = 32;
 
 struct ShuffleParams {

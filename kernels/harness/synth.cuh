@@ -1,4 +1,4 @@
-// Synthetic input. This is internal/synth in CUDA, and must give the same bits.
+// Synthetic input. It must match internal/workload/synth bit for bit.
 #pragma once
 
 #include <type_traits>
@@ -33,7 +33,7 @@ __global__ void fill_normal(const FillNormalParams p) {
   }
 }
 
-// Rotates a real tensor and gives its elements random signs. Pass 0 gets it as it is.
+// Rotates a real tensor and gives its elements random signs. Pass 0 gets it unchanged.
 template <int Bytes>
 __global__ void shuffle(const ShuffleParams p) {
   using Bits = std::conditional_t<Bytes == 2, uint16_t, uint32_t>;

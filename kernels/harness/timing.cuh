@@ -1,4 +1,4 @@
-// What timing needs, whatever the workload.
+// The kernel that the GPU timer uses.
 #pragma once
 
 #include "../common/module.cuh"
@@ -10,8 +10,8 @@ __device__ inline int64_t nanoseconds() {
   return now;
 }
 
-// Holds the stream while the host queues the timed work. The time limit ends it under tools that
-// make launches synchronous, where the host never gets to release it.
+// Blocks the stream while the host queues the timed work. The timeout is for tools that make launches
+// synchronous, under which the host could never release it.
 __global__ void hold_stream(const HoldStreamParams p) {
   const int64_t start = nanoseconds();
   while (*p.released == 0 && nanoseconds() - start < p.limit_ns) {

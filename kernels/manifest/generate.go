@@ -90,7 +90,7 @@ func splitTemplate(full string) (name string, arguments []string) {
 	return name, arguments
 }
 
-var initialism = regexp.MustCompile(`^(ffn|bf16|e4m3|ns)$`)
+var initialism = regexp.MustCompile(`^(ffn|bf16|e4m3|ns|pdl|dsmem)$`)
 
 // GoName spells a C++ name as an exported Go one: ffn_gemm is FFNGemm.
 func GoName(name string) string {

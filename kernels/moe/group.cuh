@@ -1,7 +1,7 @@
-// Which group a block multiplies.
+// Maps a CTA to its group.
 #pragma once
 
-#include "../common/overlap.cuh"
+#include "../common/pdl.cuh"
 #include "routing.cuh"
 #include "rows.cuh"
 
@@ -18,11 +18,12 @@ struct Group {
   const MoeGroupedParams& p;
   const uint32_t index;
 
-  // Waits until the table can be read. Only then may the next kernel start, as it reads the table at once.
+  // Waits for the sort to finish the table. Only then may the next kernel launch, as it reads the table
+  // before its own PDL wait.
   __device__ static Group once_sorted(const MoeGroupedParams& p) {
     const uint32_t index = group_index(p);
-    if (p.table && !p.table_is_ready) wait_for_previous_kernel();
-    allow_next_kernel();
+    if (p.table && !p.table_is_ready) pdl_wait();
+    pdl_launch_dependents();
     return {p, index};
   }
 

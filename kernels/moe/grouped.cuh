@@ -1,63 +1,63 @@
-// A block multiplies a group by some pairs of tiles of its expert: a left one and a right one. Where the
-// pairs are too few to fill the GPU, several warps take turns at the steps of each:
+// The grouped GEMM on mma.sync. A CTA multiplies a group by pairs of its expert's tiles, one from each side.
+// Where the pairs are too few to fill the GPU, several warps split each pair's K:
 //
-//            pair 0   pair 1
-//   part 0   warp 0   warp 2
-//   part 1   warp 1   warp 3
+//               pair 0   pair 1
+//   K split 0   warp 0   warp 2
+//   K split 1   warp 1   warp 3
 #pragma once
 
 #include "../common/shared.cuh"
+#include "expert.cuh"
 #include "glu.cuh"
 #include "group.cuh"
-#include "product.cuh"
 
-// Adds a pair's other parts to its first, in a fixed order. Every thread of the block must call this.
-template <int Octets>
-__device__ inline void add_parts(Sums<2, Octets>& totals, int part, int parts) {
+// Sums a pair's K splits into split 0, in a fixed order. Every thread of the CTA must call this.
+template <int N8Tiles>
+__device__ inline void reduce_k_splits(Accumulators<2, N8Tiles>& acc, int k_split, int k_splits) {
   const auto slot = [](int warps_on, int i) -> float4& {
     return shared_at<float4>((i * blockDim.x + threadIdx.x + warps_on * kWarpLanes) * sizeof(float4));
   };
 #pragma unroll
-  for (int i = 0; i < 2 * Octets; ++i) {
-    const float (&own)[4] = totals[i % 2][i / 2];
+  for (int i = 0; i < 2 * N8Tiles; ++i) {
+    const float (&own)[4] = acc[i % 2][i / 2];
     slot(0, i) = {own[0], own[1], own[2], own[3]};
   }
   __syncthreads();
-  if (part > 0) return;
+  if (k_split > 0) return;
 #pragma unroll 4
-  for (int other = 1; other < parts; ++other) {
+  for (int other = 1; other < k_splits; ++other) {
 #pragma unroll
-    for (int i = 0; i < 2 * Octets; ++i) {
+    for (int i = 0; i < 2 * N8Tiles; ++i) {
       const float4 v = slot(other, i);
-      float (&own)[4] = totals[i % 2][i / 2];
+      float (&own)[4] = acc[i % 2][i / 2];
       own[0] += v.x, own[1] += v.y, own[2] += v.z, own[3] += v.w;
     }
   }
 }
 
-// A lane's sums of the two sides lie at the same places, so the activation needs no other lane's.
-// assignments has this lane's row of each octet, as it was loaded.
-template <class Format, int Octets>
-__device__ inline void write_pair(const MoeGroupedParams& p, const ExpertTile<Format> (&sides)[2],
-                                  const int (&assignments)[Octets], Sums<2, Octets>& totals) {
+// A lane holds the same coordinates of both sides, so the GLU needs no shuffle. `assignments` has the row
+// that this lane loaded in each n8 tile.
+template <class Format, int N8Tiles>
+__device__ inline void pair_epilogue(const MoeGroupedParams& p, const ExpertTile<Format> (&sides)[2],
+                                     const int (&assignments)[N8Tiles], Accumulators<2, N8Tiles>& acc) {
   using T = typename Format::Element;
   const int lane = threadIdx.x % kWarpLanes;
   const auto column = [&](int side, int lower) {
     return sides[side].tile * kTileColumns + lane / 4 + 8 * lower;
   };
-  for_each_sum<2, Octets>([&](SumPlace at) {
+  for_each_acc<2, N8Tiles>([&](AccCoord at) {
     const ExpertTile<Format>& side = sides[at.tile];
     const int own = column(at.tile, at.lower);
-    at.of(totals) = own < p.n ? at.of(totals) * side.global_scale() + side.bias(p.n, own) : 0;
+    at.of(acc) = own < p.n ? at.of(acc) * side.global_scale() + side.bias(p.n, own) : 0;
   });
-  for_each_sum<1, Octets>([&](SumPlace at) {
-    const int assignment = __shfl_sync(~0u, assignments[at.octet], (lane % 4 * 2 + at.odd) * 4);
+  for_each_acc<1, N8Tiles>([&](AccCoord at) {
+    const int assignment = __shfl_sync(~0u, assignments[at.n8], (lane % 4 * 2 + at.odd) * 4);
     if (assignment == kNone) return;
     const auto store = [&](Rows output, int side, float value) {
       if (column(side, at.lower) < output.pitch)
         row_of<T>(output, assignment)[column(side, at.lower)] = T(value);
     };
-    const float left = at.of(totals), right = SumPlace{1, at.octet, at.lower, at.odd}.of(totals);
+    const float left = at.of(acc), right = AccCoord{1, at.n8, at.lower, at.odd}.of(acc);
     if (p.glu.activation == kNoActivation) {
       store(p.left_output, 0, left);
       store(p.right_output, 1, right);
@@ -67,58 +67,60 @@ __device__ inline void write_pair(const MoeGroupedParams& p, const ExpertTile<Fo
   });
 }
 
-// A block's expert, as far as it can be known before the sort. Where most experts are chosen, group i is near
-// expert i. Otherwise assignment i's expert is at least one that some block will want.
+// Guesses a CTA's expert before the sort ends, for prefetching. If most experts are chosen, group i is near
+// expert i. Otherwise assignment i's expert is at least one that some CTA will read.
 __device__ inline int guess_expert(const MoePairsParams& s) {
-  const Routing routing = s.product.routing;
-  const int index = group_index(s.product);
+  const Routing routing = s.problem.routing;
+  const int index = group_index(s.problem);
   if (s.most_are_chosen) return index < routing.experts ? index : kNone;
   return expert_of(routing, index);  // there are no more groups than assignments
 }
 
-// Memory would idle during the sort, so a warp asks L2 for an expert's first steps.
+// DRAM would idle during the sort, so each warp prefetches an expert's first K tiles into L2.
 template <class Format>
-__device__ inline void prefetch_during_sort(const MoeGroupedParams& p, int expert, int tile, Turns turns) {
-  constexpr int kSteps = 3;
+__device__ inline void prefetch_during_sort(const MoeGroupedParams& p, int expert, int tile,
+                                            KTileRange k_range) {
+  constexpr int kPrefetchedKTiles = 3;
   if (expert == kNone) return;
 #pragma unroll 1
-  for (int i = 0; i < kSteps; ++i) {
-    ExpertTile<Format>{p.left, expert, tile}.prefetch(turns.first + i * turns.stride);
-    ExpertTile<Format>{p.right, expert, tile}.prefetch(turns.first + i * turns.stride);
+  for (int i = 0; i < kPrefetchedKTiles; ++i) {
+    ExpertTile<Format>{p.left, expert, tile}.prefetch(k_range.first + i * k_range.stride);
+    ExpertTile<Format>{p.right, expert, tile}.prefetch(k_range.first + i * k_range.stride);
   }
 }
 
-template <class Format, int Octets>
+template <class Format, int N8Tiles>
 __global__ void __maxnreg__((kOnHopper ? 128 : 255)) moe_grouped(const __grid_constant__ MoePairsParams s) {
   static_assert(kTileMultiple % 2 == 0, "down's last pair must find both its tiles in the layout");
-  const MoeGroupedParams& p = s.product;
-  const uint32_t warp = threadIdx.x / kWarpLanes, part = warp % s.parts;
-  const int pair = (block_in_group(p) * (blockDim.x / kWarpLanes) + warp) / s.parts;
+  const MoeGroupedParams& p = s.problem;
+  const uint32_t warp = threadIdx.x / kWarpLanes, k_split = warp % s.k_splits;
+  const int pair = (block_in_group(p) * (blockDim.x / kWarpLanes) + warp) / s.k_splits;
   const int first_tile = min(pair, s.pairs - 1) * (1 + p.tiles_apart);
   if (blockIdx.x < s.early_blocks)
-    prefetch_during_sort<Format>(p, guess_expert(s), first_tile, Turns{int(part), s.parts});
+    prefetch_during_sort<Format>(p, guess_expert(s), first_tile, KTileRange{int(k_split), s.k_splits});
 
-  const auto group = Group<Octets * kOctetRows>::once_sorted(p);
+  const auto group = Group<N8Tiles * kN8Rows>::once_sorted(p);
   const int expert = group.expert(), first_assignment = group.assignment(0);
-  // Rows with no assignment repeat the first, and pairs past the last repeat that. Their sums are dropped.
-  int assignments[Octets], rows[Octets];
+  // Rows with no assignment repeat the first, and pairs past the end repeat the last. Their results are
+  // discarded.
+  int assignments[N8Tiles], rows[N8Tiles];
 #pragma unroll
-  for (int octet = 0; octet < Octets; ++octet) {
-    assignments[octet] = group.assignment(octet * kOctetRows + threadIdx.x % kWarpLanes / 4);
-    rows[octet] =
-        uint32_t(assignments[octet] == kNone ? first_assignment : assignments[octet]) / p.assignments_per_row;
+  for (int n8 = 0; n8 < N8Tiles; ++n8) {
+    assignments[n8] = group.assignment(n8 * kN8Rows + threadIdx.x % kWarpLanes / 4);
+    rows[n8] =
+        uint32_t(assignments[n8] == kNone ? first_assignment : assignments[n8]) / p.assignments_per_row;
   }
-  if (expert == kNone) return wait_for_previous_kernel();
+  if (expert == kNone) return pdl_wait();
 
   const ExpertTile<Format> sides[2] = {{p.left, expert, first_tile},
                                        {p.right, expert, first_tile + p.tiles_apart}};
   if (p.table_is_ready) {
-    sides[0].prefetch(part);
-    sides[1].prefetch(part);
+    sides[0].prefetch(k_split);
+    sides[1].prefetch(k_split);
   }
-  wait_for_previous_kernel();
-  Sums<2, Octets> totals = {};
-  add_steps(totals, sides, p.input, rows, Turns{int(part), s.parts});
-  if (s.parts > 1) add_parts(totals, part, s.parts);
-  if (part == 0 && pair < s.pairs) write_pair(p, sides, assignments, totals);
+  pdl_wait();
+  Accumulators<2, N8Tiles> acc = {};
+  expert_mainloop(acc, sides, p.input, rows, KTileRange{int(k_split), s.k_splits});
+  if (s.k_splits > 1) reduce_k_splits(acc, k_split, s.k_splits);
+  if (k_split == 0 && pair < s.pairs) pair_epilogue(p, sides, assignments, acc);
 }

@@ -1,20 +1,21 @@
-// The expert layer's kernels, from plain to fast:
+// The MoE kernels, from plain to fast:
 //
-//   moe_sort       assignments into groups                                   moe_plain.cu
-//   moe_activate   activation(gate) * up                                     the same
-//   moe_sum        a token's results, times their routing weights            the same
-//   moe_grouped    each group times its expert, with or without activation   grouped.cuh
-//   moe_wgmma      the same on Hopper's wgmma                                wgmma.cuh
-//   moe_down_sum   down and the sum in one, for few tokens                   down_sum.cuh
+//   moe_sort       sorts assignments into groups                          moe_plain.cu
+//   moe_activate   activation(gate) * up                                  moe_plain.cu
+//   moe_sum        sums a token's results, times their routing weights    moe_plain.cu
+//   moe_grouped    the grouped GEMM, with an optional GLU epilogue        grouped.cuh
+//   moe_wgmma      the grouped GEMM on Hopper's wgmma                     wgmma.cuh
+//   moe_down_sum   the down GEMM fused with the sum, for few tokens       down_sum.cuh
 //
-// They read gemv's packed layout, and have the words of ../weights/packed.cuh, and these:
+// They read gemv's packed layout. ../weights/packed.cuh defines its terms, and these are added:
 //
 //   assignment   one token's choice of one expert, numbered token * top_k + slot
-//   group        an expert with up to some octets of its assignments, which share a read of its weights
-//   table        the groups of a pass. It has room for the most that any routing can give
+//   group        an expert and a tile of its assignments, which share one read of its weights
+//   table        a pass's groups. It has room for the most that any routing can give
+//   side         one of the two matrices that a CTA multiplies: gate and up, or adjacent tiles of down
 //
-// An MMA keeps its rows apart, so an assignment's result does not depend on its group or its place there.
-// The products have a module for each weight format and dtype, and this file lists what one holds.
+// An MMA's rows are independent, so an assignment's result does not depend on its group or its row there. The
+// GEMMs have a module for each weight format and dtype, whose instances this file lists.
 #pragma once
 
 #include "down_sum.cuh"

@@ -1,18 +1,18 @@
-// The expert layer's kernels that read no weights. kernels.cuh explains the words.
+// The MoE kernels that read no weights. kernels.cuh defines the terms.
 #include "../common/load.cuh"
-#include "../common/overlap.cuh"
+#include "../common/pdl.cuh"
 #include "../common/shared.cuh"
 #include "glu.cuh"
 #include "routing.cuh"
 #include "rows.cuh"
 
-// A counting sort by one block, whose shared memory has a counter for each expert. Experts and their
-// assignments get their places in whatever order the atomics land, which changes no result.
+// A counting sort in one CTA, with a shared-memory counter for each expert. The order of groups and of their
+// rows depends on the atomics, but changes no result.
 __global__ void __launch_bounds__(kSortThreads) moe_sort(const MoeSortParams p) {
   __shared__ int groups_taken;
   int* counters = &shared_at<int>(0);
   const int entry_size = 1 + p.group_rows;
-  allow_next_kernel();
+  pdl_launch_dependents();
   if (threadIdx.x < p.assignments) prefetch_line(p.routing.ids + threadIdx.x);
   for (int i = threadIdx.x; i < p.groups * entry_size; i += blockDim.x) p.table[i] = kNone;
   for (int expert = threadIdx.x; expert < p.routing.experts; expert += blockDim.x) counters[expert] = 0;
@@ -25,7 +25,7 @@ __global__ void __launch_bounds__(kSortThreads) moe_sort(const MoeSortParams p) 
   }
   __syncthreads();
 
-  // Each counter turns from a count of assignments into the row that the next one takes.
+  // Allocate each expert's groups. Its counter becomes the table row of its next assignment.
   for (int expert = threadIdx.x; expert < p.routing.experts; expert += blockDim.x) {
     const int groups = (counters[expert] + p.group_rows - 1) / p.group_rows;
     const int first = atomicAdd(&groups_taken, groups);
@@ -51,7 +51,7 @@ __global__ void moe_activate(const MoeActivateParams p) {
   row_of<T>(p.output, blockIdx.x)[column] = T(gated_product(gate, up, p.glu));
 }
 
-// blockIdx.x is the token. The results of several assignments are on their way at once.
+// blockIdx.x is the token. The loads of up to kAtOnce assignments are in flight together.
 template <class T>
 __global__ void moe_sum(const MoeSumParams p) {
   constexpr int kColumns = kVectorBytes / sizeof(T), kAtOnce = 8;
@@ -62,7 +62,7 @@ __global__ void moe_sum(const MoeSumParams p) {
   const int end = (blockIdx.x + 1) * p.routing.top_k;
   if (column >= p.hidden) return;
 
-  float sums[kColumns] = {};
+  float acc[kColumns] = {};
   for (int first = end - p.routing.top_k; first < end; first += kAtOnce) {
     float weights[kAtOnce];
     bool chosen[kAtOnce];
@@ -72,7 +72,7 @@ __global__ void moe_sum(const MoeSumParams p) {
       weights[i] = p.routing.weights[assignment];
       chosen[i] = expert_of(p.routing, assignment) != kNone && first + i < end;
     }
-    wait_for_previous_kernel();
+    pdl_wait();
     uint4 results[kAtOnce] = {};
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
@@ -81,14 +81,14 @@ __global__ void moe_sum(const MoeSumParams p) {
 #pragma unroll
     for (int i = 0; i < kAtOnce * kColumns; ++i) {
       const int slot = i / kColumns, own = i % kColumns;
-      if (chosen[slot]) sums[own] += weights[slot] * float(bit_cast<Vector>(results[slot]).values[own]);
+      if (chosen[slot]) acc[own] += weights[slot] * float(bit_cast<Vector>(results[slot]).values[own]);
     }
   }
 
   T* output = static_cast<T*>(p.output) + int64_t{blockIdx.x} * p.hidden + column;
   Vector rounded;
 #pragma unroll
-  for (int i = 0; i < kColumns; ++i) rounded.values[i] = T(sums[i]);
+  for (int i = 0; i < kColumns; ++i) rounded.values[i] = T(acc[i]);
   if (p.hidden % kColumns == 0) {
     *reinterpret_cast<uint4*>(output) = bit_cast<uint4>(rounded);
     return;

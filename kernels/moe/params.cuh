@@ -1,14 +1,14 @@
-// What Go shares with the expert layer's kernels. kernels.cuh explains the words.
+// Structs and constants that Go shares with the MoE kernels. kernels.cuh defines the terms.
 #pragma once
 
 #include "../weights/params.cuh"
 
-constexpr int kMaxProductWarps = 16;
+constexpr int kMaxGroupedWarps = 16;
 constexpr int kSortThreads = 1024;
 
-// The expert of an id that names none, a group that has none, or a group's row with no assignment.
+// Marks an invalid expert id, an unused group, or a group's row with no assignment.
 constexpr int kNone = -1;
-// In place of an activation, where a product's two sides are stored as they are.
+// An activation that stores both sides of the GEMM unchanged.
 constexpr int kNoActivation = -1;
 
 // How gate and up combine.
@@ -18,7 +18,7 @@ struct GLU {
   float alpha;  // scales the sigmoid's argument in kClampedSiLU
 };
 
-// One of gate, up and down, of all the experts.
+// The gate, up or down weights of all the experts.
 struct Projection {
   PackedWeights weights;  // of expert 0
   int64_t expert_bytes;
@@ -26,37 +26,38 @@ struct Projection {
   const void* biases;          // [experts, n], or null
 };
 
-// Rows of 16-bit numbers. Each is whole runs long, and zero after its last number.
+// Rows of 16-bit values, each zero-padded to a multiple of 8.
 struct Rows {
   void* first;
-  int32_t pitch;  // in numbers
+  int32_t pitch;  // in elements
 };
 
 struct Routing {
   const int32_t* ids;    // [tokens, top_k]
-  const float* weights;  // the same
+  const float* weights;  // [tokens, top_k]
   int32_t top_k, experts;
 };
 
-// A group in the table is its expert, and then group_rows assignments.
+// A table entry is a group's expert, and then its group_rows assignments.
 struct MoeSortParams {
   Routing routing;
   int32_t* table;
   int32_t assignments, groups, group_rows;
 };
 
-// The grid is one line of blocks, in runs. A run is one group's blocks, so that the groups that the sort left
-// empty come last. Or it is one block of every group, so that an expert's groups share its weights in L2.
+// How the 1D grid is rasterised, in runs of `run` CTAs. A run is either one group's CTAs, so that unused
+// groups come last, or (across_groups) one CTA of every group, so that an expert's groups share its weights
+// in L2.
 struct BlockOrder {
   uint32_t run;
   bool across_groups;
 };
 
-// Two sides are multiplied at once: tiles of gate and the same of up, or twice as many of down.
+// A grouped GEMM multiplies two sides at once: the same tiles of gate and up, or adjacent tiles of down.
 struct MoeGroupedParams {
   Projection left, right;
   int32_t n;
-  int32_t tiles_apart;  // 0 for gate and up, and for down the tiles of a side
+  int32_t tiles_apart;  // between the sides: 0 for gate and up, and a side's width for down
   // With no table, each assignment is a group of its own.
   const int32_t* table;
   BlockOrder order;
@@ -66,28 +67,27 @@ struct MoeGroupedParams {
   // Each has a row for each assignment. With an activation, only the left one is written.
   Rows left_output, right_output;
   GLU glu;
-  // Whether the table was finished before the previous kernel began, so that only the input need wait for it.
+  // Whether the sort ended before the previous kernel began, so that only the input needs the PDL wait.
   bool table_is_ready;
 };
 
-// A block's warps share out some pairs of tiles, and each pair's steps in so many parts.
+// A CTA's warps divide pairs of tiles among them, with k_splits warps on each pair.
 struct MoePairsParams {
-  MoeGroupedParams product;
-  int32_t pairs, parts;
-  int32_t early_blocks;  // that start while the sort runs
-  bool most_are_chosen;  // of the experts
+  MoeGroupedParams problem;
+  int32_t pairs, k_splits;
+  int32_t early_blocks;  // CTAs that start during the sort
+  bool most_are_chosen;  // whether most experts are expected to get a token
 };
 
-// A block of moe_wgmma has one warpgroup on each side for groups of up to so many octets, and two for larger
-// ones.
-constexpr int kMostSmallOctets = 4;
+// A moe_wgmma CTA has one consumer warpgroup a side up to this many n8 tiles, and two above.
+constexpr int kMaxSmallN8Tiles = 4;
 
-// A stage is | activations | left units | right units | left records | right records |. The maps hold every
-// expert, and their box is a side's units. Each row's assignment is kept at rows_at,
-// after the stages.
+// A stage is | activations | left tiles | right tiles | left scales | right scales |. The tensor maps span
+// every expert, and their box is one side's packed tiles. The rows' assignments follow the stages, at
+// rows_at.
 struct MoeWgmmaParams {
-  TensorMap left_units, right_units;
-  MoeGroupedParams product;
+  TensorMap left_tiles, right_tiles;
+  MoeGroupedParams problem;
   PipelineShape pipeline;
   uint32_t rows_at;
 };
@@ -112,5 +112,5 @@ struct MoeDownSumParams {
   Rows input;
   void* output;
   int32_t hidden;
-  int32_t parts;  // that each expert's steps are dealt into
+  int32_t k_splits;  // of each expert's GEMM
 };

@@ -1,51 +1,53 @@
-// grouped.cuh's product on wgmma, in the frame of ../gemv/wgmma.cuh. A block
-// multiplies a group by some tiles of each side. A stage of its pipeline is one step:
+// The grouped GEMM on wgmma, built like ../gemv/wgmma.cuh. A CTA multiplies a group by some tiles of each
+// side. A stage holds one K tile:
 //
-//   who loads              the stage                    who multiplies
-//   producer warps 2, 3    the group's rows, gathered   every warpgroup, from shared memory
+//   loaded by              the stage                    read by
+//   producer warps 2, 3    the group's rows, gathered   every warpgroup, as wgmma's B operand
 //   producer warp 0        the left side's tiles        the first half of the consumer warpgroups
 //   producer warp 1        the right side's tiles       the second half
 //
-// The copy engine cannot gather, so lanes copy the rows, to where it would have put them.
+// TMA cannot gather, so the rows are copied with cp.async, into TMA's swizzled layout.
 #pragma once
 
-#include "../common/overlap.cuh"
+#include "../common/accumulators.cuh"
+#include "../common/pdl.cuh"
 #include "../common/pipeline.cuh"
-#include "../common/totals.cuh"
-#include "../weights/wgmma_unit.cuh"
+#include "../weights/tile_wgmma.cuh"
+#include "expert.cuh"
 #include "glu.cuh"
 #include "group.cuh"
-#include "product.cuh"
 
 #if __CUDA_ARCH__ == 900
 
 constexpr int kGatherLanes = 2 * kWarpLanes;
 
-// Small groups have small blocks, so that one's first loads and last stores hide under another's products.
-template <int Octets>
-constexpr int kMoeConsumers = Octets <= kMostSmallOctets ? 2 : 4;
+// Small groups use small CTAs, several to an SM, so that one's prologue and epilogue overlap another's
+// mainloop.
+template <int N8Tiles>
+constexpr int kMoeConsumers = N8Tiles <= kMaxSmallN8Tiles ? 2 : 4;
 
-template <class Format, int Octets>
+template <class Format, int N8Tiles>
 __host__ __device__ constexpr int moe_blocks_per_sm() {
-  if (Octets > kMostSmallOctets) return 1;
-  return Octets < kMostSmallOctets || kIsSmallUnit<Format> ? 3 : 2;
+  if (N8Tiles > kMaxSmallN8Tiles) return 1;
+  return N8Tiles < kMaxSmallN8Tiles || kIsSmallTile<Format> ? 3 : 2;
 }
 
-// One instruction. The compiler would keep each row's product instead, in registers that a producer lacks.
+// from + rows * row_bytes in one mad.wide. The compiler would hoist each row's offset instead, into registers
+// that a producer lacks.
 __device__ inline const void* rows_below(const void* from, uint32_t rows, uint32_t row_bytes) {
   asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(from) : "r"(rows), "r"(row_bytes));
   return from;
 }
 
-// A block's rows and tiles, and the copies that bring a step into a stage.
-template <class Format, int Octets>
-struct GroupShare {
-  static constexpr int kRows = Octets * kOctetRows, kConsumers = kMoeConsumers<Octets>;
+// A CTA's rows and tiles, and the copies that fill a stage.
+template <class Format, int N8Tiles>
+struct GroupCta {
+  static constexpr int kRows = N8Tiles * kN8Rows, kConsumers = kMoeConsumers<N8Tiles>;
   static constexpr int kSideTiles = kConsumers / 2 * kWarpgroupWarps;
-  static constexpr uint32_t kBoxBytes = StagedStep<Octets>::kBoxBytes;
+  static constexpr uint32_t kBoxBytes = WgmmaStage<N8Tiles>::kBoxBytes;
 
   const MoeWgmmaParams& s;
-  const MoeGroupedParams& p = s.product;
+  const MoeGroupedParams& p = s.problem;
   const Group<kRows> group = Group<kRows>::once_sorted(p);
   const int expert = group.expert();
 
@@ -53,106 +55,107 @@ struct GroupShare {
     return block_in_group(p) * (kSideTiles + p.tiles_apart) + side * p.tiles_apart;
   }
 
-  // A right side that lies past down's last tile takes the left one's again.
+  // A right side past down's last tile reloads the left side's tiles.
   __device__ StagedTiles<Format> tiles(int side) const {
     const Projection& own = side == 0 ? p.left : p.right;
     const int first = first_tile(first_tile(side) < own.weights.tiles ? side : 0);
-    return {side == 0 ? s.left_units : s.right_units, own.weights, expert * own.expert_bytes, first,
+    return {side == 0 ? s.left_tiles : s.right_tiles, own.weights, expert * own.expert_bytes, first,
             kSideTiles};
   }
 
-  __device__ static uint32_t units_at(int side) {
-    return 2 * kBoxBytes + side * kSideTiles * kUnitBytes<Format>;
+  __device__ static uint32_t tiles_at(int side) {
+    return 2 * kBoxBytes + side * kSideTiles * kPackedTileBytes<Format>;
   }
-  __device__ static uint32_t records_at(int side) {
-    return units_at(2) + side * kSideTiles * sizeof(typename Format::Record);
+  __device__ static uint32_t scales_at(int side) {
+    return tiles_at(2) + side * kSideTiles * sizeof(typename Format::TileScales);
   }
 
   __device__ int& assignment(int row) const { return shared_at<int>(s.rows_at + row * sizeof(int)); }
 
-  // A group fills from its first row. The shuffle shows the compiler that a warp agrees, as wgmma needs.
-  __device__ bool fits(int octets) const {
-    return __shfl_sync(~0u, assignment(octets * kOctetRows), 0) == kNone;
+  // Whether the group's rows fit in n8_tiles; a group fills from row 0. The shuffle makes the branch provably
+  // warp-uniform, as wgmma needs.
+  __device__ bool fits(int n8_tiles) const {
+    return __shfl_sync(~0u, assignment(n8_tiles * kN8Rows), 0) == kNone;
   }
 
-  // Eight lanes copy a line of a row, so the two warps copy an octet at a time. A lane keeps its rows in
+  // Eight lanes copy 128 bytes of a row, so the two warps copy an n8 tile at a time. Row indices stay in
   // registers, so that no copy waits for a load.
-  __device__ void gather(const Pipeline& pipeline, int steps) const {
+  __device__ void gather(const Pipeline& pipeline, int k_tiles) const {
     constexpr int kLineVectors = kLineBytes / kVectorBytes;
-    static_assert(kGatherLanes == kOctetRows * kLineVectors,
-                  "an octet is one repeat of the swizzle's pattern");
+    static_assert(kGatherLanes == kN8Rows * kLineVectors, "an n8 tile is one period of the swizzle");
     const uint32_t lane = threadIdx.x % kGatherLanes, place = swizzled(lane * kVectorBytes);
-    int rows[Octets];
+    int rows[N8Tiles];
 #pragma unroll
-    for (int octet = 0; octet < Octets; ++octet) {
-      const int own = assignment(octet * kOctetRows + lane / kLineVectors);
-      rows[octet] = own == kNone ? kNone : own / p.assignments_per_row;
+    for (int n8 = 0; n8 < N8Tiles; ++n8) {
+      const int own = assignment(n8 * kN8Rows + lane / kLineVectors);
+      rows[n8] = own == kNone ? kNone : own / p.assignments_per_row;
     }
-    wait_for_previous_kernel();  // the consumers do too, through the stages
+    pdl_wait();  // the consumers wait through the full mbarriers
 
-    // Rows with no assignment keep stale bytes. Their sums are dropped.
-    pipeline.produce(steps, [&](int step, uint32_t stage, Barrier full) {
+    // Rows with no assignment keep stale bytes. Their results are discarded.
+    pipeline.produce(k_tiles, [&](int k_tile, uint32_t stage, MBarrier full) {
 #pragma unroll 1
       for (int box = 0; box < 2; ++box) {
-        const int k = step * kStepK + (box * kLineBytes + lane % kLineVectors * kVectorBytes) / 2;
+        const int k = k_tile * kTileK + (box * kLineBytes + lane % kLineVectors * kVectorBytes) / 2;
         const bool within = k < p.input.pitch;
         const uint16_t* column = row_of<uint16_t>(p.input, 0) + (within ? k : 0);
 #pragma unroll
-        for (int octet = 0; octet < Octets; ++octet) {
-          if (rows[octet] == kNone) continue;
-          copy_vector_or_zeros(stage + box * kBoxBytes + octet * kSwizzleBytes + place,
-                               rows_below(column, rows[octet], 2 * p.input.pitch), within);
+        for (int n8 = 0; n8 < N8Tiles; ++n8) {
+          if (rows[n8] == kNone) continue;
+          cp_async_16_zfill(stage + box * kBoxBytes + n8 * kSwizzleBytes + place,
+                            rows_below(column, rows[n8], 2 * p.input.pitch), within);
         }
       }
-      arrive_after_copies(full);
+      cp_async_mbarrier_arrive(full);
     });
-    finish_copies<0>();
+    cp_async_commit_and_wait<0>();
   }
 };
 
-// Groups are sized for the largest load, and wgmma takes as long over an empty row as over any. So this calls
-// use(octets) with the smallest of up to three sizes that holds the group's rows.
-template <int Used, class Format, int Octets, class Use>
-__device__ inline void with_fewest_octets(const GroupShare<Format, Octets>& share, Use use) {
-  constexpr int kApart = Octets <= kMostSmallOctets ? 1 : 2, kFewer = Used - kApart;
-  if constexpr (kFewer > 0 && kFewer >= Octets - 2 * kApart) {
-    if (share.fits(kFewer)) return with_fewest_octets<kFewer>(share, use);
+// Groups are sized for the busiest expert, and an empty row costs wgmma as much as a full one. So this calls
+// use(n8_tiles) with the smallest of up to three wgmma sizes that holds the group's rows.
+template <int Used, class Format, int N8Tiles, class Use>
+__device__ inline void with_fewest_n8_tiles(const GroupCta<Format, N8Tiles>& cta, Use use) {
+  constexpr int kApart = N8Tiles <= kMaxSmallN8Tiles ? 1 : 2, kFewer = Used - kApart;
+  if constexpr (kFewer > 0 && kFewer >= N8Tiles - 2 * kApart) {
+    if (cta.fits(kFewer)) return with_fewest_n8_tiles<kFewer>(cta, use);
   }
   use(std::integral_constant<int, Used>{});
 }
 
-// A thread takes four columns of both sides, in some of the rows.
-template <class Format, int Octets>
-__device__ inline void write_results(const GroupShare<Format, Octets>& share,
-                                     WarpTotals<kWarpgroupWarps, Octets> all) {
+// Applies the scale, bias and GLU, and stores. A thread takes four columns of both sides, in strided rows.
+template <class Format, int N8Tiles>
+__device__ inline void epilogue(const GroupCta<Format, N8Tiles>& cta,
+                                SharedAccumulators<kWarpgroupWarps, N8Tiles> smem_acc) {
   using T = typename Format::Element;
-  constexpr int kConsumers = kMoeConsumers<Octets>,
+  constexpr int kConsumers = kMoeConsumers<N8Tiles>,
                 kThreadsPerRow = kConsumers / 2 * kWarpgroupWarps * kTileColumns / 4;
-  const MoeGroupedParams& p = share.p;
+  const MoeGroupedParams& p = cta.p;
   const int thread = threadIdx.x - kWarpgroupLanes, own = thread % kThreadsPerRow * 4;
-  const ExpertTile<Format> sides[2] = {{p.left, share.expert, share.first_tile(0)},
-                                       {p.right, share.expert, share.first_tile(1)}};
+  const ExpertTile<Format> sides[2] = {{p.left, cta.expert, cta.first_tile(0)},
+                                       {p.right, cta.expert, cta.first_tile(1)}};
   const auto column = [&](int side) { return sides[side].tile * kTileColumns + own; };
   float factors[2], biases[2][4];
 #pragma unroll
   for (int side = 0; side < 2; ++side) {
-    factors[side] = sides[side].global_scale() * wgmma_factor<Format, Octets>();
+    factors[side] = sides[side].global_scale() * wgmma_factor<Format, N8Tiles>();
 #pragma unroll
     for (int i = 0; i < 4; ++i) biases[side][i] = sides[side].bias(p.n, column(side) + i);
   }
 #pragma unroll 1
-  for (int row = thread / kThreadsPerRow; row < share.kRows;
+  for (int row = thread / kThreadsPerRow; row < cta.kRows;
        row += kConsumers * kWarpgroupLanes / kThreadsPerRow) {
-    const int assignment = share.assignment(row);
+    const int assignment = cta.assignment(row);
     if (assignment == kNone) return;
     float results[2][4];
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
-      const float4 v = all.sum_four(side * kConsumers / 2 + own / all.kColumns, 1, row, own % all.kColumns);
-      const float sums[4] = {v.x, v.y, v.z, v.w};
+      const float4 v =
+          smem_acc.sum_four(side * kConsumers / 2 + own / smem_acc.kColumns, 1, row, own % smem_acc.kColumns);
+      const float acc[4] = {v.x, v.y, v.z, v.w};
 #pragma unroll
       for (int i = 0; i < 4; ++i)
-        results[side][i] = column(side) + i < p.n ? sums[i] * factors[side] + biases[side][i] : 0;
+        results[side][i] = column(side) + i < p.n ? acc[i] * factors[side] + biases[side][i] : 0;
     }
     const auto store = [&](Rows output, int side, const float (&four)[4]) {
       const auto pair = [&](int i) { return bit_cast<uint32_t>(Pair<T>{T(four[i]), T(four[i + 1])}); };
@@ -169,53 +172,53 @@ __device__ inline void write_results(const GroupShare<Format, Octets>& share,
   }
 }
 
-template <class Format, int Octets>
-__global__ void __launch_bounds__(pipeline_threads(kMoeConsumers<Octets>),
-                                  (moe_blocks_per_sm<Format, Octets>()))
+template <class Format, int N8Tiles>
+__global__ void __launch_bounds__(pipeline_threads(kMoeConsumers<N8Tiles>),
+                                  (moe_blocks_per_sm<Format, N8Tiles>()))
     moe_wgmma(const __grid_constant__ MoeWgmmaParams s) {
-  constexpr int kConsumers = kMoeConsumers<Octets>;
-  static_assert(kConsumers <= kMostConsumers<Format, Octets>, "a lane needs registers for its sums");
+  constexpr int kConsumers = kMoeConsumers<N8Tiles>;
+  static_assert(kConsumers <= kMaxConsumers<Format, N8Tiles>, "the accumulators must fit in registers");
   const Pipeline pipeline{s.pipeline};
-  const GroupShare<Format, Octets> share{s};
-  if (threadIdx.x < share.kRows) share.assignment(threadIdx.x) = share.group.assignment(threadIdx.x);
-  if (share.expert == kNone) return wait_for_previous_kernel();
-  const int steps = s.product.left.weights.steps;
+  const GroupCta<Format, N8Tiles> cta{s};
+  if (threadIdx.x < cta.kRows) cta.assignment(threadIdx.x) = cta.group.assignment(threadIdx.x);
+  if (cta.expert == kNone) return pdl_wait();
+  const int k_tiles = s.problem.left.weights.k_tiles;
 
   const auto producer = [&](int warp) {
     if (warp >= 2) {
-      share.gather(pipeline, steps);
+      cta.gather(pipeline, k_tiles);
     } else if (elect_one()) {
-      const StagedTiles<Format> tiles = share.tiles(warp);
-      pipeline.produce(steps, [&](int step, uint32_t stage, Barrier full) {
-        // The weights then leave L2 to the rows, which the next kernel reads.
-        tiles.template copy_units<copy_box_once>(step, stage + share.units_at(warp), full);
-        tiles.copy_records(step, stage + share.records_at(warp), full);
+      const StagedTiles<Format> tiles = cta.tiles(warp);
+      pipeline.produce(k_tiles, [&](int k_tile, uint32_t stage, MBarrier full) {
+        // Evict-first weights leave L2 to the output rows, which the next kernel reads.
+        tiles.template copy_tiles<tma_load_2d_evict_first>(k_tile, stage + cta.tiles_at(warp), full);
+        tiles.copy_scales(k_tile, stage + cta.scales_at(warp), full);
       });
     }
   };
   const auto consumer = [&](uint32_t warp) {
-    const uint32_t side = warp / share.kSideTiles;
-    const uint32_t record_at = share.records_at(side) + share.tiles(side).record_of(warp % share.kSideTiles);
-    const UnitPlace own = UnitPlace::of<Format>(share.units_at(0), warp, record_at);
-    const WarpTotals<kWarpgroupWarps, Octets> all{pipeline.start};
-    with_fewest_octets<Octets>(share, [&](auto used) {
-      float totals[decltype(used)::value][4] = {};
-      pipeline.consume(steps, [&](uint32_t stage) {
-        publish_shared();
-        add_wgmma_step<Format>(totals, StagedStep<Octets>{stage, own});
+    const uint32_t side = warp / cta.kSideTiles;
+    const uint32_t scales_at = cta.scales_at(side) + cta.tiles(side).scales_of(warp % cta.kSideTiles);
+    const TileOffsets own = TileOffsets::of<Format>(cta.tiles_at(0), warp, scales_at);
+    const SharedAccumulators<kWarpgroupWarps, N8Tiles> smem_acc{pipeline.start};
+    with_fewest_n8_tiles<N8Tiles>(cta, [&](auto used) {
+      float acc[decltype(used)::value][4] = {};
+      pipeline.consume(k_tiles, [&](uint32_t stage) {
+        fence_proxy_async();
+        wgmma_k_tile<Format>(acc, WgmmaStage<N8Tiles>{stage, own});
       });
-      pipeline.sync_consumers();  // the tables take the stages' place
-      all.store_tile(warp / kWarpgroupWarps, warp % kWarpgroupWarps, totals);
+      pipeline.sync_consumers();  // the epilogue reuses the stages' memory
+      smem_acc.store_tile(warp / kWarpgroupWarps, warp % kWarpgroupWarps, acc);
     });
     pipeline.sync_consumers();
-    write_results(share, all);
+    epilogue(cta, smem_acc);
   };
-  pipeline.run<kConsumers, moe_blocks_per_sm<Format, Octets>()>(2 * 2 + kGatherLanes, producer, consumer);
+  pipeline.run<kConsumers, moe_blocks_per_sm<Format, N8Tiles>()>(2 * 2 + kGatherLanes, producer, consumer);
 }
 
 #endif
 
-// Other GPUs have no kernel in such a module.
+// On other GPUs these modules are empty.
 template <class Format>
 void list_wgmma_kernels() {
 #if __CUDA_ARCH__ == 900

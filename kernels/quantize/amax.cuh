@@ -1,18 +1,17 @@
-// The pass that finds the tensor's largest magnitude.
+// The reduction that finds the tensor's largest magnitude, amax.
 #pragma once
 
-#include "../common/overlap.cuh"
+#include "../common/pdl.cuh"
 #include "../common/stream.cuh"
 #include "elements.cuh"
 #include "params.cuh"
 
 __global__ void clear_amax(const ClearAmaxParams p) {
-  allow_next_kernel();
+  pdl_launch_dependents();
   *p.amax = 0;
 }
 
-// Raises amax to the largest magnitude that the block's threads hold, with one atomic.
-// Floats without a sign are ordered as their bits are.
+// Reduces the CTA's magnitudes, and updates amax with one atomic. Non-negative floats order as integers do.
 __device__ inline void raise_amax(float* amax, float magnitude) {
   __shared__ float of_warp[32];
   magnitude = largest_among<32>(magnitude);
@@ -23,11 +22,11 @@ __device__ inline void raise_amax(float* amax, float magnitude) {
   if (threadIdx.x == 0) atomicMax(reinterpret_cast<int*>(amax), __float_as_int(magnitude));
 }
 
-// Infinities are left out, as one would make the global scale infinite and spoil every block. They saturate.
-// Whole blocks leave no element outside a vector.
+// Infinities are skipped, and saturate later: one would make the global scale infinite and spoil every block.
+// The tensor is whole scale blocks, so it is whole vectors too.
 template <class T>
 __global__ void find_amax(const FindAmaxParams p) {
-  allow_next_kernel();
+  pdl_launch_dependents();
   float largest = 0;
   for_block_vectors<kAmaxThreadVectors>(p.input, p.vectors, [&](int64_t, uint4 vector) {
     float values[kPerVector<T>];
@@ -36,6 +35,6 @@ __global__ void find_amax(const FindAmaxParams p) {
     for (float& x : values) x = fmaf(x, 0, x);  // NaN for an infinity, and fmaxf ignores NaN
     largest = fmaxf(largest, largest_magnitude(values));
   });
-  wait_for_previous_kernel();
+  pdl_wait();
   raise_amax(p.amax, largest);
 }

@@ -1,8 +1,8 @@
 // Three ways to find the 4-bit codes of 0, 0.5, 1, 1.5, 2, 3, 4, 6, from plain to fast:
 //
-//   code_by_thresholds  counts the midpoints that a value has passed
-//   HeaderEncoder       cuda_fp4.h: one instruction on Blackwell, and a routine on doubles before it
-//   TunedEncoder        no tests at all: the adder rounds
+//   code_by_thresholds  counts the midpoints below a value
+//   HeaderEncoder       cuda_fp4.h: one instruction on Blackwell, and f64 emulation before it
+//   TunedEncoder        no comparisons: a magic-number addition rounds
 //
 // All round ties to the even code, saturate at 6 and give 7 for NaN.
 #pragma once
@@ -60,7 +60,7 @@ struct TunedEncoder {
       // fminf makes a NaN of either sign +6.
       signs = __funnelshift_l(__float_as_uint(may_be_nan ? fminf(x[i], 6) : x[i]), signs, 4);
     }
-    // The lift's own bits came along with every code.
+    // Subtract the bits of kLift, which were accumulated with every code.
     return (magnitudes - __float_as_uint(kLift) * 0x11111111) | (signs & 0x88888888);
   }
 };

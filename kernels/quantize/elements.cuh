@@ -1,4 +1,4 @@
-// From loaded vectors to f32 values, and to the largest of them.
+// Widens loaded vectors to f32, and finds their largest magnitude.
 #pragma once
 
 #include <type_traits>

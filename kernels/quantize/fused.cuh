@@ -9,8 +9,8 @@
 
 static_assert(kRunElements == 2 * kCodesPerWord, "a run is two words of codes");
 
-// The thread's run. After the amax pass the tensor's end is still in the cache, so the first
-// `backwards` blocks walk back from there, and the rest start from the front.
+// The index of the thread's run. The amax pass leaves the tensor's end in L2, so the first `backwards` CTAs
+// work back from there, and the rest start from the front.
 __device__ inline int64_t own_run(uint32_t backwards) {
   const uint32_t block = blockIdx.x < backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x - backwards;
   return uint64_t{block} * blockDim.x + threadIdx.x;
@@ -27,7 +27,7 @@ struct Run {
   }
 };
 
-// The elements after the last whole run, a byte a thread. Only a scheme without blocks has any.
+// Quantises the elements after the last whole run, two to a thread. Only a scheme without blocks has any.
 template <class Encoder, class T>
 __device__ inline void quantize_leftover(const T* input, uint8_t* codes, int64_t count) {
   const int64_t i = (count & -kRunElements) + 2 * threadIdx.x;
@@ -53,7 +53,7 @@ __global__ void quantize_fused(const QuantizeParams p) {
   if constexpr (kScaled) {
     constexpr uint32_t kLanes = Scheme::kBlock / kRunElements;
     static_assert(kLanes * kRunElements == Scheme::kBlock, "a block is a whole number of runs");
-    if (Scheme::kReadsAmax) wait_for_previous_kernel();
+    if (Scheme::kReadsAmax) pdl_wait();
     const Scheme scheme(p.amax);
     if (run == 0) scheme.save(p.global_scale);
     const Scale scale = scheme.scale(largest_among<kLanes>(largest_magnitude(values)));
@@ -64,7 +64,8 @@ __global__ void quantize_fused(const QuantizeParams p) {
                                             Encoder::encode(values + kCodesPerWord, !kScaled)};
 }
 
-// The floor: the same loads and stores in the same order, and no arithmetic but what keeps the loads alive.
+// The floor: quantize_fused's loads and stores in the same order, with only enough XORs to keep the loads
+// live.
 template <int Block, class T>
 __global__ void quantize_floor(const QuantizeParams p) {
   const T* input = static_cast<const T*>(p.input);

@@ -1,4 +1,5 @@
-// The baseline: one kernel a step of the recipe, one item a thread, with every intermediate in memory.
+// The baseline: a kernel for each step of the recipe, an item a thread, and every intermediate in global
+// memory.
 #pragma once
 
 #include "amax.cuh"

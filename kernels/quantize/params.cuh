@@ -1,9 +1,10 @@
-// What Go shares with the quantize kernels. A pointer to what a scheme does not have is null.
+// Structs and constants that Go shares with the quantize kernels. Pointers that a scheme does not use are
+// null.
 #pragma once
 
 #include "../common/params.cuh"
 
-// What a thread takes: elements in the fused kernel, and vectors in the search for amax.
+// A thread's work: elements in quantize_fused, and vectors in find_amax.
 constexpr int kRunElements = 16, kAmaxThreadVectors = 4;
 
 struct ClearAmaxParams {
@@ -16,14 +17,14 @@ struct FindAmaxParams {
   int64_t vectors;
 };
 
-// The fused kernel's, and its floor's.
+// The parameters of quantize_fused and quantize_floor.
 struct QuantizeParams {
   const void* input;
   const float* amax;
   uint8_t *codes, *scales;
   float* global_scale;
   int64_t count;
-  uint32_t backwards;  // blocks that start from the tensor's end
+  uint32_t backwards;  // CTAs that start from the tensor's end
 };
 
 struct NaiveMaximaParams {

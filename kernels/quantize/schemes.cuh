@@ -1,12 +1,11 @@
 // How each recipe turns a block's largest magnitude into its scale, and scales the block's elements.
-// Divisions give what IEEE divisions do, in the recipe's order: a plain reciprocal would change bytes.
+// Divisions match IEEE division, in the recipe's order: a plain reciprocal would change some bytes.
 //
 // A scheme is a template on the tensor's dtype, in which compressed-tensors does part of its arithmetic. It
-// is made from the address of the tensor's largest magnitude, which only NVFP4 reads. It provides:
-//   save(global_scale)        write that output, if there is one
-//   scale(largest)            a block's Scale
-//   apply(values, factor)     make the values such that rounding them to E2M1, ties to even, gives their
-//   codes
+// is constructed from the address of the tensor's amax, which only NVFP4 reads. It provides:
+//   save(global_scale)      writes that output, if there is one
+//   scale(largest)          returns a block's Scale
+//   apply(values, factor)   scales the values, so that rounding to nearest even E2M1 gives their codes
 #pragma once
 
 #include <type_traits>
@@ -31,9 +30,9 @@ struct Multiplying {
   }
 };
 
-// The block shares one reciprocal, kept as the sum of two floats. The product with that lies on the same side
-// of every E2M1 tie as the rounded quotient, for each divisor but one whose significand is all ones.
-// A divisor far from 1 could make the smaller float underflow.
+// Divides by multiplying with the block's reciprocal, held as high + low in two floats. The result lies on
+// the same side of every E2M1 tie as the IEEE quotient, unless the divisor's significand is all ones. That
+// case, and a divisor so far from 1 that `low` could underflow, use real division.
 struct Dividing {
   template <int Count>
   __device__ static void apply(float (&values)[Count], float divisor) {
@@ -60,7 +59,7 @@ __device__ inline Scale nearest_e4m3(float magnitude) {
   return {static_cast<uint8_t>(rounded - kRebias), __uint_as_float(rounded << kDropped)};
 }
 
-// The same for a magnitude that may be subnormal in E4M3. At 2^14, f32's own spacing is that of those.
+// nearest_e4m3 for a magnitude that may be subnormal in E4M3. At 2^14, f32's ulp is the subnormals' spacing.
 __device__ inline Scale nearest_e4m3_or_subnormal(float magnitude) {
   if (magnitude >= 0x1p-6f) return nearest_e4m3(magnitude);
   const float lifted = __fadd_rn(magnitude, 0x1p14f);
@@ -130,7 +129,7 @@ struct PowerOfTwoScale {
   __device__ explicit PowerOfTwoScale(const float* /*amax*/) {}
   __device__ void save(float* /*global_scale*/) const {}
 
-  // E2M1's largest binade is 2^2, so the scale is a quarter of the exponent in these bits.
+  // The scale 2^(e - 2), for the f32 exponent e in these bits, since E2M1's largest binade is 2^2.
   __device__ static Scale quarter_of(uint32_t bits) {
     const int byte = max(static_cast<int>(bits >> 23) - 2, 0);
     return {static_cast<uint8_t>(byte), __int_as_float((254 - byte) << 23)};
@@ -150,7 +149,7 @@ struct CompressedTensorsMXFP4Scheme : PowerOfTwoScale {
 
   static constexpr bool kIsF16 = std::is_same_v<T, f16>;
 
-  // A quarter more carries into the exponent from a significand of 1.75.
+  // Adding 0.25 to the significand rounds the exponent up from 1.75.
   __device__ Scale scale(float largest) const {
     // A subnormal f16 carries into the smallest normal or rounds to 0, which the library replaces with 1.
     if (kIsF16 && largest < 0x1p-14f) largest = largest >= 0x1.8p-15f ? 0x1p-14f : 4;
@@ -171,13 +170,13 @@ template <class T>
 struct ModelOptMXFP4Scheme : PowerOfTwoScale {
   using PowerOfTwoScale::PowerOfTwoScale;
 
-  // The quotient rounded up to a power of two. Times 4 it is normal wherever that matters.
+  // largest / 6, rounded up to a power of two. The factor of 4 keeps it normal wherever that matters.
   __device__ Scale scale(float largest) const {
     return quarter_of(__float_as_uint(__fmul_rn(largest / kLargestE2M1, 4)) + 0x7fffff);
   }
 
-  // Both zeros become -0. A value then moves to the odd f32 at or just below it, so a tie rounds toward zero,
-  // and nothing else changes sides.
+  // Both zeros become -0. Each magnitude then moves to the odd f32 at or just below it, so that ties round
+  // toward zero, and no other value crosses a tie.
   template <int Count>
   __device__ static void apply(float (&values)[Count], float multiplier) {
 #pragma unroll

@@ -1,12 +1,12 @@
-// The twin of internal/check's comparison.
+// The GPU version of internal/workload/check's comparison.
 #pragma once
 
-#include "../common/tally.cuh"
+#include "../common/mismatches.cuh"
 #include "numbers.cuh"
 
 template <class T>
 __global__ void reference_compare(const ReferenceCompareParams p) {
-  ThreadTally found;
+  ThreadMismatches found;
   double error_power = 0, signal_power = 0, error_along_signal = 0, most_used = 0, most_lacking = 0;
   for (int64_t i = grid_thread(); i < p.count; i += grid_threads()) {
     const int64_t index = p.first + i;
@@ -25,7 +25,7 @@ __global__ void reference_compare(const ReferenceCompareParams p) {
     signal_power += want * want;
     error_along_signal += error * want;
   }
-  found.report(p.tally);
+  found.report(p.mismatches);
   add_to(p.figures + kErrorPower, error_power);
   add_to(p.figures + kSignalPower, signal_power);
   add_to(p.figures + kErrorAlongSignal, error_along_signal);

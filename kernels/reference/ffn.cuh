@@ -1,5 +1,5 @@
-// The steps of the FFN's reference that lie between its products. internal/variants/ffn/reference.go is their
-// twin, and gives the reasons for the slack.
+// The FFN reference's steps between its GEMMs. internal/variants/ffn/reference.go is the CPU version, and
+// derives the slack.
 #pragma once
 
 #include "numbers.cuh"
@@ -9,7 +9,7 @@ __global__ void reference_dequantise(const ReferenceDequantiseParams p) {
     p.to[i] = e4m3_value(p.codes[i]) * p.scales[i / kFP8Block];
 }
 
-// Replaces each value with what it becomes in bf16 and then in block-scaled E4M3. A thread takes a block.
+// Rounds each value to bf16, and then to block-scaled E4M3, in place. A thread takes a scale block.
 __global__ void reference_requantise(const ReferenceRequantiseParams p) {
   for (int64_t block = grid_thread(); block < p.blocks; block += grid_threads()) {
     double* values = p.values + block * kFP8Block;
@@ -28,7 +28,7 @@ __device__ inline double activated(double x, int activation) {
   return x / (1 + exp(-x));
 }
 
-// The lowest and the highest that a sum may be when it enters the activation.
+// The interval in which a GEMM result may lie when it enters the activation.
 __device__ inline double2 reach(const ReferenceGatedParams& p, Expected sum) {
   const double low = sum.value - p.sum_error * sum.norm, high = sum.value + p.sum_error * sum.norm;
   if (p.any_rounding) return {fmin(low, round_bf16(low)), fmax(high, round_bf16(high))};

@@ -1,5 +1,5 @@
-// What quantising a band of weights loses, as docs/accuracy.md defines it. A block takes one group along K,
-// and each of its threads one row of that. No atomics add the figures, so they are the same on every run.
+// The quantisation error of a band of weight rows, for the accuracy command. A CTA takes one group along K,
+// and each thread one row of it. No sum uses atomics, so the figures are deterministic.
 #pragma once
 
 #include "recipes.cuh"
@@ -16,7 +16,7 @@ struct Group {
   const float* values;
   int64_t count;
 
-  // The lowest and the highest, widened to hold 0.
+  // The minimum and maximum, extended to include 0.
   __device__ float2 range() const {
     float2 range{0, 0};
     for (int64_t i = 0; i < count; ++i) range = {fminf(range.x, values[i]), fmaxf(range.y, values[i])};
@@ -28,7 +28,7 @@ struct Group {
     return fmaxf(fabsf(low), high);
   }
 
-  // A weight x becomes level_of(x) * unit, and the levels reach from the lowest to the highest.
+  // A weight x is quantised to level_of(x) * unit, with levels in [lowest, highest].
   template <class LevelOf>
   __device__ Loss loss(double unit, double lowest, double highest, LevelOf level_of) const {
     const double low = lowest * unit * kReachSlack, high = highest * unit * kReachSlack;

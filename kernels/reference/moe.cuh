@@ -1,9 +1,9 @@
-// The steps of the expert layer's reference. internal/variants/moe/reference.go is their twin, and gives the
-// reasons for the sizes and the norms.
+// The MoE reference's steps. internal/variants/moe/reference.go is the CPU version, and derives the sizes and
+// the norms.
 #pragma once
 
 #include "ffn.cuh"
-#include "product.cuh"
+#include "gemm.cuh"
 
 __device__ inline const void* advanced(const void* start, int64_t bytes) {
   return static_cast<const uint8_t*>(start) + bytes;
@@ -25,7 +25,7 @@ __global__ void __launch_bounds__(kReferenceThreads, 1) reference_experts(const 
 #pragma unroll
   for (int i = 0; i < kReferenceListed; ++i)
     starts[i] = assignments[i] < 0 ? -1 : int64_t{assignments[i] / p.assignments_per_row} * w.k;
-  double sums[kReferenceListed] = {}, squares[kReferenceListed] = {};
+  double acc[kReferenceListed] = {}, squares[kReferenceListed] = {};
 #pragma unroll 1
   for (int k = 0; k < w.k; ++k) {
     const double y = weight(w, k, column);
@@ -33,7 +33,7 @@ __global__ void __launch_bounds__(kReferenceThreads, 1) reference_experts(const 
     for (int i = 0; i < kReferenceListed; ++i) {
       if (starts[i] < 0) break;
       const double term_size = p.sizes[starts[i] + k] * y;
-      sums[i] += p.values[starts[i] + k] * y;
+      acc[i] += p.values[starts[i] + k] * y;
       squares[i] += term_size * term_size;
     }
   }
@@ -42,7 +42,7 @@ __global__ void __launch_bounds__(kReferenceThreads, 1) reference_experts(const 
 #pragma unroll
   for (int i = 0; i < kReferenceListed; ++i) {
     if (starts[i] < 0) break;
-    const double value = sums[i] + bias;
+    const double value = acc[i] + bias;
     p.products[assignments[i] * int64_t{w.n} + column] = {value,
                                                           sqrt(squares[i] + bias * bias + value * value), 0};
   }

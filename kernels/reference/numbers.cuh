@@ -1,4 +1,4 @@
-// The small float formats by their definitions, and sums over a whole grid.
+// The small float formats, from their definitions, and grid-wide reductions.
 #pragma once
 
 #include "../common/module.cuh"
@@ -8,7 +8,7 @@ constexpr double kLargestE4M3 = 448;
 
 __device__ inline double power_of_two(int exponent) { return __hiloint2double((1023 + exponent) << 20, 0); }
 
-// The value of a sign bit, then so many bits of exponent and of mantissa.
+// Decodes a sign bit, ExponentBits of exponent and MantissaBits of mantissa.
 template <int ExponentBits, int MantissaBits>
 __device__ inline double minifloat(uint32_t code) {
   constexpr int kBias = (1 << (ExponentBits - 1)) - 1;
@@ -22,7 +22,7 @@ __device__ inline double minifloat(uint32_t code) {
 __device__ inline double e2m1_value(uint32_t code) { return minifloat<2, 1>(code); }
 __device__ inline double e4m3_value(uint32_t code) { return minifloat<4, 3>(code); }
 
-// The exponent of the E4M3 binade that a magnitude lies in. Subnormals are spaced as the lowest.
+// The exponent of a magnitude's E4M3 binade. Subnormals have the lowest binade's spacing.
 __device__ inline int e4m3_exponent(double magnitude) { return ilogb(fmax(magnitude, 0x1p-6)); }
 
 // The nearest E4M3 value, with ties to even.
@@ -55,7 +55,7 @@ __device__ inline void add_to(double* total, double own) {
   if (threadIdx.x % 32 == 0 && sum != 0) atomicAdd(total, sum);
 }
 
-// Doubles without a sign are ordered as their bits are.
+// Non-negative doubles order as integers do.
 __device__ inline void raise_to(double* most, double own) {
   const double largest = warp_max(own);
   if (threadIdx.x % 32 == 0) atomicMax(reinterpret_cast<long long*>(most), __double_as_longlong(largest));

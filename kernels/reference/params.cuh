@@ -1,18 +1,18 @@
-// What Go shares with the reference kernels.
+// Structs and constants that Go shares with the reference kernels.
 #pragma once
 
 #include "../common/params.cuh"
 #include "../common/pieces.cuh"
 
-// What one output should be. Its norm is the root of the sum of its terms' squares, and its slack is an
-// error that it may have beyond the tolerance of the whole comparison.
+// One expected output. For value = sum(terms), norm = sqrt(sum(terms^2)). slack is extra absolute error that
+// this output may have, on top of the comparison's tolerance.
 struct Expected {
   double value, norm, slack;
 };
 constexpr int kExpectedBytes = sizeof(Expected);
 
-// A block of reference_product computes so many rows by as many columns, in steps of so many values of k.
-constexpr int kReferenceTile = 64, kReferenceStep = 32, kReferenceThreads = 256;
+// The CTA tile of reference_product is kReferenceTile x kReferenceTile x kReferenceTileK.
+constexpr int kReferenceTile = 64, kReferenceTileK = 32, kReferenceThreads = 256;
 
 constexpr int kF16Integers = 0, kBF16Integers = 1, kNVFP4Weights = 2, kMXFP4Weights = 3, kFP8Weights = 4;
 
@@ -55,9 +55,9 @@ struct ReferenceRequantiseParams {
 struct ReferenceGatedParams {
   const Expected* gate_up;  // [rows, 2 * inter]
   Expected* gated;          // [rows, inter]
-  double* values;           // the same values, as the next product takes them
+  double* values;           // the same values, as the next GEMM's input
   int64_t rows, inter;
-  double sum_error;  // as a share of the norm
+  double sum_error;  // relative to the norm
   int32_t activation;
   bool any_rounding;  // whether gate, up and the activation may each be rounded to bf16 or not
 };
@@ -93,7 +93,7 @@ struct ReferenceExpertSumParams {
   int64_t tokens, top_k, hidden;
 };
 
-// The doubles that a comparison adds to or raises.
+// Indices of the sums and maxima that a comparison accumulates.
 constexpr int kErrorPower = 0, kSignalPower = 1, kErrorAlongSignal = 2, kMostUsed = 3, kMostLacking = 4,
               kFigureCount = 5;
 
@@ -107,7 +107,7 @@ struct ReferenceCompareParams {
   double of_value, of_norm, absolute;
   bool exact;
   double* figures;
-  Tally* tally;
+  Mismatches* mismatches;
 };
 
 // In the next two, blockIdx.y is the pass, and each tensor has the passes one after another.
@@ -121,7 +121,7 @@ struct ReferenceAmaxParams {
 constexpr int kBareE2M1 = 0, kTorchaoNVFP4 = 1, kTorchaoMXFP4 = 2, kCompressedTensorsNVFP4 = 3,
               kCompressedTensorsMXFP4 = 4, kModelOptNVFP4 = 5, kModelOptMXFP4 = 6;
 
-// The doubles that quantising adds to.
+// Indices of the sums that reference_quantize accumulates.
 constexpr int kInputPower = 0, kNoisePower = 1, kNotFinite = 2, kLossCount = 3;
 
 struct ReferenceQuantizeParams {
@@ -134,7 +134,7 @@ struct ReferenceQuantizeParams {
   int32_t block, rule;
 };
 
-// The doubles that each warp of reference_loss writes.
+// Indices of the doubles that each warp of reference_loss writes.
 constexpr int kWarpNoise = 0, kWarpLargestError = 1, kWarpClipped = 2, kWarpFlushed = 3, kWarpFigures = 4;
 
 // `kind` is as in ReferenceWeights. Only integers use `bits`, and only FP4 uses `rule` and `global_scale`.

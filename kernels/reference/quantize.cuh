@@ -1,4 +1,4 @@
-// The quantize workload's answer. Its loss is summed in f64.
+// The quantize workload's reference. Its error is summed in f64.
 #pragma once
 
 #include "recipes.cuh"
@@ -12,7 +12,8 @@ __global__ void reference_amax(const ReferenceAmaxParams p) {
   if (threadIdx.x % 32 == 0) atomicMax(reinterpret_cast<int*>(p.amax + blockIdx.y), __float_as_int(largest));
 }
 
-// A thread takes a block. Without scales, that is just an even number of elements, and the last may be short.
+// A thread takes a scale block. Without scales, a block is any even number of elements, and the last may be
+// short.
 template <class T>
 __global__ void reference_quantize(const ReferenceQuantizeParams p) {
   const int64_t pass = blockIdx.y, blocks = (p.count + p.block - 1) / p.block;

@@ -1,4 +1,4 @@
-// The recipes of docs/quantize.md, which are defined in f32.
+// The recipes of docs/formats.md, which are defined in f32.
 #pragma once
 
 #include <type_traits>

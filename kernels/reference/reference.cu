@@ -1,10 +1,10 @@
-// The references, for checking every timed pass on the device. They are written to be plain, in f64, and
-// share no code with the kernels that they judge. Tests hold each to its Go twin.
+// The references, which check every timed pass on the device. They are plain f64 code, and share none with
+// the kernels that they check. Tests compare each with its Go version.
 #include "compare.cuh"
 #include "ffn.cuh"
+#include "gemm.cuh"
 #include "loss.cuh"
 #include "moe.cuh"
-#include "product.cuh"
 #include "quantize.cuh"
 
 void list_kernels() {

@@ -1,4 +1,4 @@
-// NVFP4 and MXFP4 weights for the tuned kernels. unit.cuh says what a format provides.
+// NVFP4 and MXFP4 decoders for the tuned kernels. tile_mma.cuh describes a Format.
 #pragma once
 
 #include "../common/mma.cuh"
@@ -10,9 +10,9 @@ __device__ inline uint32_t shifted(uint32_t bits, int left) {
   return left >= 0 ? bits << left : bits >> -left;
 }
 
-// E2M1's sign, and its other three bits, read as a number where T has its sign, lowest exponent bits
-// and top mantissa bit: the value over 2^14 in f16 and 2^126 in bf16, with 0.5 a subnormal.
-// A half word's four codes are stored so that one is in place, and another gets there in one shift.
+// Decodes E2M1 by moving its sign to T's sign, and its other three bits to T's two lowest exponent bits and
+// top mantissa bit. That reads as value / 2^14 in f16 and value / 2^126 in bf16, with 0.5 as a subnormal. A
+// half word's four codes are stored so that one is already in position, and another needs a single shift.
 template <class T>
 struct E2M1Codes {
   using Element = T;
@@ -36,32 +36,32 @@ struct E2M1Codes {
   }
 };
 
-// A code times an E4M3 scale is exact in 16 bits, so the scale goes in before the MMA.
-// A record holds scales as normalised E5M3 bytes of 128 times their size, which a shift makes 16-bit.
+// code * E4M3 scale is exact in 16 bits, so the scale is folded into the weights before the MMA. Scales are
+// stored as 128 * |scale| in normalised E5M3, which a shift widens to 16 bits.
 template <class T>
 struct NVFP4 : E2M1Codes<T> {
   using Source = NVFP4Source;
-  static constexpr int kScalesPerStep = 1;
+  static constexpr int kScalesPerKTile = 1;
   static constexpr bool kHasGlobalScale = true, kPairsRuns = false;
   static constexpr Scaling kScaling = Scaling::kExact;
   static constexpr float kScaledFactor = 128;
   static constexpr bool kScalesAlwaysFit = true;
 
-  // At 2 * row + part / 2: bytes for columns `row` and `row` + 8, run after run.
-  struct Record {
+  // Entry 2 * row + quad_lane / 2 has, for each run, a byte for column `row` and one for `row` + 8.
+  struct TileScales {
     uint2 scales[16];
   };
-  static_assert(sizeof(Record) == kNVFP4RecordBytes, "Go lays these out");
+  static_assert(sizeof(TileScales) == kNVFP4ScaleBytes, "the planners use this size");
 
-  // What E5M3 lacks, a sign and a zero, goes into the codes.
+  // E5M3 has no sign or zero, so a negative or zero scale is folded into the codes.
   __device__ static uint32_t code(const Source& w, int64_t row, int64_t column) {
     const float scale = w.block_scale(row / Source::kBlock, column);
     return scale == 0 ? 0 : w.code(row, column) ^ (scale < 0 ? 8 : 0);
   }
 
   template <class GroupOf>
-  __device__ static void write_record(Record& record, int row, const Source& w, GroupOf group, int64_t upper,
-                                      int64_t lower) {
+  __device__ static void write_scales(TileScales& stored, int row, const Source& w, GroupOf group,
+                                      int64_t upper, int64_t lower) {
     const auto both = [&](int g) {
       const auto e5m3 = [&](int64_t column) {
         return __half_as_ushort(f16(fabsf(w.block_scale(group(g), column)) * 128)) >> 7;
@@ -70,13 +70,13 @@ struct NVFP4 : E2M1Codes<T> {
     };
 #pragma unroll 1
     for (int g = 0; g < 2; ++g)
-      record.scales[2 * row + g] = {both(g) | both(g + 2) << 16, both(g + 4) | both(g + 6) << 16};
+      stored.scales[2 * row + g] = {both(g) | both(g + 2) << 16, both(g + 4) | both(g + 6) << 16};
   }
 
   NVFP4() = default;
-  __device__ NVFP4(const Record& record, uint32_t lane) : scales(record.scales[lane / 2]) {}
+  __device__ NVFP4(const TileScales& stored, uint32_t lane) : scales(stored.scales[lane / 2]) {}
 
-  // Gives the weights over 128.
+  // Returns weight / 128.
   __device__ uint32_t weights(uint32_t word, Field<4> field) const {
     const uint32_t byte = __byte_perm(field.run < 2 ? scales.x : scales.y, 0,
                                       0x4040 + 0x0101 * (field.run % 2 * 2 + field.lower));
@@ -89,39 +89,39 @@ struct NVFP4 : E2M1Codes<T> {
   uint2 scales;
 };
 
-// These scales reach far outside f16, so they go on in f32, once a block. Only the usual ones fit the
-// weights.
+// E8M0 scales reach far outside f16's range, so they multiply the f32 accumulators once a block. Only those
+// that pass scales_fit() can be folded into the weights.
 template <class T>
 struct MXFP4 : E2M1Codes<T> {
   using Source = MXFP4Source;
-  static constexpr int kScalesPerStep = 4;
+  static constexpr int kScalesPerKTile = 4;
   static constexpr bool kHasGlobalScale = false, kPairsRuns = false;
   static constexpr Scaling kScaling = Scaling::kExact;
   static constexpr float kScaledFactor = 1;
   static constexpr bool kScalesAlwaysFit = false;
 
-  // Bytes for columns `row` and `row` + 8, block after block.
-  struct Record {
+  // Entry `row` has, for each block, a byte for column `row` and one for `row` + 8.
+  struct TileScales {
     uint2 scales[8];
   };
-  static_assert(sizeof(Record) == kMXFP4RecordBytes, "Go lays these out");
+  static_assert(sizeof(TileScales) == kMXFP4ScaleBytes, "the planners use this size");
 
   __device__ static uint32_t code(const Source& w, int64_t row, int64_t column) {
     return w.code(row, column);
   }
 
   template <class GroupOf>
-  __device__ static void write_record(Record& record, int row, const Source& w, GroupOf group, int64_t upper,
-                                      int64_t lower) {
+  __device__ static void write_scales(TileScales& stored, int row, const Source& w, GroupOf group,
+                                      int64_t upper, int64_t lower) {
     const auto both = [&](int g) {
       return w.stored_scale(group(g), upper, Source::kBlock) | w.stored_scale(group(g), lower, Source::kBlock)
                                                                    << 8;
     };
-    record.scales[row] = {both(0) | both(1) << 16, both(2) | both(3) << 16};
+    stored.scales[row] = {both(0) | both(1) << 16, both(2) | both(3) << 16};
   }
 
   MXFP4() = default;
-  __device__ MXFP4(const Record& record, uint32_t lane) : scales(record.scales[lane / 4]) {}
+  __device__ MXFP4(const TileScales& stored, uint32_t lane) : scales(stored.scales[lane / 4]) {}
 
   __device__ uint32_t weights(uint32_t word, Field<4> field) const {
     return this->times(word, field.place(), std::is_same_v<T, f16> ? 0x74007400 : 0x7e807e80);  // 2^14, 2^126
@@ -131,8 +131,9 @@ struct MXFP4 : E2M1Codes<T> {
     return decode_e8m0(__byte_perm(group < 2 ? scales.x : scales.y, 0, 0x4440 + group % 2 * 2 + lower));
   }
 
-  // A scale fits up to 2, where its product with the factor above still does. In f16 it also needs 2^-23 or
-  // more, or else byte 0, which marks a block of zeros and is far too small to show in an f16 output.
+  // A scale can be folded if it is at most 2, so that scale * 2^14 or 2^126 is finite in T. In f16 it must
+  // also be at least 2^-23, or else byte 0, which marks a block of zeros and is far too small to show in an
+  // f16 output.
   __device__ bool scales_fit() const {
     const auto misfits = [](uint32_t four) {
       const uint32_t small = __vcmpltu4(__vsub4(four, kEachByte), kEachByte * (127 - 23 - 1));
@@ -144,7 +145,7 @@ struct MXFP4 : E2M1Codes<T> {
   __device__ uint32_t scaled_weights(uint32_t word, Field<4> field) const {
     constexpr bool kIsF16 = std::is_same_v<T, f16>;
     const uint32_t four = field.run < 2 ? scales.x : scales.y;
-    // The exponents of the scales times 2^14 or 2^126.
+    // The biased exponents of scale * 2^14 in f16, or scale * 2^126 in bf16.
     const uint32_t exponents = kIsF16 ? __vsubus4(four, kEachByte * (127 - 15 - 14)) : four + kEachByte * 126;
     const uint32_t twice = __byte_perm(exponents, 0, 0x4040 + 0x0101 * (field.run % 2 * 2 + field.lower));
     return this->times(word, field.place(), twice << (kIsF16 ? 10 : 7));

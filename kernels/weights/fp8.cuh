@@ -1,4 +1,4 @@
-// Block-scaled FP8 weights for the tuned kernels. unit.cuh says what a format provides.
+// The block-scaled FP8 decoder for the tuned kernels. tile_mma.cuh describes a Format.
 #pragma once
 
 #include "../common/mma.cuh"
@@ -8,16 +8,17 @@ template <class T>
 struct FP8 {
   using Element = T;
   using Source = FP8Source;
-  static constexpr int kScalesPerStep = 1;
+  static constexpr int kScalesPerKTile = 1;
   static constexpr bool kHasGlobalScale = false, kPairsRuns = true;
-  // Rounding an f32 scale would move a whole block of weights the same way.
+  // Rounding the f32 scale to 16 bits would bias a whole block of weights.
   static constexpr Scaling kScaling = Scaling::kNotOffered;
-  static_assert(kFP8Block == kStepK && kFP8Block % kTileColumns == 0, "a unit lies within one block");
+  static_assert(kFP8Block == kTileK && kFP8Block % kTileColumns == 0,
+                "a packed tile lies within one scale block");
 
-  struct Record {
+  struct TileScales {
     float scale, padding;
   };
-  static_assert(sizeof(Record) == kFP8RecordBytes, "Go lays these out");
+  static_assert(sizeof(TileScales) == kFP8ScaleBytes, "the planners use this size");
 
   __device__ static uint32_t code(const Source& w, int64_t row, int64_t column) {
     return w.code(row, column);
@@ -25,15 +26,15 @@ struct FP8 {
   __device__ static uint32_t place(uint32_t code, int place) { return code << 8 * place; }
 
   template <class GroupOf>
-  __device__ static void write_record(Record& record, int row, const Source& w, GroupOf group, int64_t upper,
-                                      int64_t) {
-    if (row == 0) record = {w.scale(group(0), upper), 0};
+  __device__ static void write_scales(TileScales& stored, int row, const Source& w, GroupOf group,
+                                      int64_t upper, int64_t) {
+    if (row == 0) stored = {w.scale(group(0), upper), 0};
   }
 
   FP8() = default;
-  __device__ FP8(const Record& record, uint32_t) : scale_(record.scale) {}
+  __device__ FP8(const TileScales& stored, uint32_t) : scale_(stored.scale) {}
 
-  // With its exponent at the low end of T's, a code reads as its value over 2^8 in f16 and 2^120 in bf16.
+  // Moved to the low end of T's exponent, a code reads as value / 2^8 in f16 and value / 2^120 in bf16.
   __device__ uint32_t weights(uint32_t word, Field<8> field) const {
     constexpr bool kIsF16 = std::is_same_v<T, f16>;
     const uint32_t in_high_bytes = field.place() == 0 ? word << 8 : word;

@@ -1,10 +1,10 @@
-// Integer weights for the tuned kernels. unit.cuh says what a format provides.
+// The integer decoder for the tuned kernels. tile_mma.cuh describes a Format.
 #pragma once
 
 #include "../common/mma.cuh"
 #include "packed.cuh"
 
-// (bits & mask) | set. The compiler would spend two instructions on two constants.
+// (bits & mask) | set in one lop3. With two immediates the compiler would emit two instructions.
 __device__ inline uint32_t mask_and_set(uint32_t bits, uint32_t mask, uint32_t set) {
   asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(bits) : "r"(mask), "r"(set));
   return bits;
@@ -15,12 +15,12 @@ using Unsigned = std::conditional_t<
     Bits <= 8, uint8_t,
     std::conditional_t<Bits <= 16, uint16_t, std::conditional_t<Bits <= 32, uint32_t, uint64_t>>>;
 
-// Groups is how many a step has: 4, 2, or 1 for those that span whole steps.
+// Groups is the number of quantisation groups in a K tile: 4, 2, or 1 for group sizes of 128 or more.
 template <class T, int Bits, int Groups>
 struct Integer {
   using Element = T;
   using Source = IntegerSource<T, Bits>;
-  static constexpr int kScalesPerStep = Groups;
+  static constexpr int kScalesPerKTile = Groups;
   static constexpr bool kHasGlobalScale = false, kPairsRuns = Groups < 4;
   static constexpr Scaling kScaling = Scaling::kRounded;
   static constexpr float kScaledFactor = 1;
@@ -33,12 +33,12 @@ struct Integer {
   using Zeros = Unsigned<Groups * kZeroPairBits>;
 
   // Each entry serves columns `row` and `row` + 8.
-  struct Record {
+  struct TileScales {
     Scales scales[8];
     Zeros zeros[8];
   };
-  static_assert(sizeof(Record) == Groups * (Bits == 8 ? kInt8GroupBytes : kNarrowGroupBytes),
-                "Go lays these out");
+  static_assert(sizeof(TileScales) == Groups * (Bits == 8 ? kInt8GroupBytes : kSubByteGroupBytes),
+                "the planners use this size");
 
   __device__ static uint32_t code(const Source& w, int64_t row, int64_t column) {
     return w.code(row, column);
@@ -46,30 +46,30 @@ struct Integer {
   __device__ static uint32_t place(uint32_t code, int place) { return code << place * Bits; }
 
   template <class GroupOf>
-  __device__ static void write_record(Record& record, int row, const Source& w, GroupOf group, int64_t upper,
-                                      int64_t lower) {
+  __device__ static void write_scales(TileScales& stored, int row, const Source& w, GroupOf group,
+                                      int64_t upper, int64_t lower) {
     uint64_t zeros = 0;
 #pragma unroll 1
     for (int g = 0; g < Groups; ++g) {
       const int64_t own = group(g);
-      record.scales[row].pairs[g] =
+      stored.scales[row].pairs[g] =
           bit_cast<uint32_t>(Pair<T>{w.stored_scale(own, upper), w.stored_scale(own, lower)});
       zeros |= uint64_t{w.zero(own, upper) | w.zero(own, lower) << Bits} << g * kZeroPairBits;
     }
-    record.zeros[row] = zeros;
+    stored.zeros[row] = zeros;
   }
 
   Integer() = default;
-  __device__ Integer(const Record& record, uint32_t lane)
-      : scales_(record.scales[lane / 4]), zeros_(record.zeros[lane / 4]) {}
+  __device__ Integer(const TileScales& stored, uint32_t lane)
+      : scales_(stored.scales[lane / 4]), zeros_(stored.zeros[lane / 4]) {}
 
-  // The zero points go through the same unpacking as the codes, so their offsets cancel exactly.
+  // Zero points are unpacked like the codes, so the power of two that offset() adds cancels exactly.
   __device__ uint32_t weights(uint32_t word, Field<Bits> field) const {
     const uint32_t zero_word =
-        __byte_perm(zeros_ >> field.run * Groups / kRunsPerStep * kZeroPairBits, 0, 0x1010);
+        __byte_perm(zeros_ >> field.run * Groups / kRunsPerKTile * kZeroPairBits, 0, 0x1010);
     const int position = field.place() * Bits, zero_position = field.lower * Bits;
     if constexpr (Bits > kMantissaBits) {
-      // Eight bits do not fit bf16's mantissa. The top one goes alone, and doubles the offset of 128.
+      // Eight bits do not fit bf16's mantissa. The top bit is decoded separately: it turns 128 into 256.
       const uint32_t q = word >> position, z = zero_word >> zero_position;
       return bit_cast<uint32_t>((offset(q, 0x7f, 0) - offset(z, 0x7f, 0)) +
                                 (offset(q, 0x80, 0) - offset(z, 0x80, 0)));
@@ -84,7 +84,7 @@ struct Integer {
   }
 
   __device__ uint32_t scaled_weights(uint32_t word, Field<Bits> field) const {
-    const auto both = bit_cast<Pair<T>>(scales_.pairs[field.run * Groups / kRunsPerStep]);
+    const auto both = bit_cast<Pair<T>>(scales_.pairs[field.run * Groups / kRunsPerKTile]);
     const T own = field.lower ? both.y : both.x;
     return bit_cast<uint32_t>(bit_cast<Pair<T>>(weights(word, field)) * Pair<T>{own, own});
   }
@@ -93,7 +93,8 @@ struct Integer {
   static constexpr int kMantissaBits = std::is_same_v<T, f16> ? 10 : 7;
   static constexpr int kExponentBias = std::is_same_v<T, f16> ? 15 : 127;
 
-  // Bits in a mantissa, under the exponent at which the lowest is worth 1, read as a power of two plus them.
+  // The magic-number conversion: under the exponent at which bit `position` is worth 1, the masked bits read
+  // as 2^(kMantissaBits - position) + code.
   __device__ static Pair<T> offset(uint32_t word, uint32_t mask, int position) {
     const uint32_t exponent = (kExponentBias + kMantissaBits - position) << kMantissaBits;
     return bit_cast<Pair<T>>(mask_and_set(word, (mask << position) * 0x10001, exponent * 0x10001));

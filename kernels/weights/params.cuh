@@ -1,31 +1,31 @@
-// What Go shares with the code that reads quantised weights. packed.cuh explains the words.
+// Structs and constants that Go shares with the weight decoders. packed.cuh defines the terms.
 #pragma once
 
 #include "../common/params.cuh"
 
-constexpr int kStepK = 128;
+constexpr int kTileK = 128;
 
-// The packed tiles are a multiple of this, so that a warp can always take two, and so that every row of
-// records starts on a whole vector.
+// The tile count is padded to a multiple of this, so that a warp can always take two tiles, and every row of
+// tile scales is 16-byte aligned.
 constexpr int kTileMultiple = 2;
 
-// Up to so many octets of rows, no weight is rounded.
-constexpr int kMostExactOctets = 4;
+// Up to this many n8 tiles, no weight is rounded by folding in its scale.
+constexpr int kMaxExactN8Tiles = 4;
 
-// A record's bytes: for each integer group in it, and for a whole step of the other formats.
-constexpr int kNarrowGroupBytes = 40, kInt8GroupBytes = 48;
-constexpr int kNVFP4RecordBytes = 128, kMXFP4RecordBytes = 64, kFP8RecordBytes = 8;
+// The size of a tile's scales and zero points: per group for integers, and per K tile for other formats.
+constexpr int kSubByteGroupBytes = 40, kInt8GroupBytes = 48;
+constexpr int kNVFP4ScaleBytes = 128, kMXFP4ScaleBytes = 64, kFP8ScaleBytes = 8;
 
-// Weights as the problem gives them. `extra` is qzeros for integers, and global_scale for NVFP4.
+// Weights before repacking. `extra` is qzeros for integers, and global_scale for NVFP4.
 struct SourceWeights {
   const void *codes, *scales, *extra;
   int64_t k, n, group;
 };
 
 struct PackedWeights {
-  uint8_t *units, *records;
-  int32_t tiles, steps;
-  int32_t record_shift;  // a record serves 1 << record_shift steps
+  uint8_t *packed_tiles, *tile_scales;
+  int32_t tiles, k_tiles;
+  int32_t scale_shift;  // 1 << scale_shift K tiles share a row of tile_scales
 };
 
 struct DequantiseParams {

@@ -1,4 +1,4 @@
-// Weights as the problem gives them. docs/gemv.md has the layouts.
+// Weights in their source layouts, before repacking. docs/formats.md describes them.
 #pragma once
 
 #include "../common/module.cuh"
@@ -27,13 +27,13 @@ struct IntegerSource : SourceWeights {
 
 struct FP8Source : SourceWeights {
   static constexpr int kBits = 8, kPerWord = 4;
-  static constexpr int kBlock = 0;  // it is longer than any tile of gemv_atomic
+  static constexpr int kBlock = 0;  // a scale block is longer than any K tile of gemv_atomic
   static constexpr bool kRowMajor = false;
 
   __device__ uint32_t code(int64_t row, int64_t column) const {
     return static_cast<const uint8_t*>(codes)[column * k + row];
   }
-  // A code's bits, placed in an f16, are its value over 2^8.
+  // Placed in an f16, a code's bits read as value / 2^8.
   __device__ static float level(uint32_t code) {
     return __half2float(__ushort_as_half((code & 0x80) << 8 | (code & 0x7f) << 7)) * 0x1p8f;
   }
@@ -50,7 +50,7 @@ struct FP4Source : SourceWeights {
   __device__ uint32_t code(int64_t row, int64_t column) const {
     return static_cast<const uint8_t*>(codes)[(column * k + row) / 2] >> row % 2 * 4 & 15;
   }
-  // A code's bits, placed in an f32, are its value over 2^126, subnormal 0.5 included.
+  // Placed in an f32, a code's bits read as value / 2^126, the subnormal 0.5 included.
   __device__ static float level(uint32_t code) {
     return __uint_as_float((code & 8) << 28 | (code & 7) << 22) * 0x1p126f;
   }
@@ -83,7 +83,7 @@ struct MXFP4Source : FP4Source {
   }
 };
 
-// Makes the [N,K] 16-bit weights that the dense variant multiplies by.
+// Dequantises to the [N,K] 16-bit weights of the dense variant.
 template <class Source, class T>
 __global__ void dequantise(const DequantiseParams p) {
   const Source w{p.from};

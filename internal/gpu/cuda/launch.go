@@ -29,7 +29,7 @@ func newLaunchConfig(c launch.Config, s Stream) *launchConfig {
 		blocks := c.Cluster.Extents()
 		attributes = append(attributes, launchAttribute{id: attributeClusterDimension, value: [16]uint32{blocks[0], blocks[1], blocks[2]}})
 	}
-	if c.Overlap {
+	if c.PDL {
 		attributes = append(attributes, launchAttribute{id: attributeProgrammaticSerialization, value: [16]uint32{1}})
 	}
 	return &launchConfig{

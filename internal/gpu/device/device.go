@@ -44,7 +44,7 @@ type Launcher interface {
 	Facts() launch.GPU
 	// Launch queues the launches in order. Their pointers are into these buffers.
 	Launch(Buffers, ...launch.Launch) error
-	// Tally runs comparers, which all report to launch.Tally.
+	// Tally runs comparers, which all report to launch.Mismatches.
 	Tally(Buffers, ...launch.Launch) (Mismatches, error)
 }
 

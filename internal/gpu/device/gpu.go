@@ -197,7 +197,7 @@ func (g *GPU) Tally(buffers Buffers, comparers ...launch.Launch) (Mismatches, er
 		return Mismatches{}, err
 	}
 	buffers = maps.Clone(buffers)
-	buffers[launch.Tally.Operand] = g.tally
+	buffers[launch.Mismatches.Operand] = g.tally
 	if err := g.Launch(buffers, comparers...); err != nil {
 		return Mismatches{}, err
 	}

@@ -8,8 +8,8 @@ import (
 // ArithmeticBytes is the size of the random values that ComputeBound reads.
 const ArithmeticBytes = kernels.ArithmeticRows * kernels.LineBytes
 
-// ReachesTensorRate reports whether ComputeBound has the instructions that this GPU is fastest with. The portable
-// build and the B200's do not, and Turing's tensor cores take no bf16.
+// ReachesTensorRate reports whether ComputeBound uses this GPU's fastest MMA instructions. The portable build and the B200's do
+// not, and Turing's tensor cores take no bf16.
 func (g GPU) ReachesTensorRate(dtype tensor.DType) bool {
 	if g.Arch == Turing {
 		return g.Capability == Turing && dtype != tensor.BF16
@@ -17,9 +17,9 @@ func (g GPU) ReachesTensorRate(dtype tensor.DType) bool {
 	return g.Arch != datacentreBlackwell
 }
 
-// ComputeBound keeps every tensor core busy with values of a type, and does so many floating-point operations.
+// ComputeBound is a launch that saturates the tensor cores with that dtype, and its count of floating-point operations.
 func ComputeBound(gpu GPU, values kernels.Pointer, dtype tensor.DType) (l Launch, operations float64) {
-	const rounds = 512 // about 300 µs on an H100, so that the launch is a hundredth of it
+	const rounds = 512 // about 300 µs on an H100, so that launch overhead is 1%
 	l = Launch{
 		Kernel: kernels.Arithmetic(TypeOf(dtype)),
 		Config: Config{Grid: Dim{X: gpu.SMs}, Block: Warps(kernels.ArithmeticWarps), SharedBytes: kernels.SwizzleBytes + ArithmeticBytes},

@@ -16,7 +16,7 @@ type Argument struct {
 	Maps     []Gap[kernels.TensorMap] `json:"maps"`
 }
 
-// Gap is a field of an Argument that is still zero.
+// Gap is a pointer or tensor map in an Argument, whose bytes stay zero until the address is known.
 type Gap[T any] struct {
 	At    int64  `json:"at"`
 	Field string `json:"field"`
@@ -64,7 +64,7 @@ func (a *Argument) writeStruct(structs map[string]manifest.Struct, start int64, 
 	return nil
 }
 
-// MapEncoder gives the driver's form of a tensor map whose matrix starts at an address.
+// MapEncoder encodes the TMA descriptor of a matrix at that address.
 type MapEncoder func(m kernels.TensorMap, address uint64) ([]byte, error)
 
 // Encode is the launch's Argument with its gaps filled.

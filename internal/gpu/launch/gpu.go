@@ -21,15 +21,14 @@ const (
 const (
 	MaxBlockThreads = 1024
 
-	mostRegisters = 255
-	// An SM has four schedulers, each with its own registers, which it hands to a warp in units.
+	maxRegisters = 255
+	// An SM has four warp schedulers, each with its own register file, which it allocates to warps in multiples of registerUnit.
 	schedulers, schedulerRegisters, registerUnit = 4, 16 << 10, 256
 )
 
 // GPU is all that a planner knows of the GPU.
 type GPU struct {
-	// Capability is the GPU's own architecture. Arch is that of the build that it loads, which is Turing
-	// where it takes the portable one.
+	// Capability is the GPU's own architecture. Arch is that of the build that it loads, which is Turing for the portable one.
 	Capability int `json:"capability"`
 	Arch       int `json:"arch"`
 
@@ -40,21 +39,21 @@ type GPU struct {
 
 	SharedBytesPerSM    int64 `json:"shared_bytes_per_sm"`
 	SharedBytesPerBlock int64 `json:"shared_bytes_per_block"`
-	// ReservedSharedBytes is what the driver adds to each block.
+	// ReservedSharedBytes is the shared memory that the driver adds to each CTA.
 	ReservedSharedBytes int64 `json:"reserved_shared_bytes"`
 
-	// ClusterSMs is how many SMs can be busy at once, by the blocks in a cluster, from 2. A cluster must lie within
-	// one group of SMs, and those groups differ from card to card. It is 0 where there are no such clusters.
+	// ClusterSMs is how many SMs can be busy at once, indexed by cluster size from 2, or 0 without clusters. A cluster must lie
+	// within one GPC, and GPC sizes differ from card to card.
 	ClusterSMs [kernels.MaxClusterBlocks + 1]int64 `json:"cluster_sms"`
 }
 
-// CanOverlap reports whether launches may have Overlap.
-func (g GPU) CanOverlap() bool { return g.Arch >= Hopper }
+// HasPDL reports whether launches may use programmatic dependent launch.
+func (g GPU) HasPDL() bool { return g.Arch >= Hopper }
 
 // HasWgmma holds for Hopper's own build alone. Later GPUs have other instructions in its place.
 func (g GPU) HasWgmma() bool { return g.Arch == Hopper }
 
-// UsableSMs is how many SMs clusters of so many blocks can keep busy, with a block on each.
+// UsableSMs is how many SMs can be busy at that cluster size, with one CTA on each.
 func (g GPU) UsableSMs(clusterBlocks int64) int64 {
 	if clusterBlocks == 1 {
 		return g.SMs
@@ -62,8 +61,8 @@ func (g GPU) UsableSMs(clusterBlocks int64) int64 {
 	return g.ClusterSMs[clusterBlocks]
 }
 
-// ClusterProbes are what to ask the driver about for ClusterSMs: a launch for each size, with blocks that are too
-// large to share an SM. None is run, so any kernel will do.
+// ClusterProbes are the occupancy queries that give ClusterSMs: a launch for each cluster size, with CTAs too large to share an
+// SM. None is run, so any kernel will do.
 func (g GPU) ClusterProbes() (probes []Launch) {
 	for blocks := int64(2); blocks <= kernels.MaxClusterBlocks; blocks++ {
 		l := SetPieces(g, kernels.Pieces{First: kernels.Null, Stride: 0}, 0, 1, 1)
@@ -73,19 +72,19 @@ func (g GPU) ClusterProbes() (probes []Launch) {
 	return probes
 }
 
-// Strided fills the GPU with a kernel whose threads loop over the work.
+// Strided fills the GPU, for a kernel with a grid-stride loop.
 func (g GPU) Strided() Config { return Config{Grid: Dim{X: 8 * g.SMs}, Block: Dim{X: 256}} }
 
-// StridedEach is Strided with a row of the grid for each piece of the work. It has no more threads than a
-// piece has items, because under racecheck even an idle block is slow.
+// StridedEach is Strided for a batch of buffers, indexed by blockIdx.y. It has no more CTAs than a buffer's items need, because
+// under racecheck even an idle CTA is slow.
 func (g GPU) StridedEach(items, pieces int64) Config {
 	c := g.Strided()
 	c.Grid = Dim{X: min(tensor.CeilDiv(items, c.Block.X), tensor.CeilDiv(c.Grid.X, pieces)), Y: pieces}
 	return c
 }
 
-// Resources is what a kernel takes on this GPU. It panics for a kernel that no module has, which is a
-// planner's mistake, and one that the test of every launch finds.
+// Resources is a kernel's resource usage on this GPU. It panics for a kernel that no module has: that is a planner's bug, which
+// the test of every launch finds.
 func (g GPU) Resources(kernel kernels.Kernel) manifest.Resources {
 	entry, err := kernel.Find()
 	if err != nil {
@@ -98,10 +97,9 @@ func (g GPU) Resources(kernel kernels.Kernel) manifest.Resources {
 	return cmp.Or(entry.Builds[g.Capability], entry.Builds[g.Arch])
 }
 
-// portableResources allows for the driver's compiler taking half as many registers again as nvcc did, as far as the
-// launch bound lets it.
+// portableResources assumes that the driver's JIT may use 1.5 times nvcc's registers, up to what the launch bound allows.
 func portableResources(turing manifest.Resources) manifest.Resources {
-	turing.Registers = min(turing.Registers*3/2, mostRegisters)
+	turing.Registers = min(turing.Registers*3/2, maxRegisters)
 	if turing.MaxThreads > 0 {
 		warpsEach := tensor.CeilDiv(turing.MaxThreads, schedulers*kernels.WarpLanes)
 		turing.Registers = min(turing.Registers, schedulerRegisters/warpsEach/registerUnit*registerUnit/kernels.WarpLanes)

@@ -22,18 +22,18 @@ func (d Dim) Extents() [3]uint32 {
 // Count is the product of the extents.
 func (d Dim) Count() int64 { return max(d.X, 1) * max(d.Y, 1) * max(d.Z, 1) }
 
-// Warps is a block of so many warps.
+// Warps is a CTA of that many warps.
 func Warps(count int64) Dim { return Dim{X: count * kernels.WarpLanes} }
 
-// Config is how a kernel is launched, whatever it takes.
+// Config is a launch's configuration, without its kernel or parameters.
 type Config struct {
 	Grid        Dim   `json:"grid"`
 	Block       Dim   `json:"block"`
 	Cluster     Dim   `json:"cluster,omitzero"`
 	SharedBytes int64 `json:"shared_bytes,omitempty"`
-	// Overlap lets the kernel start before the one ahead of it ends. It needs Hopper or later, and a
-	// kernel that waits as kernels/common/overlap.cuh says.
-	Overlap bool `json:"overlap,omitempty"`
+	// PDL (programmatic dependent launch) lets the kernel start before the previous one ends. It needs Hopper or later, and a
+	// kernel that waits as kernels/common/pdl.cuh says.
+	PDL bool `json:"overlap,omitempty"`
 }
 
 // Launch is one call of one of our kernels.
@@ -44,7 +44,7 @@ type Launch struct {
 	Params any `json:"params"`
 }
 
-// Covering has enough blocks for every thread to take perThread of the items.
+// Covering has enough CTAs for the items, at perThread items a thread.
 func Covering(items, threads, perThread int64) Config {
 	return Config{Grid: Dim{X: tensor.CeilDiv(items, threads*perThread)}, Block: Dim{X: threads}}
 }

@@ -5,30 +5,30 @@ import (
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// Octets is how many octets of rows an MMA kernel takes at a time for a batch. Larger batches go in parts.
-func Octets(rows int64) int64 {
+// N8Tiles is the n8 tiles that an mma.sync kernel takes at a time for a batch. Larger batches are tiled.
+func N8Tiles(rows int64) int64 {
 	switch {
-	case rows <= kernels.OctetRows:
+	case rows <= kernels.N8Rows:
 		return 1
-	case rows <= 2*kernels.OctetRows:
+	case rows <= 2*kernels.N8Rows:
 		return 2
 	}
 	return 4
 }
 
-// Octets is the same for a tuned kernel, which takes more where there is no wgmma.
-func (g GPU) Octets(rows int64) int64 {
-	if octets := Octets(rows); g.HasWgmma() || rows <= octets*kernels.OctetRows {
-		return octets
+// N8Tiles is the n8 tiles in a tuned kernel's CTA, which goes up to kernels.MaxN8Tiles on a GPU without wgmma.
+func (g GPU) N8Tiles(rows int64) int64 {
+	if n8Tiles := N8Tiles(rows); g.HasWgmma() || rows <= n8Tiles*kernels.N8Rows {
+		return n8Tiles
 	}
-	return kernels.MostOctets
+	return kernels.MaxN8Tiles
 }
 
-// WarpTotalsBytes is the shared memory of one warp in kernels/common/totals.cuh.
-func WarpTotalsBytes(tiles, octets int64) int64 {
+// SharedAccumulatorBytes is the size of one buffer of kernels/common/accumulators.cuh.
+func SharedAccumulatorBytes(tiles, n8Tiles int64) int64 {
 	const floatBytes = 4
-	return floatBytes * octets * kernels.OctetRows * (tiles*kernels.TileColumns + kernels.TotalsPadding)
+	return floatBytes * n8Tiles * kernels.N8Rows * (tiles*kernels.TileColumns + kernels.AccPadding)
 }
 
-// EvenShare is the fewest items at a time that take them all in no more turns than the most would.
-func EvenShare(items, most int64) int64 { return tensor.CeilDiv(items, tensor.CeilDiv(items, most)) }
+// EvenShare is the smallest chunk size that splits the items into as few chunks as limit would.
+func EvenShare(items, limit int64) int64 { return tensor.CeilDiv(items, tensor.CeilDiv(items, limit)) }

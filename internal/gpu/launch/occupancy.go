@@ -7,7 +7,7 @@ import (
 	"github.com/fp4bench/fp4bench/kernels/manifest"
 )
 
-// Occupancy is how many blocks an SM holds at a time, and what allows no more. It is 0 if a block does not fit.
+// Occupancy is the CTAs per SM, or 0 if one does not fit, and the resource that limits them.
 func (g GPU) Occupancy(takes manifest.Resources, c Config) (blocks int64, limitedBy string) {
 	const sharedUnit = 128
 	warps := tensor.CeilDiv(c.Block.Count(), kernels.WarpLanes)
@@ -29,16 +29,16 @@ func (g GPU) Occupancy(takes manifest.Resources, c Config) (blocks int64, limite
 	return blocks, limitedBy
 }
 
-// Wave is how many of a launch's blocks the GPU runs at a time.
+// Wave is how many of a launch's CTAs the GPU runs at a time.
 func (g GPU) Wave(l Launch) int64 {
 	blocks, _ := g.Occupancy(g.Resources(l.Kernel), l.Config)
 	return g.SMs * blocks
 }
 
-// RunsAtOnce reports whether all of a launch's blocks fit one wave.
-func (g GPU) RunsAtOnce(l Launch) bool { return l.Grid.Count() <= g.Wave(l) }
+// FitsOneWave reports whether all of a launch's CTAs are resident at once.
+func (g GPU) FitsOneWave(l Launch) bool { return l.Grid.Count() <= g.Wave(l) }
 
-// Describe is what a result file saves of a launch on this GPU, but for its kernel's name and local memory.
+// Describe is the result file's entry for a launch on this GPU, without its kernel's name and local memory.
 func (g GPU) Describe(takes manifest.Resources, c Config) result.Launch {
 	extents := func(d Dim) [3]int64 { return [3]int64{max(d.X, 1), max(d.Y, 1), max(d.Z, 1)} }
 	l := result.Launch{

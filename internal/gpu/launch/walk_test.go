@@ -43,7 +43,7 @@ func walkFlags() map[string][]map[string]string {
 		{"experts": "4096", "top-k": "1024", "hidden": "32", "inter": "32"},
 	}
 	random := rand.New(rand.NewPCG(1, 2))
-	upTo := func(most int64) int64 { return 1 + random.Int64N(most)>>random.IntN(12) }
+	upTo := func(limit int64) int64 { return 1 + random.Int64N(limit)>>random.IntN(12) }
 	for range 30 {
 		flags["gemv"] = append(flags["gemv"], map[string]string{
 			"k": fmt.Sprint(32 * upTo(1<<15)), "n": fmt.Sprint(upTo(1 << 20)), "batch": fmt.Sprint(upTo(1024)), "weights": formats, "group-size": groups,
@@ -64,7 +64,7 @@ func buffersOf(specs []tensor.Spec, operands []workload.Operand) device.Buffers 
 }
 
 // walkCase prepares and runs every plan of a case.
-func walkCase(gpu *paperGPU, w *workload.Workload, c sweep.Case) error {
+func walkCase(gpu *fakeGPU, w *workload.Workload, c sweep.Case) error {
 	problem, err := w.Open(c, gpu, 0)
 	if err != nil {
 		return err
@@ -97,7 +97,7 @@ func walkCase(gpu *paperGPU, w *workload.Workload, c sweep.Case) error {
 }
 
 // walkHarness makes the launches that belong to no plan.
-func walkHarness(gpu *paperGPU, problem workload.Problem) error {
+func walkHarness(gpu *fakeGPU, problem workload.Problem) error {
 	const passes = 256
 	sources, outputs := buffersOf(slices.Concat(problem.Inputs(), problem.Kept(passes)), nil), map[string]device.Pieces{}
 	for _, spec := range problem.Activations() {
@@ -117,7 +117,7 @@ func walkHarness(gpu *paperGPU, problem workload.Problem) error {
 }
 
 // walkDevice makes the launches that belong to no problem.
-func walkDevice(gpu *paperGPU) error {
+func walkDevice(gpu *fakeGPU) error {
 	b := device.BufferAt(256, 1<<30)
 	return errors.Join(
 		device.CopyEach(gpu, b.Split(256), b.Split(256)), device.SetEach(gpu, b.Split(256), 0),
@@ -127,7 +127,7 @@ func walkDevice(gpu *paperGPU) error {
 }
 
 // walkDequantise stands in for the variant dense, which has no plans without cuBLASLt.
-func walkDequantise(gpu *paperGPU) error {
+func walkDequantise(gpu *fakeGPU) error {
 	for _, format := range quant.WeightFormats() {
 		for _, dtype := range []tensor.DType{tensor.F16, tensor.BF16} {
 			s := quant.Scheme{Weights: quant.Format(format), Group: 128, Activations: dtype}.Shape(4096, 8192)
@@ -139,7 +139,7 @@ func walkDequantise(gpu *paperGPU) error {
 	return nil
 }
 
-func walkAccuracy(t *testing.T, gpu *paperGPU) error {
+func walkAccuracy(t *testing.T, gpu *fakeGPU) error {
 	var layers []safetensors.Tensor
 	for i, dtype := range []tensor.DType{tensor.BF16, tensor.F16, tensor.F32} {
 		spec := tensor.New(fmt.Sprintf("layers.%d.up_proj.weight", i), dtype, 128, 128)
@@ -152,7 +152,7 @@ func walkAccuracy(t *testing.T, gpu *paperGPU) error {
 }
 
 func walk(t *testing.T, facts launch.GPU) []launch.Launch {
-	gpu := &paperGPU{facts: facts}
+	gpu := &fakeGPU{facts: facts}
 	for _, w := range registry.Workloads {
 		all := slices.DeleteFunc(w.EdgeCases(false), func(c sweep.Case) bool { return !slices.Contains(c.Params, workload.EveryTiling) })
 		for _, flags := range walkFlags()[w.Name] {

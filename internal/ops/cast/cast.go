@@ -11,10 +11,10 @@ import (
 // The operands.
 const Input, Output = "input", "output"
 
-// TunedThreads lists the CTA sizes that the benchmark autotunes, the likeliest first.
+// TunedThreads lists the CTA sizes that the benchmark autotunes, with the usual winner first.
 var TunedThreads = []int64{1024, 512, 256, 128}
 
-// Launch rounds from one operand into Output, by a method of kernels/cast/methods.cuh. In place, that is Output too.
+// Launch rounds the operand from into Output, by a method of kernels/cast/methods.cuh. To cast in place, pass Output.
 func Launch(method kernels.Type, from string, input tensor.Spec, threads int64) launch.Launch {
 	return launch.Launch{
 		Kernel: kernels.Cast(method, launch.TypeOf(input.DType)), Config: launch.Covering(input.Elements(), threads, kernels.CastThreadElements),

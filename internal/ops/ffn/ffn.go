@@ -13,8 +13,8 @@ const (
 	block = quant.FP8Block
 	// gemmWarps is fixed, because the order of accumulation must not depend on N.
 	gemmWarps = kernels.MaxGemmWarps
-	// A CTA of the GEMM takes at least so many rows of weights.
-	leastBlockRows = 8
+	// minBlockRows is the fewest weight rows in a CTA of the GEMM.
+	minBlockRows = 8
 
 	elementwiseThreads = 256
 )
@@ -27,7 +27,7 @@ type Matrix struct {
 	ScalePitch int64
 }
 
-// FromRow is a view of weights that skips whole blocks of their first rows.
+// FromRow is a view of the weights from that row on, which must start a scale block.
 func (w Matrix) FromRow(row int64) Matrix {
 	w.Values, w.Scales = w.Values.Plus(row*w.K), w.Scales.Plus(row/block*w.ScalePitch*tensor.F32.Size())
 	return w
@@ -42,10 +42,10 @@ type Planner struct {
 	PDL bool
 }
 
-// Quantise puts the scale of a row's block at row*rowStride + block*blockStride.
+// Quantise converts x to E4M3, and stores each block's scale at row*rowStride + block*blockStride.
 func (p Planner) Quantise(x kernels.Pointer, to Matrix, rowStride, blockStride int64) launch.Launch {
 	config := launch.Covering(to.K, elementwiseThreads, block/kernels.WarpLanes)
-	config.Grid.Y, config.Overlap = p.M, p.PDL
+	config.Grid.Y, config.PDL = p.M, p.PDL
 	return launch.Launch{Kernel: kernels.FFNQuantise, Config: config, Params: kernels.FFNQuantiseParams{
 		X: x, Values: to.Values, Scales: to.Scales, BlocksPerRow: to.K / block, RowStride: rowStride, BlockStride: blockStride,
 	}}
@@ -62,8 +62,8 @@ func (p Planner) Activate(gate, up, output kernels.Pointer, stride int64) launch
 
 // GEMM multiplies by n rows of unpacked weights. It shrinks its tiles until they fill the last wave.
 func (p Planner) GEMM(a, w Matrix, output kernels.Pointer, n int64) launch.Launch {
-	l := p.mma(kernels.FFNGemm, launch.Octets(p.M), gemmWarps, n, p.gemmParams(a, w, output, n))
-	l.Grid.Y = min(tensor.RoundUp(l.Grid.Y, p.GPU.Wave(l)), n/leastBlockRows)
+	l := p.mma(kernels.FFNGemm, launch.N8Tiles(p.M), gemmWarps, n, p.gemmParams(a, w, output, n))
+	l.Grid.Y = min(tensor.RoundUp(l.Grid.Y, p.GPU.Wave(l)), n/minBlockRows)
 	return l
 }
 
@@ -74,13 +74,13 @@ func (p Planner) gemmParams(a, w Matrix, output kernels.Pointer, n int64) kernel
 }
 
 // mma launches one of the mma.sync GEMM's templates on weights of n rows.
-func (p Planner) mma(template func(tiles, octets int64) kernels.Kernel, octets, warps, n int64, params any) launch.Launch {
-	tiles := min(tensor.CeilDiv(octets, 2), 2)
-	warps = min(warps, p.GPU.SharedBytesPerBlock/launch.WarpTotalsBytes(tiles, octets))
-	return launch.Launch{Kernel: template(tiles, octets), Params: params, Config: launch.Config{
-		Grid:        launch.Dim{X: tensor.CeilDiv(p.M, octets*kernels.OctetRows), Y: n / (tiles * kernels.TileColumns)},
+func (p Planner) mma(template func(tiles, n8Tiles int64) kernels.Kernel, n8Tiles, warps, n int64, params any) launch.Launch {
+	tiles := min(tensor.CeilDiv(n8Tiles, 2), 2)
+	warps = min(warps, p.GPU.SharedBytesPerBlock/launch.SharedAccumulatorBytes(tiles, n8Tiles))
+	return launch.Launch{Kernel: template(tiles, n8Tiles), Params: params, Config: launch.Config{
+		Grid:        launch.Dim{X: tensor.CeilDiv(p.M, n8Tiles*kernels.N8Rows), Y: n / (tiles * kernels.TileColumns)},
 		Block:       launch.Warps(warps),
-		SharedBytes: warps * launch.WarpTotalsBytes(tiles, octets),
-		Overlap:     p.PDL,
+		SharedBytes: warps * launch.SharedAccumulatorBytes(tiles, n8Tiles),
+		PDL:         p.PDL,
 	}}
 }

@@ -18,13 +18,13 @@ func Repack(w tensor.Spec, packed kernels.Pointer) launch.Launch {
 	half, k := w.Shape[0]/2, w.Shape[1]
 	return launch.Launch{
 		Kernel: kernels.FFNPack,
-		Config: launch.Config{Grid: launch.Dim{X: half / kernels.OctetRows, Y: k / block}, Block: launch.Dim{X: kernels.FFNPackThreads}},
+		Config: launch.Config{Grid: launch.Dim{X: half / kernels.N8Rows, Y: k / block}, Block: launch.Dim{X: kernels.FFNPackThreads}},
 		Params: kernels.FFNPackParams{W: kernels.At(w.Name), Packed: packed, Half: half, K: k},
 	}
 }
 
 func (p Planner) packedParams(a, w Matrix, output kernels.Pointer, n int64) kernels.PackedGemmParams {
-	return kernels.PackedGemmParams{Product: p.gemmParams(a, w, output, n), Overlapped: p.PDL}
+	return kernels.PackedGemmParams{Problem: p.gemmParams(a, w, output, n), PDL: p.PDL}
 }
 
 // PackedGEMM multiplies by n rows of packed weights.
@@ -32,10 +32,10 @@ func (p Planner) PackedGEMM(a, w Matrix, output kernels.Pointer, n int64) launch
 	if p.UsesWgmma(n) {
 		return p.wgmma(p.cheapestTiling(n, w.K), a, w, output, n, kernels.NotGated)
 	}
-	return p.mma(kernels.FFNDown, p.GPU.Octets(p.M), gemmWarps, n, p.packedParams(a, w, output, n))
+	return p.mma(kernels.FFNDown, p.GPU.N8Tiles(p.M), gemmWarps, n, p.packedParams(a, w, output, n))
 }
 
-// Gated lists the candidates for gate, up and the activation in one launch on packed weights. Of wgmma's tilings it has
+// Gated lists the autotuning candidates for the gate and up GEMM with the activation as its epilogue. Of wgmma's tilings it has
 // only the cheapest, unless everyTiling is set.
 func (p Planner) Gated(a, w Matrix, output kernels.Pointer, everyTiling bool) (passes []ops.Pass) {
 	n, code := 2*p.Inter, activation.Codes[p.Activation]
@@ -51,7 +51,7 @@ func (p Planner) Gated(a, w Matrix, output kernels.Pointer, everyTiling bool) (p
 	}
 	params := kernels.GatedGemmParams{Gemm: p.packedParams(a, w, output, n), Activation: code}
 	for _, warps := range gatedWarps {
-		l := p.mma(kernels.FFNGated, p.GPU.Octets(p.M), warps, n, params)
+		l := p.mma(kernels.FFNGated, p.GPU.N8Tiles(p.M), warps, n, params)
 		passes = append(passes, ops.Pass{Launches: []launch.Launch{l}, Description: fmt.Sprintf("%d warps a block", l.Block.X/kernels.WarpLanes)})
 	}
 	return passes

@@ -12,21 +12,21 @@ import (
 // warpgroupRows is the rows of a that a consumer warpgroup takes.
 const warpgroupRows = kernels.WarpgroupWarps * kernels.TileColumns
 
-// UsesWgmma reports whether kernels/ffn/wgmma.cuh is the faster kernel for weights of n rows. Up to 32 rows of a,
-// the other one reads the weights only once too, and it has smaller blocks to share among the SMs.
+// UsesWgmma reports whether kernels/ffn/wgmma.cuh is the faster kernel for weights of n rows. Up to 32 rows of a, the mma.sync
+// kernel also reads the weights only once, and its smaller CTAs balance the SMs better.
 func (p Planner) UsesWgmma(n int64) bool {
 	switch {
-	case !p.GPU.HasWgmma() || p.M <= 2*kernels.OctetRows:
+	case !p.GPU.HasWgmma() || p.M <= 2*kernels.N8Rows:
 		return false
-	case p.M <= 4*kernels.OctetRows:
+	case p.M <= 4*kernels.N8Rows:
 		return n/(2*kernels.ChunkPairs) >= p.GPU.SMs
 	}
 	return true
 }
 
-// tiling is how that kernel shares out a product. The output's bits do not depend on it.
+// tiling is the CTA tile and grid of ffn_wgmma. The output's bits do not depend on it.
 type tiling struct {
-	// consumers counts the warpgroups that multiply.
+	// consumers counts the consumer warpgroups that have rows.
 	consumers, chunks, rowBlocks, columnBlocks int64
 }
 
@@ -38,7 +38,7 @@ func (t tiling) String() string {
 
 func (p Planner) tilings(n int64) (all []tiling) {
 	for consumers := int64(1); consumers <= min(tensor.CeilDiv(p.M, warpgroupRows), kernels.FFNConsumers); consumers++ {
-		for chunks := int64(1); chunks <= kernels.MostChunks; chunks++ {
+		for chunks := int64(1); chunks <= kernels.MaxChunks; chunks++ {
 			all = append(all, tiling{consumers, chunks, tensor.CeilDiv(p.M, consumers*warpgroupRows), tensor.CeilDiv(n, chunks*2*kernels.ChunkPairs)})
 		}
 	}
@@ -56,8 +56,8 @@ func (p Planner) cheapestTiling(n, k int64) tiling {
 	})
 }
 
-// depth has one more stage than is wanted in flight, which is being multiplied. But where a single wave reads each weight
-// once, memory is the limit, and a stage more only lets some SMs run ahead of the others.
+// depth is the stages wanted in flight, plus the one being consumed. But a single wave that reads each weight once is
+// memory-bound, and there the extra stage only lets some SMs run ahead of the others.
 func (p Planner) depth(t tiling) int64 {
 	inFlight := max(ops.CostsOf(p.GPU).InFlightBytes/(t.chunks*kernels.ChunkBytes), 2)
 	if t.rowBlocks == 1 && t.columnBlocks <= p.GPU.SMs {
@@ -69,13 +69,13 @@ func (p Planner) depth(t tiling) int64 {
 // wgmma multiplies by weights of n rows, and applies an activation unless that is kernels.NotGated.
 func (p Planner) wgmma(t tiling, a, w Matrix, output kernels.Pointer, n int64, activation int32) launch.Launch {
 	const scaleBytes = kernels.SwizzleBytes
-	tableBytes := t.rows() * (t.chunks*2*kernels.ChunkPairs*tensor.BF16.Size() + kernels.VectorBytes)
-	pipeline, config := p.GPU.PipelineOf(kernels.FFNConsumers, t.rows()*block+t.chunks*kernels.ChunkBytes+scaleBytes, min(w.K/block, p.depth(t)), tableBytes)
-	config.Grid.X, config.Overlap = t.rowBlocks*t.columnBlocks, p.PDL
+	epilogueBytes := t.rows() * (t.chunks*2*kernels.ChunkPairs*tensor.BF16.Size() + kernels.VectorBytes)
+	pipeline, config := p.GPU.PipelineOf(kernels.FFNConsumers, t.rows()*block+t.chunks*kernels.ChunkBytes+scaleBytes, min(w.K/block, p.depth(t)), epilogueBytes)
+	config.Grid.X, config.PDL = t.rowBlocks*t.columnBlocks, p.PDL
 	blockRows := launch.EvenShare(p.M, t.rows())
 	return launch.Launch{Kernel: kernels.FFNWgmma(t.chunks), Config: config, Params: kernels.FFNWgmmaParams{
 		A:       kernels.TensorMap{Start: a.Values, Rows: p.M, RowBytes: a.K, BoxRows: blockRows},
-		Product: p.gemmParams(a, w, output, n), Activation: activation, StageRows: int32(t.rows()), BlockRows: int32(blockRows),
+		Problem: p.gemmParams(a, w, output, n), Activation: activation, StageRows: int32(t.rows()), BlockRows: int32(blockRows),
 		Tiling:   kernels.Tiling{RowBlocks: int32(t.rowBlocks), ColumnBlocks: int32(t.columnBlocks)},
 		Pipeline: pipeline,
 	}}

@@ -10,19 +10,19 @@ import (
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// stepBytes is a step of one row of activations.
-const stepBytes = 2 * kernels.StepK
+// kTileBytes is one K tile of one row of activations.
+const kTileBytes = 2 * kernels.TileK
 
 // The workspaces.
 const (
-	// padded holds activations whose rows do not end where the kernel needs.
+	// padded holds the activations with their rows zero-padded to paddedK.
 	padded = "padded"
-	// partials holds the sums of a K that is split over more than one cluster.
+	// partials holds each cluster's partial sums, where K is split over several clusters.
 	partials = "partials"
 )
 
-// mostFewRows is the most that the kernels for few rows take.
-const mostFewRows = 2 * kernels.OctetRows
+// maxFewRows is the batch above which Hopper always considers wgmma, and never gemv_staged.
+const maxFewRows = 2 * kernels.N8Rows
 
 // The operands beside those of Weights.
 const (
@@ -61,7 +61,7 @@ func (p Problem) Plan(gpu launch.GPU) ops.Pass {
 	return planner.pass(planner.choose())
 }
 
-// Gather permutes so many rows of activations by Order.
+// Gather permutes each row of activations by Order.
 func Gather(from, to kernels.Pointer, rows, k int64) launch.Launch {
 	return launch.Launch{
 		Kernel: kernels.GatherInputs, Config: launch.Covering(rows*k, 256, 1),
@@ -69,7 +69,7 @@ func Gather(from, to kernels.Pointer, rows, k int64) launch.Launch {
 	}
 }
 
-func (p planner) pass(chosen product) ops.Pass {
+func (p planner) pass(chosen mainLaunches) ops.Pass {
 	pass := ops.Pass{RoundsWeights: chosen.roundsWeights, Description: chosen.description + chosen.splitNote()}
 	if p.actOrder {
 		pass.Launches = append(pass.Launches, Gather(kernels.At(Input), p.input(), p.rows, p.K))
@@ -82,7 +82,7 @@ func (p planner) pass(chosen product) ops.Pass {
 		})
 	}
 	pass.Launches = append(pass.Launches, chosen.launches...)
-	if chosen.parts > 1 {
+	if chosen.clusters > 1 {
 		pass.Workspaces = append(pass.Workspaces, ops.Workspace{Name: partials, Bytes: p.partialBytes(chosen.split)})
 		pass.Launches = append(pass.Launches, p.addPartials(chosen.split))
 	}
@@ -113,64 +113,64 @@ func (p planner) input() kernels.Pointer {
 	return kernels.At(Input)
 }
 
-// product is the launches that multiply.
-type product struct {
+// mainLaunches is a pass's GEMM, without the gather, padding or add_partials around it.
+type mainLaunches struct {
 	launches []launch.Launch
 	split
 	roundsWeights bool
 	description   string
 }
 
-func (p planner) choose() product {
+func (p planner) choose() mainLaunches {
 	switch {
 	case p.suitsDirect():
 		return p.directOrWgmma()
 	case p.hasManyRowsOnHopper() || p.wgmmaBeatsStaged():
-		return p.wgmmaCover(p.cheapestCover())
+		return p.wgmmaLaunches(p.cheapestSchedule())
 	}
 	return p.staged()
 }
 
-// wgmmaBeatsStaged holds, for few rows and a wide N, only where the weights are quickest to decode on wgmma.
+// wgmmaBeatsStaged is for few rows and a wide N. There wgmma wins only for the weights that are cheapest to decode.
 func (p planner) wgmmaBeatsStaged() bool {
 	return p.gpu.HasWgmma() && p.Format == quant.Int4 && p.PairsRuns()
 }
 
-// directOrWgmma goes by their estimates. wgmma starts later, but can share out evenly what the direct kernels cannot.
-func (p planner) directOrWgmma() product {
+// directOrWgmma picks the lower estimate. wgmma has the longer prologue, but balances shapes that the direct kernels cannot.
+func (p planner) directOrWgmma() mainLaunches {
 	s := p.cheapestDirectSplit()
-	if !p.gpu.HasWgmma() || p.directOctets() == 1 {
+	if !p.gpu.HasWgmma() || p.directN8Tiles() == 1 {
 		return p.directOver(s)
 	}
-	c := p.cheapestCover()
-	wgmmaNS := p.coverCost(c)
-	if p.rows <= mostFewRows {
+	c := p.cheapestSchedule()
+	wgmmaNS := p.scheduleCost(c)
+	if p.rows <= maxFewRows {
 		wgmmaNS += p.costs.Wgmma.FewRowsMarginNS
 	}
 	if wgmmaNS < p.directCost(s) {
-		return p.wgmmaCover(c)
+		return p.wgmmaLaunches(c)
 	}
 	return p.directOver(s)
 }
 
-// directOver is the direct kernel, or the split one if s asks for it.
-func (p planner) directOver(s split) product {
+// directOver is gemv_direct, or gemv_split if s splits K.
+func (p planner) directOver(s split) mainLaunches {
 	if s == unsplit {
 		return p.direct()
 	}
 	return p.splitDirect(s)
 }
 
-func (p planner) hasManyRowsOnHopper() bool { return p.gpu.HasWgmma() && p.rows > mostFewRows }
-func (p planner) octets() int64             { return launch.Octets(p.rows) }
+func (p planner) hasManyRowsOnHopper() bool { return p.gpu.HasWgmma() && p.rows > maxFewRows }
+func (p planner) n8Tiles() int64            { return launch.N8Tiles(p.rows) }
 func (p planner) tilesPerSM() int64         { return tensor.CeilDiv(p.Tiles, p.gpu.SMs) }
 
-// paddedK is whole half steps, unless only wgmma can be chosen, whose copy engine fills in the rest of a row.
+// paddedK rounds K up to half a K tile. If only wgmma can be chosen, 16-byte rows are enough, because TMA zero-fills the rest.
 func (p planner) paddedK() int64 {
 	if p.hasManyRowsOnHopper() && !p.suitsDirect() && 2*p.K%kernels.VectorBytes == 0 {
 		return p.K
 	}
-	return tensor.RoundUp(p.K, kernels.StepK/2)
+	return tensor.RoundUp(p.K, kernels.TileK/2)
 }
 
 func (p planner) params() kernels.GemvParams {

@@ -21,21 +21,21 @@ func int4Layout(k, n int64) pack.Layout {
 	return pack.Of(quant.Scheme{Weights: quant.Int4, Group: 128, Activations: tensor.BF16}.Shape(k, n))
 }
 
-func inboxOf(l launch.Launch) kernels.InboxShape {
+func reductionBufferOf(l launch.Launch) kernels.ReductionBufferShape {
 	switch params := l.Params.(type) {
 	case kernels.GemvSplitParams:
-		return params.Inbox
+		return params.DSMEM
 	case kernels.GemvWgmmaParams:
-		return params.Split.Inbox
+		return params.Split.DSMEM
 	}
-	return noInbox
+	return noReductionBuffer
 }
 
-func TestAnInboxDividesEveryRowExactly(t *testing.T) {
+func TestTheReciprocalOfTheClusterSizeDividesEveryRowExactly(t *testing.T) {
 	for blocks := int64(2); blocks <= kernels.MaxClusterBlocks; blocks++ {
-		inbox := split{1, blocks, true}.addInbox(&launch.Config{}, 1, 1)
-		for row := range slices.Max(wgmmaOctets)*kernels.OctetRows + blocks {
-			if got := row * int64(inbox.Reciprocal) >> kernels.ReciprocalBits; got != row/blocks {
+		buffer := split{1, blocks, true}.addReductionBuffer(&launch.Config{}, 1, 1)
+		for row := range slices.Max(wgmmaN8Tiles)*kernels.N8Rows + blocks {
+			if got := row * int64(buffer.Reciprocal) >> kernels.ReciprocalBits; got != row/blocks {
 				t.Fatalf("%d over %d gives %d", row, blocks, got)
 			}
 		}
@@ -54,30 +54,30 @@ func TestKIsSplitOnlyWhereSMsWouldBeIdle(t *testing.T) {
 	}
 }
 
-func TestEveryPlanFitsAndGivesEachWarpAStepAndRoundsOnlyManyRows(t *testing.T) {
+func TestEveryPlanFitsAndGivesEachWarpAKTileAndRoundsOnlyManyRows(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
-	upTo := func(most int64) int64 { return 1 + random.Int64N(most)>>random.IntN(14) }
+	upTo := func(limit int64) int64 { return 1 + random.Int64N(limit)>>random.IntN(14) }
 	for range 1000 {
 		layout, rows := int4Layout(upTo(maxExtent), upTo(maxExtent)), upTo(maxBatch)
 		chosen := Problem{Layout: layout, Rows: rows}.plannerFor(gputest.H100).choose()
-		turns := chosen.ways()
+		kSplits := chosen.ways()
 		if strings.HasPrefix(string(chosen.launches[0].Kernel), "gemv_split") {
-			turns *= chosen.launches[0].Block.X / kernels.WarpLanes
+			kSplits *= chosen.launches[0].Block.X / kernels.WarpLanes
 		}
-		fits := chosen.launches[0].SharedBytes <= gputest.H100.SharedBytesPerBlock && inboxOf(chosen.launches[0]).At%kernels.VectorBytes == 0
-		if !fits || turns > layout.Steps || chosen.roundsWeights && rows <= 32 {
+		fits := chosen.launches[0].SharedBytes <= gputest.H100.SharedBytesPerBlock && reductionBufferOf(chosen.launches[0]).At%kernels.VectorBytes == 0
+		if !fits || kSplits > layout.KTiles || chosen.roundsWeights && rows <= 32 {
 			t.Fatalf("%d rows of %+v give %+v", rows, layout, chosen)
 		}
 	}
 }
 
-// This is about the rule, and says nothing of a GPU's times.
+// This tests the cost model's own smoothness, and says nothing of a GPU's times.
 func TestTheCostModelHasNoCliff(t *testing.T) {
 	for _, extents := range [][2]int64{{4096, 4096}, {8192, 28672}, {8192, 1280}, {5120, 13800}} {
 		before := math.Inf(1)
-		for rows := int64(mostFewRows + 1); rows <= 64; rows++ {
+		for rows := int64(maxFewRows + 1); rows <= 64; rows++ {
 			p := Problem{Layout: int4Layout(extents[0], extents[1]), Rows: rows}.plannerFor(gputest.H100)
-			cost := p.coverCost(p.cheapestCover())
+			cost := p.scheduleCost(p.cheapestSchedule())
 			if cost > 1.15*before {
 				t.Errorf("%v: %d rows cost %.0f ns, and one fewer %.0f", extents, rows, cost, before)
 			}
@@ -88,7 +88,7 @@ func TestTheCostModelHasNoCliff(t *testing.T) {
 
 func TestEveryStagingFitsItsGPUAndCoversTheProblem(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	upTo := func(most int64) int64 { return 1 + random.Int64N(most)>>random.IntN(12) }
+	upTo := func(limit int64) int64 { return 1 + random.Int64N(limit)>>random.IntN(12) }
 	formats := quant.WeightFormats()
 	for range 5000 {
 		scheme := quant.Scheme{Weights: quant.Format(formats[random.IntN(len(formats))]), Group: []int64{32, 64, 128, 256, -1}[random.IntN(5)], Activations: tensor.F16}
@@ -101,9 +101,9 @@ func TestEveryStagingFitsItsGPUAndCoversTheProblem(t *testing.T) {
 		p := Problem{Layout: pack.Of(s), Rows: 8 + upTo(maxBatch-8)}.plannerFor(gpu)
 		c := p.chooseStaging()
 
-		fits := c.sharedBytes <= gpu.SharedBytesPerBlock && p.ownWarps(c.producers)+c.consumers <= p.mostStagedWarps() && c.depth <= kernels.MaxRingDepth
-		covers := c.consumers/p.crews()>>c.slabShift*kernels.StagedWarpTiles >= tensor.CeilDiv(p.Tiles, c.blocks) && c.blocks <= p.Tiles && c.producers >= 2
-		aligned := (c.stage.RowPitch|c.stage.UnitsAt|c.stage.StepPitch|c.stage.RecordsAt|c.stage.RecordPitch)%kernels.VectorBytes == 0
+		fits := c.sharedBytes <= gpu.SharedBytesPerBlock && p.producerWarps(c.producers)+c.consumers <= p.maxStagedWarps() && c.depth <= kernels.MaxRingDepth
+		covers := c.consumers/p.consumerGroups()>>c.stageShift*kernels.StagedWarpTiles >= tensor.CeilDiv(p.Tiles, c.blocks) && c.blocks <= p.Tiles && c.producers >= 2
+		aligned := (c.stage.RowPitch|c.stage.TilesAt|c.stage.KTilePitch|c.stage.ScalesAt|c.stage.ScalePitch)%kernels.VectorBytes == 0
 		if !fits || !covers || !aligned {
 			t.Fatalf("%+v on %+v gives %#v", s, gpu, c)
 		}
@@ -115,7 +115,7 @@ func TestOtherPassesReachEveryReductionOfSplitK(t *testing.T) {
 	for _, pass := range (Problem{Layout: int4Layout(2240, 19), Rows: 9}).OtherPasses(gputest.H100) {
 		l := pass.Launches[0]
 		size := l.Cluster.Count()
-		reached[split{l.Grid.Y / size, size, inboxOf(l).At > 0}] = true
+		reached[split{l.Grid.Y / size, size, reductionBufferOf(l).At > 0}] = true
 	}
 	for _, s := range edgeSplits {
 		if !reached[s] {

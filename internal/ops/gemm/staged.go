@@ -9,138 +9,138 @@ import (
 )
 
 const (
-	// With fewer stages, the copies stop while the consumers work.
-	leastDepth = 3
+	// With fewer stages, the loads stall while the consumers compute.
+	minDepth = 3
 
-	leastProducers, mostProducers = 4, 5
-	mostBlockTiles                = 16
-	mostSlabShift                 = 3
+	minProducers, maxProducers = 4, 5
+	maxBlockTiles              = 16
+	maxStageShift              = 3
 
 	// bankLine is the bytes that span all of shared memory's banks once.
 	bankLine = 128
-	// rowSkew puts the two rows that a quarter of a warp reads in different banks. Paired runs would need a
-	// skew of one vector for that, but bulk copies to such addresses are far slower than the conflict is.
+	// rowSkew pads rows, so that the two that a quarter warp reads are in different banks. Paired runs would need a skew of 16
+	// bytes for that, but TMA copies to such addresses cost far more than the bank conflict.
 	rowSkew = bankLine / 2
 )
 
-// staging is how kernels/gemv/staged.cuh shares out a problem.
+// staging is a configuration of kernels/gemv/staged.cuh.
 type staging struct {
-	blocks, slabShift    int64
+	blocks, stageShift   int64
 	producers, consumers int64 // warps
 	stage                kernels.StageLayout
-	// weightBytes is the part of stageBytes that has to come from memory.
+	// weightBytes is the part of stageBytes that comes from DRAM.
 	stageBytes, weightBytes int64
 	depth, sharedBytes      int64
 }
 
-func (p planner) stagedKernel() kernels.Kernel { return kernels.GemvStaged(p.Decoder, p.octets()) }
+func (p planner) stagedKernel() kernels.Kernel { return kernels.GemvStaged(p.Decoder, p.n8Tiles()) }
 
-func (p planner) mostStagedWarps() int64 {
+func (p planner) maxStagedWarps() int64 {
 	return p.gpu.Resources(p.stagedKernel()).MaxThreads / kernels.WarpLanes
 }
 
-func (p planner) crews() int64     { return p.gpu.Octets(p.rows) / p.octets() }
-func (p planner) blockRows() int64 { return p.gpu.Octets(p.rows) * kernels.OctetRows }
-func (p planner) rowGroups() int64 { return tensor.CeilDiv(p.rows, p.blockRows()) }
+func (p planner) consumerGroups() int64 { return p.gpu.N8Tiles(p.rows) / p.n8Tiles() }
+func (p planner) blockRows() int64      { return p.gpu.N8Tiles(p.rows) * kernels.N8Rows }
+func (p planner) rowGroups() int64      { return tensor.CeilDiv(p.rows, p.blockRows()) }
 
-// copiesInBulk holds from Hopper on. Before it the consumers do the producers' copies, into two stages.
-func (p planner) copiesInBulk() bool { return p.gpu.Arch >= launch.Hopper }
+// hasTMA holds from Hopper on. Earlier GPUs have no producer warps, and double-buffer.
+func (p planner) hasTMA() bool { return p.gpu.Arch >= launch.Hopper }
 
-// ownWarps is the warps that so many producers take.
-func (p planner) ownWarps(producers int64) int64 {
-	if p.copiesInBulk() {
+// producerWarps is the warps that the producers add to a CTA.
+func (p planner) producerWarps(producers int64) int64 {
+	if p.hasTMA() {
 		return producers
 	}
 	return 0
 }
 
-// depths is the fewest stages that will do, and the most that are of use.
-func (p planner) depths() (least, most int64) {
-	if p.copiesInBulk() {
-		return leastDepth, kernels.MaxRingDepth
+// depths is the range of useful stage counts.
+func (p planner) depths() (minStages, maxStages int64) {
+	if p.hasTMA() {
+		return minDepth, kernels.MaxRingDepth
 	}
 	return 2, 2
 }
 
-func (p planner) staged() product {
+func (p planner) staged() mainLaunches {
 	s := p.chooseStaging()
 	l := launch.Launch{
 		Kernel: p.stagedKernel(),
 		Config: launch.Config{
 			Grid:  launch.Dim{X: s.blocks, Y: p.rowGroups()},
-			Block: launch.Warps(p.ownWarps(s.producers) + s.consumers), SharedBytes: s.sharedBytes,
+			Block: launch.Warps(p.producerWarps(s.producers) + s.consumers), SharedBytes: s.sharedBytes,
 		},
 		Params: kernels.GemvStagedParams{
-			Problem: p.params(), Slabs: int32(tensor.CeilDiv(p.Steps, 1<<s.slabShift)), SlabShift: int32(s.slabShift),
+			Problem: p.params(), KIters: int32(tensor.CeilDiv(p.KTiles, 1<<s.stageShift)), StageShift: int32(s.stageShift),
 			TilesPerBlock: int32(p.Tiles / s.blocks), LargerBlocks: int32(p.Tiles % s.blocks),
-			Crews: int32(p.crews()), CrewWarps: int32(s.consumers / p.crews()),
+			ConsumerGroups: int32(p.consumerGroups()), GroupWarps: int32(s.consumers / p.consumerGroups()),
 			Ring:  kernels.RingShape{StageBytes: uint32(s.stageBytes), Depth: int32(s.depth), Producers: int32(s.producers)},
 			Stage: s.stage,
 		},
 	}
 	description := fmt.Sprintf("%d blocks of %d+%d warps, %d stages of %d along K",
-		s.blocks, p.ownWarps(s.producers), s.consumers, s.depth, kernels.StepK<<s.slabShift)
-	return product{launches: []launch.Launch{l}, split: unsplit, description: description}
+		s.blocks, p.producerWarps(s.producers), s.consumers, s.depth, kernels.TileK<<s.stageShift)
+	return mainLaunches{launches: []launch.Launch{l}, split: unsplit, description: description}
 }
 
-// chooseStaging gives each SM one block at a time, in the fewest waves and with the longest slabs that fit.
+// chooseStaging runs one CTA per SM, in the fewest waves and with the most K tiles per stage that fit.
 func (p planner) chooseStaging() staging {
-	mostConsumers := p.mostStagedWarps() - p.ownWarps(leastProducers)
-	blockTiles := min(kernels.StagedWarpTiles*(mostConsumers/p.crews()), mostBlockTiles)
-	sms := tensor.CeilDiv(p.gpu.SMs, p.rowGroups()) // that a group of rows has
-	least, _ := p.depths()
+	maxConsumers := p.maxStagedWarps() - p.producerWarps(minProducers)
+	blockTiles := min(kernels.StagedWarpTiles*(maxConsumers/p.consumerGroups()), maxBlockTiles)
+	sms := tensor.CeilDiv(p.gpu.SMs, p.rowGroups()) // for each tile of rows
+	minStages, _ := p.depths()
 	for waves := tensor.CeilDiv(p.Tiles, sms*blockTiles); ; waves++ {
 		blocks := evenBlocks(p.Tiles, waves*sms)
-		for slabShift := min(mostSlabShift, tensor.CeilLog2(p.Steps)); slabShift >= 0; slabShift-- {
-			s := p.stagingOf(blocks, slabShift)
-			// Two stages must fit in flight, so that one can land while the next is requested.
-			shortEnough := s.weightBytes <= p.costs.InFlightBytes/2 || slabShift == 0
-			if shortEnough && s.consumers <= mostConsumers && s.depth >= least && s.sharedBytes <= p.gpu.SharedBytesPerBlock {
+		for stageShift := min(maxStageShift, tensor.CeilLog2(p.KTiles)); stageShift >= 0; stageShift-- {
+			s := p.stagingOf(blocks, stageShift)
+			// Two stages must fit in flight, so that one can arrive while the next is issued.
+			shortEnough := s.weightBytes <= p.costs.InFlightBytes/2 || stageShift == 0
+			if shortEnough && s.consumers <= maxConsumers && s.depth >= minStages && s.sharedBytes <= p.gpu.SharedBytesPerBlock {
 				return s
 			}
 		}
 	}
 }
 
-// evenBlocks is the fewest blocks that share the tiles with no more each than the given number of
-// blocks would. Memory is the limit, not the SMs, and it is used best when all blocks end together.
+// evenBlocks is the fewest CTAs that need no more tiles each than blocks CTAs would. The kernel is memory-bound, so idle SMs cost
+// nothing, and DRAM is busiest when all CTAs finish together.
 func evenBlocks(tiles, blocks int64) int64 {
 	return tensor.CeilDiv(tiles, tensor.CeilDiv(tiles, blocks))
 }
 
 // stagingOf has as many stages as are wanted in flight, or as fit.
-func (p planner) stagingOf(blocks, slabShift int64) staging {
-	tiles, slabSteps := tensor.CeilDiv(p.Tiles, blocks), int64(1)<<slabShift
-	s := staging{blocks: blocks, slabShift: slabShift, consumers: p.crews() * slabSteps * tensor.CeilDiv(tiles, kernels.StagedWarpTiles)}
-	s.producers = min(mostProducers, max(p.mostStagedWarps()-s.consumers, leastProducers))
-	s.stage, s.stageBytes = p.layOutStage(tiles, slabSteps)
-	s.weightBytes = tiles * (slabSteps*p.UnitBytes + p.recordRows(slabSteps)*p.RecordBytes)
+func (p planner) stagingOf(blocks, stageShift int64) staging {
+	tiles, stageKTiles := tensor.CeilDiv(p.Tiles, blocks), int64(1)<<stageShift
+	s := staging{blocks: blocks, stageShift: stageShift, consumers: p.consumerGroups() * stageKTiles * tensor.CeilDiv(tiles, kernels.StagedWarpTiles)}
+	s.producers = min(maxProducers, max(p.maxStagedWarps()-s.consumers, minProducers))
+	s.stage, s.stageBytes = p.layOutStage(tiles, stageKTiles)
+	s.weightBytes = tiles * (stageKTiles*p.PackedTileBytes + p.scaleRows(stageKTiles)*p.TileScalesBytes)
 
-	totalsBytes := s.consumers * launch.WarpTotalsBytes(kernels.StagedWarpTiles, p.octets())
-	outsideStages := kernels.RingStart + totalsBytes
-	if p.octets() == kernels.CrewOctets {
-		outsideStages = kernels.RingStart // the totals take the stages' place
+	accBytes := s.consumers * launch.SharedAccumulatorBytes(kernels.StagedWarpTiles, p.n8Tiles())
+	outsideStages := kernels.RingStart + accBytes
+	if p.n8Tiles() == kernels.ConsumerN8Tiles {
+		outsideStages = kernels.RingStart // the epilogue reuses the stages' memory
 	}
-	least, most := p.depths()
-	s.depth = min(max(p.costs.InFlightBytes/s.weightBytes, least), (p.gpu.SharedBytesPerBlock-outsideStages)/s.stageBytes, most)
-	s.sharedBytes = max(outsideStages+s.depth*s.stageBytes, kernels.RingStart+totalsBytes)
+	minStages, maxStages := p.depths()
+	s.depth = min(max(p.costs.InFlightBytes/s.weightBytes, minStages), (p.gpu.SharedBytesPerBlock-outsideStages)/s.stageBytes, maxStages)
+	s.sharedBytes = max(outsideStages+s.depth*s.stageBytes, kernels.RingStart+accBytes)
 	return s
 }
 
-func (p planner) recordRows(slabSteps int64) int64 { return max(slabSteps>>p.RecordShift, 1) }
+func (p planner) scaleRows(stageKTiles int64) int64 { return max(stageKTiles>>p.ScaleShift, 1) }
 
-func (p planner) layOutStage(tiles, slabSteps int64) (stage kernels.StageLayout, bytes int64) {
-	rowPitch := slabSteps*stepBytes + rowSkew
-	unitsAt := tensor.RoundUp(min(p.rows, p.blockRows())*rowPitch, bankLine)
+func (p planner) layOutStage(tiles, stageKTiles int64) (stage kernels.StageLayout, bytes int64) {
+	rowPitch := stageKTiles*kTileBytes + rowSkew
+	tilesAt := tensor.RoundUp(min(p.rows, p.blockRows())*rowPitch, bankLine)
 
-	tiles = tensor.RoundUp(tiles, kernels.StagedWarpTiles) // a warp reads all its tiles, even past the block's last
-	stepPitch := tiles * p.UnitBytes
-	recordsAt := unitsAt + slabSteps*stepPitch
-	recordPitch := tiles*p.RecordBytes + kernels.VectorBytes // their copy may start within a vector before them
+	tiles = tensor.RoundUp(tiles, kernels.StagedWarpTiles) // a warp reads all its tiles, even past the CTA's last
+	kTilePitch := tiles * p.PackedTileBytes
+	scalesAt := tilesAt + stageKTiles*kTilePitch
+	scalePitch := tiles*p.TileScalesBytes + kernels.VectorBytes // an aligned copy may start up to 16 bytes early
 
 	stage = kernels.StageLayout{
-		RowPitch: uint32(rowPitch), UnitsAt: uint32(unitsAt), StepPitch: uint32(stepPitch),
-		RecordsAt: uint32(recordsAt), RecordPitch: uint32(recordPitch),
+		RowPitch: uint32(rowPitch), TilesAt: uint32(tilesAt), KTilePitch: uint32(kTilePitch),
+		ScalesAt: uint32(scalesAt), ScalePitch: uint32(scalePitch),
 	}
-	return stage, tensor.RoundUp(recordsAt+p.recordRows(slabSteps)*recordPitch, bankLine)
+	return stage, tensor.RoundUp(scalesAt+p.scaleRows(stageKTiles)*scalePitch, bankLine)
 }

@@ -19,10 +19,9 @@ const (
 	runLength    = kernels.VectorBytes / 2
 	plainThreads = 256
 	sumThreads   = 64
-	// Blocks that cannot all run at once are kept short, so that the last ones end close together. They have at most
-	// queuedWarps, each of which takes about queuedSteps.
-	queuedWarps, queuedSteps = 4, 24
-	// fullWave is the share of a wave that counts as filling it.
+	// A grid of several waves uses small CTAs, to shorten its tail: at most queuedWarps, of about queuedKTiles each.
+	queuedWarps, queuedKTiles = 4, 24
+	// fullWave is the fraction of a wave that counts as filling it.
 	fullWave = 0.75
 )
 
@@ -32,31 +31,31 @@ type planner struct {
 	gpu launch.GPU
 }
 
-// groups is those that a product runs on: a stretch of the table, or with no table one for each assignment.
+// groups is the groups of one grouped GEMM: a range of the table, or with no table one for each assignment.
 type groups struct {
-	table         kernels.Pointer
-	count, octets int64
-	usesWgmma     bool
+	table          kernels.Pointer
+	count, n8Tiles int64
+	usesWgmma      bool
 }
 
-func (g groups) rows() int64       { return g.octets * kernels.OctetRows }
+func (g groups) rows() int64       { return g.n8Tiles * kernels.N8Rows }
 func (g groups) tableBytes() int64 { return g.count * (1 + g.rows()) * tensor.I32.Size() }
 
-// busyBlocks is how many of a product's blocks are likely to find an expert in their group.
+// busyBlocks estimates the CTAs whose group has an expert. The others exit at once.
 func (p planner) busyBlocks(g groups, blocksEach int64) int64 {
 	return min(g.count, p.Experts) * blocksEach
 }
 
-// octets has a second only where an expert's load is likely to need it.
-func (p planner) octets() int64 {
-	if p.Tokens <= kernels.OctetRows || p.Assignments() <= p.Experts*kernels.OctetRows/2 {
+// n8Tiles is 2 only where an expert is likely to get more than 8 tokens.
+func (p planner) n8Tiles() int64 {
+	if p.Tokens <= kernels.N8Rows || p.Assignments() <= p.Experts*kernels.N8Rows/2 {
 		return 1
 	}
 	return 2
 }
 
-func (p planner) sortedGroups(octets int64) groups {
-	return groups{kernels.At(Table), p.MostGroups(p.Assignments(), octets*kernels.OctetRows), octets, false}
+func (p planner) sortedGroups(n8Tiles int64) groups {
+	return groups{kernels.At(Table), p.MaxGroups(p.Assignments(), n8Tiles*kernels.N8Rows), n8Tiles, false}
 }
 
 func rowsOf(operand string, width int64) kernels.Rows {
@@ -129,43 +128,43 @@ func (p planner) grouped(g groups, layout pack.Layout, blocksEach int64, params 
 	return p.onPairs(g, layout, blocksEach, params)
 }
 
-// blockOrder runs across the groups where an expert often has several: once loads pass an octet, and only wgmma
-// makes its groups larger to match.
+// blockOrder rasterises across groups where an expert often has several, so that they share its weights in L2. That is on
+// mma.sync with two n8 tiles: wgmma makes its groups larger instead.
 func (g groups) blockOrder(blocksEach int64) kernels.BlockOrder {
-	if g.octets > 1 && !g.usesWgmma {
+	if g.n8Tiles > 1 && !g.usesWgmma {
 		return kernels.BlockOrder{Run: uint32(g.count), AcrossGroups: true}
 	}
 	return kernels.BlockOrder{Run: uint32(blocksEach), AcrossGroups: false}
 }
 
-// onPairs splits the steps of each pair of tiles into the most parts with which all the blocks still run at once.
+// onPairs launches moe_grouped, with K split over the most warps at which the grid still fits one wave.
 func (p planner) onPairs(g groups, layout pack.Layout, pairs int64, params kernels.MoeGroupedParams) launch.Launch {
-	with := func(parts, blockPairs int64) launch.Launch {
-		warps := parts * blockPairs
+	with := func(kSplits, blockPairs int64) launch.Launch {
+		warps := kSplits * blockPairs
 		blocksEach := tensor.CeilDiv(pairs, blockPairs)
-		l := launch.Launch{Kernel: kernels.MoeGrouped(layout.Decoder, g.octets), Config: launch.Config{
+		l := launch.Launch{Kernel: kernels.MoeGrouped(layout.Decoder, g.n8Tiles), Config: launch.Config{
 			Grid: launch.Dim{X: g.count * blocksEach}, Block: launch.Warps(warps),
 			SharedBytes: warps * 2 * g.rows() * kernels.TileColumns * tensor.F32.Size(),
 		}}
-		own := kernels.MoePairsParams{Product: params, Pairs: int32(pairs), Parts: int32(parts), EarlyBlocks: 0, MostAreChosen: p.Assignments() >= p.Experts}
-		own.Product.Order = g.blockOrder(blocksEach)
-		if startsUnderSort := g.table != kernels.Null && params.Glu != noGLU && p.gpu.CanOverlap(); startsUnderSort {
+		own := kernels.MoePairsParams{Problem: params, Pairs: int32(pairs), KSplits: int32(kSplits), EarlyBlocks: 0, MostAreChosen: p.Assignments() >= p.Experts}
+		own.Problem.Order = g.blockOrder(blocksEach)
+		if overlapsSort := g.table != kernels.Null && params.Glu != noGLU && p.gpu.HasPDL(); overlapsSort {
 			own.EarlyBlocks = int32(p.gpu.Wave(l))
 		}
 		l.Params = own
 		return l
 	}
-	for most := int64(kernels.MaxProductWarps); most > 1; most-- {
-		if l := with(launch.EvenShare(layout.Steps, most), 1); p.gpu.RunsAtOnce(l) {
+	for limit := int64(kernels.MaxGroupedWarps); limit > 1; limit-- {
+		if l := with(launch.EvenShare(layout.KTiles, limit), 1); p.gpu.FitsOneWave(l) {
 			return l
 		}
 	}
-	// Blocks that start under another kernel go where there is room first, so a thin wave would lie unevenly.
-	if l := with(1, queuedWarps); p.gpu.RunsAtOnce(l) && float64(p.busyBlocks(g, tensor.CeilDiv(pairs, queuedWarps))) >= fullWave*float64(p.gpu.Wave(l)) {
+	// Under PDL, CTAs go to whichever SMs free up first, so a sparse wave would be unevenly spread.
+	if l := with(1, queuedWarps); p.gpu.FitsOneWave(l) && float64(p.busyBlocks(g, tensor.CeilDiv(pairs, queuedWarps))) >= fullWave*float64(p.gpu.Wave(l)) {
 		return l
 	}
-	parts := min(tensor.CeilDiv(layout.Steps, queuedSteps), queuedWarps)
-	return with(parts, queuedWarps/parts)
+	kSplits := min(tensor.CeilDiv(layout.KTiles, queuedKTiles), queuedWarps)
+	return with(kSplits, queuedWarps/kSplits)
 }
 
 func (p planner) activate() launch.Launch {
@@ -187,27 +186,27 @@ func (p planner) sum() launch.Launch {
 
 func (p planner) downSum() launch.Launch {
 	layout := pack.Of(p.Down.Shape)
-	for most := int64(kernels.MaxProductWarps); most > queuedWarps; most-- {
-		if l := p.downSumWith(layout, most); p.gpu.RunsAtOnce(l) {
+	for limit := int64(kernels.MaxGroupedWarps); limit > queuedWarps; limit-- {
+		if l := p.downSumWith(layout, limit); p.gpu.FitsOneWave(l) {
 			return l
 		}
 	}
 	return p.downSumWith(layout, queuedWarps)
 }
 
-func (p planner) downSumWith(layout pack.Layout, mostWarps int64) launch.Launch {
-	parts := launch.EvenShare(layout.Steps, max(mostWarps/p.TopK, 1))
-	warps := launch.EvenShare(parts*p.TopK, mostWarps)
+func (p planner) downSumWith(layout pack.Layout, maxWarps int64) launch.Launch {
+	kSplits := launch.EvenShare(layout.KTiles, max(maxWarps/p.TopK, 1))
+	warps := launch.EvenShare(kSplits*p.TopK, maxWarps)
 	return launch.Launch{
 		Kernel: kernels.MoeDownSum(layout.Decoder),
-		Config: launch.Config{Grid: launch.Dim{X: layout.Tiles, Y: p.Tokens}, Block: launch.Warps(warps), SharedBytes: warps * launch.WarpTotalsBytes(1, 1)},
+		Config: launch.Config{Grid: launch.Dim{X: layout.Tiles, Y: p.Tokens}, Block: launch.Warps(warps), SharedBytes: warps * launch.SharedAccumulatorBytes(1, 1)},
 		Params: kernels.MoeDownSumParams{
-			Routing: p.routing(), Down: p.Down.params(), Input: rowsOf(gatedRows, p.Inter), Output: kernels.At(Output), Hidden: int32(p.Hidden), Parts: int32(parts),
+			Routing: p.routing(), Down: p.Down.params(), Input: rowsOf(gatedRows, p.Inter), Output: kernels.At(Output), Hidden: int32(p.Hidden), KSplits: int32(kSplits),
 		},
 	}
 }
 
-// noGLU makes a grouped GEMM store its two products as they are.
+// noGLU makes a grouped GEMM store both its sides unchanged.
 var noGLU = kernels.GLU{Activation: kernels.NoActivation, Limit: 0, Alpha: 0}
 
 func kernelGLU(glu activation.GLU) kernels.GLU {

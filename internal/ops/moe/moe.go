@@ -34,11 +34,11 @@ type Problem struct {
 // Assignments counts the pairs of a token and one of its experts.
 func (p Problem) Assignments() int64 { return p.Tokens * p.TopK }
 
-// Projections is in the order of their work.
+// Projections lists gate, up and down.
 func (p Problem) Projections() []Projection { return []Projection{p.Gate, p.Up, p.Down} }
 
-// MostGroups bounds the groups of so many rows that any routing makes. Each expert may leave one partly filled.
-func (p Problem) MostGroups(assignments, rows int64) int64 {
+// MaxGroups bounds the groups of that many rows under any routing. Each expert may leave one partly filled.
+func (p Problem) MaxGroups(assignments, rows int64) int64 {
 	return (assignments + min(p.Experts, assignments)*(rows-1)) / rows
 }
 
@@ -74,7 +74,7 @@ func (p Projection) OfOne() []tensor.Spec {
 	return p.Tensors()
 }
 
-// StackName is such as gate_scales.
+// StackName names a stacked tensor, such as gate_scales.
 func (p Projection) StackName(tensorName string) string { return p.Name + "_" + tensorName }
 
 // Stack is a tensor of OfOne, for all the experts.
@@ -82,7 +82,7 @@ func (p Projection) Stack(one tensor.Spec) tensor.Spec {
 	return tensor.New(p.StackName(one.Name), one.DType, append([]int64{p.Experts}, one.Shape...)...)
 }
 
-// Stacks lists them all.
+// Stacks lists the projection's stacked tensors.
 func (p Projection) Stacks() (all []tensor.Spec) {
 	for _, one := range p.OfOne() {
 		all = append(all, p.Stack(one))
@@ -90,7 +90,7 @@ func (p Projection) Stacks() (all []tensor.Spec) {
 	return all
 }
 
-// Biases is null for a projection without.
+// Biases points to the stacked biases, or is null.
 func (p Projection) Biases() kernels.Pointer {
 	if !p.Biased {
 		return kernels.Null

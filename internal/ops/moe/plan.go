@@ -16,7 +16,7 @@ func (p Problem) Plan(gpu launch.GPU) ops.Pass {
 	plan := planner{p, gpu}
 	pass := plan.tuned()
 	for i := 1; i < len(pass.Launches); i++ {
-		pass.Launches[i].Overlap = gpu.CanOverlap()
+		pass.Launches[i].PDL = gpu.HasPDL()
 	}
 	return plan.afterPadding(pass)
 }
@@ -35,14 +35,14 @@ func (p planner) tuned() ops.Pass {
 		Launches:      []launch.Launch{p.sort(g), p.gateUp(g, true), p.groupedDown(g), p.sum()},
 		Workspaces:    append(p.workspaces(gatedRows, resultsRows), g.workspace()),
 		Description:   fmt.Sprintf("groups of %d rows", g.rows()),
-		RoundsWeights: p.Gate.Format.IsInteger() && g.octets > kernels.MostExactOctets,
+		RoundsWeights: p.Gate.Format.IsInteger() && g.n8Tiles > kernels.MaxExactN8Tiles,
 	}
 }
 
 // Sorted is the usual serving design, with nothing fused.
 func (p Problem) Sorted(gpu launch.GPU) ops.Pass {
 	plan := planner{p, gpu}
-	g := plan.sortedGroups(plan.octets())
+	g := plan.sortedGroups(plan.n8Tiles())
 	return plan.afterPadding(ops.Pass{
 		Launches:    []launch.Launch{plan.sort(g), plan.gateUp(g, false), plan.activate(), plan.groupedDown(g), plan.sum()},
 		Workspaces:  append(plan.workspaces(gateRows, upRows, gatedRows, resultsRows), g.workspace()),
@@ -50,21 +50,21 @@ func (p Problem) Sorted(gpu launch.GPU) ops.Pass {
 	})
 }
 
-// Looped gives each chosen expert launches of its own, from its count of assignments. The caller writes Table, which
-// has tableBytes, in groups of groupRows.
+// Looped launches each chosen expert's GEMMs separately. loads counts each one's assignments. The caller must write Table, which
+// is tableBytes long, in groups of groupRows.
 func (p Problem) Looped(gpu launch.GPU, loads []int64) (_ ops.Pass, groupRows, tableBytes int64) {
 	plan := planner{p, gpu}
-	all := groups{table: kernels.At(Table), octets: plan.octets()}
+	all := groups{table: kernels.At(Table), n8Tiles: plan.n8Tiles()}
 	var gateUps, downs []launch.Launch
 	for _, load := range loads {
-		own := groups{all.table.Plus(all.tableBytes()), tensor.CeilDiv(load, all.rows()), all.octets, false}
+		own := groups{all.table.Plus(all.tableBytes()), tensor.CeilDiv(load, all.rows()), all.n8Tiles, false}
 		gateUps, downs = append(gateUps, plan.gateUp(own, false)), append(downs, plan.groupedDown(own))
 		all.count += own.count
 	}
 	return plan.afterPadding(ops.Pass{
 		Launches:    slices.Concat(gateUps, []launch.Launch{plan.activate()}, downs, []launch.Launch{plan.sum()}),
 		Workspaces:  plan.workspaces(gateRows, upRows, gatedRows, resultsRows),
-		Description: fmt.Sprintf("%d experts in turn, flattered by knowing them beforehand", len(loads)),
+		Description: fmt.Sprintf("%d experts one by one, sorted on the host outside the timing", len(loads)),
 	}), all.rows(), all.tableBytes()
 }
 

@@ -14,35 +14,35 @@ const Packed = "packed"
 // LayoutVersion goes up with any change to the packed bytes, and saved PyTorch layers must then be migrated.
 const LayoutVersion = 1
 
-// Layout is the order that the tuned kernels read weights in, for any number of rows on any GPU.
-// kernels/weights/packed.cuh draws it, and explains the words.
+// Layout is the packed weight layout of the tuned kernels, for any number of rows on any GPU. kernels/weights/packed.cuh draws
+// it, and defines the terms.
 type Layout struct {
 	quant.Shape
-	// These are those of its quant.Kernel.
-	Decoder                  kernels.Type
-	RecordBytes, RecordShift int64
+	// These three are copied from the shape's quant.Kernel.
+	Decoder                     kernels.Type
+	TileScalesBytes, ScaleShift int64
 	// Tiles counts the tiles that hold columns. PaddedTiles is how many are stored.
-	Tiles       int64
-	PaddedTiles int64
-	Steps       int64
-	UnitBytes   int64
+	Tiles           int64
+	PaddedTiles     int64
+	KTiles          int64
+	PackedTileBytes int64
 }
 
 // Of chooses the layout, from the shape alone.
 func Of(s quant.Shape) Layout {
 	k, tiles := s.Kernel(), tensor.CeilDiv(s.N, kernels.TileColumns)
 	return Layout{
-		Shape: s, Decoder: k.Decoder, RecordBytes: k.RecordBytes, RecordShift: k.RecordShift,
+		Shape: s, Decoder: k.Decoder, TileScalesBytes: k.TileScalesBytes, ScaleShift: k.ScaleShift,
 		Tiles: tiles, PaddedTiles: tensor.RoundUp(tiles, kernels.TileMultiple),
-		Steps: tensor.CeilDiv(s.K, kernels.StepK), UnitBytes: kernels.TileColumns * kernels.StepK * s.Format.Bits() / 8,
+		KTiles: tensor.CeilDiv(s.K, kernels.TileK), PackedTileBytes: kernels.TileColumns * kernels.TileK * s.Format.Bits() / 8,
 	}
 }
 
-func (l Layout) allUnitBytes() int64 { return l.Steps * l.PaddedTiles * l.UnitBytes }
+func (l Layout) codeBytes() int64 { return l.KTiles * l.PaddedTiles * l.PackedTileBytes }
 
 // Bytes is the size of the Packed operand.
 func (l Layout) Bytes() int64 {
-	return l.allUnitBytes() + tensor.CeilDiv(l.Steps, 1<<l.RecordShift)*l.PaddedTiles*l.RecordBytes
+	return l.codeBytes() + tensor.CeilDiv(l.KTiles, 1<<l.ScaleShift)*l.PaddedTiles*l.TileScalesBytes
 }
 
 // Strided is Count spans of Bytes each, Pitch bytes apart, from Offset on.
@@ -56,18 +56,18 @@ type Strided struct {
 // DTypeDependent locates the packed bytes that differ between f16 and bf16.
 func (l Layout) DTypeDependent() Strided {
 	if l.Kernel().CodesFollowDType {
-		return Strided{0, 1, l.allUnitBytes(), l.allUnitBytes()}
+		return Strided{0, 1, l.codeBytes(), l.codeBytes()}
 	}
-	return Strided{l.allUnitBytes(), (l.Bytes() - l.allUnitBytes()) / l.RecordBytes, l.RecordBytes, l.Kernel().ScaleBytes}
+	return Strided{l.codeBytes(), (l.Bytes() - l.codeBytes()) / l.TileScalesBytes, l.TileScalesBytes, l.Kernel().ScaleBytes}
 }
 
-// PairsRuns reports whether a lane's runs lie two side by side, which needs a scale to cover half a step.
-func (l Layout) PairsRuns() bool { return !l.Format.IsFP4() && l.OneScaleSpans(kernels.StepK/2) }
+// PairsRuns reports whether a lane's runs are adjacent in pairs, which needs one scale to span half a K tile.
+func (l Layout) PairsRuns() bool { return !l.Format.IsFP4() && l.OneScaleSpans(kernels.TileK/2) }
 
 // At points a kernel to packed weights.
 func (l Layout) At(packed kernels.Pointer) kernels.PackedWeights {
 	return kernels.PackedWeights{
-		Units: packed, Records: packed.Plus(l.allUnitBytes()), Tiles: int32(l.PaddedTiles), Steps: int32(l.Steps), RecordShift: int32(l.RecordShift),
+		PackedTiles: packed, TileScales: packed.Plus(l.codeBytes()), Tiles: int32(l.PaddedTiles), KTiles: int32(l.KTiles), ScaleShift: int32(l.ScaleShift),
 	}
 }
 
@@ -76,7 +76,7 @@ func (l Layout) Repack(from kernels.SourceWeights, to kernels.Pointer) launch.La
 	const wordBytes = 4
 	return launch.Launch{
 		Kernel: kernels.Repack(l.Decoder),
-		Config: launch.Config{Grid: launch.Dim{X: l.PaddedTiles, Y: l.Steps}, Block: launch.Dim{X: l.UnitBytes / wordBytes}},
+		Config: launch.Config{Grid: launch.Dim{X: l.PaddedTiles, Y: l.KTiles}, Block: launch.Dim{X: l.PackedTileBytes / wordBytes}},
 		Params: kernels.RepackParams{From: from, To: l.At(to)},
 	}
 }

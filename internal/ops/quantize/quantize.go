@@ -62,7 +62,7 @@ func clearAmax() launch.Launch {
 	return launch.Launch{Kernel: kernels.ClearAmax, Params: kernels.ClearAmaxParams{Amax: kernels.At("amax")}}
 }
 
-// threadEach has a thread for each item.
+// threadEach launches a thread for each item.
 func threadEach(items int64, kernel kernels.Kernel, params any) launch.Launch {
 	return launch.Launch{Kernel: kernel, Config: launch.Covering(items, blockThreads, 1), Params: params}
 }
@@ -102,7 +102,7 @@ func (p Planner) naiveScaling() []launch.Launch {
 
 // Fused quantises in one kernel, with an encoder of kernels/quantize/e2m1.cuh.
 func (p Planner) Fused(encoder kernels.Type) []launch.Launch {
-	quantize := p.coverRuns(kernels.QuantizeFused(p.schemeType(), encoder, p.element()), blockThreads)
+	quantize := p.fusedLaunch(kernels.QuantizeFused(p.schemeType(), encoder, p.element()), blockThreads)
 	if !p.ComputesAmax {
 		return []launch.Launch{quantize}
 	}
@@ -111,7 +111,7 @@ func (p Planner) Fused(encoder kernels.Type) []launch.Launch {
 		Kernel: kernels.FindAmax(p.element()), Config: launch.Covering(vectors, blockThreads, kernels.AmaxThreadVectors),
 		Params: kernels.FindAmaxParams{Input: kernels.At("input"), Amax: kernels.At("amax"), Vectors: vectors},
 	}
-	find.Overlap, quantize.Overlap = p.GPU.CanOverlap(), p.GPU.CanOverlap()
+	find.PDL, quantize.PDL = p.GPU.HasPDL(), p.GPU.HasPDL()
 	return []launch.Launch{clearAmax(), find, quantize}
 }
 
@@ -120,12 +120,12 @@ func (p Planner) Floor(threads int64) (launches []launch.Launch) {
 	if p.ComputesAmax {
 		launches = append(launches, launch.Touch(kernels.At("input"), p.Input.Bytes()))
 	}
-	return append(launches, p.coverRuns(kernels.QuantizeFloor(p.Format.Block(), p.element()), threads))
+	return append(launches, p.fusedLaunch(kernels.QuantizeFloor(p.Format.Block(), p.element()), threads))
 }
 
-// coverRuns has some blocks walk backwards over what the amax pass left in the cache.
-// Walking back all the way would end where the next timed pass begins, and warm its cache.
-func (p Planner) coverRuns(kernel kernels.Kernel, threads int64) launch.Launch {
+// fusedLaunch starts some CTAs from the tensor's end, which the amax pass left in L2. Going backwards all the way would finish
+// where the next timed pass begins, and warm its cache.
+func (p Planner) fusedLaunch(kernel kernels.Kernel, threads int64) launch.Launch {
 	config := launch.Covering(p.Input.Elements(), threads, kernels.RunElements)
 	amax, globalScale := p.globals()
 	params := kernels.QuantizeParams{

@@ -12,7 +12,7 @@ import (
 const Caveat = "This is the error of the weights, and not the quality of the model: it takes no account of activations, " +
 	"of calibration, or of how much a layer matters."
 
-// Report is what `fp4bench accuracy` finds. docs/accuracy.md gives its fields.
+// Report is the result of `fp4bench accuracy`. docs/commands.md gives its fields.
 type Report struct {
 	Model    string `json:"model"`
 	Complete bool   `json:"complete"`
@@ -36,7 +36,7 @@ type Row struct {
 	// SQNR is nil where there is no error, as JSON has no infinity.
 	SQNR     *float64 `json:"sqnr_db"`
 	MaxError float64  `json:"max_error"`
-	// Clipped and Flushed are shares of the weights.
+	// Clipped and Flushed are fractions of the weights.
 	Clipped float64 `json:"clipped"`
 	Flushed float64 `json:"flushed"`
 }

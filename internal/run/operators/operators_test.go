@@ -57,7 +57,7 @@ func TestCastLeavesItsInput(t *testing.T) {
 func TestEachExpertIsPackedIntoItsOwnPart(t *testing.T) {
 	got := must(request{Workload: "moe", Flags: map[string]string{"experts": "4", "weights": "nvfp4"}}.pack())
 	last := got.Calls[len(got.Calls)-1]
-	if pointerOf(last, "units") != kernels.At("down_packed").Plus(got.Weights["down_packed"]/4*3) ||
+	if pointerOf(last, "packed_tiles") != kernels.At("down_packed").Plus(got.Weights["down_packed"]/4*3) ||
 		pointerOf(last, "codes") != kernels.At("down_codes").Plus(got.Sources["down_codes"]/4*3) || got.Weights["up_global_scale"] != 4*4 {
 		t.Errorf("got %v and %+v", got.Weights, last.Pointers)
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/tensor/minifloat"
 )
 
-// The Go twins of kernels/cast/methods.cuh, which explains each method.
+// The CPU versions of kernels/cast/methods.cuh, which explains each method.
 
 func castOnCPU(dtype tensor.DType, output, input []byte, round func(float32) float32) {
 	parallel.For(int64(len(input)), device.CPUGrain, func(start, end int64) {

@@ -71,14 +71,14 @@ func (p *problem) Draw(sources device.Buffers, passes synth.Passes) error {
 	return synth.WriteEach(p.dev, sources, patterns, passes)
 }
 
-// method is a variant: a kernel of kernels/cast/methods.cuh and its Go twin.
+// method is a variant: a kernel of kernels/cast/methods.cuh and its CPU version.
 type method struct {
 	name       string
 	kernel     kernels.Type
 	round      func(float32) float32
 	inPlace    bool
 	knownWrong bool
-	// threads lists block sizes to try. A port has none, and keeps its Triton twin's.
+	// threads lists the CTA sizes to autotune. A port has none, and keeps the Triton kernel's.
 	threads []int64
 }
 

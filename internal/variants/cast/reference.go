@@ -18,8 +18,8 @@ import (
 // reference is the FP4 value nearest to x.
 func reference(x float32) float32 { return minifloat.DecodeE2M1(minifloat.EncodeE2M1(x)) }
 
-// table holds what the reference demands for every input, as pairs of bits and a mask of those that count.
-// It makes checking billions of elements one look-up each.
+// table holds the expected output for every input, as pairs of its bits and a mask of those that are checked. It makes checking
+// billions of elements one look-up each.
 type table struct {
 	dtype tensor.DType
 	pairs []uint32
@@ -44,7 +44,7 @@ func newTable(dtype tensor.DType) table {
 	return t
 }
 
-// add leaves open what the Triton kernels disagree on: the result for NaN, and the sign for -0.
+// add masks out what the Triton kernels disagree on: the result for NaN, and the sign for -0.
 func (t *table) add(input uint32) {
 	x, mask := t.dtype.Decode(input), ^uint32(0)
 	switch {
@@ -91,7 +91,7 @@ func (p *problem) findMismatches(passes workload.Passes) (all device.Mismatches,
 		return gpu.Tally(device.Buffers{"inputs": inputs, "outputs": outputs.Span, "table": passes.Sources["table"]}, launch.Launch{
 			Kernel: kernels.CastCheck(launch.TypeOf(dtype)), Config: gpu.Facts().StridedEach(each, passes.Count),
 			Params: kernels.CastCheckParams{
-				Inputs: kernels.At("inputs"), Outputs: outputs.In("outputs"), Count: each, Table: kernels.At("table"), Tally: launch.Tally,
+				Inputs: kernels.At("inputs"), Outputs: outputs.In("outputs"), Count: each, Table: kernels.At("table"), Mismatches: launch.Mismatches,
 			},
 		})
 	}

@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	// fp8UnitError is a share of the norm. Hopper's FP8 tensor cores keep about 14 bits while they sum a block.
-	fp8UnitError = 0x1p-8
-	// e4m3Step is the most that a term of the down projection moves when a last-bit difference before it
-	// rounds to another E4M3 value.
+	// fp8MMAError is relative to the norm. Hopper's FP8 tensor cores accumulate a block with about 14 bits.
+	fp8MMAError = 0x1p-8
+	// e4m3Step is E4M3's largest relative spacing: how far a term of the down projection moves when a last-bit difference
+	// upstream rounds to the next E4M3 value.
 	e4m3Step = 0x1p-3
 )
 
@@ -38,7 +38,7 @@ func (p *problem) UserCheck(claims workload.Claims) workload.Check {
 	return p.checker(claims.Tolerance, true)
 }
 
-// checker allows each GEMM's sums a tolerance beyond f32's. A user's kernel may also round in other places.
+// checker allows each GEMM a tolerance beyond that of f32 accumulation. A user's kernel may also round in other places.
 func (p *problem) checker(tolerance float64, userKernel bool) workload.Check {
 	allowed := roundings{sumError: check.F32SumError(p.hidden) + tolerance, any: userKernel}
 	return func(passes workload.Passes) (workload.Verdict, error) {
@@ -49,7 +49,7 @@ func (p *problem) checker(tolerance float64, userKernel bool) workload.Check {
 		verdict, err := c.Verdict()
 		switch {
 		case verdict.Fault != "" && userKernel:
-			// The gate-up stage's slack grows in steps of bf16, so less than one would change nothing.
+			// The gate-up stage's slack grows a bf16 ulp at a time, so advising less would change nothing.
 			verdict.Fault += c.Advice(tolerance + tensor.BF16.Roundoff())
 		case verdict.Fault == "" && p.full && p.data == "":
 			if fault := p.gainFault(c, tolerance); fault != "" {
@@ -63,7 +63,7 @@ func (p *problem) checker(tolerance float64, userKernel bool) workload.Check {
 func (p *problem) compare(passes workload.Passes, allowed roundings, tolerance float64) (*check.Comparison, error) {
 	c := &check.Comparison{Device: p.dev, Passes: passes, DType: tensor.BF16}
 	if p.full {
-		// One term can move by a step of its own size. The fewer the terms, the likelier that several large ones move together.
+		// A term can move by e4m3Step of its size. The fewer the terms, the likelier that several large ones move together.
 		together := 1 + math.Sqrt(2*block/float64(p.inter))
 		c.Tolerance = check.Tolerance{OfValue: tensor.BF16.Roundoff(), OfNorm: together*e4m3Step + tolerance}
 	}
@@ -81,10 +81,10 @@ func (p *problem) compare(passes workload.Passes, allowed roundings, tolerance f
 	return c, nil
 }
 
-// gainFault finds an output that is too large or too small as a whole, which the full stage's wide tolerance
-// for each element would let through. Other roundings to E4M3 go either way, so they average out.
+// gainFault finds an error of scale in the whole output, which the full stage's wide per-element tolerance would pass.
+// Differences in E4M3 rounding go either way, so they average out of the gain.
 func (p *problem) gainFault(c *check.Comparison, tolerance float64) string {
-	// A few large products carry most of a row's power, so it averages as if it had a fifteenth of its terms.
+	// A few large terms carry most of a row's power, so its effective sample size is inter / kurtosis.
 	const kurtosis, deviations = 15, 7
 	gain, rows := c.Gain(), float64(c.Count*p.m)
 	scatter := math.Sqrt(max(c.RelativeRMS()*c.RelativeRMS()-gain*gain, 0))
@@ -96,9 +96,9 @@ func (p *problem) gainFault(c *check.Comparison, tolerance float64) string {
 	return fmt.Sprintf("the output as a whole is off by %+.2f%%, and rounding explains %.2f%%", 100*gain, 100*allowed)
 }
 
-// differsFromUnfused runs the unfused arm beside a fused pass, and counts the bytes that differ in
-// gate, up and the activation's output.
-func (p *problem) differsFromUnfused(unfused arm, fused device.Buffers) (differing int64, err error) {
+// differsFromUnfused runs the unfused path beside a fused pass, and counts the bytes that differ in gate, up and the activation's
+// output.
+func (p *problem) differsFromUnfused(unfused path, fused device.Buffers) (differing int64, err error) {
 	rowBytes := 2 * p.inter
 	half, gatedBytes := paddedRows(p.m)*rowBytes, p.m*rowBytes
 	err = device.WithScratch(p.dev, 2*half+gatedBytes, func(scratch device.Buffer) error {

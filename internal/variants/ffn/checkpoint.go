@@ -28,7 +28,7 @@ func checkpointCases(v sweep.Values) ([]sweep.Case, error) {
 	})
 }
 
-// checkSuits takes an FFN that is block FP8, or that is not quantised and so can become that.
+// checkSuits accepts an FFN that is block FP8, or that is unquantised and so can be converted.
 func checkSuits(f *checkpoint.FFN) error {
 	for _, l := range f.Layers() {
 		if !l.IsQuantised() {

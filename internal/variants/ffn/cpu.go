@@ -10,10 +10,10 @@ import (
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// cpuEngine is the Go twin of kernels/ffn.
+// cpuEngine is the CPU version of kernels/ffn.
 type cpuEngine struct{ plainLayout }
 
-// onCPU makes a step of a Go kernel, which gets the memory behind a pointer from at.
+// onCPU wraps a Go function as a step. The function resolves pointers with at.
 func onCPU(kernel func(at memory)) step {
 	return step{call: func(b device.Buffers) error {
 		kernel(func(p kernels.Pointer) []byte { return b.From(p).Bytes() })
@@ -54,11 +54,11 @@ func (e cpuEngine) activate(gate, up, output kernels.Pointer, stride int64) step
 
 func (e cpuEngine) gemm(a, w ffnop.Matrix, output kernels.Pointer, n int64) step {
 	return onCPU(func(at memory) {
-		factors, outputs := e.factors(at, a, w), at(output)
+		inputs, outputs := e.gemmInputs(at, a, w), at(output)
 		parallel.For(n, 1, func(start, end int64) {
 			sums := make([]float32, e.m)
 			for column := start; column < end; column++ {
-				factors.sumColumn(sums, column)
+				inputs.sumColumn(sums, column)
 				for row, sum := range sums {
 					tensor.BF16.SetValue(outputs, int64(row)*n+column, sum)
 				}
@@ -67,15 +67,15 @@ func (e cpuEngine) gemm(a, w ffnop.Matrix, output kernels.Pointer, n int64) step
 	})
 }
 
-// gatedArm does gate, up and the activation in one step.
-func (e cpuEngine) gatedArm() arm {
-	return arm{steps: []step{onCPU(func(at memory) {
-		factors, outputs := e.factors(at, e.matrix("a", e.hidden), e.matrix("w", e.hidden)), at(e.gated())
+// gatedPath does gate, up and the activation in one step.
+func (e cpuEngine) gatedPath() path {
+	return path{steps: []step{onCPU(func(at memory) {
+		inputs, outputs := e.gemmInputs(at, e.matrix("a", e.hidden), e.matrix("w", e.hidden)), at(e.gated())
 		parallel.For(e.inter, 1, func(start, end int64) {
 			gates, ups := make([]float32, e.m), make([]float32, e.m)
 			for column := start; column < end; column++ {
-				factors.sumColumn(gates, column)
-				factors.sumColumn(ups, e.inter+column)
+				inputs.sumColumn(gates, column)
+				inputs.sumColumn(ups, e.inter+column)
 				for row, gate := range gates {
 					tensor.BF16.SetValue(outputs, int64(row)*e.inter+column, activation.Named(e.activation).Product(tensor.BF16.Round(gate), tensor.BF16.Round(ups[row])))
 				}
@@ -84,15 +84,15 @@ func (e cpuEngine) gatedArm() arm {
 	})}}
 }
 
-// factors are the two sides of a GEMM, with the activations widened.
-type factors struct {
+// gemmInputs are a GEMM's operands, with the activations widened to f32.
+type gemmInputs struct {
 	k                   int64
 	a, aScales, wScales []float32
 	w                   []byte
 }
 
-func (e cpuEngine) factors(at memory, a, w ffnop.Matrix) factors {
-	f := factors{k: w.K, a: make([]float32, e.m*w.K), aScales: tensor.View[float32](at(a.Scales)), wScales: tensor.View[float32](at(w.Scales)), w: at(w.Values)}
+func (e cpuEngine) gemmInputs(at memory, a, w ffnop.Matrix) gemmInputs {
+	f := gemmInputs{k: w.K, a: make([]float32, e.m*w.K), aScales: tensor.View[float32](at(a.Scales)), wScales: tensor.View[float32](at(w.Scales)), w: at(w.Values)}
 	widen(f.a, at(a.Values))
 	return f
 }
@@ -104,7 +104,7 @@ func widen(dst []float32, codes []byte) {
 }
 
 // sumColumn multiplies every row of a by one row of w, in f32, applying the scales once a block.
-func (f factors) sumColumn(sums []float32, column int64) {
+func (f gemmInputs) sumColumn(sums []float32, column int64) {
 	wScales := f.wScales[column/block*(f.k/block):]
 	clear(sums)
 	var widened [block]float32

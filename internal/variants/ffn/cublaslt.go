@@ -21,19 +21,19 @@ const scalePitchMultiple = 4
 // activation scales stored block by block, and rows of weight scales padded.
 type cublasLtEngine struct {
 	gpuEngine
-	dev      *device.GPU
-	products map[[2]int64]*cuda.Matmul // by N and K
-	// choice is a rank among the library's algorithms.
+	dev     *device.GPU
+	matmuls map[[2]int64]*cuda.Matmul // by N and K
+	// choice indexes the library's algorithms, in its heuristic's order.
 	choice int
 }
 
 func cublasLtUnfusedPlans(p *problem) ([]workload.Plan, error) {
-	return p.cublasLtPlans(func(e engine) workload.Plan { return p.plan(e, p.unfusedArm(e), fp8UnitError) })
+	return p.cublasLtPlans(func(e engine) workload.Plan { return p.plan(e, p.unfusedPath(e), fp8MMAError) })
 }
 
 func cublasLtFusedPlans(p *problem) ([]workload.Plan, error) {
 	return p.cublasLtPlans(func(e engine) workload.Plan {
-		plan := p.plan(e, p.fusedArm(e), fp8UnitError)
+		plan := p.plan(e, p.fusedPath(e), fp8MMAError)
 		p.alsoCompareWithUnfused(&plan, e, func(v *workload.Verdict, differing int64) {
 			v.Notes = []string{"byte-equal to cublaslt-unfused"}
 			if differing > 0 {
@@ -49,7 +49,7 @@ func (p *problem) cublasLtPlans(planOn func(engine) workload.Plan) ([]workload.P
 	if !onGPU {
 		return nil, workload.Unsupported("cuBLASLt needs a GPU")
 	}
-	e := cublasLtEngine{gpuEngine: p.ownEngine().(gpuEngine), dev: gpu, products: map[[2]int64]*cuda.Matmul{}}
+	e := cublasLtEngine{gpuEngine: p.ownEngine().(gpuEngine), dev: gpu, matmuls: map[[2]int64]*cuda.Matmul{}}
 	shapes := [][2]int64{{p.inter, p.hidden}, {2 * p.inter, p.hidden}}
 	if p.full {
 		shapes = append(shapes, [2]int64{p.hidden, p.inter})
@@ -64,13 +64,13 @@ func (p *problem) cublasLtPlans(planOn func(engine) workload.Plan) ([]workload.P
 		if err != nil {
 			return nil, workload.Unsupported(err.Error())
 		}
-		e.products[shape], choices = matmul, max(choices, len(matmul.Algorithms))
+		e.matmuls[shape], choices = matmul, max(choices, len(matmul.Algorithms))
 	}
 	plans := make([]workload.Plan, choices)
 	for choice := range plans {
 		e.choice = choice
 		plans[choice] = planOn(e)
-		plans[choice].Config = e.products[shapes[0]].Describe(choice)
+		plans[choice].Config = e.matmuls[shapes[0]].Describe(choice)
 	}
 	return plans, nil
 }
@@ -100,7 +100,7 @@ func (e cublasLtEngine) operands() []workload.Operand {
 		}
 	}
 	var workspace int64
-	for _, matmul := range e.products {
+	for _, matmul := range e.matmuls {
 		workspace = max(workspace, e.algorithm(matmul).WorkspaceBytes)
 	}
 	return slices.Concat(operands, workload.Scratch("workspace", workspace))
@@ -110,7 +110,7 @@ func (e cublasLtEngine) operands() []workload.Operand {
 // It is outside the timing, as a server's loader and quantiser would write this layout to begin with.
 func (e cublasLtEngine) rearranged(spec tensor.Spec, elements, rowStride, columnStride int64) workload.Operand {
 	name, size, columns := paddedName(spec.Name), spec.DType.Size(), spec.Shape[1]
-	run := int64(1) // of elements that stay together
+	run := int64(1) // elements that stay contiguous
 	if columnStride == 1 {
 		run = columns
 	}
@@ -146,7 +146,7 @@ func (e cublasLtEngine) quantise(x kernels.Pointer, to ffnop.Matrix) step {
 }
 
 func (e cublasLtEngine) gemm(a, w ffnop.Matrix, output kernels.Pointer, n int64) step {
-	matmul := e.products[[2]int64{n, w.K}]
+	matmul := e.matmuls[[2]int64{n, w.K}]
 	return step{call: func(b device.Buffers) error {
 		at := func(p kernels.Pointer) cuda.Pointer { return b.From(p).Pointer() }
 		return matmul.Run(e.algorithm(matmul), cuda.MatmulOperands{

@@ -13,7 +13,7 @@ import (
 const (
 	switchVariable = "FP4BENCH_FFN_GATEUP_FUSED"
 
-	fewestFusedRows, mostFusedRows = 5, 16
+	minFusedRows, maxFusedRows = 5, 16
 )
 
 // whyNotFused is the rule of dense_ffn_gateup_fused.rs. It names the first clause that fails, or returns ""
@@ -25,8 +25,8 @@ func whyNotFused(s shape, switchedOn bool) string {
 		return "fusing is switched off; " + switchVariable + "=1 turns it on"
 	case s.activation != silu:
 		return "the activation is not SiLU"
-	case s.m < fewestFusedRows || s.m > mostFusedRows:
-		return fmt.Sprintf("m is outside %d..%d", fewestFusedRows, mostFusedRows)
+	case s.m < minFusedRows || s.m > maxFusedRows:
+		return fmt.Sprintf("m is outside %d..%d", minFusedRows, maxFusedRows)
 	}
 	return ""
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// packedEngine is tuned's on a GPU: the same GEMM, or one on wgmma, on weights that were repacked once. Their layout, in
+// packedEngine runs the tuned variant on a GPU, with mma.sync or wgmma, on weights that were repacked once. Their layout, in
 // kernels/ffn/weights.cuh, serves any number of rows.
 type packedEngine struct {
 	gpuEngine
@@ -42,10 +42,10 @@ func (e packedEngine) gemm(a, w ffnop.Matrix, output kernels.Pointer, n int64) s
 	return step{launch: e.planner.PackedGEMM(a, w, output, n)}
 }
 
-// tolerance is what its sums may be off by, beyond f32's rounding.
+// tolerance is the GEMM's error beyond that of f32 accumulation, relative to the norm.
 func (e packedEngine) tolerance() float64 {
 	if e.planner.UsesWgmma(2*e.inter) || e.full && e.planner.UsesWgmma(e.hidden) {
-		return fp8UnitError
+		return fp8MMAError
 	}
 	return 0
 }

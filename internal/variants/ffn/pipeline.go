@@ -39,8 +39,8 @@ func matrixNamed(name string, k int64) ffnop.Matrix {
 	return ffnop.Matrix{Values: kernels.At(name), Scales: kernels.At(scalesOf(name)), K: k, ScalePitch: k / block}
 }
 
-// engine is a set of kernels that a pass can be built of: ours on a GPU, their Go twins, or cuBLASLt's.
-// All of them take m rows.
+// engine is a set of kernels that a pass can be built of: ours on a GPU, their CPU versions, or cuBLASLt's. All of them take m
+// rows.
 type engine interface {
 	// rows is how many rows its GEMM reads and writes.
 	rows() int64
@@ -53,19 +53,19 @@ type engine interface {
 	activate(gate, up, output kernels.Pointer, stride int64) step
 }
 
-// arm is a way from the quantised activations, named a, to the gated product.
-type arm struct {
+// path is the steps, fused or not, from the quantised activations, named a, to activation(gate) * up.
+type path struct {
 	workspaces []workload.Operand
 	steps      []step
 }
 
-// paddedRows is the height of the fused arm's buffer, and of everything that cuBLASLt touches.
+// paddedRows is the height of the fused path's buffer, and of everything that cuBLASLt touches.
 func paddedRows(m int64) int64 { return tensor.RoundUp(m, 16) }
 
-func (s shape) unfusedArm(e engine) arm {
+func (s shape) unfusedPath(e engine) path {
 	a, w, gate, up := e.matrix("a", s.hidden), e.matrix("w", s.hidden), kernels.At("gate"), kernels.At("up")
 	bytes := 2 * e.rows() * s.inter
-	return arm{
+	return path{
 		slices.Concat(workload.Scratch("gate", bytes), workload.Scratch("up", bytes)),
 		[]step{e.gemm(a, w, gate, s.inter), e.gemm(a, w.FromRow(s.inter), up, s.inter), e.activate(gate, up, s.gated(), s.inter)},
 	}
@@ -73,9 +73,9 @@ func (s shape) unfusedArm(e engine) arm {
 
 func fusedBytes(m, inter int64) int64 { return 2 * paddedRows(m) * 2 * inter }
 
-func (s shape) fusedArm(e engine) arm {
+func (s shape) fusedPath(e engine) path {
 	both := kernels.At("gate_up")
-	return arm{
+	return path{
 		workload.Scratch("gate_up", fusedBytes(s.m, s.inter)),
 		[]step{
 			e.gemm(e.matrix("a", s.hidden), e.matrix("w", s.hidden), both, 2*s.inter),
@@ -84,7 +84,7 @@ func (s shape) fusedArm(e engine) arm {
 	}
 }
 
-// gated is where an arm writes.
+// gated is where a path writes.
 func (s shape) gated() kernels.Pointer {
 	if s.full {
 		return kernels.At("gated")
@@ -92,8 +92,8 @@ func (s shape) gated() kernels.Pointer {
 	return kernels.At("output")
 }
 
-// stage puts an arm between what the full stage has before and after it.
-func (s shape) stage(e engine, middle arm) (steps []step, workspaces []workload.Operand) {
+// stage wraps a path in the rest of the full stage: quantising before it, and quantising and the down GEMM after.
+func (s shape) stage(e engine, middle path) (steps []step, workspaces []workload.Operand) {
 	if !s.full {
 		return middle.steps, middle.workspaces
 	}
@@ -108,13 +108,13 @@ func (s shape) stage(e engine, middle arm) (steps []step, workspaces []workload.
 		workspaces = append(workspaces, workload.Scratch(spec.Name, spec.Bytes())...)
 	}
 	first, h := e.quantise(kernels.At("x"), e.matrix("a", s.hidden)), e.matrix("h", s.inter)
-	first.launch.Overlap = false // two passes must never overlap
+	first.launch.PDL = false // PDL must not overlap two passes
 	last := []step{e.quantise(s.gated(), h), e.gemm(h, e.matrix("w_down", s.inter), kernels.At(output), s.hidden)}
 	return slices.Concat([]step{first}, middle.steps, last), slices.Concat(middle.workspaces, workspaces)
 }
 
-// plan is the problem's stage around an arm. tolerance is that of the engine's GEMM.
-func (p *problem) plan(e engine, middle arm, tolerance float64) workload.Plan {
+// plan runs the problem's stage around a path. tolerance is that of the engine's GEMM.
+func (p *problem) plan(e engine, middle path, tolerance float64) workload.Plan {
 	steps, workspaces := p.stage(e, middle)
 	if p.full && e.rows() > p.m {
 		steps = append(steps, step{call: func(b device.Buffers) error {

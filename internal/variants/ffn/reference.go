@@ -22,17 +22,17 @@ const (
 	drawnRows = "drawn rows"
 )
 
-// roundings is what a variant may do on its way to the gated product.
+// roundings is the error that a variant may have before activation(gate) * up.
 type roundings struct {
-	// sumError is that of gate and up, as a share of their norms.
+	// sumError is the accumulation error of gate and up, relative to their norms.
 	sumError float64
 	// any lets gate, up and the activation each be rounded to bf16 or kept in f32. Without it gate and up are
 	// rounded, and the activation is not.
 	any bool
 }
 
-// reference has the steps of docs/ffn.md for some rows, which lie in check.Rows between the steps.
-// Each is a kernel of kernels/reference/ffn.cuh on a GPU, and that kernel's twin on the CPU.
+// reference runs the FFN of docs/workloads.md in f64 for some rows, which check.Rows holds between the steps. Each step is a
+// kernel of kernels/reference/ffn.cuh on a GPU, and Go on the CPU.
 type reference struct {
 	*problem
 	roundings
@@ -40,7 +40,7 @@ type reference struct {
 	rows    int64
 }
 
-// run works from a first row of the sources, and names the source that then has the expected outputs.
+// run computes the rows from first on, and names the tensor that then holds the expected outputs.
 func (r reference) run(first int64) (expected string, err error) {
 	steps := []func() error{func() error { return r.dequantise(first) }, r.multiplyBy("w", r.hidden, 2*r.inter), r.gate}
 	expected = gatedExpected
@@ -61,12 +61,12 @@ func (r reference) run(first int64) (expected string, err error) {
 	return expected, nil
 }
 
-// onDevice runs a kernel with a thread for each item, or else its twin.
-func (r reference) onDevice(kernel kernels.Kernel, params any, items int64, twin func(values []float64)) error {
+// onDevice runs a kernel with a thread for each item, or else its CPU version.
+func (r reference) onDevice(kernel kernels.Kernel, params any, items int64, onCPU func(values []float64)) error {
 	if gpu, onGPU := r.dev.(device.Launcher); onGPU {
 		return gpu.Launch(r.sources, launch.Launch{Kernel: kernel, Config: gpu.Facts().StridedEach(items, 1), Params: params})
 	}
-	twin(tensor.View[float64](r.sources[check.Rows].Bytes()))
+	onCPU(tensor.View[float64](r.sources[check.Rows].Bytes()))
 	return nil
 }
 
@@ -86,7 +86,7 @@ func dequantise(values []float64, codes []byte, scales []float32) {
 	}
 }
 
-// multiplyBy dequantises the weights, and then knows nothing of blocks.
+// multiplyBy dequantises the weights first, so its GEMM has no block scaling.
 func (r reference) multiplyBy(name string, k, n int64) func() error {
 	w := check.Weights{
 		ReferenceWeights: kernels.ReferenceWeights{
@@ -100,7 +100,7 @@ func (r reference) multiplyBy(name string, k, n int64) func() error {
 	return func() error { return check.Multiply(r.dev, r.sources, w, r.rows) }
 }
 
-// requantise replaces each value with what it becomes in bf16 and then in block-scaled E4M3.
+// requantise rounds each value to bf16, and then to block-scaled E4M3, in place.
 func (r reference) requantise(width int64) func() error {
 	p := kernels.ReferenceRequantiseParams{Values: kernels.At(check.Rows), Blocks: r.rows * width / block}
 	return func() error {
@@ -116,7 +116,7 @@ func (r reference) requantise(width int64) func() error {
 	}
 }
 
-// roundE4M3 goes by the format's spacing, so that it shares no rounding with a variant.
+// roundE4M3 rounds by the format's spacing, so that it shares no code with a variant.
 func roundE4M3(x float64) float64 {
 	magnitude := min(math.Abs(x), minifloat.MaxE4M3)
 	spacing := math.Ldexp(1, math.Ilogb(max(magnitude, 0x1p-6))-3)
@@ -142,9 +142,8 @@ func (r reference) gate() error {
 	})
 }
 
-// reach is the lowest and the highest that a sum may be when it enters the activation. Rounded, that is
-// mostly just one value.
-func (r roundings) reach(sum check.Expected) (low, high float64) {
+// interval bounds a GEMM result as it enters the activation. Once rounded to bf16, it is usually a single value.
+func (r roundings) interval(sum check.Expected) (low, high float64) {
 	low, high = sum.Value-r.sumError*sum.Norm, sum.Value+r.sumError*sum.Norm
 	if r.any {
 		return min(low, roundBF16(low)), max(high, roundBF16(high))
@@ -152,20 +151,20 @@ func (r roundings) reach(sum check.Expected) (low, high float64) {
 	return roundBF16(low), roundBF16(high)
 }
 
-// gatedProduct has slack for any gate and up within reach, then for f32 arithmetic and the roundings after.
-// Its norm is about how far a whole norm of error in both sums would move it.
+// gatedProduct is activation(gate) * up. Its slack covers any gate and up in their intervals, f32 arithmetic, and the later
+// roundings. Its norm is the first-order |up| * norm(gate) + |activation(gate)| * norm(up).
 func (r reference) gatedProduct(gate, up check.Expected) check.Expected {
 	factor := activation.Reference(r.activation, roundBF16(gate.Value))
 	want := factor * roundBF16(up.Value)
 
-	lowGate, highGate := r.reach(gate)
-	lowUp, highUp := r.reach(up)
+	lowGate, highGate := r.interval(gate)
+	lowUp, highUp := r.interval(up)
 	largestUp, width := max(-lowUp, highUp), highGate-lowGate
 	farthest := func(end float64) float64 {
 		there := activation.Reference(r.activation, end)
 		return max(math.Abs(there*lowUp-want), math.Abs(there*highUp-want))
 	}
-	// Between its ends the activation strays from a line by under an eighth of the width squared.
+	// Inside the interval, the activation is within width^2 / 8 of its chord.
 	shift := max(farthest(lowGate), farthest(highGate)) + width*width/8*largestUp
 	const f32Error, f32Underflow = 0x1p-16, 0x1p-120
 	after := tensor.BF16.Roundoff() + f32Error

@@ -26,10 +26,10 @@ var epilogues = map[string]func(gate, up float32) float32{
 	},
 }
 
-// userFFN is a whole stage with an epilogue, and an output that is so many times too large.
+// userFFN is a whole stage with that epilogue, and its output multiplied by gain.
 func userFFN(s shape, epilogue func(gate, up float32) float32, gain float32) func(tensor.Host) {
 	product := func(h tensor.Host, a, w string, k int64) func(column int64) []float32 {
-		f := cpuEngine{plainLayout{s}}.factors(func(p kernels.Pointer) []byte { return h[p.Operand] }, matrixNamed(a, k), matrixNamed(w, k))
+		f := cpuEngine{plainLayout{s}}.gemmInputs(func(p kernels.Pointer) []byte { return h[p.Operand] }, matrixNamed(a, k), matrixNamed(w, k))
 		return func(column int64) []float32 {
 			sums := make([]float32, s.m)
 			f.sumColumn(sums, column)

@@ -25,12 +25,12 @@ func (p *problem) ownEngine() engine {
 
 func unfusedPlans(p *problem) ([]workload.Plan, error) {
 	e := p.ownEngine()
-	return []workload.Plan{p.plan(e, p.unfusedArm(e), 0)}, nil
+	return []workload.Plan{p.plan(e, p.unfusedPath(e), 0)}, nil
 }
 
 func fusedPlans(p *problem) ([]workload.Plan, error) {
 	e := p.ownEngine()
-	plan := p.plan(e, p.fusedArm(e), 0)
+	plan := p.plan(e, p.fusedPath(e), 0)
 	p.alsoCompareWithUnfused(&plan, e, func(v *workload.Verdict, differing int64) {
 		if differing > 0 {
 			v.Fault = fmt.Sprintf("%d bytes of gate, up and their product differ from unfused", differing)
@@ -47,7 +47,7 @@ func (p *problem) alsoCompareWithUnfused(plan *workload.Plan, e engine, report f
 		if err != nil || verdict.Fault != "" || passes.Operands == nil {
 			return verdict, err
 		}
-		differing, err := p.differsFromUnfused(p.unfusedArm(e), passes.Operands)
+		differing, err := p.differsFromUnfused(p.unfusedPath(e), passes.Operands)
 		verdict.Metrics["bytes_unlike_unfused"] = float64(differing)
 		report(&verdict, differing)
 		return verdict, err
@@ -58,13 +58,13 @@ func tunedPlans(p *problem) ([]workload.Plan, error) {
 	gpu, onGPU := p.dev.(device.Launcher)
 	if !onGPU {
 		e := cpuEngine{plainLayout{p.shape}}
-		return []workload.Plan{p.plan(e, e.gatedArm(), 0)}, nil
+		return []workload.Plan{p.plan(e, e.gatedPath(), 0)}, nil
 	}
-	// The gate-up stage is one launch, which has nothing of its own pass to overlap.
-	e := packedEngine{p.engineOn(gpu.Facts(), p.full && gpu.Facts().CanOverlap()), gpu}
+	// The gate-up stage is a single launch, so it has no use for PDL.
+	e := packedEngine{p.engineOn(gpu.Facts(), p.full && gpu.Facts().HasPDL()), gpu}
 	var plans []workload.Plan
 	for _, pass := range e.planner.Gated(e.matrix("a", p.hidden), e.matrix("w", p.hidden), p.gated(), p.everyTiling) {
-		plan := p.plan(e, arm{steps: []step{{launch: pass.Launches[0]}}}, e.tolerance())
+		plan := p.plan(e, path{steps: []step{{launch: pass.Launches[0]}}}, e.tolerance())
 		plan.Config = pass.Description
 		plans = append(plans, plan)
 	}

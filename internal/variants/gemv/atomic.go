@@ -64,9 +64,9 @@ func atomicPlans(p *problem) ([]workload.Plan, error) {
 	return plans, nil
 }
 
-// atomicTolerance covers one 16-bit rounding of the running sum for each tile, in any order. That
-// sum stays within about two norms of the way to the result. The roundings are independent, so they
-// grow as the root of their number, and the factor 2 is more than six standard deviations.
+// atomicTolerance allows one 16-bit rounding of the running sum for each K tile, in any order. That sum stays within about
+// |value| + 2*norm. The roundings are independent, so the bound is 2 * sqrt(tiles) * roundoff * (|value| + 2*norm), where the
+// leading 2 is over six standard deviations.
 func (p *problem) atomicTolerance(tileK int64) check.Tolerance {
 	tiles := float64(tensor.CeilDiv(p.K, tileK))
 	share := 2 * math.Sqrt(tiles) * p.DType.Roundoff()

@@ -15,7 +15,7 @@ func (s shape) decodeActivations(host tensor.Host) []float32 {
 	return a
 }
 
-// sumTilesOnCPU adds each tile of K into the 16-bit output. With one tile that is the tuned method.
+// sumTilesOnCPU adds each K tile's partial sum into the 16-bit output. With a single tile, that is the tuned variant.
 func (s shape) sumTilesOnCPU(tileK int64) func(device.Buffers) error {
 	return device.OnCPU(func(host tensor.Host) {
 		a, output := s.decodeActivations(host), host["output"]

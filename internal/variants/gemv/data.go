@@ -15,9 +15,9 @@ const (
 	oneHot = "one-hot"
 	// extremeScales is oneHot with E4M3 subnormals, or with MX scales far outside f16's range.
 	extremeScales = "extreme-scales"
-	// codesAtZero has every code equal to its zero point, which is by turns the lowest and the highest.
+	// codesAtZero has every code equal to its zero point, which alternates between the lowest and the highest.
 	codesAtZero = "codes-at-zero"
-	// cancelling has weights of 1 under activations of +2048, then -2048. Its partial sums overflow f16.
+	// cancelling has weights of 1, and activations of +2048 and then -2048. Its partial sums overflow f16.
 	cancelling = "cancelling"
 )
 
@@ -87,7 +87,7 @@ func (p *problem) adjustIntegers(host tensor.Host) {
 	}
 }
 
-// makeFP8Exact has every code but NaN's, under scales that add no rounding.
+// makeFP8Exact uses every code but NaN, with power-of-two scales that add no rounding.
 func (p *problem) makeFP8Exact(host tensor.Host) {
 	codes, scales := host["codes"], tensor.View[float32](host["scales"])
 	synth.New(p.seed, "codes").FillBits(codes)

@@ -12,7 +12,7 @@ import (
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// errUnquantised is why the other variants skip such a case.
+// errUnquantised is why every variant but dense skips 16-bit weights.
 const errUnquantised = workload.Unsupported("it takes only quantised weights")
 
 // dequantiser writes the weights as 16-bit numbers into an operand.
@@ -32,8 +32,8 @@ func densePlans(p *problem) ([]workload.Plan, error) {
 		matrix = workload.Reads(p.denseWeights())[0]
 	}
 	operands := append(workload.Reads(p.activations()), matrix, workload.Writes(p.output()))
-	// Each weight is rounded to 16 bits, and so may be the partial sums of a split K. Together their
-	// standard deviation is under one roundoff of the norm.
+	// Each weight is rounded to 16 bits, and so may split-K's partial sums be. Together their standard deviation is under
+	// roundoff * norm.
 	judge := p.checker(check.Tolerance{OfNorm: 6 * p.DType.Roundoff()})
 	if _, onGPU := p.dev.(device.Launcher); !onGPU {
 		return []workload.Plan{{Operands: operands, Run: p.denseOnCPU(matrix.Name), Check: judge}}, nil

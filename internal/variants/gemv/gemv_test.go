@@ -18,7 +18,7 @@ import (
 
 func TestEdgeCases(t *testing.T) { benchtest.VerifyEdgeCases(t, Workload) }
 
-func TestOneHotRowsTouchEveryGroupAndEveryPlaceInAStep(t *testing.T) {
+func TestOneHotRowsTouchEveryGroupAndEveryOffsetInAKTile(t *testing.T) {
 	for _, c := range edgeCases(false) {
 		if c.Text("data") != oneHot {
 			continue
@@ -27,10 +27,10 @@ func TestOneHotRowsTouchEveryGroupAndEveryPlaceInAStep(t *testing.T) {
 		a, groups, places := p.specialActivations()["a"], map[int64]bool{}, map[int64]bool{}
 		for i := range p.batch * p.K {
 			if p.DType.Value(a, i) != 0 {
-				groups[i%p.K/p.Group], places[i%p.K%kernels.StepK] = true, true
+				groups[i%p.K/p.Group], places[i%p.K%kernels.TileK] = true, true
 			}
 		}
-		if int64(len(groups)) != p.Groups() || len(places) != kernels.StepK {
+		if int64(len(groups)) != p.Groups() || len(places) != kernels.TileK {
 			t.Errorf("%s touches %d groups and %d places", c, len(groups), len(places))
 		}
 	}
@@ -46,7 +46,7 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 		"zero point off by one": {"qzeros", func(zeros []byte) { zeros[4*7] ^= 0x10 }},
 	}
 	benchtest.OnEachDevice(t, func(t *testing.T, dev device.Device) {
-		// Atomic's own noise can hide these on random activations, which is what one-hot ones are for.
+		// On random activations, atomic's rounding noise can hide these faults, so it gets one-hot ones.
 		for variant, data := range map[string]string{"tuned": "", "dense": "", "atomic": oneHot} {
 			c := benchtest.Case(t, Workload, "shape", "1216x24", "batch", "64")
 			c.Params = append(c.Params, sweep.P("data", data))

@@ -16,7 +16,7 @@ import (
 
 var shapeFlags = []string{"k", "n", "shape"}
 
-// modelUse is that of --model, where every variant runs every layer.
+// modelUse is for gemv's --model, where every variant runs every layer.
 var modelUse = sweep.ModelUse{
 	Workload:   "gemv",
 	ShapeFlags: shapeFlags,
@@ -39,7 +39,7 @@ var ModelFlags = []sweep.Flag{
 	{Name: "dtype", Usage: "`types` of the activations, in place of the model's", Choices: dtypes},
 }
 
-// LayerTaker takes the layers that another workload runs out of a shard.
+// LayerTaker removes from a shard the layers that another workload runs, and returns them.
 type LayerTaker func(shard *model.Model, tokens, dtype string) []sweep.Layer
 
 // ModelCases is for `fp4bench model`, where each layer is in its own format, 16 bits included.
@@ -64,7 +64,7 @@ func OnlyVariant(c sweep.Case) string {
 	return ""
 }
 
-// chooser settles the format that each layer is timed in.
+// chooser picks the format that each layer is timed in.
 type chooser struct {
 	*model.Model
 	flags sweep.Values
@@ -116,10 +116,10 @@ func (c chooser) dtype() string {
 	return cmp.Or(c.DType(), c.flags.Text("dtype"))
 }
 
-// change is a format that layers have, and another that they are timed in.
+// change is a layer's own format, and the other one that it is timed in.
 type change struct{ own, timed model.Format }
 
-// chooseFormats gives each layer a format that gemv has, and tells of each change.
+// chooseFormats gives each layer a format that gemv has, and reports each change.
 func (c chooser) chooseFormats() error {
 	if c.FormatErr != nil && !c.flags.Given("weights") {
 		return needsFlag(c.FormatErr, "weights", quantisedWeights)
@@ -154,7 +154,7 @@ func (c chooser) chooseFormats() error {
 	return nil
 }
 
-// isOneGroup reports whether a layer differs from a format only in how its one group is called.
+// isOneGroup reports whether the formats differ only in how they spell a single group over all of K.
 func isOneGroup(l model.Linear, timed model.Format) bool {
 	return l.Flag() == timed.Flag() && l.Group >= l.K && timed.Group == model.WholeRow
 }
@@ -209,7 +209,7 @@ func (c chooser) formatOf(l model.Linear, usual model.Format) (model.Format, err
 		}
 		f = nearestIntegers(f)
 	}
-	// No library packs the few weights of Gemma 3n's coefficients, which do not fill a block.
+	// No library quantises Gemma 3n's small coefficient layers, whose K does not fill a block.
 	if f.IsFP4() && l.Role == model.Other && l.K%f.Group != 0 {
 		if c.whole {
 			return model.Unquantised, nil

@@ -22,7 +22,7 @@ const (
 	referenceGathered = "reference gathered"
 )
 
-// actOrder is the parameter of such a case. Any other leaves it out, so that its rows have the names they always had.
+// actOrder is the parameter of an act-order case. Other cases omit it, so that their result rows keep their names.
 var actOrder = sweep.P("act-order", "yes")
 
 func (s shape) order() tensor.Spec { return tensor.New(order, tensor.I32, s.K) }
@@ -36,7 +36,7 @@ func (p *problem) synthesiseOrder() []uint32 {
 	return places
 }
 
-// gather puts so many rows of activations into the weights' order.
+// gather permutes rows of activations into the weights' order.
 func (p *problem) gather(b device.Buffers, from kernels.Pointer, to string, rows int64) error {
 	if gpu, onGPU := p.dev.(device.Launcher); onGPU {
 		return gpu.Launch(b, gemm.Gather(from, kernels.At(to), rows, p.K))
@@ -50,7 +50,7 @@ func (p *problem) gather(b device.Buffers, from kernels.Pointer, to string, rows
 	return nil
 }
 
-// afterGather is the plan with the gather before each pass, whose result it then sees as a.
+// afterGather adds the gather before each pass of a plan, which sees the gathered rows as a.
 func (p *problem) afterGather(plan workload.Plan) workload.Plan {
 	plan.Operands = p.withGatherOperands(plan.Operands)
 	if prepare := plan.Prepare; prepare != nil {
@@ -73,7 +73,7 @@ func (p *problem) afterGather(plan workload.Plan) workload.Plan {
 	return plan
 }
 
-// gatherPass gives a pass's operands with the gathered rows in the place of a.
+// gatherPass runs the gather, and returns the pass's operands with its result in place of a.
 func (p *problem) gatherPass(b device.Buffers) (device.Buffers, error) {
 	seen := maps.Clone(b)
 	seen["a"] = b[gathered]
@@ -124,7 +124,7 @@ func gathering(plansOf func(*problem) ([]workload.Plan, error)) func(*problem) (
 
 var _ workload.WithUserPlans = (*problem)(nil)
 
-// AdaptUserPlan does the same for a user's kernel, unless that asks for order, and so gathers for itself.
+// AdaptUserPlan adds the gather to a user's kernel, unless it takes order, and so gathers for itself.
 func (p *problem) AdaptUserPlan(plan workload.Plan, asksFor func(string) bool) workload.Plan {
 	if !p.actOrder || asksFor(order) {
 		return plan

@@ -8,9 +8,9 @@ import (
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// weightRoundings is the roundoffs of the norm that a kernel gets for rounding each weight to 16 bits, as
-// Marlin does. Those errors are independent, with a standard deviation of about 0.42 roundoffs of the norm, or
-// 0.7 if a zero point's product is rounded too. Sums of 64 terms kept in 16 bits reach 2.4.
+// weightRoundings is the tolerance, in units of roundoff * norm, for rounding each weight to 16 bits, as Marlin does. Those
+// errors are independent, with a standard deviation of about 0.42 units, or 0.7 if zero point * scale is rounded too.
+// Accumulating 64 terms in 16 bits reaches 2.4.
 const weightRoundings = 5
 
 func (p *problem) chunkRows(passes int64) int64 {
@@ -28,8 +28,8 @@ func (p *problem) Kept(passes int64) []tensor.Spec {
 	return kept
 }
 
-// tolerance allows f32 sums, one rounding to the output type, and a variant's own errors. The special data of
-// verify has exact answers, and is allowed nothing.
+// tolerance allows f32 accumulation, one rounding to the output type, and a variant's own errors. verify's special data has exact
+// answers, and gets no tolerance.
 func (p *problem) tolerance(own check.Tolerance) check.Tolerance {
 	return check.Tolerance{
 		OfValue: own.OfValue + p.DType.Roundoff(), OfNorm: own.OfNorm + check.F32SumError(p.K), Absolute: own.Absolute + p.DType.Smallest(),
@@ -55,7 +55,7 @@ func (p *problem) compare(passes workload.Passes, own check.Tolerance) (*check.C
 	return c, nil
 }
 
-// widen gives the reference some rows of activations, in the weights' order.
+// widen converts rows of activations to f64 for the reference, in the weights' order.
 func (p *problem) widen(sources device.Buffers, first, rows int64) error {
 	from := kernels.At("a").Plus(first * p.K * p.DType.Size())
 	if p.actOrder {

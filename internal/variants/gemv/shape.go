@@ -14,7 +14,7 @@ type shape struct {
 	quant.Shape
 	batch    int64
 	actOrder bool
-	// unquantised weights are drawn as int8 that 16 bits hold exactly, so that the reference can read them as that.
+	// unquantised weights are drawn as int8 values that are exact in 16 bits, so that the reference can read them as int8.
 	unquantised bool
 }
 

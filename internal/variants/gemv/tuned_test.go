@@ -34,7 +34,7 @@ func TestEveryTunedKernelIsRightAndGivesTheSameBits(t *testing.T) {
 	gpu := benchtest.GPU(t)
 	reached := map[string]bool{}
 	for _, size := range []struct{ tilesPerSM, batch int64 }{{1, 3}, {8, 8}, {1, 9}, {4, 16}, {11, 13}, {1, 17}, {3, 24}, {3, 40}} {
-		// K ends in half a step and N in part of a tile, and some warps take several steps.
+		// K ends in half a K tile and N in part of a tile, and some warps take several K tiles.
 		extents := fmt.Sprintf("%dx%d", 2368/(1+size.tilesPerSM/4+size.batch/17)/128*128+64, size.tilesPerSM*gpu.Facts().SMs*kernels.TileColumns-21)
 		cases := everyDecoder(t, extents, size.batch)
 		benchtest.CheckTunedIsRightAndSteady(t, gpu, Workload, cases)

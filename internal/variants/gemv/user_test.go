@@ -13,7 +13,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
-// rounding is a kernel that rounds each weight, and each running sum of 64 terms, as it is told to.
+// rounding simulates a kernel that applies weight to each weight, and sum to its accumulator within each 64 terms.
 func rounding(s shape, weight, sum func(float32) float32) func(tensor.Host) {
 	return func(h tensor.Host) {
 		a := s.decodeActivations(h)

@@ -10,11 +10,11 @@ import (
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// ownRoundings is the roundoffs of its norm that an output may be off by, with gate, up, their product and each
-// expert's result in 16 bits. It is over six standard deviations.
+// ownRoundings is an output's tolerance, in units of roundoff * norm, for rounding gate, up, their product and each expert's
+// result to 16 bits. It is over six standard deviations.
 const ownRoundings = 2.5
 
-// userRoundings is also for the weights and the activation alone, and for a sum that is rounded after each expert.
+// userRoundings also allows for rounding the weights, the activation itself, and the running sum after each expert.
 func (s shape) userRoundings() float64 { return 3 + math.Sqrt(float64(s.TopK)) }
 
 // chunkTokens is how many tokens the reference takes at a time, so that its memory stays small beside the problem's.
@@ -28,15 +28,15 @@ func (p *problem) Kept(passes int64) []tensor.Spec {
 	assignments := tokens * p.TopK
 	kept := []tensor.Spec{
 		check.Scratch(gatedValues, assignments*p.Inter, 8), check.Scratch(gatedSizes, assignments*p.Inter, 8),
-		tensor.New(lists, tensor.I32, p.MostGroups(assignments, kernels.ReferenceListed), 1+kernels.ReferenceListed),
+		tensor.New(lists, tensor.I32, p.MaxGroups(assignments, kernels.ReferenceListed), 1+kernels.ReferenceListed),
 	}
 	for _, w := range p.projections() {
-		kept = append(kept, check.Scratch(w.productsName(), assignments*w.N, kernels.ExpectedBytes))
+		kept = append(kept, check.Scratch(w.resultsName(), assignments*w.N, kernels.ExpectedBytes))
 	}
 	return slices.Concat(check.Kept(tokens, p.Hidden, p.Hidden), kept)
 }
 
-// compare allows f32 sums, one rounding to the output type, and a further share of the norm.
+// compare allows f32 accumulation, one rounding to the output type, and a further ofNorm * norm.
 func (p *problem) compare(passes workload.Passes, ofNorm float64) (*check.Comparison, error) {
 	c := &check.Comparison{Device: p.dev, Passes: passes, DType: p.DType, Tolerance: check.Tolerance{
 		OfValue: p.DType.Roundoff(), OfNorm: ofNorm + check.F32SumError(max(p.Hidden, p.Inter)), Absolute: float64(1+p.TopK) * p.DType.Smallest(),
@@ -57,7 +57,7 @@ func (p *problem) compare(passes workload.Passes, ofNorm float64) (*check.Compar
 func (p *problem) ownCheck(roundsWeights bool) workload.Check {
 	roundings := ownRoundings
 	if roundsWeights {
-		roundings *= math.Sqrt2 // each sum's error then has a second part, independent and no larger
+		roundings *= math.Sqrt2 // rounded weights add an independent error that is no larger
 	}
 	return func(passes workload.Passes) (workload.Verdict, error) {
 		c, err := p.compare(passes, roundings*p.DType.Roundoff())

@@ -51,7 +51,7 @@ func checkpointCases(v sweep.Values) ([]sweep.Case, error) {
 	})
 }
 
-// checkSuits takes gated experts that are all in one format.
+// checkSuits accepts gated experts that are all in one format.
 func checkSuits(experts *checkpoint.Experts) error {
 	first := experts.Each[0].Layers()[0]
 	for _, f := range experts.Each {
@@ -70,7 +70,7 @@ func checkSuits(experts *checkpoint.Experts) error {
 	return nil
 }
 
-// checkBiases refuses to leave out those that an expert has.
+// checkBiases refuses a case that would drop an expert's biases.
 func checkBiases(experts *checkpoint.Experts, all []sweep.Case) error {
 	if !slices.ContainsFunc(all, func(c sweep.Case) bool { return !shapeOf(c).gate().Biased }) {
 		return nil

@@ -8,8 +8,8 @@ import (
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// cpuPlans unpacks an expert's weights once for each group of so many rows. Where the activation is fused, gate
-// and up are not rounded on their way to it.
+// cpuPlans unpacks an expert's weights once for each group of groupRows. If the activation is fused, gate and up are not rounded
+// before it.
 func (p *problem) cpuPlans(groupRows int64, fused bool) ([]workload.Plan, error) {
 	round := p.DType.Round
 	if fused {
@@ -56,14 +56,14 @@ func (s shape) runOnCPU(b device.Buffers, groupRows int64, round func(float32) f
 }
 
 func (p projection) multiplyOnCPU(stacks device.Buffers, expert int64, rows [][]float32) [][]float32 {
-	products, host := make([][]float32, len(rows)), p.expert(stacks, expert).OnHost()
-	for i := range products {
-		products[i] = make([]float32, p.N)
+	results, host := make([][]float32, len(rows)), p.expert(stacks, expert).OnHost()
+	for i := range results {
+		results[i] = make([]float32, p.N)
 	}
 	p.EachColumn(host, func(c quant.Column) {
 		for i, row := range rows {
-			products[i][c.Index] = p.Dot(row, c, 0, p.K) + p.biasOf(host, c.Index)
+			results[i][c.Index] = p.Dot(row, c, 0, p.K) + p.biasOf(host, c.Index)
 		}
 	})
-	return products
+	return results
 }

@@ -12,7 +12,7 @@ func sizes(experts, topK, hidden, inter int) sweep.Axis {
 	return sweep.Axis{Points: [][]sweep.Param{{sweep.P("experts", experts), sweep.P("top-k", topK), sweep.P("hidden", hidden), sweep.P("inter", inter)}}}
 }
 
-// everyFormat has int4 in each of the groups.
+// everyFormat has every format, with int4 at each of the group sizes.
 func everyFormat(groups ...string) sweep.Axis {
 	axis := sweep.Along("weights", formats[1:]...)
 	axis.Points = append(int4In(groups...).Points, axis.Points...)
@@ -32,7 +32,7 @@ func edgeCases(large bool) []sweep.Case {
 	silu, biased, evenly := along("activation", activation.SiLU), along("activation", activation.GPTOSS), along("routing", uniform)
 	clamped := sweep.Axis{Points: [][]sweep.Param{{sweep.P("activation", activation.SwiGLUOAI), sweep.P(limitFlag, 2.5), sweep.P(alphaFlag, 0.75)}}}
 	edges := slices.Concat(
-		// Most experts have no token, then some have several, then groups have two octets, and then more.
+		// Most experts have no token, then some have several, then groups have two n8 tiles, and then more.
 		grid(along("tokens", 2, 7, 20, 45), sizes(9, 2, 160, 96), everyFormat("128", "32", "64"), bothDTypes, biased, evenly),
 		grid(along("tokens", 1, 19), sizes(6, 3, 352, 288), int4In("256", "-1"), f16, sweep.Along("activation", activations[:3]...), along("routing", skewed)),
 		grid(along("tokens", 1, 5), sizes(4, 2, 139, 45), sweep.Axis{Points: slices.Concat(int4.Points, along("weights", quant.FP8).Points)}, f16, biased, evenly),

@@ -99,7 +99,7 @@ func layerFlags(m *model.Model, e model.ExpertLayer, point sweep.Values) (map[st
 	return own, setGLU(own, &m.Config, model.AnyLayer, point)
 }
 
-// TakeExperts is moe's part of `fp4bench model`. It takes the expert layers that it can run out of a shard.
+// TakeExperts is moe's part of `fp4bench model`. It removes from a shard the expert layers that moe can run, and returns them.
 func TakeExperts(shard *model.Model, tokens, dtype string) (layers []sweep.Layer) {
 	kinds, _ := shard.ExpertLayers() // gemv reports what is wrong with those that are left
 	point := sweep.NewValues(flags, map[string]string{"tokens": tokens, "dtype": dtype}, false)

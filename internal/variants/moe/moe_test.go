@@ -98,18 +98,18 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 func roundingEverywhere(s shape, gain float32) func(tensor.Host) {
 	round := s.DType.Round
 	multiply := func(h tensor.Host, w projection, expert int64, row []float32) []float32 {
-		own, column, products := tensor.Host{}, make([]float64, w.K), make([]float32, w.N)
+		own, column, results := tensor.Host{}, make([]float64, w.K), make([]float32, w.N)
 		for _, one := range w.OfOne() {
 			own[one.Name] = h[w.StackName(one.Name)][expert*one.Bytes():][:one.Bytes()]
 		}
 		for n := range w.N {
 			w.ReferenceColumn(own, n, column)
 			for k, weight := range column {
-				products[n] += row[k] * round(float32(weight))
+				results[n] += row[k] * round(float32(weight))
 			}
-			products[n] = round(products[n])
+			results[n] = round(results[n])
 		}
-		return products
+		return results
 	}
 	return func(h tensor.Host) {
 		x, sums := make([]float32, s.Tokens*s.Hidden), make([]float32, s.Tokens*s.Hidden)

@@ -12,8 +12,8 @@ import (
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// loopedPlans gives each chosen expert launches of its own. Their sizes can be fixed beforehand, as the loads of
-// every pass are those of the pattern. Which experts and rows those are is worked out on the host, and not timed.
+// loopedPlans launches each chosen expert's GEMMs separately. The grids can be fixed in advance, as every pass has the pattern's
+// token counts. The host works out which experts and rows those are, outside the timing.
 func loopedPlans(p *problem) ([]workload.Plan, error) {
 	gpu, onGPU := p.dev.(device.Launcher)
 	if !onGPU {
@@ -49,7 +49,7 @@ func (p *problem) writeTables(b device.Buffers, into string, groupRows int64) er
 func sortedPlans(p *problem) ([]workload.Plan, error) {
 	gpu, onGPU := p.dev.(device.Launcher)
 	if !onGPU {
-		return p.cpuPlans(2*kernels.OctetRows, false)
+		return p.cpuPlans(2*kernels.N8Rows, false)
 	}
 	return []workload.Plan{p.gpuPlan(gpu, p.Sorted(gpu.Facts()))}, nil
 }

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// gateDeviation is that of gate and up, whatever the width. A few of them then reach gpt-oss's clamps.
+	// gateDeviation is the standard deviation of gate and up, at any width. A few values then reach gpt-oss's clamps.
 	gateDeviation = 3
 	biasDeviation = 1
 )
@@ -48,7 +48,7 @@ func open(c sweep.Case, dev device.Device, seed uint64) (workload.Problem, error
 	return p, nil
 }
 
-// BytesMoved has each expert that a pass touches once.
+// BytesMoved counts each chosen expert's weights once.
 func (p *problem) BytesMoved() int64 { return p.passBytes() + p.touchedExperts()*p.expertBytes() }
 
 func (p *problem) touchedExperts() int64  { return int64(len(byExpert(p.pattern()))) }
@@ -89,7 +89,7 @@ func (p *problem) synthesise(host tensor.Host, w projection, expert int64) {
 	streamOf := func(name string) synth.Stream { return synth.New(p.seed, fmt.Sprint(w.StackName(name), expert)) }
 	w.Synthesise(host, func(name string) quant.Random { return streamOf(name) })
 	if global, has := host[quant.GlobalScale.Name]; has {
-		// Otherwise a kernel could take another expert's, and be right.
+		// Vary the global scale by expert, or a kernel that read the wrong expert's would pass.
 		tensor.View[float32](global)[0] *= 0.5 + streamOf(quant.GlobalScale.Name).Uniform(0)
 	}
 	if w.Biased {

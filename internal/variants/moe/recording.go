@@ -34,7 +34,7 @@ type recording struct {
 	topK int64
 }
 
-// checkRecording holds the routing file of a sweep, if it has one, to all its cases.
+// checkRecording checks a sweep's routing file, if it has one, against all its cases.
 func checkRecording(all []sweep.Case) error {
 	path := all[0].Path(routingFlag.Name)
 	if path == "" {

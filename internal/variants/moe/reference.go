@@ -15,22 +15,26 @@ import (
 // The tensors that the problem keeps beside those of package check. Each has a row for each assignment.
 const (
 	gatedValues, gatedSizes = "reference gated values", "reference gated sizes"
-	// lists has none: it is the table of reference_experts.
+	// lists is the exception: it is the group table of reference_experts.
 	lists = "reference lists"
 )
 
-// productsName is the tensor with a check.Expected for each output of a projection.
-func (p projection) productsName() string { return "reference " + p.Name }
+// resultsName names the tensor with a check.Expected for each output of a projection.
+func (p projection) resultsName() string { return "reference " + p.Name }
 
-// nudge is the share of its norm by which gate or up is moved to see what that does to their product. It is about
-// as far as rounding can move them, so a clamp that lies within that reach hides no slope.
+// nudge is the finite-difference step, relative to the norm, for the GLU's slopes in gate and up. It is about as far as rounding
+// can move them, so a clamp within that distance hides no slope.
 const nudge = 0x1p-6
 
-// reference works out the layer in f64 for some tokens. Each step is a kernel of kernels/reference/moe.cuh on a GPU,
-// and that kernel's twin on the CPU.
+// reference computes the layer in f64 for some tokens. Each step is a kernel of kernels/reference/moe.cuh on a GPU, and Go on the
+// CPU.
 //
-// Each number travels with a size or a norm: how far it moves when all that came before it is off by one part in
-// one, each at random. Rounding errors are about that times the roundoff.
+// It propagates errors to first order. Each value has a size or norm, and its rounding error is about roundoff times that:
+//
+//	input   size   = |x|
+//	GEMM    norm^2 = sum((size_k * w_k)^2) + bias^2 + value^2
+//	GLU     size^2 = value^2 + (d/dgate * norm(gate))^2 + (d/dup * norm(up))^2
+//	sum     norm^2 = sum((routing weight * norm)^2), over distinct experts
 type reference struct {
 	*problem
 	sources device.Buffers
@@ -70,13 +74,13 @@ func (r reference) run() error {
 	return nil
 }
 
-// multiply gives each product a norm of its terms, its bias and itself, as each of them may be rounded.
+// multiply is a projection's GEMM. Its norm counts the terms, the bias and the result, as each may be rounded.
 func (r reference) multiply(w projection, loads []load, valuesName, sizesName string, assignmentsPerRow int64) error {
 	if gpu, onGPU := r.dev.(device.Launcher); onGPU {
 		return gpu.Launch(r.sources, w.referenceLaunch(int64(len(inGroups(loads, kernels.ReferenceListed))), valuesName, sizesName, assignmentsPerRow))
 	}
 	values, sizes := tensor.View[float64](r.sources[valuesName].Bytes()), tensor.View[float64](r.sources[sizesName].Bytes())
-	products := check.ViewExpected(r.sources[w.productsName()].Bytes())
+	results := check.ViewExpected(r.sources[w.resultsName()].Bytes())
 	for _, l := range loads {
 		host := w.expert(r.sources, l.expert).OnHost()
 		parallel.For(w.N, 1, func(start, end int64) {
@@ -92,7 +96,7 @@ func (r reference) multiply(w projection, loads []load, valuesName, sizesName st
 						sum, squares = sum+values[row+int64(k)]*weight, squares+termSize*termSize
 					}
 					value := sum + offset
-					products[int64(assignment)*w.N+n] = check.Expected{Value: value, Norm: math.Sqrt(squares + offset*offset + value*value)}
+					results[int64(assignment)*w.N+n] = check.Expected{Value: value, Norm: math.Sqrt(squares + offset*offset + value*value)}
 				}
 			}
 		})
@@ -118,20 +122,20 @@ func (p projection) referenceLaunch(listCount int64, valuesName, sizesName strin
 		Params: kernels.ReferenceExpertsParams{
 			Lists: kernels.At(lists), Values: kernels.At(valuesName), Sizes: kernels.At(sizesName), AssignmentsPerRow: int32(assignmentsPerRow),
 			Weights: w, CodesBytes: expertBytes[0], ScalesBytes: expertBytes[1], ExtraBytes: expertBytes[2],
-			Biases: p.Biases(), Products: kernels.At(p.productsName()),
+			Biases: p.Biases(), Products: kernels.At(p.resultsName()),
 		},
 	}
 }
 
-// forEachItem runs a kernel with a thread for each item, or else its twin.
-func (r reference) forEachItem(kernel kernels.Kernel, params any, items int64, twin func(item int64)) error {
+// forEachItem runs a kernel with a thread for each item, or else its CPU version.
+func (r reference) forEachItem(kernel kernels.Kernel, params any, items int64, onCPU func(item int64)) error {
 	if gpu, onGPU := r.dev.(device.Launcher); onGPU {
 		return gpu.Launch(r.sources, launch.Launch{Kernel: kernel, Config: gpu.Facts().StridedEach(items, 1), Params: params})
 	}
 	const grain = 1024
 	parallel.For(items, grain, func(start, end int64) {
 		for item := start; item < end; item++ {
-			twin(item)
+			onCPU(item)
 		}
 	})
 	return nil
@@ -139,7 +143,7 @@ func (r reference) forEachItem(kernel kernels.Kernel, params any, items int64, t
 
 func (r reference) activate() error {
 	p := kernels.ReferenceExpertGatedParams{
-		Ids: r.routing(expertIDs), Gate: kernels.At(r.gate().productsName()), Up: kernels.At(r.up().productsName()),
+		Ids: r.routing(expertIDs), Gate: kernels.At(r.gate().resultsName()), Up: kernels.At(r.up().resultsName()),
 		Values: kernels.At(gatedValues), Sizes: kernels.At(gatedSizes), Assignments: r.count * r.TopK, Inter: r.Inter,
 		// A subnormal is rounded as coarsely as the smallest normal number is.
 		Nudge: nudge, LeastSize: r.DType.Smallest() / r.DType.Roundoff(),
@@ -162,10 +166,10 @@ func (r reference) activate() error {
 	})
 }
 
-// sum lets the errors of two experts add at random. Those of one expert that was chosen twice add in full.
+// sum adds different experts' errors in quadrature, and those of an expert that was chosen twice linearly.
 func (r reference) sum() error {
 	p := kernels.ReferenceExpertSumParams{
-		Ids: r.routing(expertIDs), Weights: r.routing(expertWeights), Results: kernels.At(r.down().productsName()), Outputs: kernels.At(check.Products),
+		Ids: r.routing(expertIDs), Weights: r.routing(expertWeights), Results: kernels.At(r.down().resultsName()), Outputs: kernels.At(check.Products),
 		Tokens: r.count, TopK: r.TopK, Hidden: r.Hidden,
 	}
 	at := func(pointer kernels.Pointer) []byte { return r.sources.From(pointer).Bytes() }

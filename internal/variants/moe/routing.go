@@ -29,51 +29,51 @@ var specialData = []string{oneExpert, repeatedID, zeroWeight, noExpert}
 // shuffled. So no two share their routing, and yet all do the same work, and touch as many bytes as the floor.
 type pattern []int32
 
-// mostStretches is how many candidates a typical pattern is chosen from.
-const mostStretches = 31
+// maxWindows is how many windows of tokens a typical pattern is chosen from.
+const maxWindows = 31
 
-// syntheticRouting has the ids of enough tokens to choose a pattern from. It follows no seed, so that runs with two
+// syntheticRouting draws the ids of enough tokens to choose a pattern from. It ignores the seed, so that runs with different
 // seeds do the same work.
 func (s shape) syntheticRouting(kind string) []int32 {
-	// reach[e] is the chance of an expert up to e, but for a common factor.
-	reach, total := make([]float64, s.Experts), 0.0
-	for e := range reach {
+	// cumulative is the unnormalised distribution function over the experts.
+	cumulative, total := make([]float64, s.Experts), 0.0
+	for e := range cumulative {
 		if kind == skewed {
 			total += 1 / float64(e+1)
 		} else {
 			total++
 		}
-		reach[e] = total
+		cumulative[e] = total
 	}
-	const enoughTokens = 1024 // whose routing is typical as it is
-	tokens := s.Tokens * min(tensor.CeilDiv(enoughTokens, s.Tokens), mostStretches)
+	const enoughTokens = 1024 // this many are typical without choosing
+	tokens := s.Tokens * min(tensor.CeilDiv(enoughTokens, s.Tokens), maxWindows)
 	ids, random := make([]int32, tokens*s.TopK), synth.New(0, "routing")
 	lastTaker := slices.Repeat([]int64{-1}, int(s.Experts))
 	for i := range int64(len(ids)) {
 		token := i / s.TopK
-		expert, _ := slices.BinarySearch(reach, float64(random.Uniform(i))*total)
+		expert, _ := slices.BinarySearch(cumulative, float64(random.Uniform(i))*total)
 		for lastTaker[expert] == token {
-			expert = (expert + 1) % len(reach)
+			expert = (expert + 1) % len(cumulative)
 		}
 		ids[i], lastTaker[expert] = int32(expert), token
 	}
 	return ids
 }
 
-// typicalPattern is the stretch of the ids that touches the median number of experts.
+// typicalPattern is the window of the ids that touches the median number of experts.
 func (s shape) typicalPattern(ids []int32) pattern {
-	type stretch struct {
+	type window struct {
 		pattern
 		touched int
 	}
 	all, length := int64(len(ids))/s.Assignments(), s.Assignments()
-	stretches := make([]stretch, min(all, mostStretches))
-	for i := range stretches {
-		own := ids[int64(i)*all/int64(len(stretches))*length:][:length]
-		stretches[i] = stretch{own, len(byExpert(own))}
+	windows := make([]window, min(all, maxWindows))
+	for i := range windows {
+		own := ids[int64(i)*all/int64(len(windows))*length:][:length]
+		windows[i] = window{own, len(byExpert(own))}
 	}
-	slices.SortStableFunc(stretches, func(a, b stretch) int { return cmp.Compare(a.touched, b.touched) })
-	return slices.Clone(stretches[len(stretches)/2].pattern)
+	slices.SortStableFunc(windows, func(a, b window) int { return cmp.Compare(a.touched, b.touched) })
+	return slices.Clone(windows[len(windows)/2].pattern)
 }
 
 func (p *problem) withSpecialIDs(ids pattern) pattern {
@@ -91,7 +91,7 @@ func (p *problem) withSpecialIDs(ids pattern) pattern {
 	return ids
 }
 
-// permutation is a random order of so many numbers, and their own order in pass 0.
+// permutation is a random permutation of [0, count), or the identity in pass 0.
 func (p *problem) permutation(of string, count int64, pass uint64) []int32 {
 	order, random := make([]int32, count), synth.New(p.seed, of).OfPass(pass)
 	for i := range count {
@@ -157,7 +157,7 @@ func byExpert(ids []int32) (loads []load) {
 	return loads
 }
 
-// inGroups cuts each load into those of up to so many assignments.
+// inGroups splits each load into groups of up to rows assignments.
 func inGroups(loads []load, rows int64) (groups []load) {
 	for _, l := range loads {
 		for assignments := range slices.Chunk(l.assignments, int(rows)) {
@@ -167,7 +167,7 @@ func inGroups(loads []load, rows int64) (groups []load) {
 	return groups
 }
 
-// tableOf lays out groups as kernels read them: each is its expert, and then so many rows.
+// tableOf lays out groups as the kernels read them: an expert, and then its rows assignments.
 func tableOf(groups []load, rows int64) []int32 {
 	table := slices.Repeat([]int32{kernels.None}, len(groups)*int(1+rows))
 	for i, g := range groups {

@@ -31,7 +31,7 @@ func TestEveryPassHasTheSameLoadsAndFitsTheTable(t *testing.T) {
 		if !slices.Equal(loadSizes(ids), loadSizes(p.pattern())) {
 			t.Fatalf("%+v: loads of %v, and the pattern has %v", p.shape, loadSizes(ids), loadSizes(p.pattern()))
 		}
-		if groups := int64(len(inGroups(byExpert(ids), 8))); groups > p.MostGroups(p.Assignments(), 8) {
+		if groups := int64(len(inGroups(byExpert(ids), 8))); groups > p.MaxGroups(p.Assignments(), 8) {
 			t.Fatalf("%+v: %d groups pass the table's room", p.shape, groups)
 		}
 		for own := range slices.Chunk(ids, int(p.TopK)) {

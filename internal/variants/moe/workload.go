@@ -1,5 +1,5 @@
-// Package moe is the workload of a whole expert layer: each token goes through the gated FFNs that were chosen for
-// it, and their results are summed. kernels/moe/kernels.cuh explains the words.
+// Package moe is the workload of a whole expert layer: each token goes through the gated FFNs that were chosen for it, and their
+// results are summed. kernels/moe/kernels.cuh defines the terms.
 package moe
 
 import (

@@ -13,7 +13,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
-// checkBy demands the reference's bytes, so the reference's loss is also the variant's.
+// checkBy requires the reference's exact bytes, so the reference's quantisation error is also the variant's.
 func (p *problem) checkBy(r rule) workload.Check {
 	return func(passes workload.Passes) (workload.Verdict, error) {
 		lost, err := p.writeExpected(r, passes)
@@ -36,7 +36,7 @@ func (p *problem) checkBy(r rule) workload.Check {
 	}
 }
 
-// UserCheck goes by the recipe that the kernel states, or else the case's. It names any other that fits.
+// UserCheck uses the recipe in the kernel's directive, or else the case's. On a mismatch it names any other recipe that fits.
 func (p *problem) UserCheck(claims workload.Claims) workload.Check {
 	own := newRule(p.scheme, cmp.Or(claims.Recipe, p.recipe))
 	return func(passes workload.Passes) (workload.Verdict, error) {
@@ -103,7 +103,7 @@ func (p *problem) describeFault(output tensor.Spec, found device.Mismatches, got
 	return workload.Verdict{Fault: output.Name + ": " + fault, Pass: pass}, nil
 }
 
-// loss is what quantising does to some elements.
+// loss is the quantisation error of some elements.
 type loss struct {
 	// signal and noise are the sums of the squares of the finite inputs, and of their errors.
 	signal, noise float64
@@ -126,7 +126,7 @@ func (l loss) plus(other loss) loss {
 	return loss{l.signal + other.signal, l.noise + other.noise, l.notFinite + other.notFinite, l.meaningless || other.meaningless}
 }
 
-// verdict saves no figure where there is no error, as JSON has no infinity.
+// verdict saves no SQNR where there is no error, as JSON has no infinity.
 func (l loss) verdict() workload.Verdict {
 	verdict := workload.Verdict{Notes: []string{"SQNR infinite (no error)"}}
 	if l.noise > 0 {

@@ -10,7 +10,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/tensor"
 )
 
-// The Go twins of kernels/quantize, which explains each method.
+// The CPU versions of kernels/quantize, which explains each method.
 
 func floats(b device.Buffer) []float32 { return tensor.View[float32](b.Bytes()) }
 
@@ -18,30 +18,30 @@ func (p *problem) naiveOnCPU(b device.Buffers) error {
 	dtype, values, block := p.input.DType, b["input"].Bytes(), p.scheme.Block()
 	if p.scheme != e2m1 {
 		maxima, factors, scaled := floats(b["maxima"]), floats(b["factors"]), floats(b["scaled"])
-		forPieces(dtype, values, func(first int64, piece []float32) {
-			for at := int64(0); at < int64(len(piece)); at += block {
-				maxima[(first+at)/block] = quant.Largest(piece[at : at+block])
+		forBatches(dtype, values, func(first int64, batch []float32) {
+			for at := int64(0); at < int64(len(batch)); at += block {
+				maxima[(first+at)/block] = quant.Largest(batch[at : at+block])
 			}
 		})
 		if p.computesAmax() {
 			floats(b["amax"])[0] = largestIn(tensor.F32, b["maxima"].Bytes())
 		}
 		scale, scales := p.newScaler(b), b["scales"].Bytes()
-		forPieces(tensor.F32, b["maxima"].Bytes(), func(first int64, piece []float32) {
-			for i, blockMax := range piece {
+		forBatches(tensor.F32, b["maxima"].Bytes(), func(first int64, batch []float32) {
+			for i, blockMax := range batch {
 				scales[first+int64(i)], factors[first+int64(i)] = scale(blockMax)
 			}
 		})
-		forPieces(dtype, values, func(first int64, piece []float32) {
-			for at := int64(0); at < int64(len(piece)); at += block {
-				p.apply(scaled[first+at:], piece[at:at+block], factors[(first+at)/block])
+		forBatches(dtype, values, func(first int64, batch []float32) {
+			for at := int64(0); at < int64(len(batch)); at += block {
+				p.apply(scaled[first+at:], batch[at:at+block], factors[(first+at)/block])
 			}
 		})
 		dtype, values = tensor.F32, b["scaled"].Bytes()
 	}
 	unpacked, codes := b["unpacked"].Bytes(), b["codes"].Bytes()
-	forPieces(dtype, values, func(first int64, piece []float32) {
-		for i, x := range piece {
+	forBatches(dtype, values, func(first int64, batch []float32) {
+		for i, x := range batch {
 			unpacked[first+int64(i)] = codeByThresholds(x)
 		}
 	})
@@ -61,17 +61,17 @@ func (p *problem) fusedOnCPU(b device.Buffers, encode func(float32) uint8) {
 		scale = p.newScaler(b)
 	}
 	codes, scales := b["codes"].Bytes(), b["scales"].Bytes()
-	forPieces(dtype, input, func(first int64, piece []float32) {
+	forBatches(dtype, input, func(first int64, batch []float32) {
 		if scale != nil {
 			index := first / block
-			for elements := range slices.Chunk(piece, int(block)) {
+			for elements := range slices.Chunk(batch, int(block)) {
 				var factor float32
 				scales[index], factor = scale(quant.Largest(elements))
 				p.apply(elements, elements, factor)
 				index++
 			}
 		}
-		pack(codes[first/2:], piece, encode)
+		pack(codes[first/2:], batch, encode)
 	})
 }
 

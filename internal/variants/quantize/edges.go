@@ -25,7 +25,7 @@ const (
 // peak is above all other edge data but everyPattern, and exact in every dtype.
 const peak = 1000
 
-// nearTieCount takes every scale through many nudges.
+// nearTieCount is enough elements to perturb every scale many times.
 const nearTieCount = 65536
 
 func edgeCases(large bool) (edges []sweep.Case) {
@@ -116,8 +116,8 @@ func hardBlockValue(stream synth.Stream, i int64) float32 {
 	return kinds[i/32%int64(len(kinds))]
 }
 
-// nearTieValue puts each block's scaled elements, and an nvfp4 block's scale too, within two f32 steps of
-// a tie. Any change to the recipe's roundings moves some of them across.
+// nearTieValue puts each block's scaled elements, and an nvfp4 block's scale too, within two f32 ulps of a tie. Any change to the
+// recipe's roundings moves some of them across.
 func nearTieValue(own rule, stream synth.Stream, i int64) float32 {
 	nudged := func(x float32, index int64) float32 {
 		return math.Float32frombits(math.Float32bits(x) + uint32(stream.Bits(index)%5) - 2)

@@ -44,7 +44,7 @@ func TestBytesEqualTorchaosOnTrainedWeights(t *testing.T) {
 		filepath.Join(folder, "golden", "silero_vad_16k.expected.safetensors"), prefixes)
 }
 
-// matchGolden holds every variant to the golden tensors PREFIX.SCHEME.OUTPUT, and demands that none is left over.
+// matchGolden compares every variant with the golden tensors PREFIX.SCHEME.OUTPUT, and fails if any is left unmatched.
 func matchGolden(t *testing.T, recipe, inputPath, goldenPath string, prefixOfInput map[string]string) {
 	golden := benchtest.ReadTensors(t, goldenPath)
 	benchtest.OnEachDevice(t, func(t *testing.T, dev device.Device) {
@@ -82,7 +82,7 @@ func TestBytesEqualThoseOfCompressedTensorsAndModelOpt(t *testing.T) {
 	})
 }
 
-// compareVariants holds every variant's outputs to the golden tensors with a prefix, and marks those as matched.
+// compareVariants compares every variant's outputs with the golden tensors of a prefix, and marks those as matched.
 func compareVariants(t *testing.T, dev device.Device, c sweep.Case, golden map[string][]byte, prefix string, matched map[string]bool) {
 	for _, variant := range Workload.VariantNames() {
 		row, dump := benchtest.Dump(t, dev, Workload, c, variant)

@@ -34,8 +34,7 @@ func naivePlans(p *problem) ([]workload.Plan, error) {
 	return []workload.Plan{p.plan("", run, workspaces...)}, nil
 }
 
-// fused is a variant that does the whole recipe in one kernel: its encoder in kernels/quantize/e2m1.cuh,
-// and that one's Go twin.
+// fused is a variant that does the whole recipe in one kernel: its encoder in kernels/quantize/e2m1.cuh, and the CPU version.
 type fused struct {
 	encoder kernels.Type
 	encode  func(float32) uint8

@@ -53,7 +53,7 @@ func (p *problem) Outputs() []tensor.Spec {
 	return outputs
 }
 
-// bytePer describes an output with a byte for so many elements. It is flat where a byte would span two rows.
+// bytePer describes an output with one byte for that many elements. It is flat where a byte would span two rows.
 func (p *problem) bytePer(name string, elements int64) tensor.Spec {
 	if lastAxis(p.input)%elements != 0 {
 		return tensor.New(name, tensor.U8, tensor.CeilDiv(p.input.Elements(), elements))

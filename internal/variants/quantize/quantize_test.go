@@ -24,7 +24,7 @@ import (
 
 var nan, infinity = float32(math.NaN()), float32(math.Inf(1))
 
-// expand takes flags as names and values in turn.
+// expand takes flags as alternating names and values.
 func expand(t *testing.T, flags ...string) []sweep.Case {
 	t.Helper()
 	given := map[string]string{}

@@ -4,7 +4,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/quant"
 )
 
-// The values of --recipe: whose quantiser the bytes equal.
+// The values of --recipe: the library whose quantiser the bytes must match.
 const torchao, compressedTensors, modelOpt = quant.Torchao, quant.CompressedTensors, quant.ModelOpt
 
 var recipes = quant.Recipes

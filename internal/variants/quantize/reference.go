@@ -10,7 +10,7 @@ import (
 
 const maxE2M1 = quant.MaxE2M1
 
-// reference packs as package quantizer rounds. kernels/reference/quantize.cuh is its twin.
+// reference packs the codes that package quant gives. kernels/reference/quantize.cuh is its GPU version.
 type reference struct {
 	rule
 	quant.FP4
@@ -20,9 +20,9 @@ func newReference(r rule, dtype tensor.DType, amax float32) reference {
 	return reference{r, quant.NewFP4(r.scheme, r.recipe, dtype, amax)}
 }
 
-// quantize fills codes and scales for whole blocks of values, up to a piece.
+// quantize fills codes and scales for whole blocks of values, up to batchElements.
 func (r reference) quantize(values []float32, codes, scales []byte) (lost loss) {
-	block := int(cmp.Or(r.scheme.Block(), pieceElements))
+	block := int(cmp.Or(r.scheme.Block(), batchElements))
 	unpacked := make([]uint8, block)
 	clear(codes[:(len(values)+1)/2])
 	for first := 0; first < len(values); first += block {
@@ -44,7 +44,7 @@ func (r reference) quantize(values []float32, codes, scales []byte) (lost loss) 
 // quantizeAll is quantize on all cores, for data that starts on a block.
 func (r reference) quantizeAll(data, codes, scales []byte) (lost loss) {
 	block := cmp.Or(r.scheme.Block(), math.MaxInt64)
-	for _, part := range mapPieces(r.DType, data, func(at int64, values []float32) loss {
+	for _, part := range mapBatches(r.DType, data, func(at int64, values []float32) loss {
 		return r.quantize(values, codes[at/2:], scales[at/block:])
 	}) {
 		lost = lost.plus(part)

@@ -10,7 +10,7 @@ import (
 // chunkElements bounds the host memory that a real tensor of any size takes.
 const chunkElements = 1 << 23
 
-// refuseUnfit turns down a real tensor that no block scale can hold. A scheme without scales takes any value.
+// refuseUnfit rejects a real tensor that no block scale can hold. A scheme without scales takes any value.
 func (p *problem) refuseUnfit(original device.Buffer) error {
 	if p.scheme == e2m1 {
 		return nil
@@ -57,7 +57,7 @@ func describeNonFinite(x float32) string {
 	return "infinity"
 }
 
-// forChunks brings a tensor to the host a part at a time.
+// forChunks downloads a tensor a chunk at a time.
 func (p *problem) forChunks(original device.Buffer, visit func(first int64, data []byte) error) error {
 	size, count := p.input.DType.Size(), p.input.Elements()
 	chunk := make([]byte, min(count, chunkElements)*size)

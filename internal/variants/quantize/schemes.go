@@ -8,7 +8,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/tensor"
 )
 
-// The Go twins of kernels/quantize/schemes.cuh, which explains each.
+// The CPU versions of kernels/quantize/schemes.cuh, which explains each.
 
 // scaler gives a block's scale byte, and the factor that apply takes.
 type scaler func(blockMax float32) (uint8, float32)

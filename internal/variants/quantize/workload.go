@@ -1,5 +1,4 @@
-// Package quantize is the workload that packs a tensor into 4-bit codes and block scales.
-// docs/quantize.md gives the recipes.
+// Package quantize is the workload that packs a tensor into 4-bit codes and block scales. docs/formats.md gives the recipes.
 package quantize
 
 import (
@@ -68,8 +67,8 @@ func cases(v sweep.Values) (all []sweep.Case, err error) {
 	return all, err
 }
 
-// ruleAxis pairs only nvfp4 with the --amax values, as no other scheme has a global scale, and only schemes
-// with scales with the recipes. The default recipe is left out, so that its rows have the names they always had.
+// ruleAxis pairs only nvfp4 with the --amax values, as no other scheme has a global scale, and only schemes with scales with the
+// recipes. Cases omit the default recipe, so that their result rows keep their names.
 func ruleAxis(schemes, amaxModes, chosen sweep.Axis) sweep.Axis {
 	for _, axis := range []sweep.Axis{schemes, amaxModes, chosen} {
 		if axis.Err != nil {

@@ -47,7 +47,7 @@ func worked(t *testing.T, dev device.Device, w *workload.Workload, c sweep.Case)
 	return host, verdict.Fault
 }
 
-// closeDoubles allows for another order of the sums, measured against the tensor's largest value.
+// closeDoubles allows for another order of summation, relative to the tensor's largest value.
 func closeDoubles(got, want []float64) bool {
 	return floats.Distance(got, want, math.Inf(1)) <= 1e-9*floats.Norm(want, math.Inf(1))
 }

@@ -25,7 +25,7 @@ func TestTunedGivesTheSameBitsOnEveryRun(t *testing.T) {
 	})
 }
 
-// The edge cases reach each tiling and each split, which the rules choose only for large shapes.
+// The edge cases reach each tiling and each split, which the planners choose only for large shapes.
 func TestTunedGivesTheSameBitsOnTheEdgeCases(t *testing.T) {
 	gpu := benchtest.GPU(t)
 	for _, name := range []string{"gemv", "ffn", "moe"} {

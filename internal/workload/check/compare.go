@@ -78,7 +78,7 @@ func (c *Comparison) compareOnGPU(expected string, first, count int64) (device.M
 		Kernel: kernels.ReferenceCompare(launch.TypeOf(c.DType)), Config: gpu.Facts().StridedEach(count, 1),
 		Params: kernels.ReferenceCompareParams{
 			Outputs: c.outputs().In("outputs"), PieceElements: c.passElements(), Expected: kernels.At(expected), First: first, Count: count,
-			OfValue: c.OfValue, OfNorm: c.OfNorm, Absolute: c.Absolute, Exact: c.Exact, Figures: kernels.At(figures), Tally: launch.Tally,
+			OfValue: c.OfValue, OfNorm: c.OfNorm, Absolute: c.Absolute, Exact: c.Exact, Figures: kernels.At(figures), Mismatches: launch.Mismatches,
 		},
 	})
 	if err != nil {

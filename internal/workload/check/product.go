@@ -100,7 +100,7 @@ func multiplyOnGPU(gpu device.Launcher, sources device.Buffers, w kernels.Refere
 		return err
 	}
 	grid := launch.Dim{X: tensor.CeilDiv(int64(w.N), kernels.ReferenceTile), Y: tensor.CeilDiv(rows, kernels.ReferenceTile)}
-	enoughBlocks, steps := gpu.Facts().Strided().Grid.X, tensor.CeilDiv(int64(w.K), kernels.ReferenceStep)
+	enoughBlocks, steps := gpu.Facts().Strided().Grid.X, tensor.CeilDiv(int64(w.K), kernels.ReferenceTileK)
 	grid.Z = min(tensor.CeilDiv(enoughBlocks, grid.Count()), steps)
 	product := launch.Launch{
 		Kernel: kernels.ReferenceProduct, Config: launch.Config{Grid: grid, Block: launch.Dim{X: kernels.ReferenceThreads}},

@@ -1,4 +1,4 @@
-// Rows of f64 activations times weights of any format, as docs/gemv.md and docs/ffn.md define them.
+// The f64 GEMM of activations by weights of any format, as docs/formats.md defines them.
 #pragma once
 
 #include <cuda_pipeline.h>
@@ -42,12 +42,12 @@ __device__ inline double weight(const ReferenceWeights& w, int k, int64_t n) {
   return in_group(w, k / w.group, n, [&](auto weight_at) { return weight_at(k); });
 }
 
-// One step of a tile's operands. The padding spreads a warp's reads over the banks.
-struct ReferenceStep {
-  double a[kReferenceTile][kReferenceStep + 4];
-  double w[kReferenceStep][kReferenceTile + 4];
+// One K tile of both operands in shared memory, padded against bank conflicts.
+struct ReferenceStage {
+  double a[kReferenceTile][kReferenceTileK + 4];
+  double w[kReferenceTileK][kReferenceTile + 4];
 
-  // The whole block calls it. Rows and columns past the end repeat the last, and their sums are dropped.
+  // The whole CTA calls this. Rows and columns past the end repeat the last, and their results are discarded.
   __device__ void load(const ReferenceProductParams& p, int64_t first_row, int64_t first_column,
                        int first_k) {
     __syncthreads();
@@ -59,12 +59,12 @@ struct ReferenceStep {
   }
 
  private:
-  static constexpr int kEach = kReferenceTile * kReferenceStep / kReferenceThreads;
+  static constexpr int kEach = kReferenceTile * kReferenceTileK / kReferenceThreads;
   static_assert(16 % kEach == 0, "a thread's weights lie in one group, and the smallest has 16");
 
-  // The copies land while the weights are decoded.
+  // These copies are asynchronous, and overlap the decoding of the weights.
   __device__ void start_rows(const double* from, int rows, int first_k, int end_k) {
-    const int own_row = threadIdx.x / kReferenceStep * kEach, k = threadIdx.x % kReferenceStep;
+    const int own_row = threadIdx.x / kReferenceTileK * kEach, k = threadIdx.x % kReferenceTileK;
     if (first_k + k >= end_k) {
       for (int i = 0; i < kEach; ++i) a[own_row + i][k] = 0;
       return;
@@ -77,7 +77,7 @@ struct ReferenceStep {
     __pipeline_commit();
   }
 
-  // With no branch between a thread's loads, it waits for memory once.
+  // The loads are branch-free, so that a thread stalls on memory once.
   __device__ void decode_columns(const ReferenceWeights& from, int64_t first_column, int first_k) {
     const int column = threadIdx.x % kReferenceTile, own_k = threadIdx.x / kReferenceTile * kEach;
     const int group = min(first_k + own_k, from.k - 1) / from.group;
@@ -92,40 +92,38 @@ struct ReferenceStep {
   }
 };
 
-// A warp shares out patches of 16 rows by 8 columns. A lane has four sums of each.
+// A patch is the accumulator tile of an m16n8k4 MMA. A lane holds four of its elements.
 constexpr int kPatchRows = 16, kPatchColumns = 8, kPatchK = 4;
-__device__ inline int row_in_patch(int sum) { return threadIdx.x % kWarpLanes / 4 + sum / 2 * 8; }
-__device__ inline int column_in_patch(int sum) { return threadIdx.x % 4 * 2 + sum % 2; }
+__device__ inline int row_in_patch(int i) { return threadIdx.x % kWarpLanes / 4 + i / 2 * 8; }
+__device__ inline int column_in_patch(int i) { return threadIdx.x % 4 * 2 + i % 2; }
 
-// Adds f(a) * f(w) to a patch's sums, for four values of k. Hopper has one instruction for that loop, in full
-// f64.
+// acc += f(a) * f(w) over four values of k. On Hopper that is one f64 MMA.
 template <class F>
-__device__ inline void add_terms(double (&sums)[4], const ReferenceStep& step, int first_row,
+__device__ inline void add_terms(double (&acc)[4], const ReferenceStage& step, int first_row,
                                  int first_column, int first_k, F f) {
   const auto a = [&](int row, int k) { return f(step.a[first_row + row][k]); };
   const auto w = [&](int k, int column) { return f(step.w[k][first_column + column]); };
 #if __CUDA_ARCH__ == 900
   const int row = row_in_patch(0), k = first_k + threadIdx.x % 4;
   asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
-      : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
+      : "+d"(acc[0]), "+d"(acc[1]), "+d"(acc[2]), "+d"(acc[3])
       : "d"(a(row, k)), "d"(a(row + 8, k)), "d"(w(k, row)));
 #else
 #pragma unroll 1
   for (int k = first_k; k < first_k + kPatchK; ++k) {
 #pragma unroll
-    for (int i = 0; i < 4; ++i) sums[i] += a(row_in_patch(i), k) * w(k, column_in_patch(i));
+    for (int i = 0; i < 4; ++i) acc[i] += a(row_in_patch(i), k) * w(k, column_in_patch(i));
   }
 #endif
 }
 
-// The textbook tiled product. Each warp takes a square of patches. gridDim.z blocks take turns at the steps,
-// so that a narrow matrix fills the GPU too. They add to products that start as zeros, and leave each norm
-// squared.
+// A textbook tiled GEMM. Each warp takes 2 x 2 patches. K is split over gridDim.z CTAs, so that a small N
+// still fills the GPU. They add atomically to zeroed outputs, and leave each norm squared.
 __global__ void __launch_bounds__(kReferenceThreads, 2) reference_product(const ReferenceProductParams p) {
   constexpr int kSide = 2, kPatches = kSide * kSide, kWarpsAcross = kReferenceTile / (kSide * kPatchColumns);
   static_assert(kReferenceThreads * 4 * kPatches == kReferenceTile * kReferenceTile,
                 "the patches fill the tile");
-  __shared__ ReferenceStep step;
+  __shared__ ReferenceStage step;
   const int64_t first_row = blockIdx.y * kReferenceTile, first_column = blockIdx.x * kReferenceTile;
   const int warp = threadIdx.x / kWarpLanes;
   const auto row_of = [&](int patch) { return (warp / kWarpsAcross * kSide + patch / kSide) * kPatchRows; };
@@ -133,15 +131,15 @@ __global__ void __launch_bounds__(kReferenceThreads, 2) reference_product(const 
     return (warp % kWarpsAcross * kSide + patch % kSide) * kPatchColumns;
   };
 
-  double sums[kPatches][4] = {}, squares[kPatches][4] = {};
-  for (int first_k = blockIdx.z * kReferenceStep; first_k < p.weights.k;
-       first_k += gridDim.z * kReferenceStep) {
+  double acc[kPatches][4] = {}, squares[kPatches][4] = {};
+  for (int first_k = blockIdx.z * kReferenceTileK; first_k < p.weights.k;
+       first_k += gridDim.z * kReferenceTileK) {
     step.load(p, first_row, first_column, first_k);
 #pragma unroll 2
-    for (int k = 0; k < kReferenceStep; k += kPatchK) {
+    for (int k = 0; k < kReferenceTileK; k += kPatchK) {
 #pragma unroll
       for (int patch = 0; patch < kPatches; ++patch) {
-        add_terms(sums[patch], step, row_of(patch), column_of(patch), k, [](double x) { return x; });
+        add_terms(acc[patch], step, row_of(patch), column_of(patch), k, [](double x) { return x; });
         add_terms(squares[patch], step, row_of(patch), column_of(patch), k, [](double x) { return x * x; });
       }
     }
@@ -155,7 +153,7 @@ __global__ void __launch_bounds__(kReferenceThreads, 2) reference_product(const 
       const int64_t column = first_column + column_of(patch) + column_in_patch(i);
       if (row >= p.rows || column >= p.weights.n) continue;
       Expected& product = p.products[row * p.weights.n + column];
-      atomicAdd(&product.value, sums[patch][i]);
+      atomicAdd(&product.value, acc[patch][i]);
       atomicAdd(&product.norm, squares[patch][i]);
     }
   }

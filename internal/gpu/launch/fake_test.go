@@ -14,33 +14,33 @@ import (
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// paperGPU has facts and no memory. It holds each launch against the manifest, and runs none.
-type paperGPU struct {
+// fakeGPU has facts and no memory. It checks each launch against the manifest, and runs none.
+type fakeGPU struct {
 	device.Device // nil: nothing else may be asked of it
 	facts         launch.GPU
 	launches      []launch.Launch
 }
 
-func (g *paperGPU) Facts() launch.GPU { return g.facts }
+func (g *fakeGPU) Facts() launch.GPU { return g.facts }
 
-func (g *paperGPU) Info() result.Device {
+func (g *fakeGPU) Info() result.Device {
 	return result.Device{Kind: result.CUDA, KernelArch: g.facts.Arch, Processors: int(g.facts.SMs), CacheBytes: g.facts.CacheBytes}
 }
 
-func (*paperGPU) Alloc(bytes int64) (device.Buffer, error) { return device.BufferAt(256, bytes), nil }
-func (*paperGPU) Free(device.Buffer) error                 { return nil }
-func (*paperGPU) Write(device.Buffer, []byte) error        { return nil }
-func (*paperGPU) Read([]byte, device.Buffer) error         { return nil }
-func (*paperGPU) Copy(_, _ device.Buffer) error            { return nil }
-func (*paperGPU) Set(device.Buffer, byte) error            { return nil }
+func (*fakeGPU) Alloc(bytes int64) (device.Buffer, error) { return device.BufferAt(256, bytes), nil }
+func (*fakeGPU) Free(device.Buffer) error                 { return nil }
+func (*fakeGPU) Write(device.Buffer, []byte) error        { return nil }
+func (*fakeGPU) Read([]byte, device.Buffer) error         { return nil }
+func (*fakeGPU) Copy(_, _ device.Buffer) error            { return nil }
+func (*fakeGPU) Set(device.Buffer, byte) error            { return nil }
 
-func (g *paperGPU) Tally(buffers device.Buffers, comparers ...launch.Launch) (device.Mismatches, error) {
+func (g *fakeGPU) Tally(buffers device.Buffers, comparers ...launch.Launch) (device.Mismatches, error) {
 	buffers = maps.Clone(buffers)
-	buffers[launch.Tally.Operand] = device.BufferAt(256, 16)
+	buffers[launch.Mismatches.Operand] = device.BufferAt(256, 16)
 	return device.Mismatches{}, g.Launch(buffers, comparers...)
 }
 
-func (g *paperGPU) Launch(buffers device.Buffers, launches ...launch.Launch) error {
+func (g *fakeGPU) Launch(buffers device.Buffers, launches ...launch.Launch) error {
 	for _, l := range launches {
 		if _, err := l.Encode(buffers.Address, checkMap); err != nil {
 			return err
@@ -53,7 +53,7 @@ func (g *paperGPU) Launch(buffers device.Buffers, launches ...launch.Launch) err
 	return nil
 }
 
-func (g *paperGPU) fits(l launch.Launch) error {
+func (g *fakeGPU) fits(l launch.Launch) error {
 	takes := g.facts.Resources(l.Kernel)
 	switch {
 	case takes.Registers == 0:
@@ -66,7 +66,7 @@ func (g *paperGPU) fits(l launch.Launch) error {
 		return errors.New("its grid is out of range")
 	case max(l.Grid.X, 1)%max(l.Cluster.X, 1) != 0 || max(l.Grid.Y, 1)%max(l.Cluster.Y, 1) != 0 || l.Cluster.Count() > kernels.MaxClusterBlocks:
 		return errors.New("its cluster does not suit its grid")
-	case (l.Overlap || l.Cluster.Count() > 1) && g.facts.Arch < launch.Hopper:
+	case (l.PDL || l.Cluster.Count() > 1) && g.facts.Arch < launch.Hopper:
 		return errors.New("it needs Hopper")
 	}
 	return nil

@@ -1,0 +1,73 @@
+// One K tile of the GEMM on mma.sync: dequantise packed tiles, and multiply. packed.cuh defines the terms.
+//
+// A Format holds one lane's scales for one packed tile, and provides:
+//   Element, Source        the 16-bit type that it decodes to, and the layout that it is packed from
+//   code(w, k, n)          a weight's bits
+//   place(code, place)     those bits, shifted into that field of a half word
+//   write_scales(...)      packs the scales of columns `row` and `row` + 8 into a TileScales
+//   Format(stored, lane)   loads them
+//   weights(word, field)   the two exact 16-bit weights in that field of a word, before scale()
+//   scale(group, lower)    the f32 scale of column `row` + 8 * lower, in each of kScalesPerKTile groups
+//   kPairsRuns             whether its scale groups let two runs be adjacent
+//   kHasGlobalScale        whether a per-tensor scale multiplies every output
+//   kScaling               whether it also provides the next two, and how exactly
+//   scaled_weights(...)    weights() * scale() / kScaledFactor, in 16 bits
+//   kScalesAlwaysFit       whether scaled_weights() takes every scale, or only those that pass scales_fit()
+#pragma once
+
+#include "../common/mma.cuh"
+#include "packed.cuh"
+
+constexpr int kKTileBytes = kTileK * 2;  // of one row of activations
+
+#if __CUDA_ARCH__ == 900
+constexpr bool kOnHopper = true;
+#else
+constexpr bool kOnHopper = false;
+#endif
+
+// A lane's codes and scales for one packed tile.
+template <class Format>
+struct PackedTile {
+  static constexpr int kBits = Format::Source::kBits, kVectors = kBits / 2;
+  static constexpr int kVectorStride = kWarpLanes * kVectorBytes;
+
+  uint4 vectors[kVectors];
+  Format format;
+
+  // The A fragment for a run's first or second four values of k.
+  __device__ FragA fragment(int run, int second) const {
+    const Field<kBits> upper{run, 0}, lower{run, 1};
+    const uint4 v = vectors[upper.vector()];
+    const uint32_t first_word = second ? v.z : v.x, second_word = second ? v.w : v.y;
+    return {format.weights(first_word, upper), format.weights(first_word, lower),
+            format.weights(second_word, upper), format.weights(second_word, lower)};
+  }
+};
+
+// Accumulates one K tile. activations(n8, run) returns the 8 values that start at first_k(run).
+template <class Format, int Tiles, int N8Tiles, class Activations>
+__device__ inline void mma_k_tile(Accumulators<Tiles, N8Tiles>& acc,
+                                  const PackedTile<Format> (&packed_tiles)[Tiles], Activations activations) {
+  using T = typename Format::Element;
+  constexpr int kRunsPerScale = kRunsPerKTile / Format::kScalesPerKTile;
+#pragma unroll
+  for (int group = 0; group < Format::kScalesPerKTile; ++group) {
+    Accumulators<Tiles, N8Tiles> unscaled = {};
+#pragma unroll
+    for (int run = group * kRunsPerScale; run < (group + 1) * kRunsPerScale; ++run) {
+      uint4 a[N8Tiles];
+#pragma unroll
+      for (int n8 = 0; n8 < N8Tiles; ++n8) a[n8] = activations(n8, run);
+      mma_tiles<T>(
+          unscaled, [&](int tile) { return packed_tiles[tile].fragment(run, 0); },
+          [&](int n8) { return uint2{a[n8].x, a[n8].y}; });
+      mma_tiles<T>(
+          unscaled, [&](int tile) { return packed_tiles[tile].fragment(run, 1); },
+          [&](int n8) { return uint2{a[n8].z, a[n8].w}; });
+    }
+    for_each_acc<Tiles, N8Tiles>([&](AccCoord at) {
+      at.of(acc) += at.of(unscaled) * packed_tiles[at.tile].format.scale(group, at.lower);
+    });
+  }
+}

@@ -1,0 +1,233 @@
+// One K tile of the GEMM on wgmma. Each warp of a warpgroup dequantises one packed tile into A fragments.
+//
+// A K tile is eight k16 slices. While the tensor cores multiply one, the warps decode the next:
+//
+//   warps          | decode 0 | decode 1 | decode 2 | ...
+//   tensor cores              | slice 0  | slice 1  | ...
+#pragma once
+
+#include "../common/async.cuh"
+#include "../common/load.cuh"
+#include "../common/wgmma.cuh"
+#include "tile_mma.cuh"
+
+#if __CUDA_ARCH__ == 900
+
+constexpr int kSliceK = 16, kSlicesPerKTile = kTileK / kSliceK, kSlicesPerLine = kLineBytes / kSliceBytes;
+
+// Whether scales are folded into the weights. Scaling the accumulators is exact, but needs a second set of
+// them, and drains the tensor cores at each group. So with many rows scales are folded even if that rounds.
+template <class Format, int N8Tiles>
+constexpr bool kScalesWeights = Format::kScaling == Scaling::kExact ||
+                                (Format::kScaling == Scaling::kRounded && N8Tiles > kMaxExactN8Tiles);
+
+// A lane's accumulator registers, and the most consumer warpgroups that leave room for them.
+template <class Format, int N8Tiles>
+constexpr int kAccRegisters = 4 * N8Tiles * (kScalesWeights<Format, N8Tiles> ? 1 : 2);
+
+template <class Format, int N8Tiles>
+constexpr int kMaxConsumers = kAccRegisters<Format, N8Tiles> <= (Format::Source::kBits < 8 ? 72 : 64) ? 4
+                              : kAccRegisters<Format, N8Tiles> <= 96                                  ? 3
+                                                                                                      : 2;
+
+// The TMA loads that bring one K tile of `count` consecutive tiles into a stage. The matrix begins `start`
+// bytes into the tensor map. Each load arrives at the full mbarrier.
+template <class Format>
+struct StagedTiles {
+  static constexpr uint32_t kScaleBytes = sizeof(typename Format::TileScales);
+
+  const TensorMap& packed_tiles;
+  const PackedWeights& w;
+  int64_t start;
+  int first, count;
+
+  // Tiles past the layout's end load unrelated codes and reuse the last scales. Their results are discarded.
+  __device__ int stored() const { return min(count, w.tiles - first); }
+  __device__ uint32_t scales_of(int tile) const { return min(tile, stored() - 1) * kScaleBytes; }
+
+  template <auto TmaLoad = tma_load_2d>
+  __device__ void copy_tiles(int k_tile, uint32_t to, MBarrier full) const {
+    const int line =
+        start / kLineBytes + (k_tile * w.tiles + first) * (kPackedTileBytes<Format> / kLineBytes);
+    full.arrive_expect_tx(count * kPackedTileBytes<Format>);
+    TmaLoad(to, packed_tiles, 0, line, full);
+  }
+
+  __device__ void prefetch(int k_tile, int tile) const {
+    const int64_t index = k_tile * w.tiles + first + tile;
+    if (tile < stored())
+      prefetch_lines(w.packed_tiles + start + index * kPackedTileBytes<Format>, kPackedTileBytes<Format>);
+  }
+
+  __device__ void copy_scales(int k_tile, uint32_t to, MBarrier full) const {
+    const uint32_t index = (k_tile >> w.scale_shift) * w.tiles + first;
+    full.arrive_expect_tx(stored() * kScaleBytes);
+    cp_async_bulk(to, w.tile_scales + start + uint64_t{kScaleBytes} * index, stored() * kScaleBytes, full);
+  }
+};
+
+// Offsets in a stage of a lane's first ldmatrix row, and of its tile's scales.
+struct TileOffsets {
+  uint32_t vector, scales;
+
+  template <class Format>
+  __device__ static TileOffsets of(uint32_t tiles_at, uint32_t tile, uint32_t scales_at) {
+    const uint32_t lane = threadIdx.x % 32, in_tile = (lane % 8 * 4 + lane / 8) * kVectorBytes;
+    return {materialize(tiles_at + swizzled(tile * kPackedTileBytes<Format> + in_tile)),
+            materialize(scales_at)};
+  }
+};
+
+// The addresses of a K tile's operands in a stage, in TMA's swizzled layout.
+template <int N8Tiles>
+struct WgmmaStage {
+  // The activations are two TMA boxes, each 128 bytes of every row.
+  static constexpr uint32_t kBoxBytes = N8Tiles * kN8Rows * kLineBytes;
+
+  uint32_t stage;  // the activations come first
+  TileOffsets own;
+
+  __device__ SmemDescriptor<kLineBytes> slice(int index) const {
+    return SmemDescriptor<kLineBytes>::at(stage, kSwizzleBytes)
+        .plus(index / kSlicesPerLine * kBoxBytes + index % kSlicesPerLine * kSliceBytes);
+  }
+
+  __device__ uint32_t word(uint32_t row, uint32_t byte) const {
+    return shared_at<volatile uint32_t>(stage + byte / kLineBytes * kBoxBytes +
+                                        swizzled(row * kLineBytes + byte % kLineBytes));
+  }
+
+  // One vector for each of 32 lanes is four lines, so odd vectors have the second half of the swizzle's
+  // period.
+  __device__ uint32_t vector(int index) const {
+    return stage + (own.vector ^ index % 2 * (kLineBytes / 2)) + index * kWarpLanes * kVectorBytes;
+  }
+
+  __device__ uint32_t scales() const { return stage + own.scales; }
+};
+
+// A lane's codes and scales for one packed tile: word `lane % 4` of the vectors of all four lanes of its
+// quad.
+template <class Format>
+struct WgmmaTile {
+  static constexpr int kBits = Format::Source::kBits;
+
+  uint4 vectors[PackedTile<Format>::kVectors];
+  Format formats[4];
+
+  template <int N8Tiles>
+  __device__ static WgmmaTile load(const WgmmaStage<N8Tiles>& staged) {
+    const uint32_t lane = threadIdx.x % 32;
+    WgmmaTile packed;
+#pragma unroll
+    for (int v = 0; v < PackedTile<Format>::kVectors; ++v) packed.vectors[v] = ldmatrix_x4(staged.vector(v));
+#pragma unroll
+    for (int quad_lane = 0; quad_lane < 4; ++quad_lane)
+      packed.formats[quad_lane] =
+          Format(shared_at<typename Format::TileScales>(staged.scales()), lane / 4 * 4 + quad_lane);
+    return packed;
+  }
+
+  template <bool Scaled>
+  __device__ FragA fragment(int slice) const {
+    const int k = slice * kSliceK;
+    return {weights<Scaled>(k, 0), weights<Scaled>(k, 1), weights<Scaled>(k + 8, 0),
+            weights<Scaled>(k + 8, 1)};
+  }
+
+ private:
+  // This lane's two weights of the run that starts at k. It inverts first_k.
+  template <bool Scaled>
+  __device__ uint32_t weights(int k, int lower) const {
+    const int quad_lane = Format::kPairsRuns ? k % 64 / 16 : k % 32 / 8;
+    const Field<kBits> field{Format::kPairsRuns ? k / 64 * 2 + k % 16 / 8 : k / 32, lower};
+    const uint4 v = vectors[field.vector()];
+    const uint32_t word = quad_lane == 0 ? v.x : quad_lane == 1 ? v.y : quad_lane == 2 ? v.z : v.w;
+    if constexpr (Scaled) {
+      return formats[quad_lane].scaled_weights(word, field);
+    } else {
+      return formats[quad_lane].weights(word, field);
+    }
+  }
+};
+
+// Issues Slices wgmmas from slice `first`, and drains them. Unless Scaled, they overwrite the accumulators.
+template <bool Scaled, int Slices, class Format, int Used, int N8Tiles>
+__device__ inline void wgmma_slices(float (&acc)[Used][4], const WgmmaTile<Format>& packed,
+                                    const WgmmaStage<N8Tiles>& staged, int first) {
+  fence_accumulators(acc);
+#pragma unroll
+  for (int i = 0; i < Slices; ++i) {
+    FragA weights = packed.template fragment<Scaled>(first + i);
+    fence_fragment(weights);
+    wgmma_fence();
+    wgmma_async<typename Format::Element>(acc, weights, staged.slice(first + i), Scaled || i > 0);
+    // Retiring the previous wgmma frees its A fragment's registers for the next.
+    if (i + 1 < Slices) wgmma_commit_and_wait<1>();
+  }
+  wgmma_drain(acc);
+}
+
+// The fallback for scales that cannot be folded: one K tile on mma.sync, an n8 tile at a time. It is slow.
+template <class Format, int Used, int N8Tiles>
+__device__ inline void mma_sync_k_tile(float (&acc)[Used][4], const WgmmaStage<N8Tiles>& staged) {
+  constexpr int kSlices = kSlicesPerKTile / Format::kScalesPerKTile;
+#pragma unroll 1
+  for (int n8 = 0; n8 < Used; ++n8) {
+    const auto packed = WgmmaTile<Format>::load(staged);
+    const uint32_t lane = threadIdx.x % 32, row = n8 * kN8Rows + lane / 4;
+    float own[4] = {};
+#pragma unroll
+    for (int group = 0; group < Format::kScalesPerKTile; ++group) {
+      float unscaled[4] = {};
+#pragma unroll
+      for (int slice = group * kSlices; slice < (group + 1) * kSlices; ++slice) {
+        mma<typename Format::Element>(unscaled, packed.template fragment<false>(slice).pairs,
+                                      staged.word(row, slice * kSliceBytes + lane % 4 * 4),
+                                      staged.word(row, slice * kSliceBytes + lane % 4 * 4 + kVectorBytes));
+      }
+#pragma unroll
+      for (int i = 0; i < 4; ++i) own[i] += unscaled[i] * packed.formats[0].scale(group, i / 2);
+    }
+    // Registers cannot be indexed dynamically.
+#pragma unroll
+    for (int i = 0; i < 4 * Used; ++i) acc[i / 4][i % 4] += i / 4 == n8 ? own[i % 4] : 0;
+  }
+}
+
+// Accumulates one K tile for the first Used n8 tiles. The epilogue must multiply by wgmma_factor(). The whole
+// warpgroup must call this.
+template <class Format, int Used, int N8Tiles>
+__device__ inline void wgmma_k_tile(float (&acc)[Used][4], const WgmmaStage<N8Tiles>& staged) {
+  auto packed = WgmmaTile<Format>::load(staged);
+  if constexpr (!kScalesWeights<Format, N8Tiles>) {
+    constexpr int kSlices = kSlicesPerKTile / Format::kScalesPerKTile;
+#pragma unroll
+    for (int group = 0; group < Format::kScalesPerKTile; ++group) {
+      float unscaled[Used][4];
+      wgmma_slices<false, kSlices>(unscaled, packed, staged, group * kSlices);
+#pragma unroll
+      for (int i = 0; i < 4 * Used; ++i)
+        acc[i / 4][i % 4] += unscaled[i / 4][i % 4] * packed.formats[0].scale(group, i % 4 / 2);
+    }
+  } else if constexpr (Format::kScalesAlwaysFit) {
+    wgmma_slices<true, kSlicesPerKTile>(acc, packed, staged, 0);
+  } else {
+    // A warp cannot skip its warpgroup's wgmma, so one whose scales do not fit feeds it zeros.
+    const bool fits = __all_sync(~0u, packed.formats[0].scales_fit());
+    if (!fits) packed = {};
+    wgmma_slices<true, kSlicesPerKTile>(acc, packed, staged, 0);
+    if (!fits) mma_sync_k_tile<Format>(acc, staged);
+  }
+}
+
+template <class Format, int N8Tiles>
+__device__ constexpr float wgmma_factor() {
+  if constexpr (kScalesWeights<Format, N8Tiles>) {
+    return Format::kScaledFactor;
+  } else {
+    return 1;
+  }
+}
+
+#endif
