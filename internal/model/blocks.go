@@ -2,15 +2,15 @@ package model
 
 import "slices"
 
-// terms are the quantities that blocks are written in. A family may define any of them otherwise.
+// terms are the named quantities that block formulas use. A family may override any of them.
 var terms = map[string]formula{
 	"layers":  layerCount,
 	"heads":   queryHeads,
 	"kvHeads": `dividing(assume(num_key_value_heads, heads, "one for each query head"), heads)`,
 	"headDim": `assume(head_dim, hidden_size / heads, "hidden_size over num_attention_heads")`,
-	// A query may come with a gate of its own size.
+	// Gated attention doubles q_proj, which then also produces the output gate.
 	"queryParts": `1`,
-	// Some layers reuse an earlier one's keys and values, or use their keys as values.
+	// Some layers share an earlier layer's KV cache, or use their keys as values.
 	"ownKeys":   `1`,
 	"ownValues": `ownKeys`,
 	"latent":    `has(kv_lora_rank)`,
@@ -23,12 +23,12 @@ var terms = map[string]formula{
 	"sparse": `anyExperts && pick(has(mlp_layer_types), entry(mlp_layer_types) != "dense",
 		pick(has(moe_layers), listed(moe_layers), sparseByRule))`,
 	"anyExperts": `pick(has(num_experts), or(num_experts, 0) > 0, expects(num_experts_per_tok) || expects(moe_intermediate_size))`,
-	// A step picks the last layer of each period, and a frequency the first.
+	// decoder_sparse_step selects the last layer of each period, and moe_layer_freq the first.
 	"sparseByRule": `layer >= leadingDense && (layer+1)%or(decoder_sparse_step, 1) == 0 && layer%or(moe_layer_freq, 1) == 0 &&
 		!listed(mlp_only_layers)`,
 	"leadingDense": `or(first_k_dense_replace, 0)`,
 	"topK":         expertsPerToken,
-	"experts":      `assume(num_experts, topK, "only those that a token passes")`,
+	"experts":      `assume(num_experts, topK, "the number of experts per token")`,
 	"expertInput":  hiddenSize,
 	"expertWidth":  `pick(expects(moe_intermediate_size), moe_intermediate_size, intermediate_size)`,
 	// Several shared experts are stored, and run, as one wide FFN.
@@ -46,15 +46,15 @@ type matrix struct {
 	k, n formula
 }
 
-// block is matrices that a layer has together, if a condition holds.
+// block is a set of matrices that a decoder layer has if a condition holds.
 type block struct {
 	when     formula
 	matrices []matrix
-	// routed says that each of the layer's experts has these.
+	// routed says that each routed expert has its own copy of the matrices.
 	routed bool
-	// outside says that the decoder has these once, outside its layers.
+	// outside says that the matrices occur once in the decoder, outside its layers.
 	outside bool
-	// copies, if set, is how many of them there are, each with its number after its name.
+	// copies, if set, is the length of a ModuleList of each matrix, named name.0, name.1 and so on.
 	copies formula
 }
 
@@ -110,7 +110,8 @@ var (
 		matrix{"self_attn.indexer.wk", hiddenSize, "index_head_dim"},
 		matrix{"self_attn.indexer.weights_proj", hiddenSize, "index_n_heads"})
 
-	// compressedAttention is DeepSeek V4's. Its o_a_proj is o_groups matrices side by side, each with its own inputs.
+	// compressedAttention is DeepSeek V4's. Its o_a_proj is a grouped linear: o_groups matrices, each with its own
+	// inputs.
 	compressedAttention = slices.Concat(
 		when("",
 			matrix{"self_attn.q_a_proj", hiddenSize, "q_lora_rank"},
@@ -152,7 +153,7 @@ var (
 		when("sparse && gatedSharedWidth == 0 && sharedWidth > 0", gatedFFN("mlp.shared_experts", hiddenSize, "sharedWidth")...),
 	)
 
-	// mixers are Nemotron-H's layers, each of which is only one of these.
+	// mixers are Nemotron-H's blocks. Each layer has only one: attention, Mamba, a dense FFN or experts.
 	mixers = slices.Concat(
 		attention("mixer"),
 		when("mamba",

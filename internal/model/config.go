@@ -17,29 +17,30 @@ import (
 // FileName is that of a model's config in its folder.
 const FileName = "config.json"
 
-// nestings lists where a model with other parts describes its decoder, and how its modules' names then begin.
+// nestings lists the sub-configs in which a multimodal model describes its decoder, each with the prefix of the
+// decoder's module names.
 var nestings = []struct{ field, prefix string }{
 	{"text_config", "model.language_model."}, {"llm_config", "language_model.model."}, {"language_config", "language.model."},
 }
 
-// Config is a model's config.json. Its errors leave it to the caller to name the file.
+// Config is a model's config.json. Its errors do not name the file: the caller does.
 type Config struct {
 	Path, Name string
 	// Files lists Path, and the files beside it that were read.
 	Files []string
-	// Notes lists what was taken to hold of the fields read so far, where the file does not say.
-	// Warnings lists where a layer is timed as something that it is not.
+	// Notes lists the assumptions made so far where the file is silent. Warnings lists the places where a layer is
+	// timed as something that it is not.
 	Notes, Warnings []string
 
-	// text describes the decoder. It is top, unless the model also has other parts.
+	// top is the whole file, and text is the decoder's config. They differ only in a multimodal model.
 	top, text object
-	// settings says how the weights are quantised. It has no fields if they are not.
-	settings    object
-	settingsErr error
-	// settingsSources lists the objects that settings was merged from.
-	settingsSources []object
-	prefix          string
-	modelType       string
+	// quantConfig is the quantization config. It has no fields if the model is not quantised.
+	quantConfig    object
+	quantConfigErr error
+	// quantConfigSources lists the objects that quantConfig was merged from.
+	quantConfigSources []object
+	prefix             string
+	modelType          string
 }
 
 // Read takes a config.json or the folder that holds one.
@@ -57,7 +58,7 @@ func Read(path string) (*Config, error) {
 	}
 	c.Path, c.Name, c.Files = path, nameOf(path), []string{path}
 	if filepath.Base(path) == FileName {
-		c.settingsErr = c.readSideFiles(filepath.Dir(path))
+		c.quantConfigErr = c.readSideFiles(filepath.Dir(path))
 	}
 	return c, nil
 }
@@ -65,7 +66,7 @@ func Read(path string) (*Config, error) {
 // Absent stands in for the config of a folder that has only weights.
 func Absent(folder string) *Config {
 	c := &Config{Path: folder, Name: hub.Name(folder)}
-	c.settingsErr = c.readSideFiles(folder)
+	c.quantConfigErr = c.readSideFiles(folder)
 	return c
 }
 
@@ -81,15 +82,15 @@ func newConfig(top object) (*Config, error) {
 		}
 	}
 	c.modelType = cmp.Or(c.text.word("model_type"), c.top.word("model_type"))
-	c.settings = findSettings(c.top, c.text)
-	c.settingsSources = []object{c.settings}
-	if c.text.has("quantization_config") { // a decoder's own, beside the whole model's
-		c.settingsSources = append(c.settingsSources, c.text.child("quantization_config"))
+	c.quantConfig = findQuantConfig(c.top, c.text)
+	c.quantConfigSources = []object{c.quantConfig}
+	if c.text.has("quantization_config") { // the decoder's own, in addition to the top-level one
+		c.quantConfigSources = append(c.quantConfigSources, c.text.child("quantization_config"))
 	}
 	return c, nil
 }
 
-// nameOf calls a model after its folder, or after its file if that was renamed.
+// nameOf names a model after its folder, or after its config file if that is not config.json.
 func nameOf(path string) string {
 	if base := filepath.Base(path); base != FileName {
 		return strings.TrimSuffix(base, ".json")
@@ -97,10 +98,10 @@ func nameOf(path string) string {
 	return hub.Name(filepath.Dir(path))
 }
 
-// Type is the decoder's model_type, less any _text. It is empty in a config that was written by hand.
+// Type is the decoder's model_type without any _text suffix. It is empty in a hand-written config.
 func (c *Config) Type() string { return strings.TrimSuffix(c.modelType, "_text") }
 
-// family is Llama's for a type that is not known.
+// family falls back to Llama's for an unknown model_type.
 func (c *Config) family() family { return families[c.Type()] }
 
 // Note adds to Notes, once.
@@ -109,7 +110,7 @@ func (c *Config) Note(format string, args ...any) { c.Notes = withLine(c.Notes, 
 // Warn adds to Warnings, once.
 func (c *Config) Warn(format string, args ...any) { c.Warnings = withLine(c.Warnings, format, args...) }
 
-// withLine leaves the lines of any copy of the config alone.
+// withLine appends a line unless it is there already. It never writes to the array, which copies of the Config share.
 func withLine(lines []string, format string, args ...any) []string {
 	if line := fmt.Sprintf(format, args...); !slices.Contains(lines, line) {
 		return append(slices.Clip(lines), line)
@@ -117,7 +118,7 @@ func withLine(lines []string, format string, args ...any) []string {
 	return lines
 }
 
-// Count is the first of these fields that holds a count, or 0.
+// Count is the value of the first of these fields that is present, or 0 unless that is a positive integer.
 func (c *Config) Count(names ...string) int64 {
 	value, _ := c.text.number(c.text.firstOf(names...), 1)
 	return value
@@ -129,7 +130,7 @@ func (c *Config) LayerCount() int64 { return c.Count(layerCount) }
 // ExpertCount is how many experts a layer has, or 0 if the config does not give it.
 func (c *Config) ExpertCount() int64 { return c.Count(aliases["num_experts"]...) }
 
-// TopK is how many experts a token passes in a layer, or 0 if the config does not give it.
+// TopK is the number of experts per token, or 0 if the config does not give it.
 func (c *Config) TopK() int64 { return c.Count(aliases[expertsPerToken]...) }
 
 // DType is "f16" or "bf16", or "" for a model that names neither.

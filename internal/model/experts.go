@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// ExpertLayer is a kind of layer of routed experts.
+// ExpertLayer describes the MoE layers that share one shape and format.
 type ExpertLayer struct {
 	expertKind
 	// Modules names the layers of this kind.
@@ -16,11 +16,11 @@ type expertKind struct {
 	Format
 	Hidden, Inter, Experts, TopK int64
 	Gated                        bool
-	// Mixed says that some of its matrices are in another format than Format.
+	// Mixed says that some of the layer's matrices are not in Format.
 	Mixed bool
 }
 
-// ExpertLayers lists each kind once.
+// ExpertLayers lists each distinct MoE layer once.
 func (m *Model) ExpertLayers() (all []ExpertLayer, _ error) {
 	var modules []string
 	kinds := map[string]*expertKind{}
@@ -60,10 +60,10 @@ func (m *Model) errNoTopK() error {
 	return fmt.Errorf("the model has experts, and %w", m.text.missing(expertsPerToken))
 }
 
-// CheckTopK takes 0 for a count of experts that is not known.
+// CheckTopK refuses a top-k above the expert count, where a count of 0 means unknown.
 func CheckTopK(topK, experts int64) error {
 	if experts > 0 && topK > experts {
-		return fmt.Errorf("a token passes %d experts, but there are only %d", topK, experts)
+		return fmt.Errorf("a token is routed to %d experts, but there are only %d", topK, experts)
 	}
 	return nil
 }

@@ -21,16 +21,17 @@ const (
 
 // family is how a model_type departs from Llama and Mixtral: attention in each layer, then a gated FFN or experts.
 type family struct {
-	// blocks is what a layer may hold, where that is not usualBlocks.
+	// blocks, if set, replaces usualBlocks.
 	blocks []block
-	// terms go before the package's.
+	// terms override the package-level terms.
 	terms map[string]formula
 	// required lists fields that Llama may leave out, but whose absence means something else here.
 	required []string
 	// defaults holds the values that transformers leaves out of a text_config.
 	defaults   map[string]int64
 	activation string
-	// keptFromFP8 lists the endings of the layers that transformers leaves out of FP8 unasked.
+	// keptFromFP8 lists the name suffixes of the layers that transformers keeps out of FP8, even if the quantization
+	// config does not exclude them.
 	keptFromFP8 []string
 	storedNames spelling
 }
@@ -62,7 +63,7 @@ var (
 		blocks: slices.Concat(latentAttention, indexer, feedForward), required: deepSeekFields, keptFromFP8: []string{"indexer.weights_proj"},
 		terms: map[string]formula{
 			"latent": "1",
-			// A layer may reuse the choice of an earlier one's indexer.
+			// A layer may reuse the tokens that an earlier layer's indexer selected.
 			"indexed": `pick(has(indexer_types), entry(indexer_types) == "full" || entry(indexer_types) == "F",
 				layer < indexOffset || (layer-indexOffset+1)%or(index_topk_freq, 1) == 0)`,
 			"indexOffset": `pick(has(index_skip_topk_offset), or(index_skip_topk_offset, 0), 2)`,

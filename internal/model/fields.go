@@ -18,7 +18,7 @@ var aliases = map[string][]string{
 	"indexer_types":       {"indexer_types", "index_topk_pattern"},
 }
 
-// required reads a field that the model cannot do without.
+// required reads a field that must be present and positive.
 func (s *scope) required(field string) value {
 	// transformers leaves a field out of text_config when it has the default value.
 	if number, has := s.family().defaults[field]; has && s.text.prefix != "" && !s.text.has(field) {
@@ -30,7 +30,7 @@ func (s *scope) required(field string) value {
 	return value{number: number, field: field}
 }
 
-// optional reads a field that most families may leave out, and gives 0 for that or for a null.
+// optional reads a field that most families may leave out. It gives 0 if the field is absent or null.
 func (s *scope) optional(field string) value {
 	_, written := s.text.fields[field]
 	switch {
@@ -44,7 +44,7 @@ func (s *scope) optional(field string) value {
 	return value{number: number, field: field}
 }
 
-// entries reads a list, or a string of one letter a layer.
+// entries reads a list, or a string with one letter per layer.
 func (s *scope) entries(field string) (all []any) {
 	letters, isString := s.text.fields[field].(string)
 	if !isString {
@@ -56,7 +56,8 @@ func (s *scope) entries(field string) (all []any) {
 	return all
 }
 
-// entry allows a list with more entries than there are layers, as the rest are for multi-token layers.
+// entry returns the current layer's item of a list. The list may be longer than the decoder, as the extra items are for
+// multi-token prediction layers.
 func (s *scope) entry(field string) any {
 	all := s.entries(field)
 	switch {
@@ -91,7 +92,7 @@ func (s *scope) isListed(field string) bool {
 	return slices.Contains(layers, any(float64(s.layer)))
 }
 
-// override finds the layer's number in per_layer_config, where transformers pads it with zeros.
+// override reads a field from the current layer's entry in per_layer_config, whose keys transformers pads with zeros.
 func (s *scope) override(field string, otherwise ast.Expr) value {
 	all := s.text.child("per_layer_config")
 	for width := range len(strconv.Itoa(maxLayers)) {

@@ -6,7 +6,8 @@ import (
 	"github.com/fp4bench/fp4bench/internal/quant"
 )
 
-// The kinds of Format that the readers name. Any other goes by quant's name, or else by the config's own word.
+// The values of Format.Kind that the code tests for. Any other kind takes its name from package quant, or else from the
+// config.
 const (
 	Integer = "int"
 	NVFP4   = string(quant.NVFP4)
@@ -17,21 +18,21 @@ const (
 // WholeRow is the Group of weights with one scale for all of K.
 const WholeRow = -1
 
-// UsualGroup is that of integer weights where nothing gives another.
+// UsualGroup is the default group size of integer weights.
 const UsualGroup = 128
 
-// Format is what a config or a header says of a layer's weights. It also covers those that quant has no entry for.
+// Format is what a config or a header says of a layer's weights. It also covers formats that package quant lacks.
 type Format struct {
 	// Kind is empty for weights that are not quantised.
 	Kind string `json:"format,omitempty"`
 	Bits int64  `json:"bits"`
-	// Group is the weights along K that share a scale, or 0 if the config does not give it.
+	// Group is the number of weights along K that share a scale, or 0 if the config does not give it.
 	Group int64 `json:"group_size,omitempty"`
 	// ActOrder says that a group's weights are scattered along K.
 	ActOrder bool `json:"act_order,omitempty"`
 }
 
-// The formats whose name fixes all of them.
+// The formats whose name determines every field.
 var (
 	Unquantised    = Format{Bits: 16}
 	NVFP4Format    = fixedFormat(quant.NVFP4)
@@ -61,7 +62,7 @@ func (f Format) Flag() string {
 	return f.Kind
 }
 
-// WithWeights is the format under a valid value of --weights. Integers keep any group that they had.
+// WithWeights applies a valid value of --weights to the format. Integer weights keep their group size.
 func (f Format) WithWeights(flag string) Format {
 	switch chosen := quant.Format(flag); {
 	case flag == Unquantised.Flag():

@@ -33,11 +33,11 @@ type formula string
 // maxSize keeps the product of two sizes and a count of experts inside an int64.
 const maxSize = 1 << 21
 
-// value is a number, a word, or a truth as 0 or 1.
+// value is a number, a string, or a boolean as 0 or 1.
 type value struct {
 	number int64
 	word   string
-	// field is where it came from, if it is one field's value.
+	// field names the config field that the value was read from, if any.
 	field string
 }
 
@@ -48,7 +48,7 @@ func truth(holds bool) value {
 	return value{}
 }
 
-// scope works out formulas for one layer. It keeps the first error.
+// scope evaluates formulas for one layer. It keeps the first error.
 type scope struct {
 	*Config
 	layer int64
@@ -75,7 +75,7 @@ func (s *scope) value(f formula) value {
 	return s.evaluate(tree.(ast.Expr))
 }
 
-// holds takes no formula as true.
+// holds evaluates a condition. An empty formula is true.
 func (s *scope) holds(f formula) bool { return f == "" || s.value(f).number != 0 }
 
 func (s *scope) evaluate(e ast.Expr) value {
@@ -109,7 +109,7 @@ func (s *scope) named(name string) value {
 	return s.required(s.spelling(name))
 }
 
-// spelling is the name under which the file has a field, or else its usual name.
+// spelling returns the alias under which the config has a field, or else the field's usual name.
 func (s *scope) spelling(field string) string {
 	if i := slices.IndexFunc(aliases[field], s.text.has); i >= 0 {
 		return aliases[field][i]
@@ -141,7 +141,7 @@ func (s *scope) binary(e *ast.BinaryExpr) value {
 	case token.SUB:
 		return value{number: x.number - y.number}
 	case token.MUL:
-		return value{number: min(x.number*y.number, 2*maxSize)} // too large for a size, and small enough to multiply again
+		return value{number: min(x.number*y.number, 2*maxSize)} // saturate above maxSize, so that a further product cannot overflow
 	case token.REM:
 		return value{number: x.number % max(y.number, 1)}
 	}
@@ -151,7 +151,7 @@ func (s *scope) binary(e *ast.BinaryExpr) value {
 	return value{number: x.number / max(y.number, 1)}
 }
 
-// inexact is a division with a remainder.
+// inexact is the error of a division with a remainder.
 type inexact struct{ error }
 
 func (v value) describe() string {

@@ -11,7 +11,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/model/activation"
 )
 
-// AnyLayer stands for all of a model's layers, where a function takes the number of one.
+// AnyLayer is the layer index that stands for all of a model's layers.
 const AnyLayer = -1
 
 // activationNames maps transformers' names to ours.
@@ -55,7 +55,8 @@ func (c *Config) GLU(layer int64) (glu activation.GLU, err error) {
 	return glu, nil
 }
 
-// ExpertGLU is GLU for routed experts, whose results must be summed with their routing weights.
+// ExpertGLU is GLU for routed experts. It also refuses a model that applies the routing weight to an expert's input
+// instead of its output.
 func (c *Config) ExpertGLU(layer int64) (activation.GLU, error) {
 	if c.Type() == "llama4" || c.text.word("apply_router_weight_on_input") == "true" {
 		return activation.GLU{}, fmt.Errorf("%s multiplies an expert's input by its routing weight, and moe multiplies its output", cmp.Or(c.Type(), "the model"))
@@ -82,7 +83,8 @@ func (c *Config) activationName() (string, error) {
 
 var gluField = regexp.MustCompile(`swiglu_|^(mlp|ffn|experts?|activation)_\w*(cap|capping|clamp|clip|limit|sparsity_pattern)$`)
 
-// applyToGLU refuses any other field that alters the GLU, such as Step 3.5's clamp after the activation.
+// applyToGLU applies swiglu_limit and swiglu_alpha. It refuses any other field that alters the GLU, such as Step 3.5's
+// clamp after the activation.
 func (c *Config) applyToGLU(glu *activation.GLU, field string, layer int64) error {
 	value, neutral := c.text.fields[field], 0.0
 	number, isNumber := value.(float64)
@@ -112,8 +114,8 @@ func (c *Config) applyToGLU(glu *activation.GLU, field string, layer int64) erro
 	return nil
 }
 
-// InterleavesGateUp tells the families whose fused matrix has gate in its even rows, and not in its first half.
-// transformers reorders Inkling's as it loads them, and renames them gate_up_proj.
+// InterleavesGateUp reports whether a fused matrix has the gate in its even rows, instead of its first half.
+// transformers de-interleaves Inkling's w13 on load, and renames it gate_up_proj.
 func (c *Config) InterleavesGateUp(module string) bool {
 	return c.Type() == "gpt_oss" || strings.HasPrefix(c.Type(), "inkling") && strings.Contains(leafOf(module), "w13")
 }

@@ -27,7 +27,7 @@ const (
 // Roles is in the order that tables show them.
 var Roles = []Role{Attention, Indexer, Compressor, LinearAttention, FFN, Router, Latent, Expert, Shared, Other}
 
-// roleNames is tried in order, on a name within a layer.
+// roleNames is matched in order against a module's name within its decoder layer.
 var roleNames = []struct {
 	role    Role
 	pattern *regexp.Regexp
@@ -43,24 +43,24 @@ var roleNames = []struct {
 	{FFN, regexp.MustCompile(`mlp|feed_forward|ffn|mixer\.(up|down)_proj$|^fc[12]$`)},
 }
 
-// split is how tensor parallelism shares out a matrix.
+// split is how tensor parallelism shards a matrix: outputs is column-parallel, and inputs is row-parallel.
 type split int
 
 const (
-	// unknownSplit is that of a name that no table has. It is not split.
+	// unknownSplit is for an unrecognised name. The matrix is not sharded.
 	unknownSplit split = iota
-	// whole means that each shard has a copy.
+	// whole means replicated on every shard.
 	whole
 	outputs
 	inputs
-	// Attention is split between heads. There may be fewer KV heads than shards.
+	// Attention is sharded by head. There may be fewer KV heads than shards.
 	queryOutputs
 	kvOutputs
 	qkvOutputs
 	headInputs
 )
 
-// part is a matrix's job in its block.
+// part is which projection of its block a matrix is, and how it is sharded.
 type part struct {
 	name  string
 	split split
@@ -108,10 +108,10 @@ var (
 	})
 )
 
-// FFNPart is the job that a matrix of this name has in an FFN, or "".
+// FFNPart tells from a name which projection of an FFN a matrix is. It returns "" for any other name.
 func FFNPart(name string) string { return ffnParts[leafOf(name)].name }
 
-// FFNPartNames lists the last words of the names that a part of an FFN goes by.
+// FFNPartNames lists the leaf module names of one FFN projection, such as gate_proj and w1.
 func FFNPartNames(part string) []string {
 	return slices.DeleteFunc(sortedKeys(ffnParts), func(leaf string) bool { return ffnParts[leaf].name != part })
 }
@@ -120,7 +120,7 @@ func leafOf(name string) string { return name[strings.LastIndexByte(name, '.')+1
 
 // Linear is one linear layer, or the same projection of many experts.
 type Linear struct {
-	// Name is that of its module. An expert's number is left out.
+	// Name is the module's name, without any expert index.
 	Name string
 	Role Role
 	// Layer is the number of the decoder layer that holds it, or -1.
@@ -128,19 +128,19 @@ type Linear struct {
 	// K counts its inputs, and N its outputs.
 	K, N int64
 	Format
-	// Experts is how many experts have it in this format, and TopK how many of all the layer's a token passes.
-	// Both are 0 outside experts. TopK is also 0 if the config does not give it.
+	// Experts is the number of experts that have this projection in this format, and TopK is the layer's experts per
+	// token. Both are 0 outside routed experts. TopK is also 0 if the config does not give it.
 	Experts, TopK int64
 
 	part part
-	// widthField is where an FFN's unsharded width came from, if that is one field.
+	// widthField names the config field that gave an FFN's unsharded width, if a single field did.
 	widthField string
 }
 
 // layerNumber finds the layer in names such as model.layers.3.mlp and transformer.h.3.attn.
 var layerNumber = regexp.MustCompile(`(?:^|\.)(?:layers?|h|blocks)\.(\d{1,9})\.`)
 
-// NewLinear tells a matrix's role from its name alone, and so works for families that are not known.
+// NewLinear infers a matrix's role from its name alone, so it also works for unknown families.
 func NewLinear(name string, k, n int64) Linear {
 	l := Linear{Name: name, Role: Other, Layer: -1, K: k, N: n, Format: Unquantised}
 	inner := leafOf(name)
@@ -155,7 +155,7 @@ func NewLinear(name string, k, n int64) Linear {
 // LayerOf is the number of the decoder layer that a name lies in, or AnyLayer.
 func LayerOf(name string) int64 { return NewLinear(name, 0, 0).Layer }
 
-// OtherMatrix is a bare parameter, whose name tells nothing of its role.
+// OtherMatrix describes a bare parameter, whose name tells nothing of its role.
 func OtherMatrix(name string, k, n int64) Linear {
 	return Linear{Name: name, Role: Other, Layer: LayerOf(name), K: k, N: n, Format: Unquantised, part: part{name: leafOf(name)}}
 }
@@ -188,8 +188,8 @@ func classify(inner string) (Role, part) {
 	return role, p
 }
 
-// Weights counts those of all its experts.
+// Weights is the number of weights, summed over all the experts.
 func (l Linear) Weights() int64 { return l.K * l.N * max(l.Experts, 1) }
 
-// Module is the name of the block that holds it.
+// Module is the name of the parent module.
 func (l Linear) Module() string { return l.Name[:max(strings.LastIndexByte(l.Name, '.'), 0)] }

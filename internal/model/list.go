@@ -21,11 +21,11 @@ type Extent struct {
 	N int64 `json:"n,omitempty"`
 }
 
-// Entry is the layers that differ only in their numbers.
+// Entry is a set of linear layers that differ only in their indices.
 type Entry struct {
 	Name string `json:"name"`
 	Role Role   `json:"role"`
-	// Extent is zero for whole experts, which have Up, with any gate beside it, and Down.
+	// Extent is zero in an entry for whole experts, which has Up (fused with any gate) and Down instead.
 	Extent
 	Up      Extent `json:"up,omitzero"`
 	Down    Extent `json:"down,omitzero"`
@@ -33,14 +33,14 @@ type Entry struct {
 	Experts int64  `json:"experts,omitempty"`
 	TopK    int64  `json:"top_k,omitempty"`
 	Format
-	// Weights counts those of one instance.
+	// Weights is the number of weights in one instance.
 	Weights int64 `json:"weights"`
 	Count   int64 `json:"count"`
-	// Layers is the decoder layers that have it, such as 0-2,5.
+	// Layers lists the decoder layers that have the entry, such as 0-2,5.
 	Layers string `json:"layers,omitempty"`
 }
 
-// pattern puts a star for each number in a name.
+// pattern replaces each index in a name with *.
 func pattern(name string) string {
 	words := strings.Split(name, ".")
 	for i, word := range words {
@@ -66,7 +66,7 @@ func (m *Model) List(tp int64) (Listing, error) {
 
 func (m *Model) entries() (all []Entry) {
 	linears := slices.Clone(m.Linears)
-	slices.SortStableFunc(linears, func(a, b Linear) int { return cmp.Or(inWorkOrder(a, b), cmp.Compare(a.Layer, b.Layer)) })
+	slices.SortStableFunc(linears, func(a, b Linear) int { return cmp.Or(inExecutionOrder(a, b), cmp.Compare(a.Layer, b.Layer)) })
 	experts := map[string][]Linear{}
 	for _, l := range linears {
 		if l.Role == Expert {
@@ -107,7 +107,8 @@ func (l Linear) entry() Entry {
 	return Entry{Name: pattern(name), Role: l.Role, Extent: Extent{l.K, l.N}, Experts: l.Experts, TopK: l.TopK, Format: l.Format, Weights: l.Weights()}
 }
 
-// expertEntries makes one entry of a layer's experts if their projections are all alike, and else one of each.
+// expertEntries merges a layer's expert projections into one entry if they agree in format and expert count. Otherwise
+// each projection gets an entry.
 func expertEntries(projections []Linear) (apart []Entry) {
 	var together Entry
 	alike := true

@@ -10,11 +10,11 @@ import (
 
 const (
 	maxLayers = 4096
-	// maxMatrices counts each expert's. The largest open models have about a tenth of it.
+	// maxMatrices counts every expert's matrices separately. The largest open models have about a tenth as many.
 	maxMatrices = 1 << 20
 )
 
-// Model is a decoder's linear layers. A copy has notes of its own.
+// Model is a decoder's linear layers. Notes added to a copy do not reach the original.
 type Model struct {
 	Config
 	Linears []Linear
@@ -22,7 +22,8 @@ type Model struct {
 	FormatErr error
 }
 
-// Model builds the layers of a known family with their formats: those with these roles, or else all.
+// Model builds the linear layers of a known family, with their formats. If roles are given, it builds only the layers
+// that have them.
 func (c Config) Model(wanted ...Role) (*Model, error) {
 	m, err := c.Shapes(wanted...)
 	if err != nil {
@@ -39,14 +40,14 @@ func (c Config) Model(wanted ...Role) (*Model, error) {
 		return m, nil
 	}
 	if entry, found := q.strayEntry(m.Linears); found {
-		m.Warn("the settings name %.120q, and no layer is known by such a name, so its format may be another: the weights' headers would tell", entry)
+		m.Warn("the quantization config names %.120q, which matches no known layer, so that layer's format may be wrong: the weights' headers would tell", entry)
 	}
 	m.Linears = formatted
 	if err := q.Unapplied(); err != nil {
-		m.Warn("the layers' values cannot be read, and only their shapes and formats count: %v", err)
+		m.Warn("the layers' values cannot be read, so only their shapes and formats are used: %v", err)
 	}
 	if len(wanted) == 0 && !slices.ContainsFunc(m.Linears, Linear.IsQuantised) {
-		m.Warn("the config has settings of %.40s, but they quantise none of the layers", q.Method)
+		m.Warn("the quantization config is for %.40s, but it quantises none of the layers", q.Method)
 	}
 	return m, nil
 }
@@ -92,7 +93,7 @@ func (c Config) Shapes(wanted ...Role) (*Model, error) {
 	return m, b.err
 }
 
-// TotalWeights counts those of all the layers.
+// TotalWeights is the number of weights in all the layers.
 func TotalWeights(linears iter.Seq[Linear]) (total int64) {
 	for l := range linears {
 		total += l.Weights()
@@ -105,7 +106,7 @@ func (m *Model) HasExperts() bool {
 	return slices.ContainsFunc(m.Linears, func(l Linear) bool { return l.Role == Expert })
 }
 
-// SettleRouters takes back the role of a matrix called gate in a model without experts.
+// SettleRouters reclassifies the routers of a model without experts as Other: there, a matrix named gate is no router.
 func (m *Model) SettleRouters() {
 	if m.HasExperts() {
 		return
@@ -117,7 +118,7 @@ func (m *Model) SettleRouters() {
 	}
 }
 
-// template is one matrix of a block, with what its name tells.
+// template is one matrix of a block, with the role and the part that its name implies.
 type template struct {
 	block
 	matrix

@@ -50,7 +50,7 @@ func mustShard(t *testing.T, source string, tp int64, roles ...Role) *Model {
 	return m
 }
 
-// small is a config with the fewest fields, which more may add to or replace.
+// small is a minimal config. Extra fields add to its own, or replace them.
 func small(more string) string {
 	return `{"hidden_size": 768, "intermediate_size": 1000, "num_hidden_layers": 3, "num_attention_heads": 12` + more + "}"
 }
@@ -207,7 +207,7 @@ func TestAFamilysOwnGLU(t *testing.T) {
 
 func TestATopKPastTheExpertsIsRefused(t *testing.T) {
 	_, err := shardOf(small(`, "num_local_experts": 4, "num_experts_per_tok": 8`), 1)
-	if !strings.Contains(fmt.Sprint(err), "a token passes 8 experts, but there are only 4") {
+	if !strings.Contains(fmt.Sprint(err), "a token is routed to 8 experts, but there are only 4") {
 		t.Errorf("got %v", err)
 	}
 }

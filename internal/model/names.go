@@ -6,10 +6,10 @@ import (
 	"strings"
 )
 
-// A multimodal model has towers and projectors beside its decoder, and some have layers that guess further tokens.
+// otherPartName matches a multimodal model's towers and projectors, and multi-token prediction layers.
 var otherPartName = regexp.MustCompile(`vision|visual|audio|image|video|speech|talker|token2wav|projector|connector|resampler|(^|\.)(mtp\w*|mlp1|vpm|vit)\.`)
 
-// IsOutsideDecoder tells from a module's name that it belongs to another part of the model.
+// IsOutsideDecoder reports, from its name, whether a module belongs to another part of the model.
 func IsOutsideDecoder(name string) bool { return otherPartName.MatchString(name) }
 
 // CutExpertNumber turns experts.3.up_proj into experts.up_proj and 3. The number is empty for a name without one.
@@ -27,9 +27,9 @@ func isNumber(word string) bool { return word != "" && strings.Trim(word, "01234
 
 // spelling is how some checkpoints name the modules that transformers renames as it loads them.
 type spelling struct {
-	// Settings use it if they have the sign, and lack any veto.
+	// A quantization config uses the spelling if it matches sign and does not match veto.
 	sign, veto *regexp.Regexp
-	// pairs each have a piece of transformers' name, and then the checkpoint's. The first that fits is taken.
+	// pairs alternates a fragment of transformers' name with the checkpoint's. The first match wins.
 	pairs []string
 }
 
@@ -57,9 +57,9 @@ var (
 	}}
 )
 
-// respelling turns transformers' names of modules into the checkpoint's, which are those that its settings use.
+// respelling maps transformers' module names to the checkpoint's, which the quantization config uses.
 func (c *Config) respelling() *strings.Replacer {
-	text := strings.ReplaceAll(strings.Join(c.settings.allTexts(), "\n"), `\.`, ".") // a regular expression's dots too
+	text := strings.ReplaceAll(strings.Join(c.quantConfig.allTexts(), "\n"), `\.`, ".") // a regular expression's dots too
 	var pairs []string
 	for _, stored := range []string{"language_model.model.", "model.language_model.", "language_model.", "backbone.", "model."} {
 		if strings.Contains(text, stored+"layers") {
@@ -75,7 +75,8 @@ func (c *Config) respelling() *strings.Replacer {
 	return strings.NewReplacer(pairs...)
 }
 
-// withinLayer is what follows a layer's number, less any expert's. It is empty for a name without one.
+// withinLayer is the part of a name after the layer index, without any expert index. It is empty for a name with no
+// layer index.
 func withinLayer(name string) string {
 	stacked, _ := CutExpertNumber(name)
 	if at := layerNumber.FindStringIndex(stacked); at != nil {
@@ -84,15 +85,15 @@ func withinLayer(name string) string {
 	return ""
 }
 
-// strayEntry finds a projection that the settings name otherwise than any of the layers, so that its entry applied
-// to none. Fused ones do not count, as settings often list them beside their parts.
+// strayEntry finds a projection in the quantization config whose name matches no layer, so that its entry had no
+// effect. Fused projections are skipped, as configs often list them beside their parts.
 func (q *Quantization) strayEntry(linears []Linear) (entry string, found bool) {
 	names, roles := map[string]bool{}, map[Role]bool{}
 	for _, l := range linears {
 		names[withinLayer(q.respell.Replace(l.Name))] = true
 		roles[l.Role] = slices.Contains([]Role{Attention, FFN, Shared}, l.Role) || l.Role == Expert && q.Method != MLX
 	}
-	for _, entry := range q.settings.allTexts() {
+	for _, entry := range q.quantConfig.allTexts() {
 		if strings.ContainsAny(entry, regexSigns) || names[withinLayer(entry)] || IsOutsideDecoder(entry) {
 			continue
 		}

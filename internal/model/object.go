@@ -19,11 +19,11 @@ const maxMiB = 16
 // maxNumber is far past any model's sizes, and keeps their products inside an int64.
 const maxNumber = 1 << 20
 
-// object is a JSON object that knows where in the file it is, so that errors name fields in full.
+// object is a JSON object with its path in the file, so that errors name fields in full.
 type object struct {
 	prefix string
 	fields map[string]any
-	// text is the whole file, from which alone the order of the fields can be told.
+	// text is the whole file, kept because a map loses the order of the fields.
 	text []byte
 }
 
@@ -39,7 +39,8 @@ func readObject(path string) (object, error) {
 	return o, nil
 }
 
-// stringOrNonFinite passes over strings to find the numbers that Python writes and JSON lacks.
+// stringOrNonFinite finds NaN and Infinity, which Python writes and JSON lacks. It also matches strings, so that their
+// contents are skipped.
 var stringOrNonFinite = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?Infinity|NaN`)
 
 func parseObject(text []byte) (object, error) {
@@ -64,10 +65,10 @@ func parseObject(text []byte) (object, error) {
 
 func (o object) path(name string) string { return o.prefix + name }
 
-// has takes a null for an absent field, because transformers writes one for each unset option.
+// has treats null as absent, because transformers writes null for each unset option.
 func (o object) has(name string) bool { return o.fields[name] != nil }
 
-// firstOf picks among the names that a field has had. If none is there, it gives the last.
+// firstOf returns the first of a field's alternative names that is present, or else the last name.
 func (o object) firstOf(names ...string) string {
 	for _, name := range names {
 		if o.has(name) {
@@ -99,7 +100,7 @@ func (o object) number(name string, least int64) (int64, error) {
 	return int64(o.fields[name].(float64)), nil
 }
 
-// list is empty for a field that is not one.
+// list is empty for a field that is not an array.
 func (o object) list(name string) []any {
 	items, _ := o.fields[name].([]any)
 	return items
@@ -124,7 +125,7 @@ func (o object) texts(names ...string) (all []string) {
 	return all
 }
 
-// allTexts gathers every name and string at any depth, in an order that does not vary.
+// allTexts gathers every key and string at any depth, in a deterministic order.
 func (o object) allTexts() (all []string) {
 	for _, name := range sortedKeys(o.fields) {
 		all = append(all, slices.Concat([]string{name}, o.texts(name), o.child(name).allTexts())...)

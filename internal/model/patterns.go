@@ -14,15 +14,15 @@ import (
 	"github.com/dlclark/regexp2/v2"
 )
 
-// matcher tells whether a pattern in the settings means a module.
+// matcher reports whether a pattern in the quantization config matches a module's name.
 type matcher func(name string) bool
 
-// regexSigns leaves out the dot, which a plain name has too.
+// regexSigns are the metacharacters of a regular expression, except the dot, which plain names have too.
 const regexSigns = `\*+?()[]{}|^$`
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 
-// lineage yields a module's name, and then those of the modules that hold it.
+// lineage yields a module's name, and then its ancestors' names.
 func lineage(name string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for name != "" && yield(name) {
@@ -34,11 +34,11 @@ func lineage(name string) iter.Seq[string] {
 // maxPatternTime bounds the matching of all a config's regular expressions, which may backtrack.
 const maxPatternTime = 5 * time.Second
 
-// regex matches from the start of a name, as Python's re.match does. Go's own package has no look-ahead.
+// regex matches from the start of a name, as Python's re.match does. It uses regexp2, as Go's regexp has no look-ahead.
 func (q *Quantization) regex(expression string) matcher {
 	compiled, err := regexp2.Compile("^(?:" + strings.ReplaceAll(expression, "(?P<", "(?<") + ")")
 	if err != nil {
-		q.fail(fmt.Errorf("%.80q in %s is not a regular expression", expression, q.settingsName()))
+		q.fail(fmt.Errorf("%.80q in %s is not a regular expression", expression, q.quantConfigName()))
 		return func(string) bool { return false }
 	}
 	compiled.MatchTimeout = time.Second
@@ -51,7 +51,7 @@ func (q *Quantization) regex(expression string) matcher {
 		matches, err := compiled.MatchString(name)
 		q.patternTime += time.Since(start)
 		if err != nil || q.patternTime > maxPatternTime {
-			q.fail(fmt.Errorf("%.80q in %s takes too long to match", expression, q.settingsName()))
+			q.fail(fmt.Errorf("%.80q in %s takes too long to match", expression, q.quantConfigName()))
 		}
 		return matches
 	}
@@ -73,7 +73,7 @@ func prefilter(expression string) matcher {
 func anyName(string) bool { return true }
 
 func literalsOf(re *syntax.Regexp) matcher {
-	// The literal that tells one pattern from the next is usually its number, so that is tried first.
+	// Patterns usually differ only in a layer or expert index, so literals with digits are tried first.
 	subs := slices.Clone(re.Sub)
 	slices.SortStableFunc(subs, func(a, b *syntax.Regexp) int { return digitsIn(b) - digitsIn(a) })
 	var parts []matcher
@@ -103,20 +103,20 @@ func digitsIn(re *syntax.Regexp) (count int) {
 	return count
 }
 
-func (q *Quantization) settingsName() string {
-	return strings.TrimSuffix(strings.TrimSuffix(q.settings.prefix, "."), "'s ")
+func (q *Quantization) quantConfigName() string {
+	return strings.TrimSuffix(strings.TrimSuffix(q.quantConfig.prefix, "."), "'s ")
 }
 
 func anyOf(matchers []matcher, name string) bool {
 	return slices.ContainsFunc(matchers, func(m matcher) bool { return m(name) })
 }
 
-// notConverted follows transformers: an entry matches the start of a name as a regular expression, or else ends
-// it. There, all of a layer's experts are one module.
+// notConverted follows transformers: an entry matches as a regular expression at the start of a name, or as a suffix.
+// transformers treats all of a layer's experts as one module.
 func (q *Quantization) notConverted() matcher {
 	literal, lengths := map[string]bool{}, map[int]bool{}
 	var patterns []matcher
-	for _, entry := range q.settings.texts("modules_to_not_convert", "ignored_layers", "llm_int8_skip_modules") {
+	for _, entry := range q.quantConfig.texts("modules_to_not_convert", "ignored_layers", "llm_int8_skip_modules") {
 		if !strings.ContainsAny(entry, regexSigns) {
 			literal[entry], lengths[len(entry)] = true, true
 			continue
@@ -145,7 +145,7 @@ func (q *Quantization) notConverted() matcher {
 func (q *Quantization) ignored() matcher {
 	named := map[string]bool{}
 	var patterns []matcher
-	for _, entry := range q.settings.texts("ignore") {
+	for _, entry := range q.quantConfig.texts("ignore") {
 		named[entry] = true
 		if expression, isPattern := strings.CutPrefix(entry, "re:"); isPattern {
 			patterns = append(patterns, q.regex(expression))
@@ -154,7 +154,7 @@ func (q *Quantization) ignored() matcher {
 	return func(name string) bool { return named[name] || anyOf(patterns, name) }
 }
 
-// globs follows ModelOpt: an entry is a name with wildcards, of the module or of one that holds it.
+// globs follows ModelOpt: an entry is a glob that matches the module or one of its ancestors.
 func (q *Quantization) globs(entries []string) matcher {
 	named := map[string]bool{}
 	var patterns []matcher
@@ -167,7 +167,7 @@ func (q *Quantization) globs(entries []string) matcher {
 				}
 				matches, err := path.Match(entry, name)
 				if err != nil {
-					q.fail(fmt.Errorf("%.80q in %s is not a pattern", entry, q.settingsName()))
+					q.fail(fmt.Errorf("%.80q in %s is not a pattern", entry, q.quantConfigName()))
 				}
 				return matches
 			})

@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// Projection is a matrix as a serving engine runs it, with q, k and v side by side, and so gate and up.
-// A token passes it Calls times.
+// Projection is a matrix as a serving engine runs it, with q, k and v fused, and gate and up fused. It runs Calls times
+// per token.
 type Projection struct {
 	Name string
 	Role Role
@@ -17,23 +17,23 @@ type Projection struct {
 	Calls int64
 }
 
-// fusedParts lists the parts that read one input, in the order that they are joined.
+// fusedParts lists the projections that share an input, in the order that they are concatenated.
 var fusedParts = [][]string{{queryPart, keyPart, valuePart}, {GatePart, UpPart}}
 
-// partOrder is that of a layer's work.
+// partOrder is the execution order within a layer.
 var partOrder = []string{
 	"q down", "q up", queryPart, keyPart, valuePart, qkvPart, "kv down", "kv up", outputPart, "output down", "output up",
 	GatePart, UpPart, GateUpPart, DownPart,
 }
 
-func inWorkOrder(a, b Linear) int {
+func inExecutionOrder(a, b Linear) int {
 	return cmp.Or(
 		cmp.Compare(slices.Index(Roles, a.Role), slices.Index(Roles, b.Role)),
 		cmp.Compare(slices.Index(partOrder, a.part.name), slices.Index(partOrder, b.part.name)),
 	)
 }
 
-// title is short, and the same in every layer.
+// title is a short name for the matrix, the same in every layer.
 func (l Linear) title() string {
 	switch l.Role {
 	case Attention, FFN:
@@ -51,7 +51,7 @@ func (l Linear) title() string {
 
 // Projections lists each kind of matrix once.
 func (m *Model) Projections() ([]Projection, error) {
-	linears, err := m.passed()
+	linears, err := m.activeLinears()
 	if err != nil {
 		return nil, err
 	}
@@ -67,9 +67,9 @@ func (m *Model) Projections() ([]Projection, error) {
 	return all, nil
 }
 
-// passed gives the layers that a token passes, in the order of their work. It takes the experts of a layer to be
-// like the most of them.
-func (m *Model) passed() (linears []Linear, err error) {
+// activeLinears returns the linear layers that run for a token, in execution order. Where a layer's experts differ, the
+// most common kind stands for all.
+func (m *Model) activeLinears() (linears []Linear, err error) {
 	indexOf := map[string]int{}
 	for _, l := range m.Linears {
 		if l.Role == Expert && l.TopK == 0 {
@@ -84,16 +84,16 @@ func (m *Model) passed() (linears []Linear, err error) {
 			indexOf[l.Name], linears = len(linears), append(linears, l)
 			continue
 		}
-		m.Warn("the experts of a layer differ in %s, and all are timed like the most of them", l.part.name)
+		m.Warn("the experts of a layer differ in %s, and all are timed as the most common kind", l.part.name)
 		if l.Experts > linears[i].Experts {
 			linears[i] = l
 		}
 	}
-	slices.SortStableFunc(linears, inWorkOrder)
+	slices.SortStableFunc(linears, inExecutionOrder)
 	return linears, nil
 }
 
-// fuse joins the matrices of a block that read one input, if they are in one format.
+// fuse concatenates the matrices of a block that share an input and a format.
 func fuse(linears []Linear) (fused []Linear) {
 	type key struct {
 		module string
@@ -116,7 +116,7 @@ func fuse(linears []Linear) (fused []Linear) {
 	return fused
 }
 
-// GatedFFN is a feed-forward block with a gate, which a token passes Calls times.
+// GatedFFN is a gated feed-forward block, which runs Calls times per token.
 type GatedFFN struct {
 	Name                 string
 	Hidden, Inter, Calls int64
@@ -124,12 +124,12 @@ type GatedFFN struct {
 	Field string
 }
 
-// FFNRoles are those of the layers that GatedFFNs needs.
+// FFNRoles are the roles of the layers that GatedFFNs needs.
 var FFNRoles = []Role{FFN, Expert, Shared}
 
 // GatedFFNs lists each kind of FFN once.
 func (m *Model) GatedFFNs() (all []GatedFFN, err error) {
-	linears, err := m.passed()
+	linears, err := m.activeLinears()
 	if err != nil {
 		return nil, err
 	}

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// The methods: the libraries whose settings are read, as quant_method spells them.
+// The supported quantisation methods, as quant_method spells them.
 const (
 	GPTQ              = "gptq"
 	AWQ               = "awq"
@@ -19,24 +19,24 @@ const (
 	fbgemmFP8         = "fbgemm_fp8"
 )
 
-// Quantization tells each layer's format, by the rules of the library that wrote the settings.
+// Quantization gives each layer's format, by the rules of the library that wrote the quantization config.
 type Quantization struct {
 	// Method is empty for a model that is not quantised.
 	Method string
 
-	config   *Config
-	settings object
-	rule     rule
-	respell  *strings.Replacer
-	err      error
-	// patternTime is how long its regular expressions have taken so far.
+	config      *Config
+	quantConfig object
+	rule        rule
+	respell     *strings.Replacer
+	err         error
+	// patternTime is the time spent so far on matching the config's regular expressions.
 	patternTime time.Duration
 }
 
 // Symmetry is what a config says of a layer's zero points.
 type Symmetry int
 
-// A config may leave it Unstated.
+// The values of Symmetry.
 const (
 	Unstated Symmetry = iota
 	Symmetric
@@ -47,15 +47,15 @@ const (
 type Stated struct {
 	Format
 	Symmetry Symmetry
-	// BlockRows is the outputs that share an FP8 scale, or 0 if the config does not give it.
+	// BlockRows is the number of outputs that share an FP8 scale, or 0 if the config does not give it.
 	BlockRows int64
 	// InverseScales says that FP8 codes are divided by their scales.
 	InverseScales bool
 }
 
-// Quantization reads the settings.
+// Quantization parses the quantization config.
 func (c *Config) Quantization() *Quantization {
-	q := &Quantization{Method: methodOf(c.settings), config: c, settings: c.settings, err: c.settingsErr}
+	q := &Quantization{Method: methodOf(c.quantConfig), config: c, quantConfig: c.quantConfig, err: c.quantConfigErr}
 	switch q.Method {
 	case "":
 		q.rule = always(unquantised)
@@ -74,12 +74,12 @@ func (c *Config) Quantization() *Quantization {
 	case BitsAndBytes:
 		q.rule = except(q.notConverted(), always(Stated{Format: q.bitsAndBytesFormat()}))
 	default:
-		q.fail(fmt.Errorf("%s is %.40q, a method whose formats are not known", c.settings.path("quant_method"), q.Method))
+		q.fail(fmt.Errorf("%s is %.40q, a method whose formats are not known", c.quantConfig.path("quant_method"), q.Method))
 	}
 	return q
 }
 
-// Err is the first fault that was found in the settings, in reading them or in applying them.
+// Err is the first error from reading or applying the quantization config.
 func (q *Quantization) Err() error { return q.err }
 
 func (q *Quantization) fail(err error) {
@@ -88,11 +88,11 @@ func (q *Quantization) fail(err error) {
 	}
 }
 
-// Unapplied names the first field that may change the model's output, and that fp4bench does not apply. The layers'
-// shapes and formats are known despite it, and their values are not.
+// Unapplied names the first field that may change the model's output, and that fp4bench does not apply. With such a
+// field the layers' shapes and formats are still known, but their weights cannot be read.
 func (q *Quantization) Unapplied() error {
 	s := schemas[q.Method]
-	for _, source := range q.config.settingsSources {
+	for _, source := range q.config.quantConfigSources {
 		if q.Method == MLX {
 			s = mlxSchema(source)
 		}
@@ -103,7 +103,7 @@ func (q *Quantization) Unapplied() error {
 	return nil
 }
 
-// Of takes a module's name in the checkpoint.
+// Of returns what the config states for a module, given the module's name in the checkpoint.
 func (q *Quantization) Of(name string) Stated {
 	if q.err != nil {
 		return unquantised
@@ -114,15 +114,15 @@ func (q *Quantization) Of(name string) Stated {
 // FormatOf is the format that Of states.
 func (q *Quantization) FormatOf(name string) Format { return q.Of(name).Format }
 
-// Setting is the first of these fields that the settings have, in lower case, or "".
+// Setting is the lower-case value of the first of these fields that the quantization config has, or "".
 func (q *Quantization) Setting(names ...string) string {
-	return q.settings.word(q.settings.firstOf(names...))
+	return q.quantConfig.word(q.quantConfig.firstOf(names...))
 }
 
-// IsByGPTQModel reports whether that library wrote the checkpoint, alone or under Optimum.
+// IsByGPTQModel reports whether GPTQModel wrote the checkpoint, directly or through Optimum.
 func (q *Quantization) IsByGPTQModel() bool {
 	isGPTQModel := func(writer string) bool { return strings.HasPrefix(strings.ToLower(writer), "gptqmodel") }
-	return slices.ContainsFunc(q.config.settingsSources, func(source object) bool {
+	return slices.ContainsFunc(q.config.quantConfigSources, func(source object) bool {
 		return slices.ContainsFunc(source.child("meta").texts("quantizer"), isGPTQModel)
 	})
 }
@@ -144,9 +144,9 @@ func (q *Quantization) applyAll(linears []Linear) (formatted []Linear) {
 	return formatted
 }
 
-// apply makes one Linear for each format of experts that differ.
+// apply sets a layer's format. Experts that differ in format become one Linear per format.
 func (q *Quantization) apply(l Linear) (formatted []Linear) {
-	if l.Role == Router { // settings often forget to say so, because a router is no Linear module
+	if l.Role == Router { // configs often do not exclude a router, because it is not an nn.Linear
 		return []Linear{l}
 	}
 	stored := q.respell.Replace(l.Name)

@@ -137,8 +137,8 @@ func TestDeepSeekV4sOwnNames(t *testing.T) {
 
 func TestSettingsThatReachNoLayerGetAWarning(t *testing.T) {
 	for settings, want := range map[string]string{
-		`{"config_groups": {"g": {"targets": ["re:.*other"], "weights": {"num_bits": 4}}}}`: "they quantise none of the layers",
-		`{"bits": 4, "model.layers.1.attention.wq": {"bits": 8}}`:                           `the settings name "model.layers.1.attention.wq"`,
+		`{"config_groups": {"g": {"targets": ["re:.*other"], "weights": {"num_bits": 4}}}}`: "it quantises none of the layers",
+		`{"bits": 4, "model.layers.1.attention.wq": {"bits": 8}}`:                           `the quantization config names "model.layers.1.attention.wq"`,
 		`{"quant_algo": "FP8", "ignore": ["model.layers.1.mlp.up_proj", "model.layers.1.self_attn.qkv_proj", "model.layers.9.attention.wq",
 			"visual.blocks.0.attn.out_proj", "model.layers.1.input_layernorm", "lm_head"]}`: "[]",
 	} {

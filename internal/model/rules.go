@@ -23,7 +23,7 @@ func except(exempt matcher, r rule) rule {
 	}
 }
 
-// integers reads bits and a group, which a layer's own settings may leave to the model's.
+// integers reads the bit width and the group size. A per-layer override inherits what it leaves out.
 func (q *Quantization) integers(o object, inherited Stated) Stated {
 	f := inherited
 	f.Kind = Integer
@@ -54,7 +54,7 @@ func (q *Quantization) integers(o object, inherited Stated) Stated {
 	return f
 }
 
-// symmetryOf puts AWQ's field first, because transformers writes GPTQ's default beside it.
+// symmetryOf prefers AWQ's zero_point, because transformers writes GPTQ's default sym beside it.
 func symmetryOf(o object) Symmetry {
 	if o.has("zero_point") {
 		return map[string]Symmetry{"false": Symmetric, "true": Asymmetric}[o.word("zero_point")]
@@ -64,7 +64,7 @@ func symmetryOf(o object) Symmetry {
 
 // dynamic reads GPTQModel's overrides, where the first pattern that matches wins, and -: means not quantised.
 func (q *Quantization) dynamic(read func(own object) Stated) (overrides []targeted) {
-	dynamic := q.settings.child("dynamic")
+	dynamic := q.quantConfig.child("dynamic")
 	for _, key := range dynamic.names() {
 		expression, exempt := strings.CutPrefix(strings.TrimPrefix(key, "+:"), "-:")
 		stated := unquantised
@@ -76,21 +76,21 @@ func (q *Quantization) dynamic(read func(own object) Stated) (overrides []target
 	return overrides
 }
 
-// integerRule is that of GPTQ, AWQ and AutoRound.
+// integerRule is the rule of GPTQ, AWQ and AutoRound.
 func (q *Quantization) integerRule() rule {
-	usual := q.integers(q.settings, Stated{})
+	usual := q.integers(q.quantConfig, Stated{})
 	overrides := q.dynamic(func(own object) Stated { return q.integers(own, usual) })
-	extra, byName := q.settings.child("extra_config"), map[string]Stated{}
+	extra, byName := q.quantConfig.child("extra_config"), map[string]Stated{}
 	for _, key := range extra.names() {
 		byName[key] = q.integers(extra.child(key), usual)
 		if strings.ContainsAny(key, regexSigns) {
 			overrides = append(overrides, targeted{q.regex(key), byName[key]})
 		}
 	}
-	exempt, parts := q.notConverted(), q.settings.texts("modules_to_not_convert")
-	only := q.settings.texts("modules_in_block_to_quantize")
+	exempt, parts := q.notConverted(), q.quantConfig.texts("modules_to_not_convert")
+	only := q.quantConfig.texts("modules_in_block_to_quantize")
 	return func(name string) Stated {
-		// AWQ's lists may name a block by a part from the middle of its layers' names.
+		// An entry in AWQ's lists may match a component in the middle of a module's name.
 		within := slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(name, "."+part+".") })
 		chosen := len(only) == 0 || slices.ContainsFunc(only, func(ending string) bool { return strings.HasSuffix(name, ending) })
 		if exempt(name) || within || !chosen {
@@ -118,10 +118,11 @@ func firstMatch(targets []targeted, name string, otherwise Stated) Stated {
 	return otherwise
 }
 
-// compressedTensorsRule ranks a layer's own name over a pattern, and that over a class such as Linear.
+// compressedTensorsRule resolves targets by precedence: an exact name, then a regular expression, then the class
+// Linear.
 func (q *Quantization) compressedTensorsRule() rule {
-	groups := q.settings.child("config_groups")
-	if len(groups.fields) == 0 && !q.settings.has("kv_cache_scheme") && len(q.settings.child("sparsity_config").fields) == 0 {
+	groups := q.quantConfig.child("config_groups")
+	if len(groups.fields) == 0 && !q.quantConfig.has("kv_cache_scheme") && len(q.quantConfig.child("sparsity_config").fields) == 0 {
 		q.fail(groups.missing("group_0"))
 	}
 	byTarget := map[string]Stated{}
@@ -152,7 +153,7 @@ func (q *Quantization) compressedTensorsRule() rule {
 	})
 }
 
-// scheme reads the weights of one of compressed-tensors' groups. A group without them is only for activations.
+// scheme reads the weights field of a compressed-tensors config group. A group without one quantises only activations.
 func (q *Quantization) scheme(weights object) Stated {
 	if weights.fields == nil {
 		return unquantised
@@ -182,25 +183,25 @@ func (q *Quantization) scheme(weights object) Stated {
 
 // modelOptRule reads one quant_algo for the model, or one for each module.
 func (q *Quantization) modelOptRule() rule {
-	exempt := q.globs(q.settings.texts("exclude_modules", "ignore"))
+	exempt := q.globs(q.quantConfig.texts("exclude_modules", "ignore"))
 	switch {
-	case q.settings.word("quant_algo") == "mixed_precision", !q.settings.has("quant_algo") && q.settings.has("quantized_layers"):
+	case q.quantConfig.word("quant_algo") == "mixed_precision", !q.quantConfig.has("quant_algo") && q.quantConfig.has("quantized_layers"):
 		return q.mixedPrecisionRule(exempt)
-	case !q.settings.has("quant_algo") && q.settings.has("config_groups"):
+	case !q.quantConfig.has("quant_algo") && q.quantConfig.has("config_groups"):
 		return except(exempt, q.compressedTensorsRule())
 	}
-	return except(exempt, always(q.algorithm(q.settings)))
+	return except(exempt, always(q.algorithm(q.quantConfig)))
 }
 
-// mixedPrecisionRule leaves the modules that are not listed as they were, which may be in block FP8.
+// mixedPrecisionRule reads quantized_layers. An unlisted module keeps the base model's format, which may be block FP8.
 func (q *Quantization) mixedPrecisionRule(exempt matcher) rule {
 	before := always(unquantised)
-	if q.settings.word("quant_method") == FP8 && q.settings.has("weight_block_size") {
+	if q.quantConfig.word("quant_method") == FP8 && q.quantConfig.has("weight_block_size") {
 		before = q.fp8Rule()
 	}
-	listed, byName := q.settings.child("quantized_layers"), map[string]Stated{}
+	listed, byName := q.quantConfig.child("quantized_layers"), map[string]Stated{}
 	if listed.fields == nil {
-		q.fail(q.settings.missing("quantized_layers"))
+		q.fail(q.quantConfig.missing("quantized_layers"))
 	}
 	for _, name := range sortedKeys(listed.fields) {
 		byName[name] = q.algorithm(listed.child(name))
@@ -240,7 +241,7 @@ func (q *Quantization) algorithm(o object) Stated {
 	return unquantised
 }
 
-// mlxRule finds a layer's own entry, in which false means not quantised.
+// mlxRule looks for a per-layer entry, where false means not quantised.
 func (q *Quantization) mlxRule() rule {
 	read := func(o object) Stated {
 		for _, known := range []Format{NVFP4Format, MXFP4Format, mxfp8Format} {
@@ -258,8 +259,8 @@ func (q *Quantization) mlxRule() rule {
 		layer int64
 		part  string
 	}
-	usual, expertKeys := read(q.settings), map[projection]string{}
-	for _, key := range sortedKeys(q.settings.fields) {
+	usual, expertKeys := read(q.quantConfig), map[projection]string{}
+	for _, key := range sortedKeys(q.quantConfig.fields) {
 		if l := NewLinear(key, 0, 0); l.Role == Expert && !IsOutsideDecoder(key) {
 			expertKeys[projection{l.Layer, l.part.name}] = key
 		}
@@ -270,10 +271,10 @@ func (q *Quantization) mlxRule() rule {
 			keys = append(keys, expertKeys[projection{l.Layer, l.part.name}])
 		}
 		for _, key := range keys {
-			if own := q.settings.child(key); own.fields != nil {
+			if own := q.quantConfig.child(key); own.fields != nil {
 				return read(own)
 			}
-			if q.settings.word(key) == "false" {
+			if q.quantConfig.word(key) == "false" {
 				return unquantised
 			}
 		}
@@ -281,17 +282,18 @@ func (q *Quantization) mlxRule() rule {
 	}
 }
 
-// fp8Rule also reads DeepSeek V4's expert_dtype, which may lie outside the settings.
+// fp8Rule also reads DeepSeek V4's expert_dtype, which may be outside the quantization config.
 func (q *Quantization) fp8Rule() rule {
 	usual := Stated{Format: Format{Kind: FP8, Bits: 8, Group: WholeRow}}
-	if rows, columns, given := blockOf(q.settings, "weight_block_size"); given {
+	if rows, columns, given := blockOf(q.quantConfig, "weight_block_size"); given {
 		usual.BlockRows, usual.Group = rows, columns
 	}
-	// Only GPTQModel writes these fields, and it has no other semantics. Elsewhere weight_scale_inv multiplies.
-	usual.InverseScales = q.settings.has("weight_scale_semantics") || q.settings.has("weight_scale_method")
+	// Only GPTQModel writes these fields, and it always divides by the scale. In other libraries weight_scale_inv
+	// multiplies.
+	usual.InverseScales = q.quantConfig.has("weight_scale_semantics") || q.quantConfig.has("weight_scale_method")
 	overrides := q.dynamic(func(object) Stated { return usual })
 	kept := q.config.family().keptFromFP8
-	fp4Experts := cmp.Or(q.settings.word("expert_dtype"), q.config.text.word("expert_dtype")) == "fp4"
+	fp4Experts := cmp.Or(q.quantConfig.word("expert_dtype"), q.config.text.word("expert_dtype")) == "fp4"
 	return except(q.notConverted(), func(name string) Stated {
 		switch {
 		case slices.ContainsFunc(kept, func(ending string) bool { return strings.HasSuffix(name, ending) }):

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// schema lists the fields that an object in a quantisation config may have. Any other field could change what the
+// schema lists the fields that an object in a quantization config may have. Any other field could change what the
 // tensors mean, so it is refused unless it is null, false or empty.
 type schema map[string]validator
 
@@ -48,7 +48,7 @@ func merged(parts ...schema) schema {
 	return all
 }
 
-// anyValue takes field names with spaces between them.
+// anyValue accepts any value in the given space-separated fields.
 func anyValue(fields string) schema {
 	s := schema{}
 	for field := range strings.FieldsSeq(fields) {
@@ -57,7 +57,7 @@ func anyValue(fields string) schema {
 	return s
 }
 
-// oneOf takes lower-case values with spaces between them.
+// oneOf accepts only the given space-separated, lower-case values.
 func oneOf(values string) validator {
 	allowed := strings.Fields(values)
 	return func(o object, field string) error {
@@ -75,7 +75,7 @@ func (s schema) nested(o object, field string) error {
 	return s.validate(o.child(field))
 }
 
-// eachMember validates an object whose keys are the user's, or a list, by the schema of its members.
+// eachMember validates every member of a list, or of an object with user-chosen keys.
 func (s schema) eachMember(o object, field string) error {
 	members := o.child(field)
 	if items := o.list(field); items != nil {

@@ -15,7 +15,7 @@ var (
 	gptqModelFields = anyValue(`meta method lm_head activation device telemetry pack_impl offload_to_disk offload_to_disk_path
 		parallel_packing calibration_data_device auto_forward_data_parallel vram_strategy dense_vram_strategy
 		dense_vram_strategy_devices moe_vram_strategy moe_vram_strategy_devices gc_mode wait_for_submodule_finalizers moe`)
-	// These are transformers', Optimum's, AutoGPTQ's and AutoAWQ's.
+	// The fields of transformers, Optimum, AutoGPTQ and AutoAWQ.
 	loaderFields = anyValue(`tokenizer dataset batch_size model_seqlen pad_token_id max_input_length cache_block_outputs
 		block_name_to_quantize module_name_preceding_first_block modules_in_block_to_quantize use_cuda_fp16 use_exllama
 		disable_exllama exllama_config do_fuse fuse_max_seq_len modules_to_fuse model_name_or_path model_file_base_name`)
@@ -24,7 +24,7 @@ var (
 		quant_block_list to_quant_block_names supported_types scale_dtype static_attention_dtype static_kv_dtype
 		static_attention_granularity static_kv_granularity attention_input_activations`)
 
-	// A layer's own settings may override these.
+	// The fields that a per-layer override may set.
 	layerFields = merged(gptqCalibration, anyValue(`bits w_bit group_size q_group_size sym zero_point desc_act
 		act_bits act_group_size act_sym act_data_type act_dynamic`), schema{
 		"data_type": oneOf("int int_sym int_asym float fp fp8 mx_fp mx_fp4 mx_fp8 mx_fp_rceil mx_fp4_rceil mx_fp8_rceil nv_fp nv_fp4"),
@@ -73,12 +73,13 @@ var (
 )
 
 var (
-	// pre_quant_scale only says that a layer may have such a tensor. Where it has none, the scale is fused into the layer before.
+	// pre_quant_scale only says that a layer may have a tensor of that name. Otherwise the scale is fused into the
+	// preceding layer.
 	modelOptLayerFields = merged(anyValue(`group_size pre_quant_scale`), schema{
 		"quant_algo": oneOf(`mixed_precision fp8 fp8_per_channel_per_token fp8_pb_wo fp8_pb_real fp8_block_scales mxfp8 w8a16
 			w8a8_sq_per_channel int4_awq w4a16_awq w4a8_awq nvfp4 nvfp4_awq w4a16_nvfp4 w4a8_nvfp4_fp8 mxfp4 w4a16_mxfp4 w4a8_mxfp4_fp8`),
 	})
-	// ModelOpt keeps the fields of a block FP8 model whose experts it quantised again.
+	// ModelOpt keeps the fields of a block FP8 model whose experts it requantised.
 	modelOptSchema = merged(fp8Schema, modelOptLayerFields, anyValue(`producer exclude_modules ignore kv_cache_quant_algo
 		kv_cache_quantized_layers kv_cache_schema_version kv_cache_deployment_supported`), schema{
 		"quantized_layers": modelOptLayerFields.eachMember, "config_groups": merged(configGroup, modelOptLayerFields).eachMember,
@@ -96,10 +97,10 @@ var schemas = map[string]schema{
 
 var layerName = regexp.MustCompile(`\.|^lm_head$`)
 
-func mlxSchema(settings object) schema {
+func mlxSchema(quantConfig object) schema {
 	layer := anyValue(`bits group_size mode`)
 	s := merged(layer)
-	for name, value := range settings.fields {
+	for name, value := range quantConfig.fields {
 		switch {
 		case !layerName.MatchString(name):
 		case value == true:

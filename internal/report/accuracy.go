@@ -9,10 +9,11 @@ import (
 	"github.com/fp4bench/fp4bench/internal/quant/loss"
 )
 
-// AccuracyFormats begins with the default.
+// AccuracyFormats lists the output formats of `accuracy`, the default first.
 var AccuracyFormats = []string{"table", "markdown", "json", "csv", "html"}
 
-// Accuracy renders what `accuracy` found. Its tables show so many of each scheme's worst layers, and JSON and CSV all.
+// Accuracy renders the report of `accuracy`. worst limits the layers in each scheme's table. JSON and CSV have every
+// layer.
 func Accuracy(w io.Writer, format string, r *loss.Report, worst int) error {
 	switch format {
 	case "json":
@@ -76,7 +77,7 @@ func worstLayerSections(r *loss.Report, worst int) (d document) {
 	return d
 }
 
-// nameFromLayers drops what all names begin with, so that a table fits a terminal.
+// nameFromLayers drops the prefix before "layers.", so that a table fits a terminal.
 func nameFromLayers(name string) string { return name[max(strings.Index(name, "layers."), 0):] }
 
 func writeAccuracyCSV(w io.Writer, r *loss.Report) error {

@@ -16,7 +16,7 @@ import (
 //go:embed accuracy.html
 var accuracyHTML string
 
-// mostLayerDots is how many layers a curve draws. Past that, a dot is the worst of some neighbours.
+// mostLayerDots limits the points on a curve. With more layers, each point is the worst of several adjacent ones.
 const mostLayerDots = 256
 
 // accuracyPage is what accuracy.html shows.

@@ -41,7 +41,7 @@ func listSection(l model.Listing) section {
 		s.notes = append(s.notes, fmt.Sprintf("Names are shown without the %q that they begin with.", prefix))
 	}
 	s.notes = slices.Concat(s.notes, []string{
-		fmt.Sprintf("In all, %s weights of %.2f bits on average, scales apart.", quantity(weights), bits/weights),
+		fmt.Sprintf("In all, %s weights of %.2f bits on average, excluding scales.", quantity(weights), bits/weights),
 	}, l.Notes)
 	return s
 }
@@ -53,7 +53,7 @@ func appendNew(lines []string, line string) []string {
 	return append(lines, line)
 }
 
-// commonStart is the first name up to its layer's number, such as "model.layers.*.".
+// commonStart is the first entry's name up to and including the layer index, such as "model.layers.*.".
 func commonStart(entries []model.Entry) string {
 	const number = ".*."
 	if start, _, found := strings.Cut(entries[0].Name, number); found {
@@ -79,7 +79,7 @@ func describeExperts(e model.Entry) string {
 	}
 	text := fmt.Sprintf("An expert has %s of %d×%d and down of %d×%d.", up, e.Up.K, e.Up.N, e.Down.K, e.Down.N)
 	if e.TopK > 0 {
-		text += fmt.Sprintf(" A token passes %d.", e.TopK)
+		text += fmt.Sprintf(" A token is routed to %d.", e.TopK)
 	}
 	return text
 }
@@ -95,7 +95,7 @@ func entryFormat(f model.Format) string {
 	return text
 }
 
-// quantity is a count in three digits: 58.7 M.
+// quantity formats a count to three significant digits: 58.7 M.
 func quantity(count float64) string {
 	if count < 1000 {
 		return fmt.Sprint(count)

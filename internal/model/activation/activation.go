@@ -1,5 +1,5 @@
-// Package activation has the functions of a gated FFN. kernels/common/activation.cuh and kernels/moe/glu.cuh are
-// its CUDA side.
+// Package activation defines the activation functions of a gated FFN. kernels/common/activation.cuh and
+// kernels/moe/glu.cuh are the CUDA counterparts.
 package activation
 
 import (
@@ -20,7 +20,7 @@ const (
 	GPTOSS = "gpt-oss"
 )
 
-// Codes is how the kernels know them.
+// Codes maps each activation to the kernels' constant for it.
 var Codes = map[string]int32{
 	SiLU: kernels.SiLU, GELU: kernels.GELU, TanhGELU: kernels.TanhGELU, SwiGLUOAI: kernels.ClampedSiLU, GPTOSS: kernels.ClampedSiLU,
 }
@@ -34,7 +34,7 @@ type GLU struct {
 	Alpha float32
 }
 
-// Named is an activation with its default limit and alpha.
+// Named returns an activation with its default limit and alpha.
 func Named(name string) GLU {
 	if name == SwiGLUOAI || name == GPTOSS {
 		return GLU{name, 7, 1.702}
@@ -42,16 +42,16 @@ func Named(name string) GLU {
 	return GLU{name, 0, 1}
 }
 
-// HasAlpha holds for the activations that also add 1 to up.
+// HasAlpha reports whether the activation scales its sigmoid's argument. These activations also add 1 to up.
 func (g GLU) HasAlpha() bool { return g.Name == SwiGLUOAI || g.Name == GPTOSS }
 
-// HasLimit holds for the SwiGLUs, which may clamp.
+// HasLimit reports whether the activation is a SwiGLU, the only kind that may clamp.
 func (g GLU) HasLimit() bool { return g.HasAlpha() || g.Name == SiLU }
 
-// Bound is Limit as a clamp takes it: infinite for none.
+// Bound is Limit, or infinity where there is no clamp.
 func (g GLU) Bound() float32 { return cmp.Or(g.Limit, float32(math.Inf(1))) }
 
-// Reference is the function of the gate, for the activations without an alpha.
+// Reference applies an activation without an alpha to the gate, in f64.
 func Reference(name string, x float64) float64 {
 	switch name {
 	case GELU:
@@ -73,7 +73,7 @@ func (g GLU) ReferenceProduct(gate, up float64) float64 {
 	return (up + 1) * gate / (1 + math.Exp(-float64(g.Alpha)*gate))
 }
 
-// Product is the same in f32, as the kernels compute it.
+// Product is ReferenceProduct in f32, as the kernels compute it.
 func (g GLU) Product(gate, up float32) float32 {
 	bound := g.Bound()
 	gate, up = min(gate, bound), min(max(up, -bound), bound)

@@ -1,5 +1,5 @@
-// Package checkpoint reads the linear layers of a model's safetensors files, in the layouts of the libraries that
-// packed them, and turns them into those of package weights. docs/checkpoints.md lists the layouts.
+// Package checkpoint reads the linear layers of a model's safetensors files, and converts them from each quantisation
+// library's layout to that of package quant. docs/formats.md lists the layouts.
 package checkpoint
 
 import (
@@ -21,19 +21,19 @@ import (
 	"github.com/fp4bench/fp4bench/internal/model/safetensors"
 )
 
-// Checkpoint is an open folder, of which only the config and the index have been read.
-// It is for one goroutine, but its layers are for any.
+// Checkpoint is an open model folder, of which only the config and the index have been read. A Checkpoint is not safe
+// for concurrent use, but its layers are.
 type Checkpoint struct {
 	Config *model.Config
 
-	path     string
-	tensors  *safetensors.Folder
-	settings *model.Quantization
-	// unapplied is a reason that no layer's values can be read.
+	path         string
+	tensors      *safetensors.Folder
+	quantization *model.Quantization
+	// unapplied, if set, is why no layer's weights can be read: an unsupported config field, or an adapter.
 	unapplied error
 	// tensorNames is sorted.
 	tensorNames func() []string
-	// shapes is made when it is first needed.
+	// shapes is built on first use.
 	shapes configShapes
 }
 
@@ -54,14 +54,14 @@ func Open(path string) (*Checkpoint, error) {
 			return nil, errors.Join(err, tensors.Close())
 		}
 	}
-	settings := config.Quantization()
+	quantization := config.Quantization()
 	return &Checkpoint{
-		Config: config, path: path, tensors: tensors, settings: settings, tensorNames: sync.OnceValue(tensors.Names),
-		unapplied: cmp.Or(settings.Unapplied(), checkNoAdapter(folder)),
+		Config: config, path: path, tensors: tensors, quantization: quantization, tensorNames: sync.OnceValue(tensors.Names),
+		unapplied: cmp.Or(quantization.Unapplied(), checkNoAdapter(folder)),
 	}, nil
 }
 
-// Use lends a checkpoint to a function.
+// Use opens a checkpoint, calls use, and closes it.
 func Use(path string, use func(*Checkpoint) error) (err error) {
 	c, err := Open(path)
 	if err != nil {
@@ -71,16 +71,18 @@ func Use(path string, use func(*Checkpoint) error) (err error) {
 	return use(c)
 }
 
-// Close ends the use of its layers too.
+// Close closes the files. The checkpoint's layers cannot be read afterwards.
 func (c *Checkpoint) Close() error { return c.tensors.Close() }
 
-// Files lists all that it is made of.
+// Files lists the config files, the index and the shards.
 func (c *Checkpoint) Files() []string { return slices.Concat(c.Config.Files, c.tensors.Files()) }
 
-// mainEndings are those of the one tensor that makes a module a layer. Some are of layouts that are not read.
+// mainEndings are the name suffixes of a linear layer's main tensor, which holds its weights. Some belong to
+// unsupported layouts.
 var mainEndings = []string{".qweight", ".weight_packed", ".weight", "_blocks", ".blocks", ".B", ".q_weight", ".trellis", ".W_q", ".codes", "_weight"}
 
-// moduleOf is empty for any tensor but a layer's main one. Stacked experts are a tensor with the module's own name.
+// moduleOf returns the module name for a layer's main tensor, and "" for any other tensor. Stacked experts are a bare
+// parameter, whose name is also the module's.
 func moduleOf(tensorName string) string {
 	for _, ending := range mainEndings {
 		if module, found := strings.CutSuffix(tensorName, ending); found {
@@ -93,7 +95,7 @@ func moduleOf(tensorName string) string {
 	return ""
 }
 
-// modules lists those that may be linear layers, by name alone.
+// modules lists the modules that may be linear layers, judged by name alone.
 func (c *Checkpoint) modules() (all []string) {
 	for _, name := range c.tensorNames() {
 		if module := moduleOf(name); module != "" && !strings.Contains(module[strings.LastIndexByte(module, '.')+1:], "norm") {
@@ -109,8 +111,8 @@ func (c *Checkpoint) hasModule(name string) bool {
 		slices.ContainsFunc(mainEndings, func(ending string) bool { return c.tensors.Has(name + ending) })
 }
 
-// Layer finds a linear layer by the name of its module or of its main tensor, and holds it against the config.
-// One of a stack of experts is named as if they were apart: experts.3.down_proj.
+// Layer finds a linear layer by the name of its module or of its main tensor, and checks it against the config. A
+// stacked expert is named as if the experts were separate modules: experts.3.down_proj.
 func (c *Checkpoint) Layer(name string) (*Layer, error) {
 	l, err := c.find(name)
 	if err != nil {
@@ -165,7 +167,8 @@ func (c *Checkpoint) hasQuantisedTensors() bool {
 	return slices.ContainsFunc(c.tensorNames(), func(name string) bool { return strings.Contains(name, "scale") || strings.HasSuffix(name, "absmax") })
 }
 
-// unknown offers the names that hold the attempt, and then those that take the fewest edits to reach.
+// unknown is the error for a name that was not found. It suggests the names that contain the attempt, and then the
+// nearest by edit distance.
 func (c *Checkpoint) unknown(kind, attempt string, names []string) error {
 	const shown, longestCompared = 5, 128
 	if len(names) == 0 {

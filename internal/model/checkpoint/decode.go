@@ -16,16 +16,16 @@ import (
 // Weights is a layer in the layout of package quant.
 type Weights struct {
 	quant.Shape
-	// Tensors holds those that the Shape lists.
+	// Tensors holds the tensors that Shape lists.
 	Tensors tensor.Host
 	// Order is nil, or says that row k of the weights belongs to input Order[k].
 	Order []uint32
-	// Divisor is 0, or the global scale of a library that divides by it. The one in Tensors multiplies, so it
-	// is the nearest f32 to the reciprocal.
+	// Divisor is the stored global scale where the library divides by it, and otherwise 0. The global scale in Tensors
+	// is a multiplier: the f32 nearest to 1/Divisor.
 	Divisor float32
 }
 
-// Shape is a quantised layer's own. It fails for a layout that can only be listed.
+// Shape returns a quantised layer's shape and format. It fails for a layout that can be listed but not decoded.
 func (l *Layer) Shape() (quant.Shape, error) {
 	s := quant.Shape{K: l.K, N: l.N, Format: quant.Format(l.Flag()), Group: l.group(), DType: l.DType}
 	switch {
@@ -41,7 +41,8 @@ func (l *Layer) Shape() (quant.Shape, error) {
 	return s, nil
 }
 
-// Read gives a quantised layer as it is, and quantises any other to the format, group and dtype of a shape.
+// Read decodes a quantised layer without changing its values. An unquantised layer is quantised to the format, group
+// size and dtype of wanted.
 func (l *Layer) Read(wanted quant.Shape) (*Weights, error) {
 	if !l.IsQuantised() {
 		wanted.K, wanted.N = l.K, l.N
@@ -70,7 +71,7 @@ func (l *Layer) quantise(wanted quant.Shape, rows quant.Rows) (tensor.Host, erro
 	return tensors, nil
 }
 
-// ReadParts is Read for a layer without act-order that holds several matrices, each of the wanted shape.
+// ReadParts is Read for a fused layer without act-order, such as gate_up_proj. Each part has the wanted shape.
 func (l *Layer) ReadParts(wanted quant.Shape, parts ...quant.Columns) (hosts []tensor.Host, err error) {
 	var whole *Weights
 	if l.IsQuantised() {
@@ -89,7 +90,8 @@ func (l *Layer) ReadParts(wanted quant.Shape, parts ...quant.Columns) (hosts []t
 	return hosts, nil
 }
 
-// readPart takes its columns from the whole of a quantised layer. Those of any other get scales of their own.
+// readPart slices a part out of a quantised layer. A part of an unquantised layer is quantised alone, with its own
+// scales.
 func (l *Layer) readPart(wanted quant.Shape, whole *Weights, columns quant.Columns) (tensor.Host, error) {
 	switch {
 	case whole == nil:
@@ -104,7 +106,7 @@ func (l *Layer) readPart(wanted quant.Shape, whole *Weights, columns quant.Colum
 	return tensors, nil
 }
 
-// rowsOf also reads the rows between those that are wanted, as few long reads beat many short ones.
+// rowsOf reads the rows of one part. It also reads the rows in between, as a few long reads beat many short ones.
 func (l *Layer) rowsOf(columns quant.Columns) quant.Rows {
 	return func(values []float32, first int64) error {
 		rows := int64(len(values)) / l.K
@@ -198,7 +200,8 @@ func (l *Layer) decodeFP4(w *Weights) (err error) {
 	return nil
 }
 
-// fp8Decoder repeats a scale for each block of ours that it covers. A row of the stored scales has so many columns.
+// fp8Decoder expands the stored scales to one per 128x128 block. Each stored scale covers blockRows outputs, and the
+// stored scale matrix has the given number of columns.
 func (l *Layer) fp8Decoder(blockRows, columns int64) func(*Weights) error {
 	if blockRows == model.WholeRow {
 		blockRows = l.N

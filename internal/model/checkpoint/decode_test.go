@@ -15,7 +15,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
 )
 
-// expectedDigests holds them by folder and by layer.
+// expectedDigests returns the digests by folder and by layer.
 func expectedDigests(t *testing.T) (digests map[string]map[string]string) {
 	t.Helper()
 	text, err := os.ReadFile(sample("expected.json"))
@@ -44,7 +44,7 @@ func TestWeightsAreExactlyTheLibrarys(t *testing.T) {
 	}
 }
 
-// pack puts so many rows of codes into words along the rows, or along the columns.
+// pack packs a matrix of codes into words, along its rows or along its columns.
 func pack(rows, columns, bits int64, alongRows bool, code func(row, column int64) int64) stored {
 	s := zeros(tensor.I32, rows, tensor.CeilDiv(columns*bits, 32))
 	if alongRows {

@@ -17,35 +17,35 @@ import (
 // Embeddings and the LM head have the shape of a linear layer.
 var vocabularyName = regexp.MustCompile(`(^|[._])(embed|embedding|embeddings|wte|wpe|lm_head)([._]|$)|^(model\.)?(head|output|output_layer)$`)
 
-// module is one of the decoder's: a layer, or a stack of them of which it describes the first.
+// module is a linear layer of the decoder. For stacked experts, Layer describes expert 0.
 type module struct {
 	*Layer
 	name string
-	// kind is what the name tells.
+	// kind holds the role and the layer number, as inferred from the name.
 	kind model.Linear
 }
 
-// isInDecoder tells from a name alone whether a tensor or a module belongs to the layers that a token passes.
+// isInDecoder reports, from the name alone, whether a tensor or a module belongs to the decoder proper: not to an
+// embedding, the LM head, a vision or audio tower, or a multi-token prediction layer.
 func (c *Checkpoint) isInDecoder(name string, layer int64) bool {
 	if model.IsOutsideDecoder(name) {
 		return false
 	}
 	if layers := c.Config.LayerCount(); layers > 0 && layer >= layers {
-		c.Config.Note("The config has %d layers. Those of the checkpoint that come after them, which usually guess further tokens, are left out.", layers)
+		c.Config.Note("The config has %d layers. The checkpoint's later ones, usually multi-token prediction layers, are left out.", layers)
 		return false
 	}
 	return !vocabularyName.MatchString(name)
 }
 
-// decoder describes the linear layers from the headers alone, in the order of their names. It also gives the names of
-// their tensors.
+// decoder describes the linear layers from the headers alone, sorted by name. owned is the set of their tensors' names.
 func (c *Checkpoint) decoder() (all []module, owned map[string]bool, err error) {
 	c.tensors.Preload()
 	type verdict struct {
 		kind   model.Linear
 		wanted bool
 	}
-	verdicts := map[string]verdict{} // a layer's experts share theirs
+	verdicts := map[string]verdict{} // the experts of a layer share one verdict
 	vocabulary, owned := c.Config.Count("vocab_size"), map[string]bool{}
 	for _, name := range c.modules() {
 		stacked, _ := model.CutExpertNumber(name)
@@ -76,8 +76,8 @@ func (c *Checkpoint) decoder() (all []module, owned map[string]bool, err error) 
 	return all, owned, nil
 }
 
-// Layers lists each matrix of the decoder's linear layers, and so each expert's, from the headers alone. A quantised
-// one must be found again with Layer before it is read.
+// Layers lists each matrix of the decoder's linear layers, every expert's included, from the headers alone. Before a
+// quantised layer is read, it must be looked up again with Layer.
 func (c *Checkpoint) Layers() (all []*Layer, err error) {
 	modules, owned, err := c.decoder()
 	if err != nil {
@@ -103,7 +103,7 @@ func (c *Checkpoint) Layers() (all []*Layer, err error) {
 	return all, nil
 }
 
-// Model takes shapes and formats from the headers. Only a token's count of experts comes from the config.
+// Model takes shapes and formats from the headers. Only top-k comes from the config.
 func (c *Checkpoint) Model() (*model.Model, error) {
 	modules, owned, err := c.decoder()
 	if err != nil {
@@ -119,7 +119,7 @@ func (c *Checkpoint) Model() (*model.Model, error) {
 	m.Note("Shapes and formats are those of the safetensors headers.")
 	c.warnOfConfig(m, modules)
 	if unread := slices.DeleteFunc(modules, func(l module) bool { return l.unapplied == nil }); len(unread) > 0 {
-		m.Warn("the values of %d of the layers cannot be read, and only their shapes and formats count: %s: %v", len(unread), unread[0].name, unread[0].unapplied)
+		m.Warn("the values of %d of the layers cannot be read, so only their shapes and formats are used: %s: %v", len(unread), unread[0].name, unread[0].unapplied)
 	}
 	m.SettleRouters()
 	if m.HasExperts() {
@@ -128,7 +128,7 @@ func (c *Checkpoint) Model() (*model.Model, error) {
 	return m, nil
 }
 
-// linears joins the routed experts that are alike. It also counts those of the layer that has most.
+// linears merges the routed experts' projections that are alike. mostExperts is the largest expert count of any layer.
 func (c *Checkpoint) linears(modules []module) (all []model.Linear, mostExperts int64) {
 	indexOf, expertsOf := map[model.Linear]int{}, map[string]int64{}
 	for _, found := range modules {
@@ -155,25 +155,25 @@ func (c *Checkpoint) linears(modules []module) (all []model.Linear, mostExperts 
 	return all, mostExperts
 }
 
-// warnOfConfig tells where the config gives another model than the tensors do.
+// warnOfConfig warns where the config and the tensors disagree.
 func (c *Checkpoint) warnOfConfig(m *model.Model, modules []module) {
 	shapes := c.configShapes()
 	for _, l := range modules {
 		if own, differs := shapes.differs(l.Layer); differs && len(m.Warnings) == 0 {
-			m.Warn("the config makes %s %dx%d, but its tensors are %dx%d, and the tensors count", l.Name, own.K, own.N, l.K, l.N)
+			m.Warn("the config makes %s %dx%d, but its tensors are %dx%d, and the tensors take precedence", l.Name, own.K, own.N, l.K, l.N)
 		}
 	}
-	if c.settings.Method != "" && !slices.ContainsFunc(m.Linears, model.Linear.IsQuantised) {
-		m.Warn("the config has settings of %.40s, but no layer is quantised, and the tensors count", c.settings.Method)
+	if c.quantization.Method != "" && !slices.ContainsFunc(m.Linears, model.Linear.IsQuantised) {
+		m.Warn("the quantization config is for %.40s, but no layer is quantised, and the tensors take precedence", c.quantization.Method)
 	}
-	// More is no fault, as some checkpoints keep layers that never run.
+	// Extra weights are no fault, as some checkpoints keep layers that never run.
 	stated, held := model.TotalWeights(maps.Values(shapes)), model.TotalWeights(slices.Values(m.Linears))
 	if held < stated && len(m.Warnings) == 0 {
-		m.Warn("the config gives the decoder %d weights, but its tensors hold only %d, and the tensors count: some may be missing", stated, held)
+		m.Warn("the config gives the decoder %d weights, but its tensors hold only %d, and the tensors take precedence: some may be missing", stated, held)
 	}
 }
 
-// configShapes holds the layers that a known family's config gives, by their names from "layers." on.
+// configShapes holds the linear layers that the config of a known family implies, keyed by the name from "layers." on.
 type configShapes map[string]model.Linear
 
 func nameInDecoder(name string) string {
@@ -186,7 +186,7 @@ func (c *Checkpoint) configShapes() configShapes {
 		return c.shapes
 	}
 	c.shapes = configShapes{}
-	// Any other config says nothing that the tensors could contradict.
+	// A config without a known model_type implies no shapes for the tensors to contradict.
 	if m, err := c.Config.Shapes(); err == nil && c.Config.Type() != "" {
 		for _, l := range m.Linears {
 			c.shapes[nameInDecoder(l.Name)] = l

@@ -13,19 +13,20 @@ type FFN struct {
 	Name                   string
 	Hidden, Inter          int64
 	Gate, Up, GateUp, Down *Layer
-	// Interleaved says that GateUp's even rows are the gate, where usually its first half is.
+	// Interleaved says that the gate is GateUp's even rows, instead of its first half.
 	Interleaved bool
 }
 
-// Layers lists those that it has, in the order of their work.
+// Layers lists the FFN's projections in execution order.
 func (f *FFN) Layers() []*Layer {
 	return slices.DeleteFunc([]*Layer{f.Gate, f.Up, f.GateUp, f.Down}, func(l *Layer) bool { return l == nil })
 }
 
-// Layer is the number of the decoder layer that holds it, or model.AnyLayer.
+// Layer is the index of the decoder layer that holds the FFN, or model.AnyLayer.
 func (f *FFN) Layer() int64 { return model.LayerOf(f.Down.Name) }
 
-// CheckNoBias fails, with the reason, if a projection has one. Some GPTQ libraries save zeros for a layer without.
+// CheckNoBias fails with the given reason if a projection has a non-zero bias. Some GPTQ libraries save a zero bias for
+// a layer that has none.
 func (f *FFN) CheckNoBias(reason string) error {
 	for _, l := range f.Layers() {
 		values, err := l.Bias()
@@ -79,7 +80,7 @@ func (c *Checkpoint) FFN(name string) (*FFN, error) {
 
 func parentOf(name string) string { return name[:max(strings.LastIndexByte(name, '.'), 0)] }
 
-// projection tries each name that a part of an FFN goes by.
+// projection finds the gate, up or down projection of an FFN under any of its known names.
 func (c *Checkpoint) projection(ffn, part string) (name string, found bool) {
 	for _, leaf := range model.FFNPartNames(part) {
 		name := ffn + "." + leaf
@@ -99,14 +100,15 @@ func (c *Checkpoint) ffnNames() (names []string) {
 	return names
 }
 
-// Experts is a layer of them, all of one shape.
+// Experts is the routed experts of one MoE layer, all of one shape.
 type Experts struct {
 	Each []*FFN
-	// TopK is how many a token passes, or 0 if the config does not say.
+	// TopK is the number of experts per token, or 0 if the config does not say.
 	TopK int64
 }
 
-// Experts finds a layer of experts by a name such as model.layers.0.mlp.experts, whether they are stacked or apart.
+// Experts finds an MoE layer by a name such as model.layers.0.mlp.experts, whether its experts are stacked or separate
+// modules.
 func (c *Checkpoint) Experts(name string) (*Experts, error) {
 	count, err := c.countExperts(name)
 	if err != nil {
@@ -133,7 +135,7 @@ func (c *Checkpoint) Experts(name string) (*Experts, error) {
 	return e, c.accountForBlock(name, projections)
 }
 
-// checkTopK takes 0 for a count of experts that is not known.
+// checkTopK checks the config's top-k against an expert count, where 0 means unknown.
 func (c *Checkpoint) checkTopK(experts int64) error {
 	if err := model.CheckTopK(c.Config.TopK(), experts); err != nil {
 		return fmt.Errorf("%s: %w", c.Config.Path, err)

@@ -10,7 +10,8 @@ import (
 	"github.com/fp4bench/fp4bench/internal/tensor"
 )
 
-// inspect reads the small tensors that tell what headers cannot.
+// inspect reads the small tensors whose values, and not only headers, define the layer: weight_shape, g_idx, and the
+// zero points of a float format.
 func (l *Layer) inspect() error {
 	if l.trueShape.exists() {
 		if err := l.takeTrueShape(); err != nil {
@@ -38,7 +39,7 @@ func (l *Layer) inspect() error {
 	return err
 }
 
-// takeTrueShape corrects K, which the last word of a row need not fill.
+// takeTrueShape takes K from weight_shape, as the last packed word of a row may be padded.
 func (l *Layer) takeTrueShape() error {
 	data, err := l.trueShape.read()
 	if err != nil {
@@ -57,7 +58,7 @@ func (l *Layer) takeTrueShape() error {
 	return nil
 }
 
-// group is the weights to a scale, as a count.
+// group is the group size, with WholeRow resolved to K.
 func (l *Layer) group() int64 {
 	if l.Group == model.WholeRow {
 		return l.K
@@ -65,7 +66,7 @@ func (l *Layer) group() int64 {
 	return l.Group
 }
 
-// orderByGroup sorts the inputs by their groups. It is nil if they are in that order already.
+// orderByGroup returns the permutation that sorts the inputs by g_idx, or nil if they are sorted already.
 func orderByGroup(groupOf []uint32, group int64) ([]uint32, error) {
 	const unset = 1<<32 - 1 // compressed-tensors' -1
 	if !slices.ContainsFunc(groupOf, func(g uint32) bool { return g != unset }) {

@@ -10,7 +10,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/tensor"
 )
 
-// integers is a layer's tensors as its library stores them.
+// integers holds an integer layer's tensors as its library stores them.
 type integers struct {
 	*Weights
 	codes, zeros, scales []byte
@@ -46,14 +46,14 @@ func (s integers) mask() uint32 { return 1<<s.Format.Bits() - 1 }
 // middle is the zero point of symmetric weights.
 func (s integers) middle() uint32 { return s.mask()/2 + 1 }
 
-// field is code i of words that are so far apart, with the first code in the lowest bits.
+// field unpacks code i from words that are stride apart. The first code of a word is in its lowest bits.
 func (s integers) field(words []uint32, i, stride int64) uint32 {
 	bit := i * s.Format.Bits()
 	return words[bit/wordBits*stride] >> (bit % wordBits) & s.mask()
 }
 
-// packRows packs so many rows of N codes along their first axis, as gemv has its codes and its zero points.
-// add must OR each code of a row, shifted, into its column's word.
+// packRows packs [rows, N] codes along the first axis, which is gemv's layout for codes and zero points. add must OR
+// each code of a row, shifted, into its column's word.
 func (s integers) packRows(rows int64, add func(words []uint32, row, shift int64)) []uint32 {
 	perWord := s.PerWord()
 	packed := make([]uint32, tensor.CeilDiv(rows, perWord)*s.N)
@@ -65,7 +65,8 @@ func (s integers) packRows(rows int64, add func(words []uint32, row, shift int64
 	return packed
 }
 
-// finish takes gemv's codes in the checkpoint's order of K, and each group's zero point.
+// finish fills in the output tensors, and applies any act-order permutation. codes is in gemv's layout, with K still in
+// the checkpoint's order. zero gives the zero point of group g and column n.
 func (s integers) finish(codes []uint32, scales []byte, zero func(g, n int64) uint32) error {
 	for i := int64(0); s.symmetry == model.Symmetric && i < s.Groups()*s.N; i++ {
 		if z := zero(i/s.N, i%s.N) & s.mask(); z != s.middle() {
@@ -90,7 +91,8 @@ func (s integers) finish(codes []uint32, scales []byte, zero func(g, n int64) ui
 	return nil
 }
 
-// gptqZeros is how a GPTQ checkpoint stores its zero points. The two forms of v1 differ where one is 0.
+// gptqZeros is how a GPTQ checkpoint stores its zero points. v1 stores each minus 1, in two forms that differ only
+// where a zero point is 0.
 type gptqZeros int
 
 const (
@@ -120,7 +122,7 @@ func (l *Layer) gptqDecoder(form gptqZeros) func(*Weights) error {
 	}
 }
 
-// awqPlaces is where in a word each of its eight columns lies.
+// awqPlaces is the bit offset of each of the eight columns that AWQ interleaves in a word.
 var awqPlaces = [8]uint8{0, 16, 4, 20, 8, 24, 12, 28}
 
 func (l *Layer) decodeAWQ(w *Weights) error {
@@ -146,7 +148,7 @@ func (l *Layer) decodePackedRows(w *Weights) error {
 	return l.finishRows(s, tensor.View[uint32](s.codes))
 }
 
-// decodeSignedBytes packs the codes, with the offset that packed ones have.
+// decodeSignedBytes packs I8 codes into words, adding half the range as compressed-tensors' packed layout does.
 func (l *Layer) decodeSignedBytes(w *Weights) error {
 	s, err := l.readIntegers(w)
 	if err != nil {
@@ -166,7 +168,7 @@ func (l *Layer) decodeSignedBytes(w *Weights) error {
 	return l.finishRows(s, rows)
 }
 
-// checkRange holds signed bytes to the layer's bits.
+// checkRange checks that each signed byte fits the layer's bit width.
 func (s integers) checkRange(what string, values []byte) error {
 	middle, mask := byte(s.middle()), byte(s.mask())
 	if i := slices.IndexFunc(values, func(v byte) bool { return v+middle > mask }); i >= 0 {
@@ -175,7 +177,8 @@ func (s integers) checkRange(what string, values []byte) error {
 	return nil
 }
 
-// finishRows takes compressed-tensors' rows of codes, each a signed value plus half the range, as packed zero points are.
+// finishRows is finish for compressed-tensors' packed rows. Each code, like each packed zero point, is a signed value
+// plus half the range.
 func (l *Layer) finishRows(s integers, rows []uint32) error {
 	groups, middle := s.Groups(), s.middle()
 	zero := func(_, _ int64) uint32 { return middle }

@@ -21,28 +21,30 @@ type Layer struct {
 	Name string
 	K, N int64
 	model.Format
-	// DType is that of weights that are not quantised, or of integer weights' scales.
+	// DType is the dtype of unquantised weights, or of the scales of integer weights.
 	DType tensor.DType
 
-	// stack is how many experts share its tensors, or 0.
+	// stack is the number of experts stacked in the layer's tensors, or 0.
 	stack int64
 	// Most layouts have only some of these.
 	codes, scales, zeros, groupIndex, globalScale, trueShape, bias stored
 
-	// decode gives the tensors of package weights. Where it is nil, unread names the layout.
+	// decode converts the tensors to the layout of package quant. If decode is nil, unread names the unsupported
+	// layout.
 	decode func(*Weights) error
 	unread string
-	// unapplied names a tensor or a config field that may change the layer's output. Its values are then not read.
+	// unapplied names an unsupported tensor or config field that may change the layer's output. If it is set, the
+	// weights are not read.
 	unapplied error
 	// stated is what the config says of the layer.
 	stated model.Stated
-	// tensorNames lists all that lie under its name, applied or not.
+	// tensorNames lists every tensor under the module's name, applied or not.
 	tensorNames []string
-	// order lists the inputs group by group, where that is not their own order.
+	// order is the act-order permutation, which sorts the inputs by group. It is nil if they are sorted already.
 	order []uint32
 }
 
-// errNotLinear is a module such as a norm or a convolution.
+// errNotLinear marks a module such as a norm or a convolution.
 var errNotLinear = errors.New("it is not a linear layer")
 
 // describer works out one layer's layout from its tensors' headers. It keeps the first error.
@@ -62,19 +64,19 @@ func (d *describer) fail(err error) {
 	}
 }
 
-// describe takes one expert of a module that is a stack of them.
+// describe works out a module's layout from the headers. For stacked experts, expert selects one.
 func (c *Checkpoint) describe(module string, expert int64) (*Layer, error) {
 	d := describer{Layer: &Layer{Name: module, Format: model.Unquantised}, c: c, module: module, expert: expert}
 	d.findCodes()
 	if d.err == nil {
-		d.stated = c.settings.Of(d.Name)
+		d.stated = c.quantization.Of(d.Name)
 		d.chooseLayout()
 		d.bias, d.trueShape = d.optional(".bias", "_bias"), d.optional(".weight_shape")
 		d.expect(d.trueShape, shape(2), tensor.I64, tensor.I32)
 		d.accountForTensors()
 	}
-	if d.IsQuantised() && c.settings.Err() != nil {
-		return nil, fmt.Errorf("%s: %w", c.Config.Path, c.settings.Err())
+	if d.IsQuantised() && c.quantization.Err() != nil {
+		return nil, fmt.Errorf("%s: %w", c.Config.Path, c.quantization.Err())
 	}
 	if min(d.K, d.N) < 1 || max(d.K, d.N) > maxExtent {
 		d.fail(fmt.Errorf("its shape is %dx%d, and each side must be from 1 to %d", d.K, d.N, maxExtent))
@@ -92,7 +94,7 @@ func (d *describer) findCodes() {
 	d.codes = d.optional(endings...)
 	rank := len(d.codes.Shape)
 	if strings.HasSuffix(d.codes.Name, "blocks") {
-		rank-- // K is two axes there
+		rank-- // K spans two axes: the blocks, and the bytes of a block
 	}
 	switch {
 	case d.err != nil || rank == 2:
@@ -115,7 +117,8 @@ func nameInStack(module string, expert int64) string {
 	return fmt.Sprintf("%s%d.%s", module[:at], expert, module[at:])
 }
 
-// optional is the first of the module's tensors with one of these endings, if there is one.
+// optional returns the first of the module's tensors with one of these suffixes, if any. A stacked tensor is sliced to
+// the one expert.
 func (d *describer) optional(endings ...string) stored {
 	for _, ending := range endings {
 		if !d.c.tensors.Has(d.module + ending) {
@@ -144,7 +147,7 @@ func (d *describer) required(ending string) stored {
 	return s
 }
 
-// expect holds a tensor, if it is there, to a shape and some types.
+// expect checks a tensor's shape and dtype, if the tensor exists.
 func (d *describer) expect(s stored, shape []int64, dtypes ...tensor.DType) {
 	if s.exists() && (!slices.Equal(s.Shape, shape) || !slices.Contains(dtypes, s.DType)) {
 		d.fail(fmt.Errorf("its tensor %s is %s %v, where the rest of the layer needs %s %v",
@@ -161,12 +164,12 @@ func (d *describer) compareWithConfig() {
 	if said != found {
 		d.fail(contradiction(said.Describe(), found.Describe()))
 	}
-	if method := d.c.settings.Method; (method == model.GPTQ || method == model.AWQ) && !strings.HasSuffix(d.codes.Name, ".qweight") {
+	if method := d.c.quantization.Method; (method == model.GPTQ || method == model.AWQ) && !strings.HasSuffix(d.codes.Name, ".qweight") {
 		d.fail(contradiction(method, "no qweight"))
 	}
 }
 
-// GroupFlag is the layer's --group-size, which is empty for all but integers.
+// GroupFlag is the layer's value of --group-size, or "" for a format that is not an integer one.
 func (l *Layer) GroupFlag() string {
 	if l.Kind != model.Integer {
 		return ""

@@ -18,7 +18,7 @@ var floats = []tensor.DType{tensor.F16, tensor.BF16, tensor.F32}
 
 func shape(extents ...int64) []int64 { return extents }
 
-// words is how many hold so many codes.
+// words is the number of 32-bit words that hold this many packed codes.
 func (d *describer) words(codes int64) int64 { return tensor.CeilDiv(codes*d.Bits, wordBits) }
 
 func (d *describer) chooseLayout() {
@@ -32,7 +32,7 @@ func (d *describer) chooseLayout() {
 	switch {
 	case ending == ".qweight":
 		d.packedByColumn()
-	case !d.scales.exists() && d.stated.IsQuantised() && d.c.settings.Method != model.BitsAndBytes && (isWeight || ending == ".weight_packed"):
+	case !d.scales.exists() && d.stated.IsQuantised() && d.c.quantization.Method != model.BitsAndBytes && (isWeight || ending == ".weight_packed"):
 		d.fail(errors.New("its scales are missing"))
 	case !d.scales.exists():
 		d.foreign()
@@ -46,7 +46,7 @@ func (d *describer) chooseLayout() {
 		d.signedBytes()
 	case isWeight && dtype == tensor.U8 && d.stated.Kind == model.Integer:
 		d.modelOptIntegers()
-	case isWeight && dtype == tensor.U32 && d.c.settings.Method == model.MLX:
+	case isWeight && dtype == tensor.U32 && d.c.quantization.Method == model.MLX:
 		d.mlx()
 	default:
 		d.foreign()
@@ -55,7 +55,7 @@ func (d *describer) chooseLayout() {
 
 func (d *describer) foreign() {
 	by := ""
-	if method := d.c.settings.Method; method != "" {
+	if method := d.c.quantization.Method; method != "" {
 		by = fmt.Sprintf(" from %.40s", method)
 	}
 	d.fail(fmt.Errorf("it is in a format%s that fp4bench does not read: %s is %s %v", by, d.codes.Name[len(d.module):], d.codes.DType, d.codes.Shape))
@@ -63,12 +63,13 @@ func (d *describer) foreign() {
 
 func (d *describer) plain() {
 	if d.expertsAreTransposed() || d.c.Config.Type() == "gpt2" && strings.Contains(d.module, ".c_") {
-		d.codes = d.codes.turned()
+		d.codes = d.codes.swapAxes()
 	}
 	d.N, d.K, d.DType = d.codes.extent(0), d.codes.extent(1), d.codes.DType
 }
 
-// expertsAreTransposed tells [K, N] from [N, K] by gate+up's outputs, which are twice down's inputs.
+// expertsAreTransposed reports whether stacked experts are stored as [K, N] instead of [N, K]. The shapes tell, because
+// gate_up_proj has twice as many outputs as down_proj has inputs.
 func (d *describer) expertsAreTransposed() bool {
 	if d.stack == 0 {
 		return false
@@ -82,7 +83,8 @@ func (d *describer) expertsAreTransposed() bool {
 	return down.exists() && gateUp.extent(1) == 2*down.extent(0) && gateUp.extent(0) == down.extent(1)
 }
 
-// groupFrom gives the size of so many groups along an axis. The config's is preferred, as the last may be short.
+// groupFrom infers the group size from an axis's length and its number of groups. The config's size is preferred where
+// it fits, as the last group may be short.
 func groupFrom(extent, groups, stated int64) int64 {
 	switch {
 	case stated > 0 && tensor.CeilDiv(extent, stated) == groups:
@@ -95,7 +97,7 @@ func groupFrom(extent, groups, stated int64) int64 {
 	return 1 << tensor.CeilLog2(tensor.CeilDiv(extent, groups))
 }
 
-// integers settles the format, once K is known, and gives the groups that it implies.
+// integers sets an integer format, once K is known, and returns the number of groups that the format implies.
 func (d *describer) integers(bits, groups int64) int64 {
 	d.Format, d.DType = model.Format{Kind: model.Integer, Bits: bits, Group: groupFrom(d.K, groups, d.stated.Group)}, d.scales.DType
 	d.ActOrder = d.stated.ActOrder
@@ -108,15 +110,15 @@ func (d *describer) integers(bits, groups int64) int64 {
 
 // packedByColumn is GPTQ's and AWQ's layout, with scales of [groups, N]. Only GPTQ packs its codes along K.
 func (d *describer) packedByColumn() {
-	settings := d.c.settings
-	version := settings.Setting("checkpoint_format", "format", "version", "packing_format", "backend")
-	if other := settings.Setting("format"); strings.HasPrefix(version, model.GPTQ) && strings.HasPrefix(other, model.GPTQ) && other != version {
+	quantization := d.c.quantization
+	version := quantization.Setting("checkpoint_format", "format", "version", "packing_format", "backend")
+	if other := quantization.Setting("format"); strings.HasPrefix(version, model.GPTQ) && strings.HasPrefix(other, model.GPTQ) && other != version {
 		d.fail(fmt.Errorf("the config's checkpoint_format is %.40s, but its format is %.40s, and the zero points depend on which", version, other))
 	}
 	if slices.ContainsFunc([]string{"gemv", "marlin", "bitblas", "llm-awq"}, func(other string) bool { return strings.Contains(version, other) }) {
 		d.fail(fmt.Errorf("it is packed for %.40s, a layout that fp4bench does not read", version))
 	}
-	if !slices.Contains([]string{model.GPTQ, model.AWQ, model.AutoRound, model.MLX}, settings.Method) {
+	if !slices.Contains([]string{model.GPTQ, model.AWQ, model.AutoRound, model.MLX}, quantization.Method) {
 		d.fail(errors.New("it is packed by GPTQ or AWQ, and no quantization_config of theirs says how"))
 	}
 	d.scales, d.zeros, d.groupIndex = d.required(".scales"), d.required(".qzeros"), d.optional(".g_idx")
@@ -131,15 +133,15 @@ func (d *describer) packedByColumn() {
 		method, codesShape = model.AWQ, func() []int64 { return shape(d.K, d.words(d.N)) }
 		d.K = d.codes.extent(0)
 	}
-	if (settings.Method == model.GPTQ || settings.Method == model.AWQ) && settings.Method != method {
-		d.fail(contradiction(settings.Method, "the shapes of "+method))
+	if (quantization.Method == model.GPTQ || quantization.Method == model.AWQ) && quantization.Method != method {
+		d.fail(contradiction(quantization.Method, "the shapes of "+method))
 	}
 	groups := d.integers(bits, d.scales.extent(0))
 	d.expect(d.codes, codesShape(), tensor.I32)
 	d.expect(d.scales, shape(groups, d.N), floats...)
 	d.expect(d.zeros, shape(groups, d.words(d.N)), tensor.I32)
 	isV1 := version == "" || version == "gptq"
-	if settings.Method == model.AutoRound {
+	if quantization.Method == model.AutoRound {
 		isV1 = strings.Contains(version, "auto_gptq")
 	}
 	switch {
@@ -149,16 +151,17 @@ func (d *describer) packedByColumn() {
 		d.unread = "AWQ"
 	case version == "gptq_v2":
 		d.decode = d.gptqDecoder(zerosAsStored)
-	case isV1 && settings.IsByGPTQModel():
+	case isV1 && quantization.IsByGPTQModel():
 		d.decode = d.gptqDecoder(zerosLessOneByWord)
 	case isV1:
 		d.decode = d.gptqDecoder(zerosLessOne)
 	default:
-		d.unread = fmt.Sprintf("%s's %.40q", settings.Method, version)
+		d.unread = fmt.Sprintf("%s's %.40q", quantization.Method, version)
 	}
 }
 
-// packedByRow is compressed-tensors' layout for integers. Its headers do not tell the bits from K.
+// packedByRow is compressed-tensors' pack-quantized layout. The headers give only K * bits, so the bit width comes from
+// the config.
 func (d *describer) packedByRow() {
 	if d.stated.Kind != model.Integer {
 		d.fail(contradiction(d.stated.Describe(), "packed integers"))
@@ -171,7 +174,7 @@ func (d *describer) packedByRow() {
 	d.decode = d.decodePackedRows
 }
 
-// signedBytes is compressed-tensors' layout for integers that are not packed: one to an I8, whatever their bits.
+// signedBytes is compressed-tensors' layout for unpacked integers: one code per I8, whatever the bit width.
 func (d *describer) signedBytes() {
 	d.zeros, d.groupIndex = d.optional(".weight_zero_point"), d.optional(".weight_g_idx")
 	d.N, d.K = d.codes.extent(0), d.codes.extent(1)
@@ -217,7 +220,7 @@ func (d *describer) mlx() {
 func (d *describer) fp4() {
 	// Codes and scales share the axis of N.
 	if d.stack > 0 && d.codes.extent(0) != d.scales.extent(0) && d.codes.extent(1) == d.scales.extent(1) {
-		d.codes, d.scales = d.codes.turned(), d.scales.turned()
+		d.codes, d.scales = d.codes.swapAxes(), d.scales.swapAxes()
 	}
 	d.N, d.Format, d.decode = d.codes.extent(0), model.MXFP4Format, d.decodeFP4
 	d.K, d.zeros = 2*d.codes.Elements()/max(d.N, 1), d.optional(".weight_zero_point")
@@ -246,7 +249,7 @@ func (d *describer) fp8() {
 	}
 	d.zeros = d.optional(".weight_zero_point")
 	if d.expertsAreTransposed() {
-		d.codes, d.scales = d.codes.turned(), d.scales.turned()
+		d.codes, d.scales = d.codes.swapAxes(), d.scales.swapAxes()
 	}
 	d.N, d.K = d.codes.extent(0), d.codes.extent(1)
 	rows, columns := max(d.scales.extent(0), 1), max(d.scales.extent(1), 1)
@@ -260,7 +263,7 @@ func (d *describer) fp8() {
 	if stated := d.stated.BlockRows; stated > 0 && tensor.CeilDiv(d.N, stated) != rows {
 		d.fail(contradiction(fmt.Sprintf("blocks of %d rows", stated), fmt.Sprintf("%d scales for %d rows", rows, d.N)))
 	}
-	// A scale must cover whole blocks of ours.
+	// Each stored scale must cover whole 128x128 blocks, which are what the kernels scale by.
 	covers := func(extent, scales, block int64) bool {
 		return scales == 1 || block%quant.FP8Block == 0 && tensor.CeilDiv(extent, block) == scales
 	}

@@ -11,13 +11,13 @@ import (
 
 var (
 	inNumberedBlock = regexp.MustCompile(`(^|\.)\d+\.`)
-	// noGEMMOperand names the tensors of several axes that are applied element-wise, looked up or convolved.
+	// noGEMMOperand matches multi-dimensional tensors that are applied element-wise, looked up or convolved.
 	noGEMMOperand = regexp.MustCompile(`norm|conv\w*\.(conv\.)?weight$|bias|rope|rotary|inv_freq|A_log|` +
 		`(^|[._])(ln\w?|ape|scale|decay|pos|position|sinks?|mask|alibi|time_(first|faaaa)|r_k)([._]|$)`)
 )
 
 // otherMatrices lists the matrices in decoder layers that belong to no linear layer, such as those of
-// hyper-connections. A stack of them, or one that may be packed, has no known cost, and is refused.
+// hyper-connections. A stacked or possibly packed one is refused, because its cost is unknown.
 func (c *Checkpoint) otherMatrices(owned map[string]bool) (all []model.Linear, _ error) {
 	for _, name := range c.tensorNames() {
 		if owned[name] || !inNumberedBlock.MatchString(name) {

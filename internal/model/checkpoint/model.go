@@ -10,7 +10,8 @@ import (
 	"github.com/fp4bench/fp4bench/internal/model/safetensors"
 )
 
-// ReadModel goes by the weights' headers where there are any, and else by the config. The path of a config means that alone.
+// ReadModel describes a model from its safetensors headers, or from its config if there are no weights. Given the path
+// of a config file, it reads only the config.
 func ReadModel(path string) (m *model.Model, err error) {
 	if strings.EqualFold(filepath.Ext(path), ".json") && !strings.HasSuffix(path, ".index.json") {
 		return modelOfConfig(path)

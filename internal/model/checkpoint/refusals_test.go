@@ -18,7 +18,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/workload/source"
 )
 
-// read goes as far as gemv does.
+// read does all that gemv does to load a layer.
 func read(c *checkpoint.Checkpoint, name string) error {
 	l, err := c.Layer(name)
 	if err != nil {
@@ -131,7 +131,7 @@ func TestATopKPastTheExpertsIsRefused(t *testing.T) {
 	c := open(t, d.save(t))
 	_, ofLayer := c.Experts(expertLayer)
 	_, ofModel := c.Model()
-	if got := fmt.Sprint(ofLayer, ofModel); strings.Count(got, "a token passes 8 experts, but there are only 4") != 2 {
+	if got := fmt.Sprint(ofLayer, ofModel); strings.Count(got, "a token is routed to 8 experts, but there are only 4") != 2 {
 		t.Errorf("got %s", got)
 	}
 	d.config = `{"num_experts_per_tok": 8, ` + d.config[strings.Index(d.config, `"quantization_config"`):]

@@ -13,12 +13,13 @@ import (
 type stored struct {
 	tensor.Spec
 	data *io.SectionReader
-	// transposed says that the file has its two axes the other way round. read undoes that, and readAt does not.
+	// transposed says that the file has the two axes in the opposite order to Shape. read transposes the data, and
+	// readAt does not.
 	transposed bool
 }
 
-// turned swaps a matrix's axes, and leaves any other tensor as it is.
-func (s stored) turned() stored {
+// swapAxes returns a transposed view of a matrix, and any other tensor unchanged.
+func (s stored) swapAxes() stored {
 	if len(s.Shape) == 2 {
 		s.Shape, s.transposed = []int64{s.Shape[1], s.Shape[0]}, true
 	}
@@ -27,7 +28,7 @@ func (s stored) turned() stored {
 
 func (s stored) exists() bool { return s.data != nil }
 
-// extent is 0 for an axis that it lacks.
+// extent is the length of an axis, or 0 if the tensor has no such axis.
 func (s stored) extent(axis int) int64 {
 	if axis >= len(s.Shape) {
 		return 0
@@ -57,7 +58,7 @@ func (s stored) readAt(data []byte, offset int64) error {
 	return nil
 }
 
-// readFloats also takes the bytes of E8M0 scales.
+// readFloats converts the tensor to f32. A dtype that is not BF16, F16 or F32 is decoded as E8M0.
 func (s stored) readFloats() ([]float32, error) {
 	data, err := s.read()
 	values := make([]float32, s.Elements())
@@ -71,7 +72,7 @@ func (s stored) readFloats() ([]float32, error) {
 	return values, err
 }
 
-// transposed turns [rows, columns] into [columns, rows], a strip at a time for the cache's sake.
+// transposed turns [rows, columns] into [columns, rows], in strips of rows for cache locality.
 func transposed[T any](from []T, rows, columns int64) []T {
 	const strip = 32
 	to := make([]T, len(from))

@@ -12,10 +12,10 @@ import (
 )
 
 var (
-	// harmlessTensors leave a layer's weights as they are. They quantise its activations or the KV cache.
+	// harmlessTensors do not affect a layer's weights. They quantise its activations or the KV cache.
 	harmlessTensors = strings.Fields(`input_scale input_global_scale input_zero_point input_scale_ub activation_scale output_scale
 		q_scale k_scale v_scale kv_scale k_bias v_bias`)
-	// routingTensors act after a router's logits. The first is also stored beside the experts.
+	// routingTensors apply after a router's logits. The first may also be stored under the experts' module.
 	routingTensors = strings.Fields(`e_score_correction_bias expert_bias tid2eid global_scale`)
 )
 
@@ -30,7 +30,8 @@ func (c *Checkpoint) tensorsWith(prefix string) []string {
 	return names[first:end:end]
 }
 
-// accountForTensors finds the tensors under the module's name that its layout does not apply.
+// accountForTensors sets unapplied if the module has a tensor that its layout does not use, or if the whole checkpoint
+// cannot be read.
 func (d *describer) accountForTensors() {
 	owner := strings.TrimSuffix(d.module, ".base_layer") // PEFT keeps a layer's adapters beside it
 	d.tensorNames = d.c.tensorsWith(owner + ".")
@@ -48,7 +49,7 @@ func (d *describer) accountForTensors() {
 			unknown = append(unknown, leaf)
 		}
 	}
-	d.unapplied = cmp.Or(d.c.settings.Err(), d.c.unapplied)
+	d.unapplied = cmp.Or(d.c.quantization.Err(), d.c.unapplied)
 	switch {
 	case unknown != nil && d.unapplied != nil:
 		d.unapplied = fmt.Errorf("%w, and %w", errUnapplied(unknown...), d.unapplied)
@@ -57,8 +58,8 @@ func (d *describer) accountForTensors() {
 	}
 }
 
-// accountForBlock refuses a tensor of an FFN or of a layer of experts that belongs to none of its projections, such
-// as a norm before down, or a parameter of the activation.
+// accountForBlock refuses a tensor under an FFN or an MoE layer that belongs to none of its projections, such as a norm
+// before down_proj, or a parameter of the activation.
 func (c *Checkpoint) accountForBlock(name string, projections []*Layer) error {
 	owned := map[string]bool{}
 	for _, l := range projections {

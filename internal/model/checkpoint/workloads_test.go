@@ -16,7 +16,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/variants/gemv"
 )
 
-// relativeError is the root of the errors' power over the wanted values'.
+// relativeError is RMS(got - want) / RMS(want).
 func relativeError(got func(i int) float64, want []float64) float64 {
 	var signal, noise float64
 	for i, x := range want {
@@ -25,7 +25,8 @@ func relativeError(got func(i int) float64, want []float64) float64 {
 	return math.Sqrt(noise / signal)
 }
 
-// dumpError holds a dump's output against its own a, and the layer's weights in the checkpoint's order.
+// dumpError compares a dump's output with the product of its activations and the layer's weights, in the checkpoint's
+// order of K.
 func dumpError(t *testing.T, dump map[string][]byte, dtype tensor.DType, l *checkpoint.Layer) float64 {
 	t.Helper()
 	values, rows := valuesOf(t, l), int64(len(dump["a"]))/dtype.Size()/l.K

@@ -25,11 +25,12 @@ const (
 	singleFile = "model" + extension
 )
 
-// ErrNoWeights is a folder with neither a safetensors file nor an index.
+// ErrNoWeights marks a folder with neither a safetensors file nor an index.
 var ErrNoWeights = errors.New("the folder holds no .safetensors file")
 
-// Folder is the tensors of one file, or of a model's shards. With an index, a shard is opened only when one of
-// its tensors is asked for. It is for one goroutine, but the readers that it gives are for any.
+// Folder is the tensors of one file, or of a model's shards. With an index, a shard is opened only when one of its
+// tensors is requested. A Folder is not safe for concurrent use, but the readers that it returns may be used from any
+// goroutine.
 type Folder struct {
 	// index is the file that shardOf came from, if any.
 	index   string
@@ -65,7 +66,8 @@ func OpenFolder(path string) (*Folder, error) {
 	return f, nil
 }
 
-// weightsIn takes what transformers would load. Failing that it takes the only index, or else every safetensors file.
+// weightsIn returns the file that transformers would load. Failing that, it returns the only index, or else every
+// safetensors file.
 func weightsIn(folder string) ([]string, error) {
 	entries, err := os.ReadDir(folder)
 	if err != nil {
@@ -94,7 +96,7 @@ func weightsIn(folder string) ([]string, error) {
 
 var shardName = regexp.MustCompile(`^(.*-)(\d{1,6})(-of-(\d{1,6})\.safetensors)$`)
 
-// checkShardsAreAll finds a gap among files named like model-00001-of-00003.safetensors, where no index would.
+// checkShardsAreAll detects a missing shard, without an index, from names like model-00001-of-00003.safetensors.
 func checkShardsAreAll(files []string) error {
 	parts := shardName.FindStringSubmatch(files[0])
 	if parts == nil {
@@ -146,7 +148,7 @@ func (f *Folder) shard(path string) (*File, error) {
 // Names lists the tensors in alphabetical order.
 func (f *Folder) Names() []string { return slices.Sorted(maps.Keys(f.shardOf)) }
 
-// Preload reads all the shards' headers at once. A shard that fails is left to fail when it is needed.
+// Preload reads all the shards' headers in parallel. A shard's error is reported later, when the shard is needed.
 func (f *Folder) Preload() {
 	paths := slices.DeleteFunc(f.Files(), func(path string) bool { return path == f.index || f.open[path] != nil })
 	files := make([]*File, len(paths))

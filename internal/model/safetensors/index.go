@@ -28,7 +28,8 @@ func readIndex(path string) (map[string]string, error) {
 	return shardOf, nil
 }
 
-// parseIndex judges a shard by its name, and not by where it leads: the Hugging Face cache holds only links.
+// parseIndex checks that each shard's name stays inside the folder. It does not resolve symbolic links, as a snapshot
+// in the Hugging Face cache holds only links.
 func parseIndex(text []byte, folder string) (map[string]string, error) {
 	if bytes.HasPrefix(text, []byte(lfsMagic)) {
 		return nil, errors.New("this is a Git LFS pointer, not the index: run `git lfs pull`")

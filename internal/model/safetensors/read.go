@@ -90,7 +90,7 @@ func readHeader(source io.ReaderAt, size int64) (*File, error) {
 	return &File{data: io.NewSectionReader(source, dataStart, size-dataStart), entries: entries}, nil
 }
 
-// parseHeader leaves an entry that it cannot decode empty, so that an odd tensor harms no other.
+// parseHeader leaves an entry that it cannot decode empty, so that the other tensors stay readable.
 func parseHeader(header []byte) (entries map[string]entry, err error) {
 	if json.Unmarshal(header, &entries) == nil {
 		return entries, nil
@@ -107,7 +107,7 @@ func parseHeader(header []byte) (entries map[string]entry, err error) {
 	return entries, nil
 }
 
-// foreignFile names what people most often have in place of the weights.
+// foreignFile recognises the files most often mistaken for safetensors, and says what to do.
 func foreignFile(start []byte, length uint64) error {
 	for _, known := range []struct{ magic, cause string }{
 		{lfsMagic, "this is a Git LFS pointer, not the weights: run `git lfs pull`"},

@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// findSettings looks where transformers, MLX and the first compressed-tensors put them.
-func findSettings(top, text object) object {
+// findQuantConfig looks where transformers, MLX and early compressed-tensors put the quantization config.
+func findQuantConfig(top, text object) object {
 	for _, field := range []string{"quantization_config", "quantization", "compression_config"} {
 		for _, holder := range []object{top, text} {
 			if holder.has(field) {
@@ -21,7 +21,7 @@ func findSettings(top, text object) object {
 	return object{}
 }
 
-// sideFiles lists the files in which some libraries repeat their settings, or alone keep them.
+// sideFiles lists the files beside config.json in which some libraries keep or repeat their quantization config.
 var sideFiles = []struct{ name, method, under string }{
 	{"hf_quant_config.json", modelOpt, "quantization"},
 	{"quantize_config.json", GPTQ, ""},
@@ -46,20 +46,20 @@ func (c *Config) readSideFiles(folder string) error {
 			delete(whole.fields, file.under)
 			sources = append(sources, side)
 		}
-		method, sideMethod := methodOf(c.settings), cmp.Or(side.word("quant_method"), file.method)
+		method, sideMethod := methodOf(c.quantConfig), cmp.Or(side.word("quant_method"), file.method)
 		if method != "" && method != sideMethod && method != file.method {
 			continue
 		}
-		c.Files, c.settingsSources = append(c.Files, path), append(c.settingsSources, sources...)
-		if err := c.mergeSettings(side, file.method); err != nil {
+		c.Files, c.quantConfigSources = append(c.Files, path), append(c.quantConfigSources, sources...)
+		if err := c.mergeQuantConfig(side, file.method); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *Config) mergeSettings(side object, method string) error {
-	own := c.settings
+func (c *Config) mergeQuantConfig(side object, method string) error {
+	own := c.quantConfig
 	for _, field := range []string{"bits", "group_size", "checkpoint_format", "format", "quant_algo"} {
 		if own.has(field) && side.has(field) && own.word(field) != side.word(field) {
 			return fmt.Errorf("%s is %.40s, but %s is %.40s", own.path(field), own.word(field), side.path(field), side.word(field))
@@ -78,25 +78,25 @@ func (c *Config) mergeSettings(side object, method string) error {
 		own.text = fmt.Appendf(nil, "[%s,%s]", own.text, side.text)
 	}
 	own.fields = fields
-	c.settings = own
+	c.quantConfig = own
 	return nil
 }
 
 // methodOf is empty for a model that is not quantised.
-func methodOf(settings object) string {
-	method := settings.word("quant_method")
+func methodOf(quantConfig object) string {
+	method := quantConfig.word("quant_method")
 	switch {
-	case len(settings.fields) == 0:
+	case len(quantConfig.fields) == 0:
 		return ""
-	case settings.has("quant_algo") || strings.HasPrefix(method, modelOpt):
+	case quantConfig.has("quant_algo") || strings.HasPrefix(method, modelOpt):
 		return modelOpt
-	case settings.has("config_groups"):
+	case quantConfig.has("config_groups"):
 		return CompressedTensors
-	case method == "" && (settings.has("load_in_4bit") || settings.has("load_in_8bit")):
+	case method == "" && (quantConfig.has("load_in_4bit") || quantConfig.has("load_in_8bit")):
 		return BitsAndBytes
-	case method == "" && (settings.has("desc_act") || settings.has("checkpoint_format")): // as early AutoGPTQ wrote them
+	case method == "" && (quantConfig.has("desc_act") || quantConfig.has("checkpoint_format")): // as early AutoGPTQ wrote them
 		return GPTQ
-	case method == "" && settings.has("zero_point"):
+	case method == "" && quantConfig.has("zero_point"):
 		return AWQ
 	case method == "":
 		return MLX
