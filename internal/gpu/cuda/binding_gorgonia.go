@@ -18,8 +18,8 @@ type gorgoniaCore struct{}
 
 func newCore(dynlib.Library) (Core, error) { return gorgoniaCore{}, nil }
 
-// handle converts between our handles and cu's, which are structs around one private pointer.
-// The shared calls need the raw value.
+// handle converts between our handles and cu's, which are structs around one private pointer. The calls in shared.go
+// need the raw value.
 func handle[To, From any](from From) To { return *(*To)(unsafe.Pointer(&from)) }
 
 // translate recovers the driver's result code from cu's private error type.

@@ -64,7 +64,7 @@ func newCore(driver dynlib.Library) (Core, error) {
 	})
 }
 
-// returned runs a call that answers through a pointer.
+// returned runs a driver call that returns its result through an out parameter.
 func returned[T any](name string, call func(*T) int32) (T, error) {
 	var value T
 	err := check(name, call(&value))

@@ -24,7 +24,7 @@ const (
 	ltScalePerRowBlock    = 4 // 1x128
 	ltScalePerSquareBlock = 5 // 128x128
 
-	// firstWithBlockScales is 12.9.
+	// firstWithBlockScales is cuBLASLt 12.9, the first version with FP8 block scaling.
 	firstWithBlockScales = 120900
 	// workspaceLimit is what NVIDIA recommends for Hopper.
 	workspaceLimit = 32 << 20
@@ -73,7 +73,7 @@ func checkLt(call string, status int32) error {
 
 type cublasLt struct{ handle, preference uintptr }
 
-// loadCublasLt ties the library to the GPU that is current at the first call.
+// loadCublasLt creates the one cuBLASLt handle, on the GPU that is current at the first call.
 var loadCublasLt = sync.OnceValues(func() (lt cublasLt, err error) {
 	driver, err := Load()
 	if err != nil {
@@ -121,9 +121,9 @@ type Algorithm struct {
 	_              [6]int32
 }
 
-// Matmul is a product that cuBLASLt can do.
+// Matmul is a GEMM that cuBLASLt supports.
 type Matmul struct {
-	// Algorithms are the library's best guesses, in its order.
+	// Algorithms are the results of cuBLASLt's heuristic, best first.
 	Algorithms []Algorithm
 
 	library string
@@ -132,7 +132,8 @@ type Matmul struct {
 	descriptors
 }
 
-// descriptors are column-major, so the weights are the library's transposed A, and a is its B.
+// descriptors describe the GEMM to cuBLASLt, which is column-major: the weights are its A operand, transposed, and the
+// activations are its B operand.
 type descriptors struct{ operation, weights, a, output uintptr }
 
 func (d descriptors) destroy() {
@@ -142,7 +143,7 @@ func (d descriptors) destroy() {
 	}
 }
 
-// NewMatmul loads cuBLASLt if need be. An error says why the product cannot be done here.
+// NewMatmul loads cuBLASLt on first use. An error says why cuBLASLt cannot run this GEMM here.
 func NewMatmul(shape MatmulShape) (*Matmul, error) {
 	lt, err := loadCublasLt()
 	if err != nil {
@@ -163,7 +164,7 @@ func NewMatmul(shape MatmulShape) (*Matmul, error) {
 	found, count := make([]Algorithm, maxAlgorithms), int32(0)
 	status := ltHeuristic(lt.handle, m.operation, m.weights, m.a, m.output, m.output, lt.preference, maxAlgorithms, &found[0], &count)
 	if status != 0 || count == 0 {
-		return nil, errors.New(m.library + " has no kernel for this product on this GPU")
+		return nil, errors.New(m.library + " has no kernel for this GEMM on this GPU")
 	}
 	m.Algorithms = found[:count]
 	return m, nil
@@ -216,7 +217,7 @@ func (m *Matmul) setScales(o MatmulOperands) error {
 	return set(m, ltScalesOfB, o.AScales)
 }
 
-// Run queues the product.
+// Run enqueues the GEMM.
 func (m *Matmul) Run(algorithm *Algorithm, o MatmulOperands, s Stream) error {
 	defer runtime.KeepAlive(m)
 	if m.scaled {

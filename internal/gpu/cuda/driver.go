@@ -1,7 +1,7 @@
 // Package cuda calls the CUDA driver and the NVIDIA libraries beside it.
 //
-// The core calls have two bindings: purego in the plain build, gorgonia.org/cu with -tags cuda.
-// Calls that gorgonia.org/cu lacks go through purego in both, and so every launch does.
+// The core calls have two bindings: purego in the plain build, gorgonia.org/cu with -tags cuda. Calls that
+// gorgonia.org/cu lacks, kernel launches among them, go through purego in both builds.
 package cuda
 
 import (
@@ -31,7 +31,7 @@ type (
 	Replay uintptr
 )
 
-// Attribute names a device property by the driver's number for it.
+// Attribute is a CUdevice_attribute.
 type Attribute int32
 
 // The device attributes in use.
@@ -106,7 +106,7 @@ var Load = sync.OnceValues(func() (*Driver, error) {
 			return nil, fmt.Errorf("the NVIDIA driver is too old, so install one for CUDA 12 or later: %w", err)
 		}
 	}
-	// These came with later drivers, and are optional.
+	// These two calls need a later driver, and are optional.
 	_ = library.Bind(dynlib.Symbols{"cuFuncGetParamInfo": &cuFuncGetParamInfo})
 	_ = library.Bind(dynlib.Symbols{"cuFuncGetName": &cuFuncGetName})
 	switch result := cuInit(0); result {
@@ -130,7 +130,7 @@ var Load = sync.OnceValues(func() (*Driver, error) {
 // VersionName spells a driver's version number, 13000, as 13.0.
 func VersionName(version int) string { return fmt.Sprintf("%d.%d", version/1000, version%1000/10) }
 
-// Error is a call that the driver or a library refused.
+// Error is a failed call to the driver or to a library.
 type Error struct {
 	Call    string
 	Code    int32
@@ -139,7 +139,7 @@ type Error struct {
 
 func (e *Error) Error() string { return fmt.Sprintf("%s: %s (error %d)", e.Call, e.Meaning, e.Code) }
 
-// ErrOutOfMemory marks any driver call that the GPU had no room for. Modules and graphs need some too.
+// ErrOutOfMemory marks CUDA_ERROR_OUT_OF_MEMORY from any driver call. Modules and CUDA graphs take device memory too.
 var ErrOutOfMemory = errors.New("the GPU is full: `nvidia-smi` shows what holds its memory")
 
 func check(call string, result int32) error {

@@ -13,8 +13,8 @@ import (
 // optionalLibrary is an NVIDIA library that the user may have installed in any of several ways.
 type optionalLibrary struct {
 	name, stem string
-	// setting is the environment variable that names the file to load.
-	setting string
+	// envVar is the environment variable that names the file to load.
+	envVar string
 }
 
 var (
@@ -24,10 +24,10 @@ var (
 
 // open returns the library and the path that it was loaded by.
 func (o optionalLibrary) open(driverVersion int) (dynlib.Library, string, error) {
-	if path := os.Getenv(o.setting); path != "" {
+	if path := os.Getenv(o.envVar); path != "" {
 		loaded, err := dynlib.Open(path)
 		if err != nil {
-			err = fmt.Errorf("%s names a library that does not load: %w", o.setting, err)
+			err = fmt.Errorf("%s names a library that does not load: %w", o.envVar, err)
 		}
 		return loaded, path, err
 	}
@@ -40,10 +40,10 @@ func (o optionalLibrary) open(driverVersion int) (dynlib.Library, string, error)
 			}
 		}
 	}
-	return 0, "", fmt.Errorf("%s was not found: install it, or set %s to its path", o.name, o.setting)
+	return 0, "", fmt.Errorf("%s was not found: install it, or set %s to its path", o.name, o.envVar)
 }
 
-// wheels is where PyTorch's nvidia packages lie under a prefix.
+// wheels is where pip installs the nvidia-* wheels that PyTorch depends on, relative to a prefix.
 const wheels = "lib/python3*/*-packages/nvidia/*"
 
 // installed lists the files that match a pattern under a toolkit or a Python environment.

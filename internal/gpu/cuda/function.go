@@ -2,7 +2,7 @@ package cuda
 
 import "github.com/fp4bench/fp4bench/kernels/manifest"
 
-// ParameterSizes lists the bytes of each of a kernel's parameters. Drivers before CUDA 12.4 cannot tell.
+// ParameterSizes lists the size in bytes of each kernel parameter. Drivers before CUDA 12.4 cannot tell.
 func (f Function) ParameterSizes() (sizes []int64, known bool) {
 	if cuFuncGetParamInfo == nil {
 		return nil, false
@@ -17,7 +17,7 @@ func (f Function) ParameterSizes() (sizes []int64, known bool) {
 	}
 }
 
-// Symbol is the kernel's name as it is linked. It is empty on drivers before CUDA 12.3.
+// Symbol is the kernel's mangled name. It is empty on drivers before CUDA 12.3.
 func (f Function) Symbol() string {
 	if cuFuncGetName == nil {
 		return ""
@@ -29,7 +29,7 @@ func (f Function) Symbol() string {
 	return goString(name)
 }
 
-// Resources is what the loaded code takes. localBytes is a thread's local memory.
+// Resources returns the kernel's registers and static shared memory. localBytes is its local memory per thread.
 func (f Function) Resources() (takes manifest.Resources, localBytes int64, err error) {
 	const staticShared, local, registers = 1, 3, 4
 	for attribute, into := range map[int32]*int64{staticShared: &takes.StaticSharedBytes, local: &localBytes, registers: &takes.Registers} {

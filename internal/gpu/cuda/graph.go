@@ -40,7 +40,7 @@ var (
 	}
 )
 
-// Capture turns what enqueue puts on the stream into a graph, without running it.
+// Capture captures the work that enqueue puts on the stream into a CUDA graph, without running it.
 func (*Driver) Capture(s Stream, enqueue func() error) (Graph, error) {
 	const relaxed = 2 // a library may load its kernels at the first call
 	if err := check("cuStreamBeginCapture", cuStreamBeginCapture(s, relaxed)); err != nil {
@@ -58,10 +58,10 @@ func (*Driver) Capture(s Stream, enqueue func() error) (Graph, error) {
 	return graph, endErr
 }
 
-// Destroy releases a graph. What was instantiated from it stays.
+// Destroy releases a graph. Executable graphs instantiated from it stay valid.
 func (g Graph) Destroy() error { return check("cuGraphDestroy", cuGraphDestroy(g)) }
 
-// Instantiate makes the graph ready to run on a stream.
+// Instantiate makes an executable graph, and uploads it on the stream.
 func (g Graph) Instantiate(s Stream) (Replay, error) {
 	var replay Replay
 	if err := check("cuGraphInstantiate", cuGraphInstantiateWithFlags(&replay, g, 0)); err != nil {
@@ -73,13 +73,13 @@ func (g Graph) Instantiate(s Stream) (Replay, error) {
 // Launch queues the graph's work once.
 func (r Replay) Launch(s Stream) error { return check("cuGraphLaunch", cuGraphLaunch(r, s)) }
 
-// Destroy releases it.
+// Destroy releases the executable graph.
 func (r Replay) Destroy() error { return check("cuGraphExecDestroy", cuGraphExecDestroy(r)) }
 
-// Node is a CUgraphNode: a launch, a copy, a fill or a wait.
+// Node is a CUgraphNode, such as a kernel, memcpy or memset node.
 type Node uintptr
 
-// Nodes lists the graph's work.
+// Nodes lists the graph's nodes.
 func (g Graph) Nodes() ([]Node, error) {
 	var count int64
 	if err := check("cuGraphGetNodes", cuGraphGetNodes(g, nil, &count)); err != nil || count == 0 {
@@ -90,7 +90,7 @@ func (g Graph) Nodes() ([]Node, error) {
 	return nodes, err
 }
 
-// IsKernel tells a launch from the other nodes. The methods below are for launches only.
+// IsKernel reports whether the node is a kernel node. The methods below are for kernel nodes only.
 func (n Node) IsKernel() bool {
 	const kernelNode = 0
 	var kind int32
@@ -117,7 +117,7 @@ type KernelCall struct {
 	Arguments [][]byte
 }
 
-// Call reads a launch. Its arguments last as long as the graph.
+// Call reads a kernel node's parameters. The arguments are valid as long as the graph is.
 func (n Node) Call() (KernelCall, error) {
 	var p kernelNodeParams
 	if err := check("cuGraphKernelNodeGetParams", cuGraphKernelNodeGetParams(n, &p)); err != nil {
@@ -151,7 +151,7 @@ type cacheWindow struct {
 
 const attributeCacheWindow = 1
 
-// HasPersistingWindow reports whether the launch asks L2 to keep some of what it reads.
+// HasPersistingWindow reports whether the node has an access policy window that makes lines persist in L2.
 func (n Node) HasPersistingWindow() bool {
 	const persisting = 2
 	var window cacheWindow
@@ -159,7 +159,7 @@ func (n Node) HasPersistingWindow() bool {
 	return status == 0 && window.bytes > 0 && (window.hitProp == persisting || window.missProp == persisting)
 }
 
-// RemoveWindow makes it read as any other launch does.
+// RemoveWindow clears the node's access policy window.
 func (n Node) RemoveWindow() error {
 	return check("cuGraphKernelNodeSetAttribute", cuGraphKernelNodeSetAttribute(n, attributeCacheWindow, &cacheWindow{}))
 }

@@ -38,7 +38,7 @@ func newLaunchConfig(c launch.Config, s Stream) *launchConfig {
 	}
 }
 
-// Launch queues a kernel. Each argument is the bytes of one parameter, or more.
+// Launch enqueues a kernel. Each argument holds at least the bytes of one kernel parameter.
 func (*Driver) Launch(f Function, c launch.Config, s Stream, args ...[]byte) error {
 	pointers := make([]unsafe.Pointer, len(args))
 	for i, arg := range args {
@@ -47,7 +47,7 @@ func (*Driver) Launch(f Function, c launch.Config, s Stream, args ...[]byte) err
 	return check("cuLaunchKernelEx", cuLaunchKernelEx(newLaunchConfig(c, s), f, unsafe.SliceData(pointers), 0))
 }
 
-// ClustersAtOnce is how many of a launch's clusters the GPU runs at a time. It is 0 for a size that it refuses.
+// ClustersAtOnce is the maximum number of active clusters for a launch, or 0 if the driver refuses its cluster size.
 func (*Driver) ClustersAtOnce(f Function, c launch.Config) int64 {
 	var clusters int32
 	if status := cuOccupancyClusters(&clusters, f, newLaunchConfig(c, 0)); status != 0 {

@@ -7,7 +7,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/gpu/dynlib"
 )
 
-// NVML is only ever asked questions. fp4bench binds none of its calls that change a setting.
+// fp4bench only queries NVML, and binds no call that changes a GPU's settings.
 var (
 	nvmlInit              func() int32
 	nvmlDriverVersion     func(version *byte, length uint32) int32
@@ -50,7 +50,7 @@ var loadNVML = sync.OnceValue(func() bool {
 	return err == nil && nvmlInit() == 0
 })
 
-// slowdowns are the clock event reasons that make a busy GPU slower than it is set to be.
+// slowdowns are the clock event reasons that throttle a busy GPU below its configured clocks.
 var slowdowns = []struct {
 	bits uint64
 	name string
@@ -60,7 +60,7 @@ var slowdowns = []struct {
 type State struct {
 	CoreMHz, MemoryMHz int
 	Slowdowns          []string
-	// SlowdownsUnknown says that NVML has the GPU, and would not tell whether it is throttled.
+	// SlowdownsUnknown says that NVML found the GPU, but could not report its clock event reasons.
 	SlowdownsUnknown bool
 	// Processes counts compute and graphics clients, this one included.
 	Processes int
@@ -75,8 +75,8 @@ func DriverRelease() string {
 	return goString(&version[0])
 }
 
-// QueryState takes the clocks from a GPU, and the processes from the part of it that is ours: a MIG instance,
-// whose GPU tells an ordinary user nothing of them, or else the GPU again.
+// QueryState reads the clocks from the GPU, and the processes from instanceUUID. That is our MIG instance, whose parent
+// GPU hides its processes from an unprivileged user, or without MIG the GPU itself.
 func QueryState(gpuUUID, instanceUUID string) State {
 	if !loadNVML() {
 		return State{}
@@ -116,7 +116,7 @@ func findDevice(uuid string) (device uintptr, found bool) {
 }
 
 func (query processQuery) on(device uintptr) (pids []uint32) {
-	// Twice the room, as an early 535 driver writes a longer struct.
+	// The buffer is twice as long as needed, as an early 535 driver writes a longer struct.
 	infos, count := make([]processInfo, 2*maxProcesses), uint32(maxProcesses)
 	status := query(device, &count, &infos[0])
 	if status != 0 {

@@ -50,8 +50,8 @@ using ::int8_t, ::int16_t, ::int32_t, ::int64_t, ::uint8_t, ::uint16_t, ::uint32
 }
 `
 
-// hostHeaders stand in for the C headers that most kernels include and NVRTC lacks. It has printf,
-// assert and the maths functions built in.
+// hostHeaders stand in for the C headers that most kernels include and NVRTC lacks. Most are empty, as NVRTC has
+// printf, assert and the maths functions built in.
 var hostHeaders = map[string]string{
 	"stdint.h": fixedWidthTypes, "cstdint": "#include <stdint.h>\n",
 	"stddef.h": "", "cstddef": "", "stdio.h": "", "cstdio": "", "math.h": "", "cmath": "", "assert.h": "", "cassert": "",
@@ -59,7 +59,7 @@ var hostHeaders = map[string]string{
 
 // Compiler is NVRTC. It needs no GPU.
 type Compiler struct {
-	// includes holds the folders of cuda_fp16.h and its kin.
+	// includes holds the include directories of the toolkit's headers, such as cuda_fp16.h.
 	includes []string
 	path     string
 }
@@ -76,9 +76,9 @@ func LoadCompiler(driverVersion int) (*Compiler, error) {
 	patterns := []string{"include/cuda_fp16.h", "targets/*/include/cuda_fp16.h", wheels + "/include/cuda_fp16.h"}
 	headers := installed(patterns...)
 	if folder := filepath.Dir(path); folder != "." {
-		// NVRTC asks the loader for its second half by name, and the loader does not look beside it.
+		// NVRTC dlopens libnvrtc-builtins by name, and the loader does not search NVRTC's own directory, so preload it.
 		for _, builtins := range under([]string{folder}, []string{"libnvrtc-builtins.so.*"}) {
-			_, _ = dynlib.Open(builtins) // if it matters, compiling says so
+			_, _ = dynlib.Open(builtins) // if the library is needed, compilation reports the failure
 		}
 		own := filepath.Dir(folder)
 		headers = append(under([]string{own, filepath.Join(own, "../cuda_runtime")}, patterns), headers...)
@@ -90,18 +90,18 @@ func LoadCompiler(driverVersion int) (*Compiler, error) {
 	return c, nil
 }
 
-// Identity tells one installation from another, as each may compile the same source differently.
+// Identity distinguishes NVRTC installations, as each may compile the same source differently.
 func (c *Compiler) Identity() string {
 	var major, minor int32
 	nvrtcVersion(&major, &minor)
 	return fmt.Sprint(major, minor, c.path, c.includes)
 }
 
-// Compile makes a cubin for a compute capability such as 9.0. The log holds the compiler's lines.
+// Compile makes a cubin for a compute capability such as 9.0, and returns the compiler's log.
 func (c *Compiler) Compile(path, source, capability string, options []string) (cubin []byte, log string, err error) {
 	arch := strings.Replace(capability, ".", "", 1)
 	if len(arch) > 2 || arch >= "90" {
-		arch += "a" // with that GPU's own instructions, such as wgmma
+		arch += "a" // enables architecture-specific instructions, such as wgmma
 	}
 	options = append([]string{"-arch=sm_" + arch, "-std=c++17", "-lineinfo", "-I" + filepath.Dir(path)}, options...)
 	for _, folder := range c.includes {

@@ -54,7 +54,7 @@ var (
 	}
 )
 
-// MappedWord allocates a word of host memory that kernels can read while they run.
+// MappedWord allocates a word of mapped, pinned host memory, which kernels can read while they run.
 func (*Driver) MappedWord() (host *uint32, onDevice Pointer, err error) {
 	const deviceMap = 2
 	if err := check("cuMemHostAlloc", cuMemHostAlloc(&host, 4, deviceMap)); err != nil {
@@ -70,7 +70,7 @@ func (*Driver) AllowSharedBytes(f Function, bytes int64) error {
 	return check("cuFuncSetAttribute", cuFuncSetAttribute(f, maxDynamicShared, int32(bytes)))
 }
 
-// BlocksPerProcessor is how many such blocks of a function fit on one SM at a time.
+// BlocksPerProcessor is a kernel's occupancy: the maximum number of active blocks per SM.
 func (*Driver) BlocksPerProcessor(f Function, threads, sharedBytes int64) (int64, error) {
 	var blocks int32
 	err := check("cuOccupancyMaxActiveBlocksPerMultiprocessor", cuOccupancy(&blocks, f, int32(threads), sharedBytes))
@@ -80,14 +80,15 @@ func (*Driver) BlocksPerProcessor(f Function, threads, sharedBytes int64) (int64
 // Synchronize waits for the work of every stream.
 func (*Driver) Synchronize() error { return check("cuCtxSynchronize", cuCtxSynchronize()) }
 
-// Profiled marks work as what a profiler should record. Without one the marks do nothing, so their status is of no use.
+// Profiled runs work between cuProfilerStart and cuProfilerStop. Their status is ignored, as they do nothing without a
+// profiler.
 func (*Driver) Profiled(work func() error) error {
 	cuProfilerStart()
 	defer cuProfilerStop()
 	return work()
 }
 
-// ResetPersistingL2 makes lines that were marked as persisting into ordinary ones. It needs Ampere or later.
+// ResetPersistingL2 resets all persisting L2 lines to normal. It needs Ampere or later.
 func (*Driver) ResetPersistingL2() error {
 	return check("cuCtxResetPersistingL2Cache", cuCtxResetPersistingL2Cache())
 }
@@ -98,18 +99,18 @@ func (*Driver) AllocationAt(p Pointer) (base Pointer, bytes int64, found bool) {
 	return base, bytes, status == 0
 }
 
-// DestroyContext ends this process's use of a GPU, with all that was made on it, by us or by a library.
+// DestroyContext resets a GPU's primary context, which destroys all that this process or its libraries created in it.
 func (*Driver) DestroyContext(ordinal int) error {
 	return check("cuDevicePrimaryCtxReset", cuDevicePrimaryCtxReset(int32(ordinal)))
 }
 
-// DeviceUUID is the whole GPU's. gorgonia.org/cu gives this or InstanceUUID, depending on its headers.
+// DeviceUUID is the physical GPU's UUID. gorgonia.org/cu gives this or InstanceUUID, depending on its headers.
 func (*Driver) DeviceUUID(ordinal int) (uuid [16]byte, err error) {
 	err = check("cuDeviceGetUuid", cuDeviceGetUUID(&uuid, int32(ordinal)))
 	return uuid, err
 }
 
-// InstanceUUID is that of the MIG instance, where the device is one, and otherwise the GPU's own.
+// InstanceUUID is the MIG instance's UUID, or the GPU's if the device is not a MIG instance.
 func (*Driver) InstanceUUID(ordinal int) (uuid [16]byte, err error) {
 	err = check("cuDeviceGetUuid_v2", cuDeviceGetInstanceUUID(&uuid, int32(ordinal)))
 	return uuid, err

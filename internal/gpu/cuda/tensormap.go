@@ -9,18 +9,18 @@ import (
 type tensorMapEncoder func(into *byte, dataType, rank uint32, address uint64, extents *[2]int64, pitch *int64,
 	box, steps *[2]uint32, interleave, swizzle, promotion, fill uint32) int32
 
-// TensorMapArguments are those of cuTensorMapEncodeTiled.
+// TensorMapArguments are the arguments of cuTensorMapEncodeTiled, which encodes a TMA descriptor.
 type TensorMapArguments struct {
 	Start    kernels.Pointer `json:"start"`
 	DataType uint32          `json:"data_type"`
 	Extents  [2]int64        `json:"extents"`
 	Pitch    int64           `json:"pitch"`
 	Box      [2]uint32       `json:"box"`
-	// Modes are the interleave, the swizzle, the promotion in L2, and the fill.
+	// Modes are the interleave, swizzle, L2 promotion and out-of-bounds fill modes.
 	Modes [4]uint32 `json:"modes"`
 }
 
-// ArgumentsOf spells a tensor map in the driver's terms.
+// ArgumentsOf translates a TMA descriptor into the driver's arguments.
 func ArgumentsOf(m kernels.TensorMap) TensorMapArguments {
 	const ofBytes, notInterleaved, swizzle128, promote256, fillZeros = 0, 0, 3, 3, 0
 	return TensorMapArguments{

@@ -5,7 +5,7 @@ import (
 	"unsafe"
 )
 
-// LoadUserModule is LoadModule for a user's kernel. The log holds the PTX assembler's complaints.
+// LoadUserModule is LoadModule for a user's kernel. It also returns the JIT compiler's error log.
 func (*Driver) LoadUserModule(image []byte) (m Module, log string, err error) {
 	const errorLog, errorLogBytes = 5, 6
 	text := make([]byte, 16<<10)

@@ -26,7 +26,7 @@ func (b Buffer) Bytes() []byte { return b.host }
 // Pointer is the address of a GPU buffer.
 func (b Buffer) Pointer() cuda.Pointer { return b.pointer }
 
-// Address is where the buffer starts, on either device, for code that is not Go's.
+// Address is the buffer's raw address on either device, to pass to code outside Go.
 func (b Buffer) Address() uint64 {
 	if b.host != nil {
 		return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(b.host))))
@@ -75,7 +75,7 @@ func Download(dev Device, src Buffer) ([]byte, error) {
 	return data, dev.Read(data, src)
 }
 
-// WithScratch lends use a buffer.
+// WithScratch allocates a buffer, calls use, and frees the buffer.
 func WithScratch(dev Device, bytes int64, use func(Buffer) error) (err error) {
 	scratch, err := dev.Alloc(bytes)
 	if err != nil {

@@ -18,7 +18,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/tensor"
 )
 
-// CPUGrain is the fewest bytes worth giving a core of their own.
+// CPUGrain is the smallest number of bytes worth handing to another core.
 const CPUGrain = 64 << 10
 
 // CPU runs variants in Go on all cores.
@@ -42,7 +42,7 @@ func HostMemory() (int64, error) {
 	return int64(system.Available), nil
 }
 
-// Info gives the cores' own L2 as the cache. A shared L3 belongs to other tenants as much as to us.
+// Info reports the sum of the cores' private L2 as the cache. The L3 is left out, as other tenants share it.
 func (*CPU) Info() result.Device {
 	cores := runtime.GOMAXPROCS(0)
 	info := result.Device{
@@ -114,7 +114,7 @@ func (*CPU) Set(dst Buffer, value byte) error {
 	return nil
 }
 
-// FindMismatches asks wrong about every index below n, on all cores.
+// FindMismatches calls wrong for every index below n, on all cores.
 func FindMismatches(n int64, wrong func(index int64) bool) Mismatches {
 	var all Mismatches
 	var lock sync.Mutex
@@ -145,7 +145,7 @@ func (c *CPU) Touch(b Buffer) error {
 	return nil
 }
 
-// Do turns a panic, the CPU's kernel fault, into an error.
+// Do implements Device. It turns a panic, the CPU's equivalent of a kernel fault, into an error.
 func (*CPU) Do(work func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {

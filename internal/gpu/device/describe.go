@@ -8,7 +8,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/result"
 )
 
-// gpuDescription is what the driver says of a GPU without a context on it.
+// gpuDescription is what the driver reports of a GPU without creating a context.
 type gpuDescription struct {
 	info  result.Device
 	facts launch.GPU

@@ -17,7 +17,7 @@ type Device interface {
 	Observe() result.Conditions
 	Close() error
 
-	// Alloc returns memory aligned to 256 bytes or more, with any content.
+	// Alloc returns uninitialised memory, aligned to at least 256 bytes.
 	Alloc(bytes int64) (Buffer, error)
 	Free(Buffer) error
 	FreeMemory() (int64, error)
@@ -29,7 +29,7 @@ type Device interface {
 	Read(dst []byte, src Buffer) error
 	Copy(dst, src Buffer) error
 	Set(dst Buffer, value byte) error
-	// Touch reads a buffer, which pushes other data out of the cache.
+	// Touch reads a buffer, to evict other data from the cache.
 	Touch(Buffer) error
 
 	// Do runs work and waits until the device has finished it, on whatever stream.
@@ -44,29 +44,29 @@ type Launcher interface {
 	Facts() launch.GPU
 	// Launch queues the launches in order. Their pointers are into these buffers.
 	Launch(Buffers, ...launch.Launch) error
-	// Tally runs comparers, which all report to launch.Tally.
+	// Tally runs comparison kernels, and returns the mismatches that they count in the operand launch.Tally.
 	Tally(Buffers, ...launch.Launch) (Mismatches, error)
 }
 
-// OnGPU makes a plan's Run of launches.
+// OnGPU wraps launches as a plan's Run function.
 func OnGPU(gpu Launcher, launches ...launch.Launch) func(Buffers) error {
 	return func(b Buffers) error { return gpu.Launch(b, launches...) }
 }
 
-// Sample is passes that are timed together.
+// Sample is a series of passes that are timed together.
 type Sample struct {
-	// Run queues a pass. They are numbered from 0, and the first LeadIn of them are not timed.
+	// Run enqueues a pass. Passes are numbered from 0, and the first LeadIn are not timed.
 	Run            func(pass int64) error
 	LeadIn, Passes int64
 	// Between, if set, comes before each timed pass, and is not part of the time.
 	Between func() error
 	// NoPersisting removes the launches' persisting-L2 windows.
 	NoPersisting bool
-	// Capturer, if set, takes the driver's place on a GPU.
+	// Capturer, if set, replaces the driver's stream capture on a GPU.
 	Capturer Capturer
 }
 
-// run is the work of some consecutive passes.
+// run returns a function that enqueues count passes, starting at first.
 func (s Sample) run(first, count int64) func() error {
 	return func() error {
 		for pass := first; pass < first+count; pass++ {
@@ -80,7 +80,8 @@ func (s Sample) run(first, count int64) func() error {
 
 // Recording is a sample that can be replayed.
 type Recording interface {
-	// Time replays it and returns the device's nanoseconds for one pass, without the host's cost of launching.
+	// Time replays the sample, and returns the device time per pass in nanoseconds, without launch overhead on the
+	// host.
 	Time() (float64, error)
 	Close() error
 }
@@ -101,12 +102,12 @@ func (m *Mismatches) Merge(other Mismatches) {
 	m.Count += other.Count
 }
 
-// Describe words a failed comparison of some passes, each with so many elements, the same way for every workload.
+// Describe formats a failed comparison in the same way for every workload. each is the number of elements per pass.
 func (m Mismatches) Describe(each, passes int64, got, want any) string {
 	return fmt.Sprintf("%d of %d elements differ, first at index %d: got %v, want %v", m.Count, each*passes, m.First%each, got, want)
 }
 
-// Error is trouble with the device itself, as opposed to a variant or the user's input.
+// Error is a failure of the device itself, as opposed to a variant or the user's input.
 type Error struct{ Cause error }
 
 func (e Error) Error() string { return e.Cause.Error() }

@@ -107,7 +107,7 @@ func TestARecordingRunsOnlyWhenReplayed(t *testing.T) {
 
 func TestTheMeterAgreesWithTheDriver(t *testing.T) {
 	gpu := benchtest.GPU(t)
-	// The driver counts other packages' tests too, so one quiet moment is all that can be asked for.
+	// Other packages' tests change the GPU's free memory too, so retry until one measurement is undisturbed.
 	for tries := 1; ; tries++ {
 		var taken int64
 		peak, err := gpu.Meter().Peak(func() error {

@@ -30,7 +30,7 @@ type GPU struct {
 // opened keeps each GPU's context and modules for the life of the process, as they are slow to make.
 var opened = map[int]*GPU{}
 
-// OpenGPU ties the calling goroutine to its thread, which a CUDA context belongs to, until Close.
+// OpenGPU locks the calling goroutine to its OS thread until Close, as the current CUDA context is per thread.
 func OpenGPU(ordinal int) (_ *GPU, err error) {
 	driver, err := cuda.Load()
 	if err != nil {
@@ -155,8 +155,8 @@ func (g *GPU) Free(b Buffer) error {
 	return g.driver.Free(b.pointer)
 }
 
-// FreeMemory implements Device. Where the memory is the host's, the driver counts the page cache as taken,
-// though the system gives it up on demand.
+// FreeMemory implements Device. On an integrated GPU it asks the OS, because the driver counts the reclaimable page
+// cache as used.
 func (g *GPU) FreeMemory() (int64, error) {
 	if g.integrated {
 		return HostMemory()
@@ -170,7 +170,7 @@ func (g *GPU) SharesHostMemory() bool { return g.integrated }
 // Meter implements Device.
 func (g *GPU) Meter() *memstat.Meter { return &g.meter }
 
-// Write implements Device. The driver orders its plain copies with a blocking stream such as ours.
+// Write implements Device. Synchronous copies are ordered with our stream, because it is a blocking stream.
 func (g *GPU) Write(dst Buffer, src []byte) error {
 	return g.driver.Upload(dst.Slice(0, int64(len(src))).pointer, src)
 }

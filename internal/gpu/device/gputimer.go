@@ -13,8 +13,8 @@ import (
 // holdLimit is far longer than the host needs to queue a graph and two events.
 const holdLimit = 20 * time.Millisecond
 
-// gpuTimer times a graph between two events. A kernel holds the stream until all three are queued,
-// so the GPU never waits for the host inside the timed span.
+// gpuTimer times a CUDA graph between two events. A spinning kernel blocks the stream until the graph and both events
+// are enqueued, so the GPU never waits for the host inside the timed span.
 type gpuTimer struct {
 	start, stop      cuda.Event
 	released         *uint32
@@ -43,8 +43,8 @@ func (g *GPU) Record(s Sample) (Recording, error) {
 	return r, nil
 }
 
-// gpuRecording cannot stop the clock between two passes for less than a pass costs. It times what comes
-// between them alone as well, and subtracts that.
+// gpuRecording is a sample captured as CUDA graphs. Stopping the clock between passes would cost more than a pass, so
+// Between is timed with the passes, then alone, and subtracted.
 type gpuRecording struct {
 	gpu *GPU
 	Sample
@@ -138,7 +138,7 @@ func (r *gpuRecording) Close() (err error) {
 	return err
 }
 
-// time is the nanoseconds of a graph that directly follows any lead-in.
+// time returns the nanoseconds that the timed graph takes, launched right after the lead-in graph, if there is one.
 func (g *GPU) time(leadIn, timed cuda.Replay) (float64, error) {
 	t := g.timer
 	err := g.Do(func() error {

@@ -4,7 +4,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/tensor"
 )
 
-// OnHost views buffers of the CPU device.
+// OnHost views the CPU device's buffers as host tensors.
 func (b Buffers) OnHost() tensor.Host {
 	host := tensor.Host{}
 	for name, buffer := range b {
@@ -23,7 +23,7 @@ func Upload(dev Device, dst Buffers, h tensor.Host) error {
 	return nil
 }
 
-// OnCPU makes a plan's Run of a Go kernel.
+// OnCPU wraps a Go kernel as a plan's Run function.
 func OnCPU(kernel func(tensor.Host)) func(Buffers) error {
 	return func(b Buffers) error {
 		kernel(b.OnHost())

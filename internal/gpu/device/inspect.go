@@ -13,18 +13,19 @@ import (
 	"github.com/fp4bench/fp4bench/internal/tensor"
 )
 
-// Inspection is what some work puts on the stream.
+// Inspection describes the CUDA graph that some work is captured into.
 type Inspection struct {
-	// Queued counts its launches, copies and fills.
+	// Queued is the number of graph nodes, such as kernels, memcpys and memsets.
 	Queued   int
 	Launches []result.Launch
 	// Persisting says that a launch has a persisting-L2 window.
 	Persisting bool
-	// Allocations holds the size of each one that an argument points into, by its start. The capturer's pool is left out.
+	// Allocations maps the base address of each allocation that a kernel argument points into to its size. The
+	// capturer's pool is left out.
 	Allocations map[cuda.Pointer]int64
 }
 
-// Inspect captures work into a graph and reads that, without running it. The capturer may be nil.
+// Inspect captures work into a CUDA graph and reads its nodes, without running it. The capturer may be nil.
 func (g *GPU) Inspect(capturer Capturer, work func() error) (_ Inspection, err error) {
 	captured, err := g.capture(capturer, work)
 	if err != nil {
@@ -57,7 +58,7 @@ func (g *GPU) Inspect(capturer Capturer, work func() error) (_ Inspection, err e
 
 func (g *GPU) findAllocations(call cuda.KernelCall, pool []Buffer, found map[cuda.Pointer]int64) {
 	for _, argument := range call.Arguments {
-		// Any word of a struct may be a pointer. A number hardly ever equals an address in use.
+		// Any 64-bit word of a struct may be a pointer. Other values hardly ever equal an allocated address.
 		for _, word := range tensor.View[uint64](argument) {
 			address := cuda.Pointer(word)
 			pooled := slices.ContainsFunc(pool, func(b Buffer) bool { return b.pointer <= address && address < b.pointer+cuda.Pointer(b.size) })
@@ -82,7 +83,7 @@ func (g *GPU) describeCall(call cuda.KernelCall) (result.Launch, error) {
 	return described, nil
 }
 
-// addLaunch counts equal launches as one.
+// addLaunch merges identical launches into one entry with a count.
 func (i *Inspection) addLaunch(l result.Launch) {
 	for at, earlier := range i.Launches {
 		earlier.Count = l.Count
@@ -97,16 +98,16 @@ func (i *Inspection) addLaunch(l result.Launch) {
 // Profiled marks work as what a profiler should record.
 func (g *GPU) Profiled(work func() error) error { return g.driver.Profiled(work) }
 
-// ResetPersistingL2 lets go of whatever a kernel has asked the cache to keep.
+// ResetPersistingL2 resets all persisting L2 lines to normal.
 func (g *GPU) ResetPersistingL2() error {
 	if g.facts.Capability == launch.Turing {
-		return nil // it keeps nothing
+		return nil // Turing has no persisting L2
 	}
 	return g.driver.ResetPersistingL2()
 }
 
-// MemoryTaken is how much the GPU's free memory falls while work runs, whoever allocates. It is 0 where
-// that says nothing of this process: beside other processes, or in memory that the host shares.
+// MemoryTaken is the drop in the GPU's free memory across work, whoever allocates. It is 0 where the drop cannot be
+// attributed to this process: on a GPU with other processes, or on an integrated one.
 func (g *GPU) MemoryTaken(work func() error) (int64, error) {
 	before, err := g.driver.FreeMemory()
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 type Function struct {
 	gpu         *GPU
 	handle      cuda.Function
-	sharedBytes int64 // the most that it has been allowed
+	sharedBytes int64 // the dynamic shared memory limit set so far
 }
 
 // Launch implements Launcher.
@@ -35,7 +35,7 @@ func (g *GPU) Launch(buffers Buffers, launches ...launch.Launch) error {
 	return nil
 }
 
-// Launch queues the kernel. Each argument is the bytes of one parameter, or more.
+// Launch enqueues the kernel. Each argument holds at least the bytes of one kernel parameter.
 func (f *Function) Launch(config launch.Config, args ...[]byte) error {
 	if err := f.allowSharedBytes(config.SharedBytes); err != nil {
 		return err
@@ -54,7 +54,7 @@ func (f *Function) allowSharedBytes(bytes int64) error {
 	return nil
 }
 
-// BlocksPerSM is the driver's count of how many such blocks an SM holds at a time.
+// BlocksPerSM is the kernel's occupancy in this configuration, from the driver.
 func (f *Function) BlocksPerSM(config launch.Config) (int64, error) {
 	if err := f.allowSharedBytes(config.SharedBytes); err != nil {
 		return 0, err
@@ -62,7 +62,7 @@ func (f *Function) BlocksPerSM(config launch.Config) (int64, error) {
 	return f.gpu.driver.BlocksPerProcessor(f.handle, config.Block.Count(), config.SharedBytes)
 }
 
-// ParameterSizes lists the bytes of each of the kernel's parameters, where the driver can tell.
+// ParameterSizes lists the size in bytes of each kernel parameter, where the driver can tell.
 func (f *Function) ParameterSizes() (sizes []int64, known bool) {
 	return f.handle.ParameterSizes()
 }
@@ -110,7 +110,7 @@ func (g *GPU) Arch(module string) (int, error) {
 	return int(arch[0]), err
 }
 
-// LoadUserModule loads PTX, a cubin or a fatbin. The log holds the assembler's complaints.
+// LoadUserModule loads PTX, a cubin or a fatbin. It also returns the JIT compiler's error log.
 func (g *GPU) LoadUserModule(image []byte) (module cuda.Module, log string, err error) {
 	return g.driver.LoadUserModule(image)
 }
@@ -140,7 +140,8 @@ func (g *GPU) module(name string) (cuda.Module, error) {
 	return loaded, nil
 }
 
-// explainLoadFailure blames the card only if it is too old. Any later one has a build that it can run.
+// explainLoadFailure blames the GPU only if it predates Turing. Every later GPU has a build that it can run, so the
+// driver is then at fault.
 func (d gpuDescription) explainLoadFailure(module string, err error) error {
 	switch {
 	case errors.Is(err, cuda.ErrOutOfMemory):

@@ -9,7 +9,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/variants/registry"
 )
 
-// This asks the driver, which also sees what the meter cannot: graphs, events and the libraries' memory.
+// This test asks the driver, which also sees what the meter cannot: CUDA graphs, events and the libraries' memory.
 func TestAHundredCasesLeakNoGPUMemory(t *testing.T) {
 	if os.Getenv(benchtest.RequireGPU) == "" {
 		t.Skip("needs a GPU to itself, as " + benchtest.RequireGPU + " promises")

@@ -14,7 +14,7 @@ import (
 type Choice struct {
 	CPU      bool
 	Ordinal  int
-	Fallback bool // take the CPU where there is no GPU at all
+	Fallback bool // use the CPU if there is no GPU at all
 }
 
 // ParseChoice reads auto, cpu, cuda or cuda:N.

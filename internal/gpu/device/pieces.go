@@ -23,13 +23,13 @@ func (b Buffer) Pieces(offset, size, stride, count int64) Pieces {
 // Split cuts the buffer into equal pieces with no gaps.
 func (b Buffer) Split(count int64) Pieces { return b.Pieces(0, b.size/count, b.size/count, count) }
 
-// Repeated is the buffer so many times over, to copy from or to compare with.
+// Repeated views the buffer as count pieces with stride 0, to copy from or to compare with.
 func (b Buffer) Repeated(count int64) Pieces { return b.Pieces(0, b.size, 0, count) }
 
 // At is one piece.
 func (p Pieces) At(i int64) Buffer { return p.Span.Slice(i*p.Stride, p.Size) }
 
-// In points a kernel to the pieces, once Span is the named operand.
+// In describes the pieces to a kernel, given the name of the operand that Span is bound to.
 func (p Pieces) In(operand string) kernels.Pieces {
 	return kernels.Pieces{First: kernels.At(operand), Stride: p.Stride}
 }
@@ -60,7 +60,7 @@ func SetEach(dev Device, dst Pieces, value byte) error {
 	return nil
 }
 
-// CompareEach finds the bytes that differ, piece by piece. An index counts the bytes of all the pieces.
+// CompareEach finds the bytes that differ, piece by piece. Indices count bytes as if the pieces were concatenated.
 func CompareEach(dev Device, a, b Pieces) (all Mismatches, err error) {
 	if gpu, onGPU := dev.(Launcher); onGPU {
 		return gpu.Tally(Buffers{"a": a.Span, "b": b.Span}, launch.ComparePieces(gpu.Facts(), a.In("a"), b.In("b"), a.Size, a.Count))
@@ -75,10 +75,10 @@ func CompareEach(dev Device, a, b Pieces) (all Mismatches, err error) {
 	return all, nil
 }
 
-// Pair is pieces, and those whose bytes they should have.
+// Pair is pieces to check, and the pieces that they should equal.
 type Pair struct{ Got, Want Pieces }
 
-// AnyDiffer reports whether the bytes of any pair do. It waits for a GPU only once.
+// AnyDiffer reports whether any pair differs in any byte. On a GPU it synchronises once for all the pairs.
 func AnyDiffer(dev Device, pairs []Pair) (bool, error) {
 	if gpu, onGPU := dev.(Launcher); onGPU {
 		buffers, comparers := Buffers{}, make([]launch.Launch, len(pairs))

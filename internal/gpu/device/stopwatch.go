@@ -1,7 +1,7 @@
 package device
 
-// WallTime is how many nanoseconds the work took by the host's finest clock. It is at least 1, as a result
-// file holds no time of 0.
+// WallTime times work in nanoseconds, with the host's finest clock. It returns at least 1, as a result file may not
+// hold a time of 0.
 func WallTime(work func() error) (float64, error) {
 	start := nowNS()
 	err := work()

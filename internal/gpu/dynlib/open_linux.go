@@ -2,13 +2,13 @@ package dynlib
 
 import "github.com/ebitengine/purego"
 
-// Open loads a shared library, whose symbols stay its own.
+// Open loads a shared library with RTLD_LOCAL.
 func Open(path string) (Library, error) {
 	handle, err := purego.Dlopen(path, purego.RTLD_LAZY|purego.RTLD_LOCAL)
 	return Library(handle), err
 }
 
-// OpenGlobal loads one whose symbols later libraries may use, as Python's extension modules do.
+// OpenGlobal loads a shared library with RTLD_GLOBAL, which Python's extension modules need of libpython.
 func OpenGlobal(path string) (Library, error) {
 	handle, err := purego.Dlopen(path, purego.RTLD_LAZY|purego.RTLD_GLOBAL)
 	return Library(handle), err

@@ -6,10 +6,10 @@ import "errors"
 
 var errNotLinux = errors.New("fp4bench loads shared libraries on Linux only")
 
-// Open loads a shared library, whose symbols stay its own.
+// Open always fails outside Linux.
 func Open(string) (Library, error) { return 0, errNotLinux }
 
-// OpenGlobal loads one whose symbols later libraries may use, as Python's extension modules do.
+// OpenGlobal always fails outside Linux.
 func OpenGlobal(string) (Library, error) { return 0, errNotLinux }
 
 func (Library) lookup(string) (uintptr, error) { return 0, errNotLinux }
