@@ -18,7 +18,7 @@ func (m *Meter) Freed(bytes int64) { m.held -= bytes }
 // Held is the bytes allocated and not yet freed.
 func (m *Meter) Held() int64 { return m.held }
 
-// Peak runs work and returns the most that it held at once, above what was held before it began.
+// Peak runs work and returns the peak bytes allocated during it, above those held before it began.
 func (m *Meter) Peak(work func() error) (int64, error) {
 	before := m.held
 	m.peak = before

@@ -6,8 +6,8 @@ import (
 	"sync"
 )
 
-// For covers [0, n) with one contiguous range a core. Ranges start at multiples of grain.
-// A panic in body reaches the caller, who can then blame the variant that it was running.
+// For splits [0, n) into one contiguous range per core. Ranges start at multiples of grain. A panic in body is
+// re-raised in the caller, which can then blame the variant that it was running.
 func For(n, grain int64, body func(start, end int64)) {
 	cores := int64(runtime.GOMAXPROCS(0))
 	share := ((n-1)/(cores*grain) + 1) * grain

@@ -37,7 +37,7 @@ func FromFlag(name string) DType { return DType(strings.ToUpper(name)) }
 // Flag is the type's name in flags and in kernel names.
 func (d DType) Flag() string { return strings.ToLower(string(d)) }
 
-// Size is the bytes of one element, or 0 for any other type.
+// Size is the bytes of one element, or 0 for a type that is not listed above.
 func (d DType) Size() int64 { return sizes[d] }
 
 // Spec describes one row-major tensor.
@@ -50,7 +50,7 @@ type Spec struct {
 // New describes a tensor.
 func New(name string, dtype DType, shape ...int64) Spec { return Spec{name, dtype, shape} }
 
-// Elements is the product of the shape. It saturates, so an absurd shape stays absurd.
+// Elements is the product of the shape. It saturates, so that a huge shape cannot overflow into a plausible size.
 func (s Spec) Elements() int64 {
 	const ceiling = math.MaxInt64 >> 8
 	n := uint64(1)

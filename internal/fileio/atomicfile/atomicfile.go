@@ -42,7 +42,7 @@ func Write(path string, write func(io.Writer) error) error {
 	return describe(path, err)
 }
 
-// createBeside opens a temporary file next to the one that path names, through any symbolic link.
+// createBeside creates a temporary file in the directory of path's target, following any symbolic link.
 func createBeside(path string) (temp *os.File, target string, err error) {
 	target, mode := path, fs.FileMode(0o666)
 	info, err := os.Stat(path)

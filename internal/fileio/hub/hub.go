@@ -9,7 +9,8 @@ import (
 
 const repositoryPrefix = "models--"
 
-// Snapshot turns a model's folder in the cache into that of its main revision. Any other path stays as it is.
+// Snapshot resolves a model's folder in the cache to the snapshot of its main revision. Any other path is returned
+// unchanged.
 func Snapshot(path string) string {
 	ref, err := os.ReadFile(filepath.Join(path, "refs", "main"))
 	commit := strings.TrimSpace(string(ref))
@@ -19,7 +20,7 @@ func Snapshot(path string) string {
 	return filepath.Join(path, "snapshots", commit)
 }
 
-// Name calls a model after its folder, or OWNER/NAME in the cache.
+// Name is a model's name: OWNER/NAME in the cache, and otherwise the folder's name.
 func Name(folder string) string {
 	folder, _ = filepath.Abs(Snapshot(folder)) // without a working folder, the name is only less helpful
 	if snapshots := filepath.Dir(folder); filepath.Base(snapshots) == "snapshots" {
@@ -28,5 +29,5 @@ func Name(folder string) string {
 	return filepath.Base(folder)
 }
 
-// Label is Name for a case's parameter, as slashes part those.
+// Label is Name with -- for /, because slashes separate a case's parameters.
 func Label(folder string) string { return strings.ReplaceAll(Name(folder), "/", "--") }

@@ -38,7 +38,7 @@ func Read(path string, maxMiB int64) (text []byte, err error) {
 
 var lineEnd = regexp.MustCompile(`\r\n?|\n`)
 
-// ReadLines is Read, split at any system's line ends.
+// ReadLines is Read, split at LF, CRLF or CR.
 func ReadLines(path string, maxMiB int64) ([]string, error) {
 	text, err := Read(path, maxMiB)
 	return lineEnd.Split(string(text), -1), err

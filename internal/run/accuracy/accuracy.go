@@ -1,4 +1,4 @@
-// Package accuracy measures what quantising does to the weights of a checkpoint's layers.
+// Package accuracy measures the quantisation error of a checkpoint's weights.
 package accuracy
 
 import (
@@ -15,8 +15,8 @@ import (
 	"github.com/fp4bench/fp4bench/internal/quant/loss"
 )
 
-// Measure quantises each linear layer of the decoder that is not quantised already. Progress hears the share that
-// is done, from one goroutine at a time. If the context ends, the finished layers come with its error.
+// Measure quantises each linear layer of the decoder that is not quantised already. progress is called with the
+// fraction done, from one goroutine at a time. If ctx is cancelled, Measure returns the finished layers with the error.
 func Measure(ctx context.Context, dev device.Device, c *checkpoint.Checkpoint, schemes []loss.Scheme, progress func(done float64, layer string)) (*loss.Report, error) {
 	all, err := c.Layers()
 	if err != nil {

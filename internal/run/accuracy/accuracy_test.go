@@ -23,7 +23,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/workload/synth"
 )
 
-// modelOf has a layer of weights, with rows of k, for each list of values.
+// modelOf makes a checkpoint with one layer for each list of values, in rows of k.
 func modelOf(t testing.TB, dtype tensor.DType, k int64, layers ...[]float32) *checkpoint.Checkpoint {
 	t.Helper()
 	var tensors []safetensors.Tensor
@@ -94,8 +94,8 @@ func TestTheLossIsThatOfTheWeightsThatAWorkloadGets(t *testing.T) {
 	l, err := c.Layer("layers.0.up_proj")
 	benchtest.Must(t, err)
 	for s, about := range map[loss.Scheme]float64{
-		{quant.NVFP4, quant.Torchao, 0}: 20.4, mxfp4: 18.8, {quant.FP8, "", 0}: 31.5,
-		{quant.Int4, "", 64}: 21.1, {quant.Int8, "", -1}: 44.3, {quant.Int2, "", 32}: 8.1,
+		{Format: quant.NVFP4, Recipe: quant.Torchao}: 20.4, mxfp4: 18.8, {Format: quant.FP8}: 31.5,
+		{Format: quant.Int4, Group: 64}: 21.1, {Format: quant.Int8, Group: -1}: 44.3, {Format: quant.Int2, Group: 32}: 8.1,
 	} {
 		r, err := Measure(t.Context(), device.NewCPU(), c, []loss.Scheme{s}, silent)
 		benchtest.Must(t, err)
@@ -145,7 +145,7 @@ func TestProgressEndsAtOneAndAStoppedRunSaysSo(t *testing.T) {
 func BenchmarkSchemes(b *testing.B) {
 	const k, n = 4096, 1024
 	c := modelOf(b, tensor.BF16, k, normal(k*n))
-	for _, s := range []loss.Scheme{{quant.NVFP4, quant.Torchao, 0}, mxfp4, {quant.Int4, "", 128}, {Format: quant.FP8}} {
+	for _, s := range []loss.Scheme{{Format: quant.NVFP4, Recipe: quant.Torchao}, mxfp4, {Format: quant.Int4, Group: 128}, {Format: quant.FP8}} {
 		b.Run(string(s.Format), func(b *testing.B) {
 			b.SetBytes(2 * k * n)
 			for b.Loop() {

@@ -12,10 +12,11 @@ import (
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// groupFigureBytes is what kernels/reference/loss.cuh writes for each group along K.
+// groupFigureBytes is the size of the per-warp statistics that kernels/reference/loss.cuh writes for one group along K.
 const groupFigureBytes = quant.BandRows / kernels.WarpLanes * kernels.WarpFigures * 8
 
-// runOnGPU leaves the reading to the cores. They hand their bands to this goroutine, which alone may use the GPU.
+// runOnGPU reads the weights on worker goroutines. The workers hand each band to the calling goroutine, the only one
+// that may use the GPU.
 func (s *survey) runOnGPU(ctx context.Context, gpu device.Launcher) error {
 	figureBytes := tensor.CeilDiv(s.widestK, quant.NVFP4.Block()) * groupFigureBytes // no scheme has smaller groups
 	return device.WithScratch(gpu, s.bandBytes()+figureBytes, func(scratch device.Buffer) error {

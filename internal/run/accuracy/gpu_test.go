@@ -51,7 +51,7 @@ func TestTheGPUFindsWhatTheCPUDoes(t *testing.T) {
 	}
 }
 
-// checkAlike allows for the order in which the squared errors are added, and for nothing else.
+// checkAlike allows only for differences in the summation order of the squared errors.
 func checkAlike(t *testing.T, got, want []loss.Row) {
 	t.Helper()
 	if len(got) != len(want) {

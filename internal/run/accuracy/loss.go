@@ -9,12 +9,12 @@ import (
 	"github.com/fp4bench/fp4bench/internal/tensor/minifloat"
 )
 
-// totals is what a scheme does to some weights.
+// totals accumulates the error statistics of one scheme over some weights.
 type totals struct {
 	weights, bits int64
 	// signal and noise are the sums of the squares of the weights, and of their errors.
 	signal, noise float64
-	// largest is the bits of the largest error's magnitude, which are ordered as it is.
+	// largest is the largest absolute error as float64 bits, which order as the values do.
 	largest          uint64
 	clipped, flushed int64
 }
@@ -26,7 +26,7 @@ func (l *totals) add(other totals) {
 	}
 }
 
-// one compiles to a flag read, where an if around a sum would branch.
+// one converts a bool to 0 or 1. It compiles to a flag read, where an if around the sum would branch.
 func one(condition bool) int64 {
 	if condition {
 		return 1
@@ -34,10 +34,11 @@ func one(condition bool) int64 {
 	return 0
 }
 
-// reachSlack keeps a block's largest weight from counting as clipped for the last bit of an f32 scale.
+// reachSlack keeps a block's largest weight from counting as clipped only because its f32 scale was rounded.
 const reachSlack = 1 + 0x1p-20
 
-// tally adds a block whose codes stand for levels[code] * unit, and reach from the lowest level to the highest.
+// tally adds one block's errors. A code dequantises to levels[code] * unit, and a value outside [lowest, highest] *
+// unit counts as clipped.
 func (l *totals) tally(values []float32, codes []uint8, levels *[256]float64, unit, lowest, highest float64) {
 	const signBit = 1 << 63
 	low, high := lowest*unit*reachSlack, highest*unit*reachSlack
@@ -47,7 +48,7 @@ func (l *totals) tally(values []float32, codes []uint8, levels *[256]float64, un
 	codes = codes[:len(values)]
 	for i, value := range values {
 		x, restored := float64(value), levels[codes[i]]*unit
-		noise += float64((x - restored) * (x - restored)) // rounded apart, so that every CPU gives the same sum
+		noise += float64((x - restored) * (x - restored)) // the conversion prevents FMA, so every CPU gives the same sum
 		largest = max(largest, math.Float64bits(x-restored)&^signBit)
 		clipped += one(x < low) + one(x > high)
 		flushed += one(math.Float64bits(restored)<<1 == 0) & one(math.Float32bits(value)<<1 != 0)
@@ -74,7 +75,7 @@ var (
 	}()
 )
 
-// meter quantises one matrix a band at a time, and keeps only the loss.
+// meter quantises one matrix in bands of quant.BandRows rows, and keeps only the error statistics.
 type meter struct {
 	quant.Shape
 	totals

@@ -45,7 +45,8 @@ func Schemes(v sweep.Values) (all []loss.Scheme, err error) {
 	return all, nil
 }
 
-// shapeIn is a matrix in the scheme. Integers' scales have the matrix's own dtype, or bf16 for one in f32.
+// shapeIn is a matrix's shape under the scheme. The scales of integer weights take the matrix's dtype, or bf16 if that
+// is f32.
 func shapeIn(s loss.Scheme, k, n int64, dtype tensor.DType) quant.Shape {
 	if dtype == tensor.F32 {
 		dtype = tensor.BF16

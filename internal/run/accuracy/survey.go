@@ -16,18 +16,19 @@ import (
 	"github.com/fp4bench/fp4bench/internal/tensor"
 )
 
-// mostBandBytes bounds the weights that all the cores together hold in memory.
+// mostBandBytes bounds the memory that all the workers' bands take together.
 const mostBandBytes = 512 << 20
 
-// measurer adds what a band loses to each meter of its layer. Several goroutines call it.
+// measurer adds a band's quantisation error to each meter of its layer. It is called concurrently.
 type measurer func(meters []*meter, band []float32) error
 
-// survey takes every layer through every scheme.
+// survey measures every layer under every scheme.
 type survey struct {
 	layers  []*checkpoint.Layer
 	schemes []loss.Scheme
 	widestK int64
-	// losses are by layer and then by scheme. A layer that did not finish has none, nor has a scheme that cannot hold it.
+	// losses is indexed by layer, then by scheme. An unfinished layer is nil, and so is a scheme whose block size does
+	// not divide the layer's K.
 	losses [][]*totals
 
 	reporting   sync.Mutex
@@ -45,7 +46,7 @@ func newSurvey(layers []*checkpoint.Layer, schemes []loss.Scheme, progress func(
 
 func (s *survey) bandBytes() int64 { return quant.BandRows * s.widestK * tensor.F32.Size() }
 
-// run gives each core a layer at a time, so the sums are the same on any number of cores.
+// run gives each worker a whole layer at a time, so the sums do not depend on the number of cores.
 func (s *survey) run(ctx context.Context, measure measurer) error {
 	workers, ctx := errgroup.WithContext(ctx)
 	workers.SetLimit(min(runtime.GOMAXPROCS(0), max(int(mostBandBytes/s.bandBytes()), 1)))
@@ -62,7 +63,7 @@ func (s *survey) run(ctx context.Context, measure measurer) error {
 	return workers.Wait()
 }
 
-// measureLayer reads a layer twice, as NVFP4 needs its largest magnitude first.
+// measureLayer reads a layer twice, as NVFP4's global scale needs the layer's amax first.
 func (s *survey) measureLayer(ctx context.Context, l *checkpoint.Layer, room []float32, measure measurer) ([]*totals, error) {
 	var amax float32
 	var signal float64

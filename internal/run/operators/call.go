@@ -6,12 +6,13 @@ import (
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// call is a launch as Python takes it.
+// call is a kernel launch, serialised for Python.
 type call struct {
 	Module string `json:"module"`
 	Symbol string `json:"symbol"`
 	launch.Config
-	// These are its launch.Argument.
+	// Bytes, Pointers and Maps are the launch.Argument: the parameter struct, and the pointers and TMA descriptors that
+	// Python fills in.
 	Bytes    []byte                                `json:"bytes"`
 	Pointers []launch.Gap[kernels.Pointer]         `json:"pointers"`
 	Maps     []launch.Gap[cuda.TensorMapArguments] `json:"maps,omitempty"`

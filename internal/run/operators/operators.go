@@ -1,5 +1,5 @@
-// Package operators hands the tuned variants to another program, as data: their kernels, their launches, and real
-// layers' weights. python/fp4bench/torch is that program. It touches no GPU, so it can answer during a capture.
+// Package operators serves the tuned variants to python/fp4bench/torch as data: their kernels, their launches, and the
+// weights of checkpoint layers. The package never touches the GPU, so it can answer during CUDA graph capture.
 //
 // A request is a line of JSON. The answer is any number of pieces, each a line of JSON and then its bytes, and a
 // last line with a value or an error. Both ends ship together, so the protocol is free to change.
@@ -19,7 +19,7 @@ import (
 type request struct {
 	// Ask is "plan", "pack", "read", "probes" or "module".
 	Ask string `json:"ask"`
-	// The Flags of the Workload make one case.
+	// Workload and Flags must expand to exactly one case.
 	Workload string            `json:"workload"`
 	Flags    map[string]string `json:"flags"`
 	GPU      launch.GPU        `json:"gpu"`
@@ -32,7 +32,7 @@ type reply struct {
 	Error string `json:"error,omitempty"`
 }
 
-// piece is so many Bytes at an Offset in a tensor that has Total bytes.
+// piece is the header of a chunk of Bytes bytes, at Offset in a tensor of Total bytes.
 type piece struct {
 	Tensor string `json:"tensor"`
 	Offset int64  `json:"offset"`

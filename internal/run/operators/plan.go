@@ -11,7 +11,8 @@ import (
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
-// open describes the request's one case as a P. That allocates nothing, so the CPU device serves for any GPU.
+// open opens the request's one case as a problem of type P. Opening allocates nothing, so the CPU device can stand in
+// for any GPU.
 func open[P workload.Problem](r request) (c sweep.Case, problem P, err error) {
 	w, err := registry.Find(r.Workload)
 	if err != nil {
@@ -22,7 +23,7 @@ func open[P workload.Problem](r request) (c sweep.Case, problem P, err error) {
 		return c, problem, err
 	}
 	if len(cases) != 1 {
-		return c, problem, fmt.Errorf("give one value for each setting: these make %d cases", len(cases))
+		return c, problem, fmt.Errorf("give one value for each flag: these make %d cases", len(cases))
 	}
 	opened, err := w.Open(cases[0], device.NewCPU(), 0)
 	problem, suits := opened.(P)
@@ -32,9 +33,10 @@ func open[P workload.Problem](r request) (c sweep.Case, problem P, err error) {
 	return cases[0], problem, err
 }
 
-// pass is the work of one call.
+// pass is the launches of one operator call.
 type pass struct {
-	// Workspaces has the bytes of each. The other operands are the packed weights, the activations and the outputs.
+	// Workspaces gives each workspace's size in bytes. The other operands are the packed weights, the activations and
+	// the outputs.
 	Workspaces map[string]int64 `json:"workspaces"`
 	Calls      []call           `json:"calls"`
 }
@@ -52,19 +54,20 @@ func (r request) plan() (pass, error) {
 	return p, err
 }
 
-// packing is the work, done once, that makes a pass's weights from the problem's. It is the same on every GPU.
+// packing is the one-time repack of a problem's weights into the tuned kernels' layout. It is the same on every GPU.
 type packing struct {
 	LayoutVersion int `json:"layout_version"`
-	// Sources has the bytes of each of the problem's weights, and Weights those of the pass's.
+	// Sources and Weights give each weight tensor's size in bytes, before and after the repack.
 	Sources map[string]int64  `json:"sources"`
 	Weights map[string]int64  `json:"weights"`
 	Calls   []call            `json:"calls"`
 	Params  map[string]string `json:"params"`
-	// DTypeDependent locates such bytes in each packed operand, or in each expert's part of it.
+	// DTypeDependent locates the bytes that differ between f16 and bf16 in each packed operand, or in each expert's
+	// part of one.
 	DTypeDependent map[string]pack.Strided `json:"dtype_dependent"`
 }
 
-// weightBytes has the size of each of a problem's inputs that is no activation.
+// weightBytes gives the size of each of a problem's inputs, except the activations.
 func weightBytes(problem workload.Problem) map[string]int64 {
 	bytes := map[string]int64{}
 	for _, spec := range problem.Inputs() {
@@ -100,7 +103,7 @@ func (r request) pack() (packing, error) {
 	return p, err
 }
 
-// probes are the launches whose occupancy Python asks the driver for, as no device attribute tells it.
+// probes returns the launches whose cluster occupancy Python must query, as no device attribute gives it.
 func (r request) probes() (p pass, err error) {
 	p.Calls, err = callsOf(r.GPU.ClusterProbes())
 	return p, err

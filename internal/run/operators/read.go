@@ -9,7 +9,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
-// read sends a real layer's weights, in the workload's own tensors, and gives the case's parameters.
+// read sends a checkpoint layer's weights as the workload's input tensors, and returns the case's parameters.
 func (r request) read(send sender) (map[string]string, error) {
 	if r.Flags["checkpoint"] == "" {
 		return nil, errors.New("the checkpoint's folder is not named")
@@ -26,7 +26,7 @@ func (r request) read(send sender) (map[string]string, error) {
 	return c.Map(), err
 }
 
-// sendBias sends one as f32, if the layer has any. The benchmark leaves it out.
+// sendBias sends the layer's bias, if any, as f32. The gemv workload has no bias input, so ReadLayer does not send it.
 func sendBias(folder, layer string, send sender) error {
 	return checkpoint.Use(folder, func(c *checkpoint.Checkpoint) error {
 		l, err := c.Layer(layer)

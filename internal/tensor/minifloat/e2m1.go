@@ -15,8 +15,8 @@ func DecodeE2M1(code uint8) float32 {
 	return magnitude
 }
 
-// EncodeE2M1 is the code nearest to x, ties to the even code. It saturates at 6, and NaN gives code 7.
-// It searches by distance, so that it shares no threshold with the kernels that it judges.
+// EncodeE2M1 is the code nearest to x, ties to the even code. It saturates at 6, and NaN gives code 7. As the
+// reference, it searches by distance, and so shares no threshold with the kernels.
 func EncodeE2M1(x float32) uint8 {
 	if x != x {
 		return 7

@@ -27,7 +27,7 @@ var e4m3Values = func() (values [256]float32) {
 // DecodeE4M3 is the value of an FP8 E4M3 byte.
 func DecodeE4M3(code uint8) float32 { return e4m3Values[code] }
 
-// IsNaNE4M3 holds for the two codes that are no number.
+// IsNaNE4M3 reports whether a code is one of the two NaNs.
 func IsNaNE4M3(code uint8) bool { return code&e4m3NaN == e4m3NaN }
 
 // EncodeE4M3 rounds to the nearest E4M3, ties to even, and saturates at 448.

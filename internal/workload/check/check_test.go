@@ -57,7 +57,7 @@ func TestAProductHasItsValueAndTheNormOfItsTerms(t *testing.T) {
 	})
 }
 
-// compare holds two passes of two outputs each against the values 4, 8, 16 and 32, whose norms are 64.
+// compare checks two passes of two outputs each against the values 4, 8, 16 and 32, whose norms are 64.
 func compare(t *testing.T, dev device.Device, tolerance check.Tolerance, outputs ...float32) (*check.Comparison, workload.Verdict) {
 	t.Helper()
 	host := tensor.NewHost(check.Kept(2, 1, 2)...)

@@ -1,5 +1,5 @@
-// Package check works out products in float64, and compares outputs with them within a tolerance. Each step
-// runs on the device: as a kernel of kernels/reference on a GPU, and as its Go twin on the CPU.
+// Package check computes reference GEMMs in float64, and compares outputs with them within a tolerance. Each step runs
+// on the device: as a kernel of kernels/reference on a GPU, and as equivalent Go code on the CPU.
 package check
 
 import (
@@ -15,10 +15,11 @@ import (
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// Tolerance lets an output be off by OfValue * |value| + OfNorm * norm + Absolute, and its own slack.
+// Tolerance bounds an output's error by OfValue*|Value| + OfNorm*Norm + Absolute + Slack, where Value, Norm and Slack
+// are from the output's Expected.
 type Tolerance struct {
 	OfValue, OfNorm, Absolute float64
-	// Exact demands the rounded value itself.
+	// Exact requires the output to equal the reference rounded to the output's dtype.
 	Exact bool
 }
 
@@ -29,7 +30,7 @@ func (t Tolerance) of(e Expected, dtype tensor.DType) (want, allowed float64) {
 	return e.Value, t.OfValue*math.Abs(e.Value) + t.OfNorm*e.Norm + t.Absolute + e.Slack
 }
 
-// Comparison holds the outputs of some passes against the reference, a chunk at a time.
+// Comparison checks the outputs of some passes against the reference, a chunk at a time.
 type Comparison struct {
 	Device device.Device
 	workload.Passes
@@ -45,7 +46,7 @@ type Comparison struct {
 func (c *Comparison) outputs() device.Pieces { return c.Outputs["output"] }
 func (c *Comparison) passElements() int64    { return c.outputs().Size / c.DType.Size() }
 
-// Add compares so many outputs, from the first on, with the Expected values in the named source.
+// Add compares count outputs, starting at index first, with the Expected values in the named source.
 func (c *Comparison) Add(expected string, first, count int64) error {
 	compare := c.compareOnCPU
 	if _, onGPU := c.Device.(device.Launcher); onGPU {
@@ -67,7 +68,7 @@ func (c *Comparison) Add(expected string, first, count int64) error {
 }
 
 func (c *Comparison) compareOnGPU(expected string, first, count int64) (device.Mismatches, error) {
-	// cgo refuses a pointer into a struct that holds other pointers, so the figures travel in a copy.
+	// cgo refuses a pointer into a struct that holds other pointers, so the statistics are transferred through a copy.
 	figuresCopy := slices.Clone(c.figures[:])
 	gpu, onHost := c.Device.(device.Launcher), tensor.View[byte](figuresCopy)
 	buffers := device.Buffers{"outputs": c.outputs().Span, expected: c.Sources[expected], figures: c.Sources[figures]}
@@ -111,17 +112,17 @@ func (c *Comparison) compareOnCPU(expected string, first, count int64) (found de
 	return found, nil
 }
 
-// RelativeRMS is the size of all the errors over that of all the values.
+// RelativeRMS is RMS(output - reference) / RMS(reference).
 func (c *Comparison) RelativeRMS() float64 {
 	return math.Sqrt(c.figures[kernels.ErrorPower] / c.figures[kernels.SignalPower])
 }
 
-// Gain is the share by which the outputs as a whole are too large.
+// Gain is the outputs' relative scale error: dot(output - reference, reference) / dot(reference, reference).
 func (c *Comparison) Gain() float64 {
 	return c.figures[kernels.ErrorAlongSignal] / c.figures[kernels.SignalPower]
 }
 
-// Verdict is on all that was added.
+// Verdict judges all the outputs added so far.
 func (c *Comparison) Verdict() (workload.Verdict, error) {
 	if c.found.Count == 0 {
 		metrics := map[string]float64{"tolerance_used": c.figures[kernels.MostUsed]}
@@ -141,20 +142,20 @@ func (c *Comparison) Verdict() (workload.Verdict, error) {
 	return workload.Verdict{Fault: fault, Pass: pass}, nil
 }
 
-// Advice gives a user the measured error of a failed comparison, and a tolerance that would pass if there is
-// one. sumError is the share of the norm that each sum was allowed.
+// Advice reports the measured error of a failed comparison, and a tolerance directive that would pass, if there is one.
+// sumError is the accumulation error that was allowed, as a fraction of the norm.
 func (c *Comparison) Advice(sumError float64) string {
 	rms := c.RelativeRMS()
 	if c.Exact || math.IsNaN(rms) || math.IsInf(rms, 0) {
 		return ""
 	}
-	// The worst of a few thousand outputs says little of the worst of a billion.
+	// The largest error in a few thousand outputs underestimates the largest in a billion.
 	const headroom = 3
 	needed := headroom * (sumError + c.figures[kernels.MostLacking])
 	digit := math.Pow(10, math.Floor(math.Log10(needed)))
 	advice := fmt.Sprintf("; its relative RMS error is %.2g", rms)
 	if tolerance := math.Ceil(needed/digit) * digit; tolerance < 1 {
-		advice += fmt.Sprintf(", and if that is only rounding, as from sums kept in 16 bits, `fp4bench tolerance: %.1g` would pass", tolerance)
+		advice += fmt.Sprintf(", and if that is only rounding, as from 16-bit accumulators, `fp4bench tolerance: %.1g` would pass", tolerance)
 	}
 	return advice
 }

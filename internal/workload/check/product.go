@@ -16,7 +16,7 @@ import (
 const (
 	// Rows holds activations as float64.
 	Rows = "reference rows"
-	// Products holds an Expected for each of their products with the weights.
+	// Products holds an Expected for each element of the product of Rows and the weights.
 	Products = "reference products"
 
 	figures = "reference figures"
@@ -24,10 +24,9 @@ const (
 
 // Expected is what one output should be, as in kernels/reference/params.cuh.
 type Expected struct {
-	// Norm is the root of the sum of its terms' squares. Rounding errors grow with that, however much the
-	// terms cancel.
+	// Norm is the L2 norm of the dot product's terms. Rounding error grows with Norm, however much the terms cancel.
 	Value, Norm float64
-	// Slack is an error that it may have beyond the tolerance of the whole comparison.
+	// Slack is extra error allowed for this output, on top of the comparison's tolerance.
 	Slack float64
 }
 
@@ -36,30 +35,30 @@ func ViewExpected(data []byte) []Expected {
 	return unsafe.Slice((*Expected)(unsafe.Pointer(unsafe.SliceData(data))), len(data)/kernels.ExpectedBytes)
 }
 
-// Scratch describes memory for so many values of so many bytes.
+// Scratch describes a buffer of the given number of values, each of size bytes.
 func Scratch(name string, values, size int64) tensor.Spec {
 	return tensor.New(name, tensor.U8, values, size)
 }
 
-// ChunkRows is how many of the rows to take at a time, so that the memory stays small beside the problem's.
+// ChunkRows is the number of rows per chunk, chosen to keep the reference's memory small beside the problem's.
 func ChunkRows(rows, widest int64) int64 {
 	const chunkValues = 1 << 22
 	return min(rows, max(chunkValues/widest/kernels.ReferenceTile, 1)*kernels.ReferenceTile)
 }
 
-// Kept is the memory for products of so many rows at a time, with weights of up to k by n.
+// Kept describes the reference's buffers, for chunks of the given number of rows and weights of up to k by n.
 func Kept(rows, k, n int64) []tensor.Spec {
 	return []tensor.Spec{Scratch(Rows, rows*k, 8), Scratch(Products, rows*n, kernels.ExpectedBytes), Scratch(figures, kernels.FigureCount, 8)}
 }
 
-// Weights is a matrix among a problem's sources, as the kernel and its Go twin each read it.
+// Weights describes a weight matrix among a problem's sources, for both the GPU and the CPU reference.
 type Weights struct {
 	kernels.ReferenceWeights
-	// Column writes all the values of column n.
+	// Column dequantises column n.
 	Column func(sources tensor.Host, n int64, column []float64)
 }
 
-// Widen fills Rows with so many 16-bit numbers.
+// Widen converts count 16-bit activations to float64, into Rows.
 func Widen(dev device.Device, sources device.Buffers, from kernels.Pointer, dtype tensor.DType, count int64) error {
 	if gpu, onGPU := dev.(device.Launcher); onGPU {
 		return gpu.Launch(sources, launch.Launch{
@@ -74,7 +73,7 @@ func Widen(dev device.Device, sources device.Buffers, from kernels.Pointer, dtyp
 	return nil
 }
 
-// Multiply fills Products from so many Rows.
+// Multiply multiplies the first rows rows of Rows by the weights, into Products.
 func Multiply(dev device.Device, sources device.Buffers, w Weights, rows int64) error {
 	if gpu, onGPU := dev.(device.Launcher); onGPU {
 		return multiplyOnGPU(gpu, sources, w.ReferenceWeights, rows)
@@ -122,11 +121,12 @@ func dot(a, w []float64) Expected {
 	return Expected{Value: sum, Norm: math.Sqrt(squares)}
 }
 
-// F32SumError bounds the error of k terms summed in f32, as a share of their norm. It is 8 roundoffs of
-// their total size, which is at most sqrt(k) norms, because tensor cores truncate as they add.
+// F32SumError bounds the error of accumulating k terms in f32, as a fraction of their L2 norm. It allows 8 unit
+// roundoffs of the terms' L1 norm, because tensor cores truncate as they accumulate. The L1 norm is at most sqrt(k)
+// times the L2 norm.
 func F32SumError(k int64) float64 { return 8 * 0x1p-24 * math.Sqrt(float64(k)) }
 
-// WeightsOf is a quantised matrix, in the tensors of its format.
+// WeightsOf describes a quantised matrix that is stored in its format's tensors.
 func WeightsOf(s quant.Shape) Weights {
 	source := s.Source()
 	return Weights{Column: s.ReferenceColumn, ReferenceWeights: kernels.ReferenceWeights{

@@ -23,8 +23,8 @@ var LayerFlags = []sweep.Flag{
 // IsLayerGiven reports whether the user gave either of LayerFlags.
 func IsLayerGiven(v sweep.Values) bool { return v.Given("checkpoint") || v.Given("layer") }
 
-// LayerCases opens the checkpoint that LayerFlags name, and marks a layer's cases as its own. The layer takes the place of
-// the shape flags. casesOf also gives the layer's full name.
+// LayerCases opens the checkpoint that LayerFlags name, and adds the checkpoint and layer parameters to the cases from
+// casesOf, which also returns the layer's full name. The layer fixes the shape, so shapeFlags are refused.
 func LayerCases(v sweep.Values, shapeFlags []string, casesOf func(*checkpoint.Checkpoint) (layer string, _ []sweep.Case, _ error)) (all []sweep.Case, err error) {
 	path, replaced := v.Text("checkpoint"), append([]string{"model", "tp"}, shapeFlags...)
 	if path == "" {
@@ -49,7 +49,8 @@ func LayerCases(v sweep.Values, shapeFlags []string, casesOf func(*checkpoint.Ch
 	return all, err
 }
 
-// FormatFlags holds those that a layer sets. A quantised layer keeps its true values, so the user's must agree.
+// FormatFlags returns the format flags that a layer implies. A quantised layer is never requantised, so any that the
+// user gave must agree.
 func FormatFlags(c *checkpoint.Checkpoint, l *checkpoint.Layer, v sweep.Values) (map[string]string, error) {
 	flags := map[string]string{}
 	if l.IsQuantised() {
@@ -87,7 +88,8 @@ func describeWithScales(l *checkpoint.Layer) string {
 	return fmt.Sprintf("%s with %s scales", l.Describe(), l.DType.Flag())
 }
 
-// CheckUnchanged makes sure that what was read is what a case was made for, as a download may go on beside a run.
+// CheckUnchanged checks that the tensors read still have the sizes that the case was built for, as a download may
+// replace the files during a run.
 func CheckUnchanged(path string, read tensor.Host, wanted []tensor.Spec) error {
 	differs := func(spec tensor.Spec) bool { return int64(len(read[spec.Name])) != spec.Bytes() }
 	if len(read) != len(wanted) || slices.ContainsFunc(wanted, differs) {

@@ -64,7 +64,7 @@ func Spec(c sweep.Case) (tensor.Spec, error) {
 	return found.Spec, err
 }
 
-// source is a real tensor, and where it lies.
+// source is a real tensor, and the files that it comes from.
 type source struct {
 	tensor.Spec
 	// label names the file or the folder in a case.
@@ -84,10 +84,10 @@ func describe(path, name string) (found source, err error) {
 	return found, err
 }
 
-// original is where a real tensor stays on the device, to be shuffled for each pass.
+// original names the device buffer that holds the real tensor, from which each pass's input is shuffled.
 const original = "original"
 
-// Kept is the memory that a case's input takes beside that of its passes.
+// Kept describes the device memory that a real tensor takes, in addition to the passes' inputs.
 func Kept(c sweep.Case, spec tensor.Spec) []tensor.Spec {
 	if c.Path("input") == "" {
 		return nil
@@ -105,16 +105,16 @@ func Load(c sweep.Case, dev device.Device, sources device.Buffers) error {
 	})
 }
 
-// Original is the real tensor that Load brought, if there is one.
+// Original is the real tensor that Load uploaded, if there is one.
 func Original(sources device.Buffers) (_ device.Buffer, isReal bool) {
 	b, isReal := sources[original]
 	return b, isReal
 }
 
-// Deviation is that of synthetic input.
+// Deviation is the standard deviation of synthetic input.
 const Deviation = 6
 
-// Stream is the same for cast and quantize, so that one seed gives both the same tensor.
+// Stream is the input's random stream. cast and quantize share it, so one seed gives both the same tensor.
 func Stream(seed uint64) synth.Stream { return synth.New(seed, "input") }
 
 // Draw writes each pass's input: from the real tensor, or else normal numbers.
@@ -152,7 +152,8 @@ func withTensor(path, name string, use func(*safetensors.Folder, tensor.Spec, io
 	return nil
 }
 
-// chooseTensor is for a name that no tensor has.
+// chooseTensor handles a name that matches no tensor. If none was given and there is only one tensor, it picks that
+// one. Otherwise the error lists the candidates.
 func chooseTensor(names []string, wanted string) (string, error) {
 	switch {
 	case len(names) == 0:

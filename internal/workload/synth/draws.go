@@ -19,7 +19,7 @@ type Passes struct {
 // OnlyFirst is pass 0 alone.
 var OnlyFirst = Passes{Count: 1}
 
-// OfPass is the stream that a pass takes this tensor from.
+// OfPass derives the tensor's stream for one pass.
 func (s Stream) OfPass(number uint64) Stream {
 	if number == 0 {
 		return s
@@ -27,7 +27,8 @@ func (s Stream) OfPass(number uint64) Stream {
 	return Stream((^s).Bits(int64(number)))
 }
 
-// draws has a kernel write the passes' tensors, each of so many elements, to the operand named drawn.
+// draws is the kernel parameters for writing one tensor per pass, of the given number of elements, to the operand
+// "drawn".
 func (s Stream) draws(passes Passes, elements int64) kernels.Draws {
 	return kernels.Draws{Output: kernels.At("drawn"), Count: elements, Key: uint64(s), FirstPass: passes.First}
 }
@@ -53,8 +54,8 @@ func (s Stream) FillNormal(dev device.Device, dst device.Buffer, dtype tensor.DT
 	return nil
 }
 
-// FillShuffled gives each pass but 0 a real tensor rotated by whole blocks and with random signs. That keeps
-// its magnitudes and its block scales, and leaves no earlier answer of any use.
+// FillShuffled gives pass 0 the real tensor, and every other pass a copy rotated by whole blocks, with random signs.
+// That preserves the magnitudes and the block scales, and makes an earlier pass's output useless.
 func (s Stream) FillShuffled(dev device.Device, dst, original device.Buffer, dtype tensor.DType, passes Passes) error {
 	elements := original.Size() / dtype.Size()
 	if gpu, onGPU := dev.(device.Launcher); onGPU {
@@ -81,7 +82,7 @@ func (s Stream) FillShuffled(dev device.Device, dst, original device.Buffer, dty
 	return nil
 }
 
-// WriteEach gives every pass the same tensors, as the special data of verify has it.
+// WriteEach gives every pass the same tensors, for verify's special data.
 func WriteEach(dev device.Device, dst device.Buffers, tensors tensor.Host, passes Passes) error {
 	for name, data := range tensors {
 		if err := dev.Write(dst[name], bytes.Repeat(data, int(passes.Count))); err != nil {

@@ -1,5 +1,5 @@
-// Package synth makes synthetic input as an integer function of seed and index, so that any element
-// can be made alone and every device makes the same bits. kernels/harness/synth.cuh is its CUDA twin.
+// Package synth generates synthetic input with a counter-based RNG, so that any element can be generated alone and
+// every device gives the same bits. kernels/harness/synth.cuh is the CUDA counterpart.
 package synth
 
 import (
@@ -41,11 +41,11 @@ func (s Stream) FillBits(data []byte) {
 	})
 }
 
-// Uniform is a number from 0 up to 1.
+// Uniform is a uniform number in [0, 1).
 func (s Stream) Uniform(index int64) float32 { return float32(s.Bits(index)>>40) / (1 << 24) }
 
-// bellSteps is close to normal without a logarithm or a cosine, which differ between devices:
-// 32 coin flips, with two uniform numbers to fill the gaps between their counts.
+// bellSteps approximates a normal distribution without log or cos, whose results differ between devices: a binomial of
+// 32 coin flips, plus two uniform numbers to fill the gaps between its values.
 func bellSteps(random uint64) int32 {
 	coins := int32(bits.OnesCount32(uint32(random>>32))) - 16
 	return coins*65536 + int32(random&0xffff+random>>16&0xffff) - 65535
