@@ -9,13 +9,13 @@ from fp4bench._binary import BINARY
 
 
 def main() -> None:
-    """Becomes the binary, so that signals and the exit code are its own."""
+    """Execs the binary, so that it receives the signals and sets the exit code."""
     command = [str(BINARY), *sys.argv[1:]]
     if sys.platform == "win32":
         # Windows has no exec. The binary gets Ctrl-C too, and needs time to save its rows.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         sys.exit(subprocess.call(command))
-    # Python ignores these, and the binary would inherit that.
+    # Python ignores these signals, and the binary would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     os.execv(BINARY, command)

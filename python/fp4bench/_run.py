@@ -10,7 +10,7 @@ from typing import Any
 
 from fp4bench._binary import BINARY
 
-# These are given once for each value. Any other flag takes a list with commas.
+# These flags are repeated for each value. Any other flag takes a comma-separated list.
 REPEATED_FLAGS = {"define", "filter", "include", "kernel", "label", "sweep"}
 EXIT_CHECK_FAILED = 1
 
@@ -69,7 +69,7 @@ def _texts(value: object) -> list[str]:
 
 
 def _call(arguments: list[str]) -> tuple[int, bytes, str]:
-    """Gives the exit code, stdout and stderr. It relays stderr as it comes, so that a notebook shows it."""
+    """Returns the exit code, stdout and stderr. Relays stderr live, so that a notebook shows it."""
     # Python kernels run in this interpreter's environment, whether or not it is the first on PATH.
     env = os.environ | {"FP4BENCH_PYTHON": os.environ.get("FP4BENCH_PYTHON") or sys.executable}
     messages = []
@@ -94,7 +94,10 @@ def _call(arguments: list[str]) -> tuple[int, bytes, str]:
 
 
 def _stop(process: subprocess.Popen[str]) -> None:
-    """Frees the GPU. Ctrl-C reaches the binary too, and a second signal would keep it from saving its rows."""
+    """Stops the binary, to free the GPU.
+
+    Waits first, as Ctrl-C reaches the binary too, and a second signal would keep it from saving its rows.
+    """
     try:
         process.communicate(timeout=2)
     except subprocess.TimeoutExpired:

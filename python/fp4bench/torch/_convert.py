@@ -12,7 +12,7 @@ from fp4bench.torch._layer import SIXTEEN_BITS, PackedLayer, refuse_to_save
 from fp4bench.torch._linear import Linear
 from fp4bench.torch._transformers import NotExperts, is_linear
 
-# The head and the routers are small, or cost more accuracy than they save time.
+# lm_head and the routers are small, or lose more in accuracy than they gain in speed.
 DEFAULT_SKIPS = ("lm_head", "gate", "router", "shared_expert_gate")
 HOOK_TABLES = (
     "_forward_pre_hooks",
@@ -32,14 +32,15 @@ def convert(
     skip: Collection[str] = (),
     include: Collection[str] = (),
 ) -> nn.Module:
-    """Quantises each linear layer and each layer of experts in place, onto the GPU, and returns the model.
+    """Quantises each linear layer and each MoE experts module in place, onto the GPU, and returns the model.
 
-    A pattern matches a module's own name or its full one, and covers all that is in the module. Those of
-    `skip` stay as they are. So do lm_head and the routers, unless `include` matches them.
+    `skip` and `include` are glob patterns. A pattern matches a module's own name or its qualified name, and
+    covers its submodules. Modules that match `skip` are not converted. Nor are lm_head and the routers,
+    unless `include` matches them.
 
-    `dtype` is that of the kernels, by default each layer's own. Without it, f32 layers stay as they are. The
-    model's other parameters are frozen, as no gradient can pass the new layers. If a layer is refused, the
-    model is left as it was.
+    `dtype` is the kernels' dtype, by default each layer's own. Without it, f32 layers are not converted.
+    The model's other parameters are frozen, as the new layers have no backward pass. If a layer is refused,
+    the model is left unchanged.
     """
     paths = chosen_modules(model, skip, include)
     if dtype is None and any(dtype_of(module) in SIXTEEN_BITS for module in paths):
@@ -69,7 +70,7 @@ def convert(
 def chosen_modules(
     model: nn.Module, skip: Collection[str], include: Collection[str]
 ) -> dict[nn.Module, list[str]]:
-    """Gives every path of each. A module that is skipped under one of its paths stays under all."""
+    """Maps each module to convert to all its paths. A shared module is skipped if any of its paths is."""
     paths: dict[nn.Module, list[str]] = {}
     staying = set()
     for path, module in model.named_modules(remove_duplicate=False):
@@ -79,7 +80,7 @@ def chosen_modules(
         is_default_skip = covers(DEFAULT_SKIPS, path) and not covers(include, path)
         # accelerate wraps forward only to move tensors. Any other wrapper may compute something.
         is_wrapped = "forward" in vars(module) and not hasattr(module, "_hf_hook")
-        # MultiheadAttention never calls its child.
+        # MultiheadAttention reads out_proj's weight, and never calls its forward.
         is_only_read = isinstance(model.get_submodule(path.rpartition(".")[0]), nn.MultiheadAttention)
         if covers(skip, path) or is_default_skip or is_wrapped or is_only_read:
             staying.add(module)
@@ -103,12 +104,12 @@ def dtype_of(module: nn.Module) -> torch.dtype:
 
 
 def take_over(module: nn.Module, packed: PackedLayer) -> None:
-    """Keeps what the rest of the model relies on: the dtype that it takes, its hooks and its attributes."""
+    """Carries over what the rest of the model relies on: the module's dtype, hooks and attributes."""
     packed.dtype = dtype_of(module)
     if isinstance(packed, Linear) and module.bias is not None:
         packed.bias = module.bias.detach().to(packed.bias.device)
     packed.train(module.training)
-    for table in HOOK_TABLES:  # the tables themselves, so that a hook's handle can still remove it
+    for table in HOOK_TABLES:  # shared, not copied, so that a hook's handle can still remove it
         setattr(packed, table, getattr(module, table))
     for name, value in vars(module).items():
         if not name.startswith("_") and not hasattr(packed, name):

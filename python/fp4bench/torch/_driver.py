@@ -1,4 +1,4 @@
-"""The CUDA driver, in the context that PyTorch uses."""
+"""The CUDA driver API, in the primary context, which PyTorch uses too."""
 
 import contextlib
 import ctypes
@@ -13,7 +13,7 @@ import torch
 from fp4bench.torch._helper import Piece, ask
 
 HOPPER = 900
-# The fields of the binary's launch.GPU that are attributes of a device, and the driver's numbers for them.
+# The fields of the binary's launch.GPU that are device attributes, with their CUdevice_attribute values.
 ATTRIBUTES = {
     "sms": 16,
     "cache_bytes": 38,
@@ -75,7 +75,7 @@ def check(status: int) -> None:
 
 
 class GPU:
-    """A device's context, its loaded kernels, and the facts that launches are planned from."""
+    """A device's context, its loaded kernels, and the device properties that the planners need."""
 
     def __init__(self, index: int) -> None:
         self.index = index
@@ -94,11 +94,11 @@ class GPU:
             self.facts["cluster_sms"] = [0, 0, *(self._cluster_sms(probe) for probe in probes)]
 
     def stream(self) -> int:
-        # The public way makes an object each time, and costs as much as the launch.
+        # torch.cuda.current_stream() builds an object on each call, which costs as much as the launch.
         return int(torch._C._cuda_getCurrentRawStream(self.index))
 
     def function(self, call: dict[str, Any]) -> c_void_p:
-        """Loads a call's kernel, and lets it have the call's shared memory."""
+        """Loads a call's kernel, and raises its dynamic shared memory limit to what the call needs."""
         function, key = c_void_p(), (call["module"], call["symbol"])
         with self._loading():
             module = self._module(call["module"])
@@ -110,7 +110,7 @@ class GPU:
 
     @contextlib.contextmanager
     def _loading(self) -> Iterator[None]:
-        """Loading is no part of a graph, so a capture must not refuse it."""
+        """Makes the context current, in relaxed capture mode so that CUDA graph capture allows loading."""
         mode = c_int(RELAXED_CAPTURE)
         with LOADING:
             check(driver().cuCtxPushCurrent_v2(self.context))
@@ -136,7 +136,7 @@ class GPU:
         return value.value
 
     def _arch(self, module: str) -> int:
-        """Says which build the driver loaded. The copy has a stream of its own, which no capture involves."""
+        """The architecture of the build that the driver loaded. Copies on a new stream, outside capture."""
         address, stream, arch = c_void_p(), c_void_p(), c_int()
         with self._loading():
             check(driver().cuModuleGetGlobal_v2(byref(address), None, self._module(module), b"module_arch"))
@@ -149,7 +149,7 @@ class GPU:
     def _cluster_sms(self, probe: dict[str, Any]) -> int:
         clusters, function = c_int(), self.function(probe)
         with self._loading():
-            # A size that the driver refuses stays at 0.
+            # The count stays 0 for a cluster size that the driver refuses.
             driver().cuOccupancyMaxActiveClusters(byref(clusters), function, byref(launch_config(probe)))
         return clusters.value * int(probe["cluster"]["x"])
 

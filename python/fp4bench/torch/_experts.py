@@ -15,7 +15,7 @@ GLU_FLAGS = ("swiglu-limit", "swiglu-alpha")
 
 
 class Experts(PackedLayer):
-    """A whole layer of gated experts: for each token, the sum of its experts' results, times their weights.
+    """The gated experts of an MoE layer: each token gets the routing-weighted sum of its experts' outputs.
 
     Make one with from_checkpoint or quantize. The constructor makes an empty one, for load_state_dict or
     load_tensors.
@@ -46,7 +46,7 @@ class Experts(PackedLayer):
         }
         flags |= format_flags(weights, group_size)
         if swiglu_limit is not None or swiglu_alpha is not None:
-            # A value that equals the default is left out, so that equal layers load each other's state.
+            # Default values are dropped, so that equal layers can load each other's state dicts.
             given = flags | dict(zip(GLU_FLAGS, (swiglu_limit, swiglu_alpha), strict=True))
             params = shape_of(self.WORKLOAD, json.dumps(as_text(given))).params
             flags |= {name: params.get(name) for name in GLU_FLAGS}
@@ -63,12 +63,12 @@ class Experts(PackedLayer):
         dtype: torch.dtype | None = None,
         device: Device = "cuda",
     ) -> "Experts":
-        """Reads a layer as `fp4bench moe --checkpoint` does. `weights` is for one in 16 bits."""
+        """Reads a layer as `fp4bench moe --checkpoint` does. `weights` quantises a 16-bit layer."""
         return cls._read(layer_flags(folder, layer, weights, group_size, dtype), device)
 
     @classmethod
     def _read(cls, flags: dict[str, object], device: Device) -> "Experts":
-        params, tensors = read_layer(cls.WORKLOAD, flags | {"top-k": 1}, device)  # each call brings its own
+        params, tensors = read_layer(cls.WORKLOAD, flags | {"top-k": 1}, device)  # set on each call
         limit, alpha = (float(params[name]) if name in params else None for name in GLU_FLAGS)
         made = cls(
             int(params["experts"]),
@@ -93,20 +93,20 @@ class Experts(PackedLayer):
         dtype: torch.dtype | None = None,
         device: Device | None = None,
     ) -> "Experts":
-        """Takes a module of transformers 5, whose experts are stacked in gate_up_proj and down_proj."""
+        """Quantises a transformers 5 module whose experts are stacked in gate_up_proj and down_proj."""
         try:
             glu = glu_of(experts)
         except NotExperts as reason:
             raise NotExperts(f"{type(experts).__name__} cannot be converted: {reason}") from None
-        layer = "layers.0.mlp.experts"  # the reader knows experts by such a name
+        layer = "layers.0.mlp.experts"  # the checkpoint reader recognises experts by name
         tensors = {f"{layer}.{name}": tensor for name, tensor in experts.named_parameters()}
         dtype, device = target_of(experts.down_proj, dtype, device)
-        config = {"model_type": "gpt_oss"} if glu.interleaved else None  # the reader knows that order by it
+        config = {"model_type": "gpt_oss"} if glu.interleaved else None  # implies interleaved gate and up
         with as_checkpoint(tensors, config) as folder:
             return cls._read(layer_flags(folder, layer, weights, group_size, dtype) | glu.flags(), device)
 
     def forward(self, x: Tensor, expert_ids: Tensor, expert_weights: Tensor) -> Tensor:
-        """The last two are [..., top-k]. An id that is no expert's adds nothing."""
+        """expert_ids and expert_weights are [..., top-k]. An id that is out of range contributes nothing."""
         refuse_gradients(x)
         refuse_gradients(expert_weights)
         if x.dtype != self.kernel_dtype and (cast := self.for_kernel(x)).dtype == self.kernel_dtype:

@@ -1,6 +1,7 @@
 """Asks the binary for kernels, launches and weights. internal/run/operators has the other end.
 
-One process answers every question, so a new number of rows starts none, and can come during a capture.
+One long-lived process serves every request, so planning a new batch size starts no process, and works during
+CUDA graph capture.
 """
 
 import atexit
@@ -49,9 +50,9 @@ class Helper:
 
     def _exchange(self, request: dict[str, object], receive: Receiver | None) -> dict[str, Any]:
         if self._process is not None and self._process.poll() is not None:
-            self._stop()  # it holds no state, so a new one takes its place
+            self._stop()  # the helper is stateless, so a new one can replace it
         if self._process is None:
-            # Outside the terminal's process group, Ctrl-C does not reach it. It ends when its input does.
+            # start_new_session keeps Ctrl-C from reaching the helper, which exits when its stdin closes.
             self._process = subprocess.Popen(
                 [BINARY, "operators"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
             )
@@ -78,7 +79,7 @@ class Helper:
 
     def _stop(self) -> None:
         if self._process is not None:
-            with contextlib.suppress(BrokenPipeError), self._process:  # which closes its pipes and waits
+            with contextlib.suppress(BrokenPipeError), self._process:  # closes the pipes and waits
                 self._process.kill()
         self._process = None
 

@@ -18,7 +18,7 @@ MAP_ALIGNMENT = 128
 
 
 def allocator(sizes: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Callable[[], torch.Tensor]:
-    """torch.empty. On the current GPU it goes round the dispatcher, as compiled code does."""
+    """Returns a torch.empty that bypasses the dispatcher on the current GPU, as Inductor's code does."""
     on_any_device = functools.partial(torch.empty, sizes, dtype=dtype, device=device)
     if device.type != "cuda":
         return on_any_device
@@ -34,7 +34,7 @@ def allocator(sizes: tuple[int, ...], dtype: torch.dtype, device: torch.device) 
 
 
 class TensorMap:
-    """A field of an argument that the driver encodes from an operand's address."""
+    """A TMA descriptor in a kernel's parameters, encoded again whenever its operand's address changes."""
 
     def __init__(self, into: int, described: dict[str, Any]) -> None:
         self.operand: str = described["start"]["operand"]
@@ -90,12 +90,12 @@ class Work:
             (name, allocator((size,), torch.uint8, device))
             for name, size in planned.get("workspaces", {}).items()
         ]
-        self._lock = threading.Lock()  # threads share the arguments
+        self._lock = threading.Lock()  # threads share the launches' parameter buffers
         self._current = c_void_p()
         self._ask_current = functools.partial(driver().cuCtxGetCurrent, byref(self._current))
 
     def run(self, addresses: dict[str, int]) -> None:
-        # PyTorch's allocator gives their memory only to later work on this stream.
+        # Freeing the workspaces on return is safe: the caching allocator reuses memory in stream order.
         held = []
         for name, allocate in self._workspaces:
             held.append(allocate())
@@ -116,6 +116,6 @@ class Work:
 
 @functools.lru_cache(maxsize=4096)
 def tuned_pass(device: torch.device, workload: str, flags: str, **sizes: int) -> Work:
-    """The workload's tuned variant on one case. `flags` is JSON, and `sizes` are more of them."""
+    """The launches of the workload's tuned variant for one case. `flags` is JSON, and `sizes` adds to it."""
     every_flag = json.loads(flags) | {name.replace("_", "-"): str(size) for name, size in sizes.items()}
     return Work(device, ask("plan", workload=workload, flags=every_flag, gpu=gpu_of(device).facts))

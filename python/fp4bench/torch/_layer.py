@@ -1,4 +1,4 @@
-"""What the layers share: one packed copy of their weights, and the ways to get it."""
+"""The base class of the packed layers, and helpers for their constructors."""
 
 import json
 import os
@@ -29,9 +29,9 @@ def refuse_to_save(*_args: object, **_kwargs: object) -> NoReturn:
 
 
 class PackedLayer(nn.Module):
-    """Its weights are buffers of bytes.
+    """A layer whose packed weights are uint8 buffers.
 
-    It takes `dtype`, as .to(dtype) sets it, and also `kernel_dtype`, which is always of 16 bits.
+    Inputs may be in `dtype`, which .to(dtype) sets, or in `kernel_dtype`, which is always f16 or bf16.
     """
 
     WORKLOAD: ClassVar[str]
@@ -49,17 +49,17 @@ class PackedLayer(nn.Module):
         return [self._buffers[name] for name in self.weight_names]
 
     def load_tensors(self, **tensors: Tensor) -> None:
-        """Packs weights from the workload's own tensors, on the GPU that those are on."""
+        """Packs the weights from the workload's input tensors, on the GPU that holds them."""
         for name, packed in pack(self.WORKLOAD, self.flags, tensors).items():
             setattr(self, name, packed)
 
     def for_kernel(self, x: Tensor) -> Tensor:
-        """Casts an input that is not in `kernel_dtype`. One in a wrong dtype stays, for the operator to refuse."""
+        """Casts an input to `kernel_dtype`. An input in a wrong dtype is left for the operator to refuse."""
         is_taken = x.dtype == self.dtype or x.is_floating_point() and torch.is_autocast_enabled()
         return x.to(self.kernel_dtype) if is_taken else x
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "PackedLayer":
-        """Follows .half() and its like, which leave buffers of bytes alone."""
+        """Tracks casts such as .half() and .to(dtype), which skip uint8 buffers."""
         dtype = fn(self.weight_list()[0].new_empty(0, dtype=self.dtype)).dtype
         if dtype != self.dtype and dtype != self.kernel_dtype and dtype in SIXTEEN_BITS:
             self._switch_kernels(dtype)
@@ -84,14 +84,15 @@ class PackedLayer(nn.Module):
         return ", ".join(f"{name}={value}" for name, value in json.loads(self.flags).items())
 
     def get_extra_state(self) -> Tensor:
-        """A tensor, so that safetensors can hold it."""
-        # convert guards its own model. This also covers one that only holds it, or whose layers were set by hand.
+        """The layer's description as JSON in a uint8 tensor, so that safetensors can store it."""
+        # convert disables save_pretrained on the model that it converts. This check also covers a parent of
+        # that model, and layers that were swapped in by hand.
         if any(frame.f_code.co_name == "save_pretrained" for frame, _ in traceback.walk_stack(None)):
             refuse_to_save()
         return torch.tensor(list(json.dumps(self.description()).encode()), dtype=torch.uint8, device="cpu")
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: object) -> None:
-        """Refuses another layer's weights, whose size may well be right, before any are replaced."""
+        """Refuses a state dict saved with other flags, whose sizes may still match, before loading it."""
         if prefix + "_extra_state" in state:
             saved, own = json.loads(bytes(state[prefix + "_extra_state"].tolist())), self.description()
             for name in sorted(saved.keys() | own.keys()):
@@ -101,7 +102,7 @@ class PackedLayer(nn.Module):
         super()._load_from_state_dict(state, prefix, *rest)
 
     def set_extra_state(self, state: Tensor) -> None:
-        """It was checked above, and holds nothing to set."""
+        """Does nothing: _load_from_state_dict has checked the extra state."""
 
 
 def layer_flags(
@@ -111,7 +112,7 @@ def layer_flags(
     group_size: int | None,
     dtype: torch.dtype | None,
 ) -> dict[str, object]:
-    # The helper stays in the folder that it started in.
+    # The path is absolute because the helper process does not follow os.chdir.
     flags = {
         "checkpoint": os.path.abspath(folder),
         "layer": layer,
@@ -131,7 +132,7 @@ def format_of(params: dict[str, str]) -> dict[str, Any]:
 
 
 def target_of(weight: Tensor, dtype: torch.dtype | None, device: Device | None) -> tuple[torch.dtype, Device]:
-    """A quantised layer is like the one that it is made from, but on a GPU."""
+    """The quantised layer's dtype and device. Both default to the weight's, but the device to a GPU."""
     if (dtype or weight.dtype) not in SIXTEEN_BITS:
         raise TypeError(
             f"a layer works in bfloat16 or float16, and not in {dtype or weight.dtype}: give dtype="

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-# Most such code only asks for a dtype, which must not cost a 16-bit copy of the weights.
+# Most model code only reads weight.dtype, which must not dequantise the weights.
 PROPERTIES = ("dtype", "device", "shape", "ndim", "is_cuda", "is_meta", "requires_grad")
 METADATA = {getattr(Tensor, name).__get__ for name in PROPERTIES}
 METADATA |= {Tensor.size, Tensor.dim, Tensor.numel, Tensor.is_floating_point, Tensor.element_size}
@@ -16,7 +16,7 @@ Keywords = dict[str, Any] | None
 
 
 class LazyWeight(Tensor):
-    """Has no storage. Any use of its values gets the tensor that `values_of` gives."""
+    """A tensor subclass without storage. Operations on its values run on the tensor from `values_of`."""
 
     values_of: Callable[[], Tensor]
 
@@ -38,7 +38,7 @@ class LazyWeight(Tensor):
         if func == Tensor.data.__set__:
             func = Tensor.copy_
         elif func == Tensor.data.__get__:
-            func = Tensor.detach  # which shares the version counter, so that the layer sees a write
+            func = Tensor.detach  # shares the version counter, so that the layer sees in-place writes
         return on_values(func, args, kwargs)
 
     @classmethod

@@ -25,9 +25,9 @@ class Linear(PackedLayer):
     """
 
     WORKLOAD = "gemv"
-    # It stands for a Conv1D, whose `weight` is [in_features, out_features].
+    # True if the layer replaces a Conv1D, whose `weight` is [in_features, out_features].
     weight_is_transposed = False
-    # The values of `weight`, kept once they have been used, and their version counter at that time.
+    # The dequantised `weight`, cached on first use, and its version counter at that time.
     _dense: Tensor | None = None
     _dense_version = 0
 
@@ -64,7 +64,7 @@ class Linear(PackedLayer):
         dtype: torch.dtype | None = None,
         device: Device = "cuda",
     ) -> "Linear":
-        """Reads a layer as `fp4bench gemv --checkpoint` does. `weights` is for one in 16 bits."""
+        """Reads a layer as `fp4bench gemv --checkpoint` does. `weights` quantises a 16-bit layer."""
         params, tensors = read_layer(
             cls.WORKLOAD, layer_flags(folder, layer, weights, group_size, dtype), device
         )
@@ -90,7 +90,7 @@ class Linear(PackedLayer):
         dtype: torch.dtype | None = None,
         device: Device | None = None,
     ) -> "Linear":
-        """Rounds each weight to the nearest, with the quantisers that `fp4bench accuracy` measures."""
+        """Quantises by round-to-nearest, with the quantisers that `fp4bench accuracy` measures."""
         transposed = is_conv1d(module)
         made = cls._of_matrix(
             module.weight.T if transposed else module.weight, module.bias, weights, group_size, dtype, device
@@ -137,8 +137,8 @@ class Linear(PackedLayer):
 
     @property
     def weight(self) -> Tensor:
-        """For code written for nn.Linear. Its dtype and shape are free, and its values cost a dense copy."""
-        if torch.compiler.is_compiling():  # the compiler drops what is not used
+        """For code written for nn.Linear. Reading dtype or shape is free. Using the values dequantises."""
+        if torch.compiler.is_compiling():  # torch.compile eliminates it if the values are unused
             return self._oriented(self.dequantize() if self._dense is None else self._dense)
         shape = self.out_features, self.in_features
         if self.weight_is_transposed:
@@ -153,13 +153,13 @@ class Linear(PackedLayer):
         if dense is None:
             with torch.inference_mode(False):  # an inference tensor has no version counter
                 dense = self.dequantize()
-            if dense.is_cuda and torch.cuda.is_current_stream_capturing():  # only a replay will fill it
+            if dense.is_cuda and torch.cuda.is_current_stream_capturing():  # not computed until replay
                 return self._oriented(dense)
             self._dense, self._dense_version = dense, dense._version
         return self._oriented(dense)
 
     def weight_list(self) -> list[Tensor]:
-        """First quantises `weight` again if it was written in place, as RWKV does to rescale its layers."""
+        """Requantises first if `weight` was modified in place, as RWKV does to rescale its layers."""
         dense = self._dense
         if dense is not None and not torch.compiler.is_compiling() and dense._version != self._dense_version:
             flags = json.loads(self.flags)

@@ -1,7 +1,7 @@
 """The operators in torch.ops.fp4bench.
 
-Each has a function that checks its inputs and makes its outputs, which is all that torch.compile needs, and
-one that also launches.
+Each operator has a fake implementation for torch.compile, which checks the inputs and allocates the outputs,
+and a real one, which also launches the kernels.
 """
 
 import functools
@@ -18,14 +18,14 @@ from fp4bench.torch._launches import allocator, tuned_pass
 DTYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}
 BLOCKS = {"nvfp4": 16, "mxfp4": 32, "e2m1": 2}
 VECTOR_BYTES = 16
-# More than the benchmark takes in one case go in several passes.
+# The limits of one benchmark case. Larger inputs are split into several passes.
 MOST_ROWS, MOST_ASSIGNMENTS = 2**14, 2**20
 
 LIBRARY = torch.library.Library("fp4bench", "DEF")
 
 
 def register(schema: str, outputs: Callable[..., object], run: Callable[..., object]) -> None:
-    """torch.library.custom_op would add about 4 µs to each call."""
+    """Registers an operator directly, as torch.library.custom_op would add about 4 µs to each call."""
     name = LIBRARY.define(schema)
     LIBRARY.impl(name, run, "CompositeExplicitAutograd")
     torch.library.register_fake(f"fp4bench::{name}", outputs, lib=LIBRARY)
@@ -44,7 +44,7 @@ def refuse_gradients(x: Tensor) -> None:
 
 
 def dense(x: Tensor) -> Tensor:
-    """The kernels load whole vectors."""
+    """Makes x contiguous and 16-byte aligned, for the kernels' vectorised loads."""
     x = x.contiguous()
     return x if x.data_ptr() % VECTOR_BYTES == 0 else x.clone()
 
@@ -57,7 +57,7 @@ class Shape(NamedTuple):
     dtype: torch.dtype
     weights: dict[str, int]  # the bytes of each, in the order that the operator takes them
     layout_version: int
-    params: dict[str, str]  # the flags as the benchmark names its case
+    params: dict[str, str]  # the case's parameters, as the benchmark reports them
     dtype_dependent: dict[str, dict[str, int]]  # where packed weights differ between f16 and bf16
 
     def output_sizes(self, sizes: torch.Size, dtype: torch.dtype) -> tuple[int, ...]:
@@ -85,7 +85,7 @@ class Shape(NamedTuple):
         addresses = {}
         for name, tensor in zip(self.weights, weights, strict=True):
             addresses[name] = tensor.data_ptr()
-            # As in a flat buffer that holds a whole model. A copy for each call would be slow in silence.
+            # A view into a flat parameter buffer may be misaligned. Copying per call would be silently slow.
             if addresses[name] % VECTOR_BYTES != 0 or not tensor.is_contiguous():
                 raise ValueError(
                     f"the layer's {name} must be contiguous, from a multiple of {VECTOR_BYTES} bytes"
@@ -107,7 +107,7 @@ def linear_output(x: Tensor, weights: list[Tensor], flags: str) -> Tensor:
 
 
 class LinearCall:
-    """A call that has passed the checks, and serves any other with its sizes and its weights' addresses."""
+    """A validated call, reused for later calls with the same input shape and weight addresses."""
 
     def __init__(self, x: Tensor, weights: list[Tensor], flags: str) -> None:
         shape = shape_of("gemv", flags)
@@ -115,7 +115,7 @@ class LinearCall:
         shape.check_weights(weights, x.device)
         self._addresses = shape.addresses(weights)
         rows, size = x.numel() // shape.inputs, shape.dtype.itemsize
-        # Each has the bytes at which its rows start, in the input and in the output.
+        # Each pass comes with the byte offsets of its rows in the input and in the output.
         self._passes = [
             (
                 tuned_pass(x.device, "gemv", flags, batch=min(rows - first, MOST_ROWS)),
@@ -133,7 +133,7 @@ class LinearCall:
         return output
 
 
-# The checks would be a quarter of an eager call's time. A key holds all that they look at.
+# Validation would take a quarter of an eager call's time, so it is cached, keyed by all that it depends on.
 LINEAR_CALLS: dict[tuple[object, ...], LinearCall] = {}
 MOST_LINEAR_CALLS = 2**15
 
@@ -154,7 +154,7 @@ register("linear(Tensor x, Tensor[] weights, str flags) -> Tensor", linear_outpu
 
 
 def linear(x: Tensor, weights: list[Tensor], flags: str) -> Tensor:
-    """Goes round the dispatcher, which takes about 4 µs, where nothing needs to see the operator."""
+    """Bypasses the dispatcher, which takes about 4 µs, unless tracing or a tensor subclass needs it."""
     refuse_gradients(x)
     traced = (
         torch.compiler.is_compiling() or torch.jit.is_tracing() or torch._C._len_torch_dispatch_stack() > 0
@@ -273,7 +273,7 @@ register(
 
 
 class Quantized(NamedTuple):
-    """The tensors that `fp4bench quantize` writes. Those that a scheme lacks are None."""
+    """The tensors that `fp4bench quantize` writes. A tensor that the scheme lacks is None."""
 
     codes: Tensor
     scales: Tensor | None = None

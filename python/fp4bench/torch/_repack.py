@@ -13,7 +13,7 @@ def repacked(weights: Tensor, name: str, shape: Shape, dtype: torch.dtype) -> Te
     where = shape.dtype_dependent.get(name)
     if not where or not where["bytes"]:
         return weights
-    weights = weights.clone()  # a state_dict may share the old ones
+    weights = weights.clone()  # a state dict may alias the old buffer
     for matrix in weights.view(int(shape.params.get("experts", 1)), -1):
         spans = matrix.narrow(0, where["offset"], where["count"] * where["pitch"])
         spans = spans.view(where["count"], where["pitch"])[:, : where["bytes"]]
@@ -25,7 +25,10 @@ def repacked(weights: Tensor, name: str, shape: Shape, dtype: torch.dtype) -> Te
 
 
 def move_magnitudes(half_words: Tensor, dtype: torch.dtype) -> None:
-    """Three E2M1 magnitudes fill bits 3 to 11. E2M1Codes in kernels/weights/fp4.cuh rotates them by dtype."""
+    """Rotates the three E2M1 magnitudes in bits 3 to 11 to their positions for `dtype`.
+
+    E2M1Codes in kernels/weights/fp4.cuh defines the positions.
+    """
     left = 3 if dtype == torch.float16 else 6
     old = half_words >> 3 & 0x1FF
     new = (old << left | old >> (9 - left)) & 0x1FF

@@ -19,7 +19,7 @@ def is_conv1d(module: nn.Module) -> bool:
 
 
 def is_linear(module: nn.Module) -> bool:
-    """Any other subclass of nn.Linear, or one with further tensors, may compute something else."""
+    """Accepts only known classes without extra tensors, as any other may compute something else."""
     is_known = type(module) is nn.Linear or is_conv1d(module) or is_transformers_class(module, "FalconLinear")
     if not is_known:
         return False
@@ -63,7 +63,7 @@ BIASES = {"gate_up_proj_bias", "down_proj_bias"}
 
 
 def glu_of(experts: nn.Module) -> GLU:
-    """Tries the module's own code against each form that moe has. Raises NotExperts if none matches."""
+    """Identifies the module's GLU by running it against each that moe supports, or raises NotExperts."""
     parameters = {name for name, _ in experts.named_parameters()}
     if not hasattr(experts, "_apply_gate") or not parameters >= {"gate_up_proj", "down_proj"}:
         raise NotExperts("it is not a layer of gated experts from transformers 5")
@@ -81,7 +81,7 @@ def glu_of(experts: nn.Module) -> GLU:
 
 
 def matrices_of(experts: nn.Module) -> tuple[Tensor, Tensor]:
-    """Gate and up, and down, each as [experts, outputs, inputs]."""
+    """gate_up_proj and down_proj, each as [experts, outputs, inputs]."""
     if getattr(experts, "is_transposed", False):
         return experts.gate_up_proj.mT, experts.down_proj.mT
     return experts.gate_up_proj, experts.down_proj
@@ -112,7 +112,7 @@ def match_gate(experts: nn.Module, width: int, biased: bool) -> GLU:
 
 
 def check_forward(experts: nn.Module, glu: GLU) -> None:
-    """Finds any other difference, such as a routing weight that multiplies the input."""
+    """Runs forward to catch other differences, such as a routing weight applied to the input."""
     gate_up, down = matrices_of(experts)
     x = torch.randn(4, down.shape[1], generator=torch.Generator().manual_seed(0), device="cpu").to(down)
     ids = torch.zeros((4, 1), dtype=torch.int64, device=x.device)
@@ -124,7 +124,7 @@ def check_forward(experts: nn.Module, glu: GLU) -> None:
 
     wanted = shares * project(glu(project(x.float(), gate_up, biases[0])), down, biases[1])
     try:
-        # The eager form runs on any device, where the configured one may need a GPU or a download.
+        # The eager implementation runs on any device. The configured one may need a GPU or a download.
         forward = getattr(type(experts).forward, "__wrapped__", type(experts).forward)
         error = (forward(experts, x, ids, shares).float() - wanted).norm()
     except (TypeError, RuntimeError, IndexError) as failure:

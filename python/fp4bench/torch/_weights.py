@@ -20,17 +20,17 @@ Device: TypeAlias = torch.device | str | int
 
 
 def as_text(flags: Mapping[str, object]) -> dict[str, str]:
-    """Leaves out those that are None."""
+    """Converts the flags' values to strings, and drops the flags that are None."""
     return {name: str(value) for name, value in flags.items() if value is not None}
 
 
 def read_layer(
     workload: str, flags: Mapping[str, object], device: Device
 ) -> tuple[dict[str, str], dict[str, Tensor]]:
-    """Gives a real layer's parameters, and the bytes of its tensors."""
+    """Returns a checkpoint layer's case parameters, and its tensors as bytes on the GPU."""
     if str(device).startswith("cuda") and not torch.cuda.is_available():
         raise RuntimeError("a layer's weights are packed on a CUDA GPU, and PyTorch sees none")
-    place = torch.empty(0, device=device).device  # which has its index
+    place = torch.empty(0, device=device).device  # resolves "cuda" to a device with an index
     gpu_of(place)
     tensors: dict[str, Tensor] = {}
 
@@ -44,7 +44,7 @@ def read_layer(
 
 
 def pack(workload: str, flags: str, sources: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Makes a layer's own weights from the workload's tensors."""
+    """Repacks the workload's input tensors into the layer's packed weights."""
     packing = ask("pack", workload=workload, flags=json.loads(flags))
     sizes = {name: tensor.nbytes for name, tensor in sources.items()}
     if sizes != packing["sources"]:
@@ -65,7 +65,7 @@ def pack(workload: str, flags: str, sources: Mapping[str, Tensor]) -> dict[str, 
 
 @contextlib.contextmanager
 def as_checkpoint(tensors: Mapping[str, Tensor], config: Mapping[str, object] | None = None) -> Iterator[str]:
-    """Lends a folder that holds the tensors, so that they take the same way in as a downloaded layer."""
+    """Writes the tensors to a temporary checkpoint, so that they are read as a downloaded layer is."""
     header, end = {}, 0
     for name, tensor in tensors.items():
         dtype = dtype_flag(tensor.dtype).upper()
@@ -80,7 +80,7 @@ def as_checkpoint(tensors: Mapping[str, Tensor], config: Mapping[str, object] | 
         with Path(folder, "model.safetensors").open("wb") as file:
             file.write(len(text).to_bytes(8, "little") + text)
             for tensor in tensors.values():
-                # PyTorch has no view of a tensor as a buffer, but for NumPy's.
+                # A tensor exposes the buffer protocol only through NumPy, so use ctypes.
                 on_host = tensor.detach().cpu().contiguous()
                 file.write((ctypes.c_char * on_host.nbytes).from_address(on_host.data_ptr()))
         if config:
