@@ -19,6 +19,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/run/isolate"
 	"github.com/fp4bench/fp4bench/internal/userkernel"
 	"github.com/fp4bench/fp4bench/internal/userkernel/python"
+	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
 const workerCommand = "worker"
@@ -83,7 +84,7 @@ func (f *workerFlags) newIsolator(cmd *cobra.Command, dev device.Device, kernels
 			os.Exit(exitCheckFailed)
 		}
 		loader := setup.loader(dev, stderr, overrun)
-		return isolate.Runner{Overrun: overrun, InProcess: func(group any) (isolate.Kernel, error) {
+		return isolate.Runner{Overrun: overrun, InProcess: func(group workload.UserKernel) (isolate.Kernel, error) {
 			return loader.Load(group.(userkernel.Group))
 		}}, nil
 	}

@@ -117,13 +117,24 @@ type Variant struct {
 	// RunsCuBLASLt keeps a variant out of the default suite. That library's time can differ
 	// by 7% between two processes, and no change to this code mends that.
 	RunsCuBLASLt bool
-	// UserKernel describes a kernel of the user's, so that another process can run it. It is nil for ours.
-	UserKernel any
+	// UserKernel is nil for a built-in variant.
+	UserKernel UserKernel
 	// Source goes into those rows of a user's kernel that have no plan to give theirs.
 	Source result.Source
 	// Plans lists configurations, the likeliest first. A short trial picks the fastest.
 	// It returns Unsupported for a problem or a device that the variant cannot take.
 	Plans func(Problem, sweep.Case, result.Device) ([]Plan, error)
+}
+
+// UserKernel describes the user's kernel behind a variant. It must be plain data: a worker process receives it as
+// JSON, and two that are deeply equal are the same kernel.
+type UserKernel interface {
+	// Files lists the files that the kernel is read from.
+	Files() []string
+	// NeedsGPU reports whether the kernel cannot run on the CPU.
+	NeedsGPU() bool
+	// NeedsPython reports whether its worker must load a Python interpreter.
+	NeedsPython() bool
 }
 
 // Define makes a variant of a workload whose Open returns a P.

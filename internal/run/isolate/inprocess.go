@@ -4,24 +4,26 @@ import (
 	"context"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
 // inProcess takes a worker's place.
 type inProcess struct {
 	Runner
 	dev     device.Device
-	kernel  Kernel
+	kernel  workload.UserKernel
+	loaded  Kernel
 	loadErr error
 }
 
 func (p *inProcess) ask(_ context.Context, m message) reply {
-	if p.kernel == nil && p.loadErr == nil {
-		p.kernel, p.loadErr = p.InProcess(m.Kernel)
+	if p.loaded == nil && p.loadErr == nil {
+		p.loaded, p.loadErr = p.InProcess(p.kernel)
 	}
 	if p.loadErr != nil {
 		return reply{Failure: p.loadErr.Error()}
 	}
-	return m.carryOut(p.dev, p.kernel, p.Overrun)
+	return m.carryOut(p.dev, p.loaded, p.Overrun)
 }
 
 func (*inProcess) close() {}

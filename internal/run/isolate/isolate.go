@@ -24,7 +24,7 @@ type Runner struct {
 	Output  io.Writer
 	// InProcess, if set, loads the kernels into this process, and no worker is started. That is for a profiler, which
 	// would not see a worker. It gives up all protection: Overrun should end the process.
-	InProcess func(description any) (Kernel, error)
+	InProcess func(workload.UserKernel) (Kernel, error)
 	Overrun   func(reason string)
 }
 
@@ -54,9 +54,10 @@ func (r Runner) Run(ctx context.Context, dev device.Device, requests []bench.Req
 		if err != nil {
 			break
 		}
-		var s server = &worker{Runner: r}
+		kernel := queue[0].variant.UserKernel
+		var s server = &worker{Runner: r, kernel: kernel}
 		if r.InProcess != nil {
-			s = &inProcess{Runner: r, dev: dev}
+			s = &inProcess{Runner: r, dev: dev, kernel: kernel}
 		}
 		err = run.runQueue(ctx, s, queue, &file.Conditions)
 	}
@@ -167,7 +168,7 @@ func (r *isolatedRun) runQueue(ctx context.Context, s server, queue []order, con
 // processes stays out of its speedup.
 func (r *isolatedRun) message(o order) message {
 	m := message{
-		Workload: o.request.Workload.Name, Case: o.request.Case, Kernel: o.variant.UserKernel,
+		Workload: o.request.Workload.Name, Case: o.request.Case,
 		Settings: r.options.Settings, Verify: r.options.Verify, DumpDir: r.options.DumpDir, TimeLimit: r.options.TimeLimit,
 	}
 	for _, v := range o.request.Variants {

@@ -31,7 +31,10 @@ func TestMain(m *testing.M) {
 // behaviour stands in for a user's kernel on the CPU: the baseline, and then what its name says.
 type behaviour string
 
-func (behaviour) Release() error { return nil }
+func (behaviour) Release() error    { return nil }
+func (behaviour) Files() []string   { return nil }
+func (behaviour) NeedsGPU() bool    { return false }
+func (behaviour) NeedsPython() bool { return false }
 
 func (b behaviour) Variant() workload.Variant {
 	calls := 0

@@ -26,10 +26,10 @@ type Kernel interface {
 }
 
 // Load rebuilds a kernel from its Variant.UserKernel. The kernel may call overrun when it has hung, which ends the process.
-type Load[Description any] func(d Description, overrun func(reason string)) (Kernel, error)
+type Load[K workload.UserKernel] func(kernel K, overrun func(reason string)) (Kernel, error)
 
 // Serve is a worker's whole life. It never returns.
-func Serve[Description any](dev device.Device, load Load[Description]) {
+func Serve[K workload.UserKernel](dev device.Device, load Load[K]) {
 	signal.Ignore(os.Interrupt, syscall.SIGTERM, syscall.SIGHUP) // the parent decides what an interruption ends
 	replies := json.NewEncoder(os.NewFile(4, "replies"))
 	var sending sync.Mutex
@@ -44,26 +44,26 @@ func Serve[Description any](dev device.Device, load Load[Description]) {
 	var kernel Kernel
 	var loaded atomic.Bool
 	overrun := func(reason string) { send(reply{Failure: reason, Spent: true, Unloadable: !loaded.Load()}) }
-	for m := range readMessages[Description]() {
+	for received := range readMessages[K]() {
 		if kernel == nil {
 			var err error
-			kernel, err = load(*m.Kernel.(*Description), overrun)
+			kernel, err = load(received.Kernel, overrun)
 			if err != nil {
 				send(reply{Failure: err.Error(), Spent: true, Unloadable: true})
 			}
 			loaded.Store(true)
 		}
-		send(m.carryOut(dev, kernel, overrun))
+		send(received.Message.carryOut(dev, kernel, overrun))
 	}
 }
 
 // readMessages ends the process when the parent has gone, even in the middle of a case.
-func readMessages[Description any]() <-chan message {
-	messages := make(chan message)
+func readMessages[K workload.UserKernel]() <-chan envelope[K] {
+	messages := make(chan envelope[K])
 	go func() {
 		decoder := json.NewDecoder(os.NewFile(3, "messages"))
 		for {
-			m := message{Kernel: new(Description)}
+			var m envelope[K]
 			if err := decoder.Decode(&m); err != nil {
 				os.Exit(0)
 			}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
@@ -24,13 +25,17 @@ type message struct {
 	Workload string
 	Case     sweep.Case
 	// Beside names our variants to run with the kernel.
-	Beside []string
-	// Kernel is the variant's UserKernel.
-	Kernel    any
+	Beside    []string
 	Settings  result.Settings
 	Verify    bool
 	DumpDir   string
 	TimeLimit time.Duration
+}
+
+// envelope is a message on the pipe. Each one names the kernel, so that a restarted worker can load it.
+type envelope[K workload.UserKernel] struct {
+	Kernel  K
+	Message message
 }
 
 type reply struct {
@@ -44,6 +49,7 @@ type reply struct {
 // worker is the parent's end of one kernel's process, which it starts when there is none.
 type worker struct {
 	Runner
+	kernel            workload.UserKernel
 	process           *exec.Cmd
 	messages, replies *os.File
 	exited            chan struct{}
@@ -73,7 +79,7 @@ func (w *worker) ask(ctx context.Context, m message) reply {
 }
 
 func (w *worker) exchange(m message) (r reply, err error) {
-	if err := json.NewEncoder(w.messages).Encode(m); err != nil {
+	if err := json.NewEncoder(w.messages).Encode(envelope[workload.UserKernel]{w.kernel, m}); err != nil {
 		return r, err
 	}
 	err = json.NewDecoder(w.replies).Decode(&r)

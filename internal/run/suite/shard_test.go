@@ -19,6 +19,9 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+// mine marks a variant as a user's kernel. Splitting calls none of its methods.
+type mine struct{ workload.UserKernel }
+
 func entry(workload string, flags map[string]string, names ...string) Entry {
 	return Entry{Workload: must(registry.Find(workload)), Flags: flags, Variants: names}
 }
@@ -109,7 +112,7 @@ func TestAKernelThatRunsOnlyInAnotherShardIsSkippedHere(t *testing.T) {
 	requests := must(entry("cast", map[string]string{"size": "1,2"}, "tuned").Requests(true))
 	var previews []result.Row
 	for i, request := range requests {
-		requests[i].Variants = append([]workload.Variant{{Name: "mine", UserKernel: true}}, request.Variants...)
+		requests[i].Variants = append([]workload.Variant{{Name: "mine", UserKernel: mine{}}}, request.Variants...)
 		for _, v := range requests[i].Variants {
 			previews = append(previews, result.Row{Workload: "cast", Case: request.Case.String(), Variant: v.Name, Status: result.OK})
 		}

@@ -208,10 +208,22 @@ func Misreading(dev device.Device, input string, alter func([]byte)) func(*workl
 	}
 }
 
+// GoKernel is the workload.UserKernel of a test's kernel that is written in Go.
+type GoKernel struct{}
+
+// Files implements workload.UserKernel.
+func (GoKernel) Files() []string { return nil }
+
+// NeedsGPU implements workload.UserKernel.
+func (GoKernel) NeedsGPU() bool { return false }
+
+// NeedsPython implements workload.UserKernel.
+func (GoKernel) NeedsPython() bool { return false }
+
 // UserKernel stands in for a user's kernel on the CPU. It has the problem's tensors as operands, and is checked
 // as such a kernel is. change gives it its Run.
 func UserKernel(claims workload.Claims, change func(*workload.Plan)) workload.Variant {
-	return workload.Variant{Name: "mine", UserKernel: true, Plans: func(p workload.Problem, _ sweep.Case, _ result.Device) ([]workload.Plan, error) {
+	return workload.Variant{Name: "mine", UserKernel: GoKernel{}, Plans: func(p workload.Problem, _ sweep.Case, _ result.Device) ([]workload.Plan, error) {
 		plan := workload.Plan{Operands: workload.Reads(p.Inputs()...), Check: p.UserCheck(claims)}
 		for _, output := range p.Outputs() {
 			plan.Operands = append(plan.Operands, workload.Writes(output))
