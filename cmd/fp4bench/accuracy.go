@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -13,7 +12,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
 	"github.com/fp4bench/fp4bench/internal/report"
 	"github.com/fp4bench/fp4bench/internal/run/accuracy"
-	"github.com/fp4bench/fp4bench/internal/run/bench"
+	"github.com/fp4bench/fp4bench/internal/run/runner"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
@@ -70,7 +69,7 @@ func (o *accuracyOptions) run(cmd *cobra.Command, args []string) error {
 		if o.out != "" && len(found.Layers) > 0 {
 			saveErr = atomicfile.Write(o.out, func(w io.Writer) error { return report.Accuracy(w, "json", found, o.top) })
 		}
-		return withPrintError(errors.Join(runErr, saveErr), report.Accuracy(cmd.OutOrStdout(), o.format, found, o.top))
+		return runner.WithPrintError(errors.Join(runErr, saveErr), report.Accuracy(cmd.OutOrStdout(), o.format, found, o.top))
 	})
 }
 
@@ -78,7 +77,7 @@ func (o *accuracyOptions) checkOutput(c *checkpoint.Checkpoint) error {
 	if o.out == "" {
 		return nil
 	}
-	if slices.ContainsFunc(c.Files(), func(path string) bool { return sameFile(path, o.out) }) {
+	if runner.IsAmong(o.out, c.Files()...) {
 		return errors.New("-o would overwrite one of the model's files: choose another path")
 	}
 	return atomicfile.Check(o.out)
@@ -90,8 +89,7 @@ func measureAccuracy(cmd *cobra.Command, choice device.Choice, c *checkpoint.Che
 		return nil, err
 	}
 	defer dev.Close()
-	silent := bench.Options{Progress: func(float64, string) {}}
-	options, clearProgress := withProgress(silent, cmd.ErrOrStderr())
-	defer clearProgress()
-	return accuracy.Measure(cmd.Context(), dev, c, schemes, options.Progress)
+	progress, erase := startProgress(cmd.ErrOrStderr())
+	defer erase()
+	return accuracy.Measure(cmd.Context(), dev, c, schemes, progress)
 }

@@ -2,30 +2,26 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/fp4bench/fp4bench/internal/fileio/atomicfile"
-	"github.com/fp4bench/fp4bench/internal/gpu/device"
-	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/run/bench"
+	"github.com/fp4bench/fp4bench/internal/run/caseflags"
+	"github.com/fp4bench/fp4bench/internal/run/runner"
 	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
 // benchmarkOptions are the flags of a workload's command, apart from the workload's own.
 type benchmarkOptions struct {
 	runFlags
-	caseFlags
+	cases        caseflags.Flags
 	preset, dump string
 }
 
 func newBenchmarkCommand(w *workload.Workload) *cobra.Command {
-	o := &benchmarkOptions{caseFlags: caseFlags{workload: w}}
+	o := &benchmarkOptions{cases: caseflags.Flags{Workload: w}}
 	cmd := &cobra.Command{
 		Use:               w.Name,
 		Short:             w.Summary,
@@ -37,7 +33,7 @@ func newBenchmarkCommand(w *workload.Workload) *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	o.caseFlags.register(flags)
+	o.cases.Register(flags)
 	for _, flag := range w.Flags {
 		if len(flag.Choices) > 0 {
 			complete(cmd, flag.Name, flag.Choices...)
@@ -49,20 +45,20 @@ func newBenchmarkCommand(w *workload.Workload) *cobra.Command {
 		flags.Var(choice{&o.preset, presets}, "preset", "a set of flags, which others override: "+strings.Join(presets, ", "))
 		complete(cmd, "preset", presets...)
 	}
-	o.runFlags.register(cmd)
+	o.register(cmd)
 	flags.StringVar(&o.dump, "dump", "", "for one case, write each variant's tensors into this `folder`")
 	return cmd
 }
 
 func (o *benchmarkOptions) run(cmd *cobra.Command) error {
-	if err := o.applyPreset(cmd); err != nil {
+	if err := o.cases.ApplyPreset(cmd.Flags(), o.preset); err != nil {
 		return err
 	}
-	entry, err := o.entry(cmd.Flags(), noticesOf(cmd))
+	entry, err := o.cases.Entry(cmd.Flags(), noticesOf(cmd))
 	if err != nil {
 		return err
 	}
-	// Bad input is refused before the slow start of a GPU.
+	// Expanding once now refuses bad input before the slow start of a GPU.
 	requests, err := entry.Requests(false)
 	if err != nil {
 		return err
@@ -71,60 +67,13 @@ func (o *benchmarkOptions) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	if err := o.checkOutputs(requests); err != nil {
+	dumps, err := runner.PrepareDump(o.dump, requests)
+	if err != nil {
 		return err
 	}
-	r.options.DumpDir, r.options.Required = o.dump, entry.Named()
-	return r.run(cmd, func(dev device.Device) ([]bench.Request, error) { return entry.Requests(dev.Info().Kind == result.CPU) })
-}
-
-func (o *benchmarkOptions) applyPreset(cmd *cobra.Command) error {
-	flags := cmd.Flags()
-	for name, value := range o.workload.Presets[o.preset] {
-		overridden := flags.Changed(name) || name == "size" && flags.Changed("input")
-		if !overridden {
-			if err := flags.Set(name, value); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// checkOutputs makes sure that --dump can be written, and that no output would replace the input.
-func (o *benchmarkOptions) checkOutputs(requests []bench.Request) error {
-	paths := []string{o.out}
-	if o.dump != "" {
-		if len(requests) > 1 {
-			return fmt.Errorf("--dump takes one case, and this sweep has %d", len(requests))
-		}
-		if err := os.MkdirAll(o.dump, 0o777); err != nil {
-			return fmt.Errorf("--dump: %w", err)
-		}
-		for _, variant := range requests[0].Variants {
-			path := bench.DumpPath(o.dump, variant.Name)
-			if err := atomicfile.Check(path); err != nil {
-				return err
-			}
-			paths = append(paths, path)
-		}
-	}
-	if slices.ContainsFunc(paths, func(path string) bool { return readsFile(requests[0], path) }) {
+	if slices.ContainsFunc(append(dumps, o.out), func(path string) bool { return runner.Reads(requests, path) }) {
 		return errors.New("-o or --dump would overwrite the --input, --model or --kernel file: choose another path")
 	}
-	return nil
-}
-
-func readsFile(request bench.Request, path string) bool {
-	inputs := request.Case.Files()
-	for _, kernel := range kernelsOf(request) {
-		inputs = append(inputs, kernel.Files()...)
-	}
-	return slices.ContainsFunc(inputs, func(input string) bool { return sameFile(path, input) })
-}
-
-func sameFile(a, b string) bool {
-	infoA, errA := os.Stat(a)
-	infoB, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+	r.Options.DumpDir = o.dump
+	return r.RunSelected(cmd.Context(), entry.Select)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/report"
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/result/compare"
+	"github.com/fp4bench/fp4bench/internal/run/runner"
 	"github.com/fp4bench/fp4bench/internal/run/suite"
 	"github.com/fp4bench/fp4bench/internal/variants/registry"
 )
@@ -101,7 +102,7 @@ func (o *compareOptions) conclude(cmd *cobra.Command, c *compare.Comparison) err
 	}
 	switch {
 	case c.Outcome == compare.Fail:
-		return checkFailure(report.Culprits(c))
+		return runner.CheckFailure(report.Culprits(c))
 	case c.Outcome == compare.Unsure && o.strict:
 		return tooNoisy{errors.New(report.Culprits(c))}
 	case c.Outcome == compare.Unsure:

@@ -3,16 +3,13 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
-	"os"
 	"syscall"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/cuda"
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
-	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/run/bench"
 	"github.com/fp4bench/fp4bench/internal/run/gate"
+	"github.com/fp4bench/fp4bench/internal/run/runner"
 )
 
 const (
@@ -24,12 +21,7 @@ const (
 	exitSignalBase  = 128
 )
 
-// checkFailure is a run that worked and found something wrong.
-type checkFailure string
-
-func (c checkFailure) Error() string { return string(c) }
-
-// tooNoisy is a comparison under --strict in which nothing failed, but not everything could be told.
+// tooNoisy is a comparison under --strict in which no row failed, but some were too noisy for a verdict.
 type tooNoisy struct{ error }
 
 type interruption struct{ signal syscall.Signal }
@@ -46,7 +38,7 @@ func exitCode(err error) int {
 	if interrupted, ok := errors.AsType[interruption](err); ok {
 		return exitSignalBase + int(interrupted.signal)
 	}
-	// A gate ends as its suite did. A build's exit codes are not ours.
+	// A gate passes on its suite's exit code, but not a build command's, whose codes mean something else.
 	if step, ok := errors.AsType[*gate.StepError](err); ok && step.IsSuite {
 		if code := step.State.ExitCode(); code == exitCheckFailed || code == exitDevice {
 			return code
@@ -55,9 +47,9 @@ func exitCode(err error) int {
 	switch {
 	case err == nil:
 		return exitOK
-	case stdoutIsClosed(err):
+	case runner.StdoutIsClosed(err):
 		return exitSignalBase + int(syscall.SIGPIPE)
-	case is[checkFailure](err) || errors.Is(err, bench.ErrCrashed):
+	case is[runner.CheckFailure](err) || errors.Is(err, bench.ErrCrashed):
 		return exitCheckFailed
 	case is[device.Error](err) || is[*cuda.Error](err):
 		return exitDevice
@@ -65,19 +57,6 @@ func exitCode(err error) int {
 		return exitTooNoisy
 	}
 	return exitUsage
-}
-
-func stdoutIsClosed(err error) bool {
-	write, ok := errors.AsType[*fs.PathError](err)
-	return ok && write.Path == os.Stdout.Name() && errors.Is(write, syscall.EPIPE)
-}
-
-// withPrintError keeps a closed stdout, which is silent, from hiding an earlier error.
-func withPrintError(earlier, printErr error) error {
-	if earlier != nil && stdoutIsClosed(printErr) {
-		return earlier
-	}
-	return errors.Join(earlier, printErr)
 }
 
 func is[T error](err error) bool {
@@ -91,23 +70,4 @@ func withoutCancellation(err, cause error) error {
 		return cause
 	}
 	return err
-}
-
-// brokenRows is a checkFailure if any row is wrong or failed.
-func brokenRows(rows []result.Row) error {
-	var broken []result.Row
-	for _, row := range rows {
-		if row.Broken() {
-			broken = append(broken, row)
-		}
-	}
-	if len(broken) == 0 {
-		return nil
-	}
-	first := broken[0]
-	message := fmt.Sprintf("%s %s: %s is %s: %s", first.Workload, first.Case, first.Variant, first.Status, first.Reason)
-	if len(broken) > 1 {
-		message += fmt.Sprintf("\nand %d more rows are wrong or failed", len(broken)-1)
-	}
-	return checkFailure(message)
 }

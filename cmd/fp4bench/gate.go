@@ -134,11 +134,11 @@ func (o *gateOptions) check(cmd *cobra.Command) (cpu bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if _, given := r.labels[result.CommitLabel]; given {
+	if _, given := r.Labels[result.CommitLabel]; given {
 		return false, fmt.Errorf("--label: gate sets %q itself, to each revision", result.CommitLabel)
 	}
 	o.OneShard = o.suite.shard.Count > 1
-	return r.device.CPU, nil
+	return r.Device.CPU, nil
 }
 
 // suiteCommandLine starts this program's suite with the flags that were given for it.

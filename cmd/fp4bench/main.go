@@ -15,6 +15,8 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/gpu/cuda"
 	"github.com/fp4bench/fp4bench/internal/report"
+	"github.com/fp4bench/fp4bench/internal/run/caseflags"
+	"github.com/fp4bench/fp4bench/internal/run/runner"
 	"github.com/fp4bench/fp4bench/internal/variants/registry"
 )
 
@@ -54,7 +56,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if err != nil && ctx.Err() != nil {
 		err = withoutCancellation(err, context.Cause(ctx))
 	}
-	if err != nil && !stdoutIsClosed(err) {
+	if err != nil && !runner.StdoutIsClosed(err) {
 		notify(stderr, err.Error())
 	}
 	return exitCode(err)
@@ -103,7 +105,7 @@ much memory it takes, and how far it is from the hardware's limit.`,
 	root.AddCommand(newResultCommands()...)
 	root.AddCommand(newVerifyCommand(), newListCommand(), newDevicesCommand(), newTemplateCommand(), newWorkerCommand(), newOperatorsCommand())
 	for _, cmd := range root.Commands() {
-		watchRepeats(cmd.Flags(), noticesOf(cmd))
+		caseflags.WatchRepeats(cmd.Flags(), noticesOf(cmd))
 	}
 	return root
 }

@@ -3,22 +3,21 @@ package main
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
-	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/model"
 	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
 	"github.com/fp4bench/fp4bench/internal/report"
-	"github.com/fp4bench/fp4bench/internal/run/bench"
-	"github.com/fp4bench/fp4bench/internal/variants/gemv"
+	"github.com/fp4bench/fp4bench/internal/run/caseflags"
+	"github.com/fp4bench/fp4bench/internal/run/modeltime"
+	"github.com/fp4bench/fp4bench/internal/run/runner"
 	"github.com/fp4bench/fp4bench/internal/workload/count"
 )
 
 type modelOptions struct {
 	runFlags
-	kernels  kernelFlags
+	kernels  caseflags.Kernels
 	variants []string
 	baseline string
 	list     bool
@@ -41,12 +40,12 @@ safetensors headers in DIR, or from its config.json where there are no weights.`
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.BoolVar(&o.list, "list", false, "print the layers and run nothing")
-	addSweepFlags(cmd, gemv.ModelFlags)
+	addSweepFlags(cmd, modeltime.Flags)
 	flags.StringSliceVar(&o.variants, "variant", nil, "run only the variants of gemv and moe with these `names`")
 	flags.StringVar(&o.baseline, "baseline", "", "the `variant` that speedups refer to (default: the first that runs)")
-	complete(cmd, "variant", layerVariantNames(layerWorkloads)...)
-	complete(cmd, "baseline", gemv.Workload.VariantNames()...)
-	o.kernels.register(flags)
+	complete(cmd, "variant", modeltime.VariantNames()...)
+	complete(cmd, "baseline", modeltime.BaselineNames()...)
+	o.kernels.Register(flags)
 	o.register(cmd)
 	return cmd
 }
@@ -59,7 +58,13 @@ func (o *modelOptions) run(cmd *cobra.Command, args []string) error {
 	if o.list {
 		return o.printLayers(cmd, m)
 	}
-	requests, named, err := o.requests(cmd, m)
+	kernels, err := o.kernels.Read(noticesOf(cmd))
+	if err != nil {
+		return err
+	}
+	selection, err := modeltime.Select(m, modeltime.Options{
+		Flags: givenSweepFlags(cmd, modeltime.Flags), Variants: o.variants, Baseline: o.baseline, Kernels: kernels,
+	})
 	if err != nil {
 		return err
 	}
@@ -67,11 +72,10 @@ func (o *modelOptions) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(requests, func(r bench.Request) bool { return readsFile(r, o.out) }) {
+	if runner.Reads(selection.Whole, o.out) {
 		return errors.New("-o would overwrite one of the model's files or a --kernel: choose another path")
 	}
-	r.options.Required = named
-	return r.run(cmd, func(device.Device) ([]bench.Request, error) { return requests, nil })
+	return r.Run(cmd.Context(), selection)
 }
 
 func (o *modelOptions) printLayers(cmd *cobra.Command, m *model.Model) error {

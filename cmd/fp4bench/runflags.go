@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -13,10 +14,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/workload/count"
 )
 
-const (
-	defaultRounds = 10
-	maxRuns       = 1_000_000
-)
+const maxRuns = 1_000_000
 
 // runFlags are the flags of every command that times cases.
 type runFlags struct {
@@ -58,22 +56,6 @@ func addFormatFlag(cmd *cobra.Command, value *string, names []string) {
 
 func addSeedFlag(cmd *cobra.Command, value *uint64) {
 	cmd.Flags().Uint64Var(value, "seed", 0, "a `number`; the same seed gives the same inputs on every device")
-}
-
-// resolvedSettings settles the counts that depend on each other.
-func (f *runFlags) resolvedSettings() (result.Settings, error) {
-	s := f.settings
-	s.Warmup, s.Runs, s.Rounds = f.warmup.value, f.runs.value, defaultRounds
-	switch {
-	case f.rounds.value == nil && s.Runs != nil:
-		s.Rounds = min(defaultRounds, *s.Runs)
-	case f.rounds.value != nil:
-		s.Rounds = *f.rounds.value
-	}
-	if s.Runs != nil && s.Rounds > *s.Runs {
-		return s, fmt.Errorf("--rounds %d is more than --runs %d: every round needs a sample", s.Rounds, *s.Runs)
-	}
-	return s, nil
 }
 
 func (f *runFlags) parsedLabels() (map[string]string, error) {
@@ -145,4 +127,28 @@ func addChoiceFlag(cmd *cobra.Command, value *string, name, usage string, allowe
 
 func complete(cmd *cobra.Command, flag string, words ...string) {
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+// shardFlag is a flag for i/n.
+type shardFlag struct{ result.Shard }
+
+func (s *shardFlag) given() bool { return s.Count > 0 }
+func (*shardFlag) Type() string  { return "i/n" }
+
+func (s *shardFlag) String() string {
+	if !s.given() {
+		return ""
+	}
+	return s.Shard.String()
+}
+
+func (s *shardFlag) Set(text string) error {
+	indexText, countText, _ := strings.Cut(text, "/")
+	index, indexErr := strconv.Atoi(indexText)
+	count, countErr := strconv.Atoi(countText)
+	if indexErr != nil || countErr != nil {
+		return errors.New("write the part and the number of parts, like 2/8")
+	}
+	s.Shard = result.Shard{Index: index, Count: count}
+	return s.Check()
 }

@@ -1,28 +1,18 @@
 package main
 
 import (
-	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/report"
-	"github.com/fp4bench/fp4bench/internal/result"
-	"github.com/fp4bench/fp4bench/internal/run/isolate"
-	"github.com/fp4bench/fp4bench/internal/userkernel"
-	"github.com/fp4bench/fp4bench/internal/userkernel/python"
-	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/run/runner"
 )
-
-const workerCommand = "worker"
 
 // workerFlags say how users' kernels are run.
 type workerFlags struct {
@@ -58,72 +48,34 @@ func (t *timeLimit) Set(text string) (err error) {
 	return nil
 }
 
-// workerSetup is the worker command's one argument, as JSON.
-type workerSetup struct {
-	Device       device.Choice
-	Python       python.Interpreter
-	CompileLimit time.Duration
-}
-
-// newIsolator has this program start itself as the worker. A profiler sees only this process, so it gets none.
-func (f *workerFlags) newIsolator(cmd *cobra.Command, dev device.Device, kernels []userkernel.Kernel, profile bool) (_ isolate.Runner, err error) {
-	setup := workerSetup{
-		Device:       device.Choice{CPU: dev.Info().Kind == result.CPU, Ordinal: dev.Info().Index},
-		CompileLimit: cmp.Or(f.compileLimit.Duration, max(30*min(f.timeLimit.Duration, 24*time.Hour), time.Minute)),
-	}
-	if slices.ContainsFunc(kernels, userkernel.Kernel.IsPython) {
-		setup.Python, err = python.Find(cmd.Context(), f.python)
-		if err != nil {
-			return isolate.Runner{}, err
-		}
-	}
-	stderr := cmd.ErrOrStderr()
-	if profile {
-		overrun := func(reason string) {
+func (f *workerFlags) workers(stderr io.Writer) runner.Workers {
+	return runner.Workers{
+		TimeLimit: f.timeLimit.Duration, CompileLimit: f.compileLimit.Duration, Python: f.python,
+		Output: stderr, ShowLog: logsTo(stderr),
+		Abort: func(reason string) {
 			notify(stderr, "a kernel has failed: "+reason)
 			os.Exit(exitCheckFailed)
-		}
-		loader := setup.loader(dev, stderr, overrun)
-		return isolate.Runner{Overrun: overrun, InProcess: func(group workload.UserKernel) (isolate.Kernel, error) {
-			return loader.Load(group.(userkernel.Group))
-		}}, nil
+		},
 	}
-	self, err := os.Executable()
-	if err != nil {
-		return isolate.Runner{}, err
-	}
-	argument, err := json.Marshal(setup)
-	return isolate.Runner{Command: []string{self, workerCommand, string(argument)}, Output: stderr}, err
 }
 
-func (s workerSetup) loader(dev device.Device, stderr io.Writer, overrun func(string)) *userkernel.Loader {
-	show := func(log string) {
+// logsTo prints a compiler's logs. They may quote a user's file, so they are escaped.
+func logsTo(stderr io.Writer) func(string) {
+	return func(log string) {
 		for line := range strings.Lines(log) {
 			_, _ = fmt.Fprintln(stderr, report.Plain(strings.TrimRight(line, "\r\n")))
 		}
 	}
-	return &userkernel.Loader{Device: dev, Show: show, Python: s.Python, CompileLimit: s.CompileLimit, Overrun: overrun}
 }
 
 func newWorkerCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:    workerCommand + " SETUP",
+		Use:    runner.WorkerCommand + " SETUP",
 		Short:  "Run a user's kernel for another fp4bench process",
 		Hidden: true,
 		Args:   cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var setup workerSetup
-			if err := json.Unmarshal([]byte(args[0]), &setup); err != nil {
-				return err
-			}
-			dev, err := device.Open(setup.Device, noticesOf(cmd))
-			if err != nil {
-				return err
-			}
-			isolate.Serve(dev, func(group userkernel.Group, overrun func(string)) (isolate.Kernel, error) {
-				return setup.loader(dev, cmd.ErrOrStderr(), overrun).Load(group)
-			})
-			return nil
+			return runner.Serve(args[0], noticesOf(cmd), logsTo(cmd.ErrOrStderr()))
 		},
 	}
 }

@@ -31,6 +31,27 @@ func (r Request) RowName(v workload.Variant) string {
 	return result.Name(r.Workload.Name, r.Case.String(), v.Name)
 }
 
+// Files lists the files that the request reads: those of its case, and of its user kernels.
+func (r Request) Files() []string {
+	files := r.Case.Files()
+	for _, kernel := range UserKernels(r) {
+		files = append(files, kernel.Files()...)
+	}
+	return files
+}
+
+// UserKernels lists the user kernel of every variant that has one, with repeats.
+func UserKernels(requests ...Request) (kernels []workload.UserKernel) {
+	for _, request := range requests {
+		for _, v := range request.Variants {
+			if v.UserKernel != nil {
+				kernels = append(kernels, v.UserKernel)
+			}
+		}
+	}
+	return kernels
+}
+
 // Requests expands a workload's flag values into one request a case. No names means the default
 // variants, and a baseline runs whether or not it is among them.
 func Requests(w *workload.Workload, flags map[string]string, names []string, baseline string, cpu bool) ([]Request, error) {

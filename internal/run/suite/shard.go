@@ -29,23 +29,27 @@ type Part struct {
 	Requests []bench.Request
 }
 
-// Split gives shard index of count. The cases of another revision are dealt out along with the requests, so
-// that a case has the same shard in both revisions, whichever of them is the other.
-func Split(requests, otherRevision []bench.Request, index, count int) (Part, error) {
+// Cost estimates a request's run time, in any unit. It must not depend on the machine, or two nodes would
+// disagree on the shards.
+type Cost func(bench.Request) (int64, error)
+
+// Split returns one shard of the requests. The other revision's cases are assigned along with them, so that a
+// case lands in the same shard in both revisions.
+func Split(requests, otherRevision []bench.Request, wanted result.Shard, costOf Cost) (Part, error) {
 	costs := map[string]int64{}
 	for _, request := range slices.Concat(requests, otherRevision) {
-		cost, err := expectedCost(request)
+		cost, err := costOf(request)
 		if err != nil {
 			return Part{}, err
 		}
 		costs[caseName(request)] = max(costs[caseName(request)], cost)
 	}
-	shardOf := deal(costs, count)
-	part := Part{Shard: result.Shard{Index: index, Count: count}}
+	shardOf := assign(costs, wanted.Count)
+	part := Part{Shard: wanted}
 	var rows, kernels []string
 	for _, request := range requests {
 		shard := shardOf[caseName(request)]
-		if shard == index {
+		if shard == wanted.Index {
 			part.Requests = append(part.Requests, request)
 		}
 		for _, v := range request.Variants {
@@ -62,9 +66,8 @@ func Split(requests, otherRevision []bench.Request, index, count int) (Part, err
 	return part, nil
 }
 
-// expectedCost is the KiB that a pass of each row and of the floor moves. It is a whole number that needs no
-// GPU, so that every node works out the same.
-func expectedCost(request bench.Request) (int64, error) {
+// timingCost is the KiB that one pass of each variant and of the floor moves.
+func timingCost(request bench.Request) (int64, error) {
 	problem, err := request.Workload.Open(request.Case, device.NewCPU(), 0)
 	if err != nil {
 		return 0, err
@@ -77,8 +80,8 @@ func expectedCost(request bench.Request) (int64, error) {
 	return (bytes >> 10) * int64(len(request.Variants)+1), nil
 }
 
-// deal gives each case, from the costliest down, to the shard that has the least so far.
-func deal(costs map[string]int64, count int) (shardOf map[string]int) {
+// assign balances greedily: each case, costliest first, goes to the least loaded shard.
+func assign(costs map[string]int64, count int) (shardOf map[string]int) {
 	names := slices.SortedFunc(maps.Keys(costs), func(a, b string) int { return cmp.Or(cmp.Compare(costs[b], costs[a]), cmp.Compare(a, b)) })
 	shardOf = map[string]int{}
 	loads := make([]int64, count)

@@ -39,7 +39,7 @@ func shardsOf(t *testing.T, requests, other []bench.Request, count int) (shardOf
 	shardOf = map[string]int{}
 	var rows []string
 	for index := 1; index <= count; index++ {
-		part := must(Split(requests, other, index, count))
+		part := must(Split(requests, other, result.Shard{Index: index, Count: count}, timingCost))
 		if index > 1 && part.Shard.RowsSHA256 != hash {
 			t.Errorf("shard %s has a hash of its own", part.Shard)
 		}
@@ -64,7 +64,7 @@ func TestShardsCoverTheSuiteEvenlyInAnyOrder(t *testing.T) {
 		}
 		loads, lightestCase := make([]int64, count), map[int]int64{}
 		for _, request := range requests {
-			shard, cost := shardOf[caseName(request)]-1, must(expectedCost(request))
+			shard, cost := shardOf[caseName(request)]-1, must(timingCost(request))
 			if loads[shard] == 0 || cost < lightestCase[shard] {
 				lightestCase[shard] = cost
 			}
@@ -80,7 +80,7 @@ func TestShardsCoverTheSuiteEvenlyInAnyOrder(t *testing.T) {
 
 func TestCostGrowsWithBytesRowsAndBatch(t *testing.T) {
 	cost := func(shape, batch string, names ...string) int64 {
-		return must(expectedCost(must(entry("gemv", map[string]string{"shape": shape, "batch": batch}, names...).Requests(false))[0]))
+		return must(timingCost(must(entry("gemv", map[string]string{"shape": shape, "batch": batch}, names...).Requests(false))[0]))
 	}
 	plain := cost("8192x8192", "1", "tuned")
 	for name, larger := range map[string]int64{
@@ -121,7 +121,7 @@ func TestAKernelThatRunsOnlyInAnotherShardIsSkippedHere(t *testing.T) {
 	if kept, skipped := (Part{Requests: requests}).WithoutIdleKernels(previews); len(RowNames(kept...)) != 4 || len(skipped) != 0 {
 		t.Errorf("a kernel that runs a case here lost %v", skipped)
 	}
-	part := must(Split(requests, nil, 1, 2))
+	part := must(Split(requests, nil, result.Shard{Index: 1, Count: 2}, timingCost))
 	kept, skipped := part.WithoutIdleKernels(previews)
 	if got := strings.Join(RowNames(kept...), " "); got != "cast/size=1/dtype=bf16/tuned" {
 		t.Errorf("%s would run", got)
@@ -132,7 +132,7 @@ func TestAKernelThatRunsOnlyInAnotherShardIsSkippedHere(t *testing.T) {
 		t.Errorf("the file is %+v", file)
 	}
 	requests[1].Variants[0].Source.SourceSHA256 = "edited"
-	if must(Split(requests, nil, 1, 2)).Shard.KernelsSHA256 == part.Shard.KernelsSHA256 {
+	if must(Split(requests, nil, result.Shard{Index: 1, Count: 2}, timingCost)).Shard.KernelsSHA256 == part.Shard.KernelsSHA256 {
 		t.Error("an edit to a kernel keeps the hash")
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/run/bench"
 	"github.com/fp4bench/fp4bench/internal/workload"
@@ -28,8 +29,14 @@ func (e Entry) Requests(cpu bool) ([]bench.Request, error) {
 	return bench.Requests(e.Workload, e.Flags, e.Variants, e.Baseline, cpu)
 }
 
-// Named lists the variants that the entry asks for by name.
-func (e Entry) Named() []string { return append(slices.Clone(e.Variants), e.Baseline) }
+// Select expands the entry with the defaults of a device.
+func (e Entry) Select(dev device.Device) (Selection, error) {
+	requests, err := e.Requests(dev.Info().Kind == result.CPU)
+	return Selection{Whole: requests, Required: e.named()}, err
+}
+
+// named lists the variants that the entry asks for by name.
+func (e Entry) named() []string { return append(slices.Clone(e.Variants), e.Baseline) }
 
 // Default is each workload's own part of the suite, without the variants that run a library's kernels.
 func Default(workloads []*workload.Workload, cpu bool) (entries []Entry) {
@@ -106,31 +113,4 @@ func RowNames(requests ...bench.Request) (names []string) {
 		}
 	}
 	return names
-}
-
-// CheckFilters refuses a pattern that picks no row.
-func CheckFilters(requests []bench.Request, patterns []result.Pattern) error {
-	names := RowNames(requests...)
-	for _, pattern := range patterns {
-		if !slices.ContainsFunc(names, pattern.Matches) {
-			return fmt.Errorf("--filter %q matches no row: `fp4bench suite --list` names them\n%s", pattern, result.PatternRule)
-		}
-	}
-	return nil
-}
-
-// Filter keeps the rows that a pattern picks, or all for no patterns.
-func Filter(requests []bench.Request, patterns []result.Pattern) (kept []bench.Request) {
-	if len(patterns) == 0 {
-		return requests
-	}
-	for _, request := range requests {
-		request.Variants = slices.DeleteFunc(slices.Clone(request.Variants), func(v workload.Variant) bool {
-			return !result.AnyMatches(patterns, request.RowName(v))
-		})
-		if len(request.Variants) > 0 {
-			kept = append(kept, request)
-		}
-	}
-	return kept
 }

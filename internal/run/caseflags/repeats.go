@@ -1,4 +1,4 @@
-package main
+package caseflags
 
 import (
 	"fmt"
@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// watchRepeats has each flag that holds one value say so when a later value replaces an earlier one.
-func watchRepeats(flags *pflag.FlagSet, notice func(string)) {
+// WatchRepeats makes each single-valued flag give a notice when a later value replaces an earlier one.
+func WatchRepeats(flags *pflag.FlagSet, notice func(string)) {
 	flags.VisitAll(func(flag *pflag.Flag) {
 		if _, repeatable := flag.Value.(pflag.SliceValue); !repeatable && flag.Value.Type() != "bool" {
 			flag.Value = &watchedValue{Value: flag.Value, name: flag.Name, notice: notice}

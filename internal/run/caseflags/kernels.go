@@ -1,4 +1,4 @@
-package main
+package caseflags
 
 import (
 	"errors"
@@ -7,24 +7,24 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/fp4bench/fp4bench/internal/run/bench"
 	"github.com/fp4bench/fp4bench/internal/userkernel"
-	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
-// kernelFlags name the user's own kernels.
-type kernelFlags struct {
+// Kernels holds the flags that name and configure the user's kernels.
+type Kernels struct {
 	paths, includes, defines, sweeps []string
 }
 
-func (f *kernelFlags) register(flags *pflag.FlagSet) {
+// Register adds --kernel, -I, -D and --sweep.
+func (f *Kernels) Register(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.paths, "kernel", nil, "add your kernel in this `file` (.py, .cu, .ptx, .cubin or .so) as a variant; repeatable")
 	flags.StringArrayVarP(&f.includes, "include", "I", nil, "look in this `folder` for a .cu kernel's headers; repeatable")
 	flags.StringArrayVarP(&f.defines, "define", "D", nil, "define the macro `NAME[=VALUE]` in a .cu kernel; repeatable")
 	flags.StringArrayVar(&f.sweeps, "sweep", nil, "try each of `NAME=VALUE,...` in a --kernel, and keep the fastest; repeatable")
 }
 
-func (f *kernelFlags) read(notice func(string)) (kernels []userkernel.Kernel, err error) {
+// Read reads each kernel's directives, and gives it its compiler options and sweeps.
+func (f *Kernels) Read(notice func(string)) (kernels []userkernel.Kernel, err error) {
 	var options []string
 	for _, folder := range f.includes {
 		options = append(options, "-I"+folder)
@@ -46,7 +46,7 @@ func (f *kernelFlags) read(notice func(string)) (kernels []userkernel.Kernel, er
 }
 
 // addSweeps gives each sweep to the kernels that have its name.
-func (f *kernelFlags) addSweeps(kernels []userkernel.Kernel, notice func(string)) error {
+func (f *Kernels) addSweeps(kernels []userkernel.Kernel, notice func(string)) error {
 	for _, text := range lastDefinitions("--sweep", f.sweeps, notice) {
 		s, err := userkernel.ParseSweep(text)
 		if err != nil {
@@ -61,42 +61,8 @@ func (f *kernelFlags) addSweeps(kernels []userkernel.Kernel, notice func(string)
 			kernels[i], taken = swept, taken || applies
 		}
 		if !taken {
-			return fmt.Errorf("--sweep: no --kernel has the name %s, as a macro, a parameter or in a statement", s.Name)
+			return fmt.Errorf("--sweep: no --kernel has the name %s, as a macro, a parameter or in a directive", s.Name)
 		}
 	}
 	return nil
-}
-
-// withKernels extends a --variant list, because a --kernel always runs. An empty list already means all.
-func withKernels(names []string, kernels []userkernel.Kernel) []string {
-	for _, k := range kernels {
-		if len(names) > 0 {
-			names = append(slices.Clip(names), k.Name())
-		}
-	}
-	return names
-}
-
-func kernelsOf(requests ...bench.Request) (kernels []userkernel.Kernel) {
-	for _, request := range requests {
-		for _, v := range request.Variants {
-			if group, ok := v.UserKernel.(userkernel.Group); ok {
-				kernels = append(kernels, group...)
-			}
-		}
-	}
-	return kernels
-}
-
-// joinOwnKernels gives each workload the kernels that state it.
-func joinOwnKernels(workloads []*workload.Workload, kernels []userkernel.Kernel) (joined []*workload.Workload, _ error) {
-	for _, w := range workloads {
-		own := slices.DeleteFunc(slices.Clone(kernels), func(k userkernel.Kernel) bool { return k.Workload() != w.Name })
-		withOwn, err := userkernel.Join(w, own)
-		if err != nil {
-			return nil, err
-		}
-		joined = append(joined, withOwn)
-	}
-	return joined, nil
 }

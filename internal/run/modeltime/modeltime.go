@@ -1,0 +1,132 @@
+// Package modeltime turns a model's linear layers into requests of gemv and moe, whose times add up to a time
+// per token.
+package modeltime
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/fp4bench/fp4bench/internal/model"
+	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/run/bench"
+	"github.com/fp4bench/fp4bench/internal/run/suite"
+	"github.com/fp4bench/fp4bench/internal/userkernel"
+	"github.com/fp4bench/fp4bench/internal/variants/gemv"
+	"github.com/fp4bench/fp4bench/internal/variants/moe"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
+)
+
+// Flags are the sweep flags that apply to a whole model.
+var Flags = gemv.ModelFlags
+
+// layerWorkloads are the workloads that run a model's layers.
+var layerWorkloads = []*workload.Workload{gemv.Workload, moe.Workload}
+
+// VariantNames lists the built-in variants that can run a layer.
+func VariantNames() []string { return variantNames(layerWorkloads) }
+
+// BaselineNames lists the built-in variants that run the layers outside the experts.
+func BaselineNames() []string { return gemv.Workload.VariantNames() }
+
+func variantNames(workloads []*workload.Workload) (names []string) {
+	for _, w := range workloads {
+		names = append(names, w.VariantNames()...)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+// Options say how to run a model's layers.
+type Options struct {
+	// Flags holds the values that the user gave for the package's Flags.
+	Flags map[string]string
+	// Variants narrows the run to these, the kernels and the baseline. None means all.
+	Variants []string
+	Baseline string
+	Kernels  []userkernel.Kernel
+}
+
+// Select returns a request for each distinct layer. It refuses a named variant that would run no layer.
+func Select(m *model.Model, o Options) (suite.Selection, error) {
+	workloads, err := joinKernels(o.Kernels)
+	if err != nil {
+		return suite.Selection{}, err
+	}
+	named, known := o.namedVariants(), variantNames(workloads)
+	if i := slices.IndexFunc(named, func(name string) bool { return !slices.Contains(known, name) }); i >= 0 {
+		return suite.Selection{}, fmt.Errorf("gemv and moe have no variant %q: choose from %s", named[i], strings.Join(known, ", "))
+	}
+	cases, err := gemv.ModelCases(m, sweep.NewValues(gemv.Workload.Flags, o.Flags, false), moe.TakeExperts)
+	if err != nil {
+		return suite.Selection{}, err
+	}
+	raced := named
+	if len(o.Variants) == 0 {
+		raced = known
+	} else if slices.ContainsFunc(cases, func(c sweep.Case) bool { return c.Workload != "" }) {
+		// A variant of only one workload needs the stand-in's time for the other workload's layers.
+		raced = append(slices.Clip(named), result.StandIn)
+	}
+	var requests []bench.Request
+	for _, c := range cases {
+		own := slices.IndexFunc(workloads, func(w *workload.Workload) bool { return w.Name == cmp.Or(c.Workload, gemv.Workload.Name) })
+		requests = append(requests, o.layerRequest(workloads[own], c, raced))
+	}
+	return suite.Selection{Whole: requests, Required: named}, checkEachRuns(m, named, requests)
+}
+
+// joinKernels refuses a kernel of a workload that runs no layer.
+func joinKernels(kernels []userkernel.Kernel) ([]*workload.Workload, error) {
+	for _, k := range kernels {
+		if !slices.ContainsFunc(layerWorkloads, func(w *workload.Workload) bool { return w.Name == k.Workload() }) {
+			return nil, fmt.Errorf("%s states that its workload is %s, not gemv or moe", k.Path, k.Workload())
+		}
+	}
+	return suite.JoinKernels(layerWorkloads, kernels)
+}
+
+func (o Options) namedVariants() (named []string) {
+	for _, name := range o.Variants {
+		named = append(named, strings.TrimSpace(name))
+	}
+	for _, k := range o.Kernels {
+		named = append(named, k.Name())
+	}
+	if o.Baseline != "" {
+		named = append(named, o.Baseline)
+	}
+	return named
+}
+
+// layerRequest keeps the raced variants that the layer's workload has.
+func (o Options) layerRequest(w *workload.Workload, c sweep.Case, raced []string) bench.Request {
+	request := bench.Request{Workload: w, Case: c}
+	if only := gemv.OnlyVariant(c); only != "" {
+		raced = []string{only}
+	}
+	for _, v := range w.Variants {
+		if !slices.Contains(raced, v.Name) {
+			continue
+		}
+		request.Variants = append(request.Variants, v)
+		if v.Name == o.Baseline {
+			request.Baseline = v.Name
+		}
+	}
+	return request
+}
+
+func checkEachRuns(m *model.Model, named []string, requests []bench.Request) error {
+	for _, name := range named {
+		runsIt := func(r bench.Request) bool {
+			return slices.ContainsFunc(r.Variants, func(v workload.Variant) bool { return v.Name == name })
+		}
+		if !slices.ContainsFunc(requests, runsIt) {
+			return fmt.Errorf("%s has no layer that %s runs: moe takes only quantised experts, and only dense takes 16 bits; "+
+				"choose a format with --weights", m.Name, name)
+		}
+	}
+	return nil
+}
