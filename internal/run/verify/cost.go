@@ -13,9 +13,9 @@ const (
 	// planOverheadBytes stands for the allocations, launches and synchronisations of checking one plan.
 	planOverheadBytes = 1 << 20
 	// operationsPerByte weighs the reference GEMM, which uses no tensor cores.
-	operationsPerByte = 16
+	operationsPerByte = 32
 	// tilingsPerCase is about how many plans a tuned variant has in a workload.EveryTiling case.
-	tilingsPerCase = 16
+	tilingsPerCase = 28
 )
 
 // cost is the suite.Cost of checking a case. It opens the problem on the CPU, so that it is the same on every machine.
