@@ -111,7 +111,7 @@ func (o *compareOptions) conclude(cmd *cobra.Command, c *compare.Comparison) err
 	return nil
 }
 
-// percentage is a flag for a share. It demands the % sign, because a bare 0.05 could mean 5% or 0.05%.
+// percentage is a flag for a fraction. It demands the % sign, because a bare 0.05 could mean 5% or 0.05%.
 type percentage float64
 
 const maxPercentage = 1e6

@@ -21,13 +21,14 @@ import (
 )
 
 func main() {
-	// A write to a closed pipe then fails, and does not kill: files are still saved, and checkouts removed.
+	// Catching SIGPIPE makes a write to a closed pipe an error, so files are still saved and checkouts removed.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	os.Exit(run(untilSignal(), os.Args[1:], os.Stdout, os.Stderr))
 }
 
-// untilSignal ends at the first SIGINT, SIGTERM or SIGHUP. A second SIGINT or SIGTERM kills the process as usual.
-// SIGHUP never does: a closing terminal and its shell each send one, and the clean-up must still finish.
+// untilSignal returns a context that is cancelled at the first SIGINT, SIGTERM or SIGHUP.
+// A second SIGINT or SIGTERM kills the process as usual. A second SIGHUP does not: a closing terminal and its
+// shell each send one, and the clean-up must still finish.
 func untilSignal() context.Context {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	requests, hangups := make(chan os.Signal, 1), make(chan os.Signal, 1)
@@ -74,7 +75,7 @@ func notify(stderr io.Writer, message string) {
 	}
 }
 
-// noticesOf writes things that the user should know, and that stop nothing.
+// noticesOf returns a function that writes non-fatal notices to the command's stderr.
 func noticesOf(cmd *cobra.Command) func(string) {
 	return func(notice string) { notify(cmd.ErrOrStderr(), "notice: "+notice) }
 }
@@ -84,7 +85,7 @@ func newRootCommand() *cobra.Command {
 		Use:   "fp4bench",
 		Short: "Check and time low-precision GPU kernels",
 		Long: `Check and time low-precision GPU kernels: which is right, which is fastest, how
-much memory it takes, and how far it is from the hardware's limit.`,
+much memory it takes, and how far it is from the roofline.`,
 		Example: `  fp4bench cast                     # on the GPU if there is one, else the CPU
   fp4bench gemv --batch 1,16        # a list makes a sweep
   fp4bench model Llama-3.1-8B-AWQ   # a whole model's time per token
@@ -113,7 +114,7 @@ much memory it takes, and how far it is from the hardware's limit.`,
 // releaseVersion is set by the linker in a release's archives.
 var releaseVersion string
 
-// toolVersion is otherwise the module version that the Go toolchain stamped into the binary.
+// toolVersion is releaseVersion, or else the module version that the Go toolchain stamped into the binary.
 func toolVersion() string {
 	if releaseVersion != "" {
 		return releaseVersion

@@ -74,7 +74,7 @@ func warnOfGaps(stderr io.Writer, run *result.File) {
 	}
 }
 
-// newResultCommands are those that a CI job uses: they make result files, and judge them.
+// newResultCommands are the commands that a CI job uses: they make result files, and judge them.
 func newResultCommands() []*cobra.Command {
 	return []*cobra.Command{newSuiteCommand(&suiteOptions{}), newCompareCommand(), newGateCommand(), newReportCommand()}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
-// addSweepFlags gives a command that is no workload some flags of a workload's kind.
+// addSweepFlags registers sweep flags on a command that is not a workload's, such as model or accuracy.
 func addSweepFlags(cmd *cobra.Command, flags []sweep.Flag) {
 	for _, flag := range flags {
 		cmd.Flags().String(flag.Name, flag.Default, flag.Help())
@@ -18,7 +18,7 @@ func addSweepFlags(cmd *cobra.Command, flags []sweep.Flag) {
 	}
 }
 
-// givenSweepFlags holds the values of those that the user set.
+// givenSweepFlags returns the values of the sweep flags that the user set.
 func givenSweepFlags(cmd *cobra.Command, flags []sweep.Flag) map[string]string {
 	given := map[string]string{}
 	for _, flag := range flags {

@@ -6,7 +6,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/result"
 )
 
-// bound is one of the two times that no kernel can beat, and the rate that goes with it.
+// bound is one side of the roofline, memory or compute, and the rate that goes with it.
 type bound struct {
 	Name, Unit string
 	dashes     string
@@ -19,17 +19,17 @@ var (
 		"floor", "GB/s", "dashed", func(r result.Row) float64 { return r.FloorNS },
 		func(r result.Row, ns float64) string { return bandwidth(r.BytesMoved, ns) },
 	}
-	arithmeticBound = bound{
-		"arithmetic", "TFLOP/s", "dashed dotted", func(r result.Row) float64 { return r.ComputeBoundNS },
+	computeBound = bound{
+		"compute", "TFLOP/s", "dashed dotted", func(r result.Row) float64 { return r.ComputeBoundNS },
 		func(r result.Row, ns float64) string { return teraflops(r.Operations, ns) },
 	}
 )
 
-// limitOf is a case's larger bound, as its first timed row has them.
-func limitOf(rows []result.Row) bound {
+// rooflineOf is the larger of a case's two bounds, read from its first timed row.
+func rooflineOf(rows []result.Row) bound {
 	for _, row := range rows {
-		if row.Timed() && row.LimitedByArithmetic() {
-			return arithmeticBound
+		if row.Timed() && row.IsComputeBound() {
+			return computeBound
 		}
 		if row.Timed() {
 			break
@@ -58,10 +58,10 @@ func boundNotes(row result.Row) (notes []string) {
 		}
 	}
 	switch {
-	case row.LimitedByArithmetic():
-		notes = append(notes, arithmeticBound.describe(row)+"; this is the limit")
+	case row.IsComputeBound():
+		notes = append(notes, computeBound.describe(row)+"; the case is compute bound")
 	case row.ComputeBoundNS > 0:
-		notes = append(notes, arithmeticBound.describe(row)+"; the floor is the limit")
+		notes = append(notes, computeBound.describe(row)+"; the case is memory bound")
 	}
 	return notes
 }

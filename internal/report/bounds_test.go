@@ -8,7 +8,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/testutil/resulttest"
 )
 
-// boundedFile is a sweep whose arithmetic is not measured at first, then under the floor, and then over it.
+// boundedFile is a sweep whose compute bound is not measured at first, then under the floor, and then over it.
 func boundedFile() *result.File {
 	f := resulttest.File(resulttest.Row(1, "tuned", 50_000), resulttest.Row(64, "tuned", 60_000), resulttest.Row(256, "tuned", 200_000))
 	for i, size := range []float64{1, 64, 256} {
@@ -26,7 +26,7 @@ func boundedFile() *result.File {
 
 func TestATableShowsTheLargerBound(t *testing.T) {
 	f := boundedFile()
-	if m := f.Models[0]; m.FloorPerTokenNS != 80_000 || m.LimitPerTokenNS != 168_000 {
+	if m := f.Models[0]; m.FloorPerTokenNS != 80_000 || m.RooflinePerTokenNS != 168_000 {
 		t.Errorf("got %+v", m)
 	}
 	var out strings.Builder
@@ -42,7 +42,7 @@ func TestAPageDrawsASweepAgainstBothBounds(t *testing.T) {
 		if err := FormatNamed("html").Runs(&out, Runs{Files: []*result.File{boundedFile(), boundedFile()}[:count]}); err != nil {
 			t.Fatal(err)
 		}
-		for _, want := range []string{`dashed">floor<`, `dotted">arithmetic<`, "size=256: 128.0 µs", "<th>of arithmetic</th>", "<th>of floor</th>", "64.0%"} {
+		for _, want := range []string{`dashed">floor<`, `dotted">compute<`, "size=256: 128.0 µs", "<th>of compute</th>", "<th>of floor</th>", "64.0%"} {
 			if !strings.Contains(out.String(), want) {
 				t.Errorf("a page of %d files lacks %s", count, want)
 			}

@@ -63,13 +63,13 @@ var (
 	rateMeasure = measure{
 		func(p point) float64 { return float64(p.bytes) / p.ns }, number, func(rate float64) string { return number(significant(rate, 4)) + " GB/s" },
 	}
-	arithmeticMeasure = measure{
+	flopsMeasure = measure{
 		func(p point) float64 { return p.operations / p.ns / 1000 }, number,
 		func(rate float64) string { return number(significant(rate, 4)) + " TFLOP/s" },
 	}
 )
 
-// axis maps values to shares of its length.
+// axis maps values to fractions of its length.
 type axis struct {
 	low, high   float64
 	logarithmic bool
@@ -167,7 +167,7 @@ func countLabel(count float64, along string) string {
 	return brief(count, "", "k", "M", "G", "T")
 }
 
-// brief is scaled without the closing zeros.
+// brief is scaled without trailing zeros.
 func brief(value float64, units ...string) string {
 	if value == 0 {
 		return "0"

@@ -60,7 +60,7 @@ func writeComparisonMarkdown(w io.Writer, c *compare.Comparison) error {
 	return d.writeMarkdown(w)
 }
 
-// NoVerdict is the markdown of a gate that reached none, with the end of the messages that say why.
+// NoVerdict writes the markdown for a gate that ended without a verdict, quoting the last of its messages.
 func NoVerdict(w io.Writer, messages string) error {
 	const mostLines = 40
 	lines := strings.Split(strings.ReplaceAll(messages, "\t", "    "), "\n")
@@ -70,7 +70,7 @@ func NoVerdict(w io.Writer, messages string) error {
 	return err
 }
 
-// judgementTable takes rows while they fit the room, and uses it up.
+// judgementTable adds rows while they fit in room, and subtracts their bytes from it.
 func judgementTable(rows []compare.Row, room *int) section {
 	s := section{columns: slices.Concat([]column{{"case", false}}, judgementColumns, []column{{"note", false}})}
 	for i, row := range rows {

@@ -60,8 +60,8 @@ func newChangeView(row compare.Row, axis changeAxis) changeView {
 	return v
 }
 
-// worstFirst orders the rows by what they do to the gate, and then by their change. A row with no change
-// is worse than any slowdown if it fails, and otherwise comes last.
+// worstFirst orders the rows by outcome, then by change in time. A row with no measured change comes
+// last if it passes, and otherwise before any slowdown.
 func worstFirst(rows []compare.Row) []compare.Row {
 	gravity := func(r compare.Row) int {
 		return slices.Index([]compare.Outcome{compare.Pass, compare.Waived, compare.Unsure, compare.Fail}, r.Outcome)
@@ -80,7 +80,7 @@ func worstFirst(rows []compare.Row) []compare.Row {
 	})
 }
 
-// changeAxis has no change in its middle, and reach at each end.
+// changeAxis runs from -reach to +reach.
 type changeAxis struct{ reach float64 }
 
 func newChangeAxis(c *compare.Comparison) changeAxis {

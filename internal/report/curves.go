@@ -28,8 +28,8 @@ type sweep struct {
 
 const alongBytes = "bytes moved"
 
-// findSweeps draws along the numeric parameter that leaves the fewest separate groups. Cases that are
-// then alone, as in a list of shapes, go along the bytes that they move.
+// findSweeps takes as x the numeric parameter that gives the fewest charts. Cases that are left alone,
+// as in a list of shapes, are plotted against bytes moved.
 func findSweeps(cases []caseLines) (sweeps []sweep) {
 	numeric := numericParams(cases)
 	groupsWithout := func(cases []caseLines, params ...string) [][]caseLines {
@@ -66,7 +66,7 @@ func paramValue(c caseLines, name string) float64 {
 	return float64(value)
 }
 
-// numericParams names those that are a count in every case.
+// numericParams names the parameters that are a count in every case.
 func numericParams(cases []caseLines) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(cases[0].first().Params)), func(name string) bool {
 		return slices.ContainsFunc(cases, func(c caseLines) bool { return paramValue(c, name) <= 0 })
@@ -101,9 +101,9 @@ func (s sweep) variantCurve(file int, statistic, variant string) []point {
 	})
 }
 
-// boundCurves has those of one file that have any points. The suffix tells one file's from another's.
+// boundCurves returns one file's floor and compute bound, where they have points. The suffix tells one file's from another's.
 func (s sweep) boundCurves(file, colour int, suffix string) (curves []series) {
-	for _, b := range []bound{floorBound, arithmeticBound} {
+	for _, b := range []bound{floorBound, computeBound} {
 		curves = append(curves, series{Name: b.Name + suffix, Dashes: b.dashes, Colour: colour, points: s.curve(file, b.ns)})
 	}
 	return drawable(curves)
@@ -142,8 +142,8 @@ func (r Runs) chartsOfOne(s sweep, variants []string) (curves []series, charts [
 	if !slices.ContainsFunc(s.cases, func(c caseLines) bool { return c.first().BytesMoved == 0 }) {
 		charts = append(charts, newChart("Bandwidth, GB/s", rateMeasure, s.along, curves, wide))
 	}
-	if hasArithmetic(curves) && !slices.ContainsFunc(s.cases, func(c caseLines) bool { return c.first().Operations == 0 }) {
-		charts = append(charts, newChart("ComputeBound, TFLOP/s", arithmeticMeasure, s.along, curves, wide))
+	if hasComputeBound(curves) && !slices.ContainsFunc(s.cases, func(c caseLines) bool { return c.first().Operations == 0 }) {
+		charts = append(charts, newChart("Throughput, TFLOP/s", flopsMeasure, s.along, curves, wide))
 	}
 	return curves, charts
 }
@@ -167,14 +167,14 @@ func (r Runs) chartsOfSeveral(s sweep, variants, names []string) (legend []serie
 		}
 	}
 	legend = append(legend, series{Name: floorBound.Name, Dashes: floorBound.dashes, Colour: -1})
-	if hasArithmetic(bounds) {
-		legend = append(legend, series{Name: arithmeticBound.Name, Dashes: arithmeticBound.dashes, Colour: -1})
+	if hasComputeBound(bounds) {
+		legend = append(legend, series{Name: computeBound.Name, Dashes: computeBound.dashes, Colour: -1})
 	}
 	return legend, charts
 }
 
-func hasArithmetic(curves []series) bool {
-	return slices.ContainsFunc(curves, func(s series) bool { return s.Dashes == arithmeticBound.dashes })
+func hasComputeBound(curves []series) bool {
+	return slices.ContainsFunc(curves, func(s series) bool { return s.Dashes == computeBound.dashes })
 }
 
 func drawable(curves []series) []series {

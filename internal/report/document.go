@@ -9,9 +9,9 @@ type section struct {
 	columns []column
 	rows    [][]string
 	notes   []string
-	// keyColumns, if set, lets a terminal show a wide table in parts, each led by so many of its columns.
+	// keyColumns, if set, lets a terminal split a wide table. Each part repeats that many leading columns.
 	keyColumns int
-	// foldedAs, if set, is the line that markdown hides the section behind.
+	// foldedAs, if set, is the summary of a <details> that markdown folds the section into.
 	foldedAs string
 }
 

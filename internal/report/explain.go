@@ -30,7 +30,7 @@ func Explain(w io.Writer, files []*result.File, format string) error {
 				subject += ", from " + f.Path
 			}
 			if len(row.Trials) > 0 {
-				d = append(d, trialSection(row, "Configurations of "+subject))
+				d = append(d, autotuningSection(row, "Configurations of "+subject))
 			}
 			if len(row.Launches) > 0 {
 				d, hasLaunches = append(d, launchSection(row, "Launches of "+subject, int64(f.Device.Processors))), true
@@ -45,10 +45,10 @@ func Explain(w io.Writer, files []*result.File, format string) error {
 	return explainers[format](append(d, section{notes: []string{legend}}), w)
 }
 
-// trialSection has the fastest first, and then those with no time.
-func trialSection(row result.Row, title string) section {
-	s := section{title: title, columns: []column{{"configuration", false}, {"trial", true}, {"check", false}}}
-	for _, t := range rankedTrials(row) {
+// autotuningSection lists a row's configurations, fastest first and untimed last.
+func autotuningSection(row result.Row, title string) section {
+	s := section{title: title, columns: []column{{"configuration", false}, {"autotuning", true}, {"check", false}}}
+	for _, t := range rankedCandidates(row) {
 		time := absent
 		if t.MedianNS > 0 {
 			time = duration(t.MedianNS)
@@ -61,9 +61,9 @@ func trialSection(row result.Row, title string) section {
 	return s
 }
 
-func rankedTrials(row result.Row) []result.Trial {
-	rank := func(t result.Trial) float64 { return cmp.Or(t.MedianNS, math.Inf(1)) }
-	return slices.SortedStableFunc(slices.Values(row.Trials), func(a, b result.Trial) int { return cmp.Compare(rank(a), rank(b)) })
+func rankedCandidates(row result.Row) []result.Candidate {
+	rank := func(t result.Candidate) float64 { return cmp.Or(t.MedianNS, math.Inf(1)) }
+	return slices.SortedStableFunc(slices.Values(row.Trials), func(a, b result.Candidate) int { return cmp.Compare(rank(a), rank(b)) })
 }
 
 // sweepSummary counts the configurations of a user's sweep. It is empty for any other row.
@@ -82,7 +82,7 @@ func sweepSummary(row result.Row) string {
 		}
 	}
 	summary := fmt.Sprintf("of %d configurations, %s, as --explain lists", len(row.Trials), strings.Join(parts, ", "))
-	if fastest := rankedTrials(row)[0]; row.Broken() && fastest.MedianNS > 0 {
+	if fastest := rankedCandidates(row)[0]; row.Broken() && fastest.MedianNS > 0 {
 		summary += fmt.Sprintf("; the fastest right one is %s, at %s", fastest.Config, duration(fastest.MedianNS))
 	}
 	return summary
@@ -93,8 +93,8 @@ var launchColumns = []column{
 	{"occupancy", true}, {"limit", false}, {"waves", true},
 }
 
-// nearLimit is the share of the limit's speed from which a row has nothing to be explained.
-const nearLimit = 0.9
+// nearRoofline is the fraction of roofline speed above which no cause of slowness is listed.
+const nearRoofline = 0.9
 
 func launchSection(row result.Row, title string, sms int64) section {
 	s := section{title: title, columns: launchColumns, keyColumns: 1}
@@ -108,7 +108,7 @@ func launchSection(row result.Row, title string, sms int64) section {
 		if l.Count > 1 {
 			note += fmt.Sprintf(", %d times", l.Count)
 		}
-		if row.LimitNS() < nearLimit*row.MedianNS {
+		if row.RooflineNS() < nearRoofline*row.MedianNS {
 			for _, cause := range causes(l, sms) {
 				note += ". " + cause
 			}
@@ -118,8 +118,8 @@ func launchSection(row result.Row, title string, sms int64) section {
 	return s
 }
 
-// causes lists up to two ways in which a launch leaves the GPU idle, or adds to its traffic. Each is plain arithmetic
-// on the facts.
+// causes lists up to two ways in which a launch leaves the GPU idle, or adds to its traffic. Each follows from
+// the launch's attributes, and none is measured.
 func causes(l result.Launch, sms int64) (found []string) {
 	const warpLanes, lowOccupancy, fewWaves = 32, 0.25, 4
 	wholeWaves, lastWave := math.Modf(l.Waves)
@@ -133,7 +133,7 @@ func causes(l result.Launch, sms int64) (found []string) {
 		found = append(found, fmt.Sprintf("The last of its %.0f waves is %.0f%% full", wholeWaves+1, math.Ceil(100*lastWave)))
 	}
 	if l.Waves > 1 && l.Occupancy < lowOccupancy {
-		found = append(found, fmt.Sprintf("An SM holds %s, which is %.0f%% of its threads; the limit is %s",
+		found = append(found, fmt.Sprintf("An SM holds %s, which is %.0f%% of its threads; occupancy is limited by %s",
 			plural(int(l.BlocksPerSM), "block"), 100*l.Occupancy, l.LimitedBy))
 	}
 	if idle := (warpLanes - l.Threads()%warpLanes) % warpLanes; idle > 0 {

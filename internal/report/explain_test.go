@@ -19,11 +19,11 @@ func TestCausesFollowFromTheFacts(t *testing.T) {
 	spilling.LocalBytes = 48
 	for want, l := range map[string]result.Launch{
 		"": launch(sms, 256, 1, 0.125),
-		"It has 64 blocks on 132 SMs, so 68 have no work":                             launch(64, 256, 0.48, 0.125),
-		"Each thread has 48 B in local memory, from spills or from arrays":            spilling,
-		"The last of its 2 waves is 25% full":                                         launch(165, 1024, 1.25, 0.5),
-		"An SM holds 1 block, which is 6% of its threads; the limit is shared memory": launch(10*sms, 128, 10, 0.0625),
-		"A block of 100 threads leaves 28 lanes of a warp idle":                       launch(sms, 100, 1, 0.5),
+		"It has 64 blocks on 132 SMs, so 68 have no work":                                        launch(64, 256, 0.48, 0.125),
+		"Each thread has 48 B in local memory, from spills or from arrays":                       spilling,
+		"The last of its 2 waves is 25% full":                                                    launch(165, 1024, 1.25, 0.5),
+		"An SM holds 1 block, which is 6% of its threads; occupancy is limited by shared memory": launch(10*sms, 128, 10, 0.0625),
+		"A block of 100 threads leaves 28 lanes of a warp idle":                                  launch(sms, 100, 1, 0.5),
 	} {
 		if got := strings.Join(causes(l, sms), ". "); got != want {
 			t.Errorf("%+v has the causes %q, want %q", l, got, want)

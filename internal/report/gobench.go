@@ -17,7 +17,7 @@ func writeRunsGobench(w io.Writer, r Runs) error {
 	return err
 }
 
-// writeComparisonGobench is for `benchstat -col side`, which passes over the lines that begin with #.
+// writeComparisonGobench is for `benchstat -col side`, which ignores the lines that begin with #.
 func writeComparisonGobench(w io.Writer, c *compare.Comparison) error {
 	var out bytes.Buffer
 	fmt.Fprintf(&out, "side: base\n%sside: new\n%s", gobench(c.Base), gobench(c.New))
@@ -30,7 +30,7 @@ func writeComparisonGobench(w io.Writer, c *compare.Comparison) error {
 	return err
 }
 
-// gobench has a line a round, since samples within one are not independent. Labels stay out:
+// gobench writes one line for each round, since samples within one are not independent. Labels stay out:
 // benchstat would put runs with different ones, such as two commits, in separate tables.
 func gobench(files []*result.File) []byte {
 	var out bytes.Buffer
@@ -46,7 +46,7 @@ func gobench(files []*result.File) []byte {
 	return out.Bytes()
 }
 
-// coreCount is the ending that benchstat takes for GOMAXPROCS, and not for part of the name.
+// coreCount matches a suffix that benchstat would strip from a name as GOMAXPROCS.
 var coreCount = regexp.MustCompile(`-\d+$`)
 
 func writeRounds(out *bytes.Buffer, row result.Row) {

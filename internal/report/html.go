@@ -25,7 +25,7 @@ var (
 const (
 	// colours is how many series colours page.css has.
 	colours = 8
-	// mostDots is how many samples a strip draws. More are shown by as many of their quantiles.
+	// mostDots is how many samples a strip draws. With more, it draws that many quantiles.
 	mostDots = 40
 )
 
@@ -76,21 +76,21 @@ type caseView struct {
 	Params  []string
 	Figures []string
 	// Reach is how far from the median the strips of samples extend.
-	Reach string
-	Limit bound
-	Rows  [][]rowView
-	Notes []string
+	Reach    string
+	Roofline bound
+	Rows     [][]rowView
+	Notes    []string
 }
 
 // rowView is a row of one file. Positions are percentages of the width of their column.
 type rowView struct {
-	Variant, Run, Status, Reason                     string
-	Colour                                           int
-	Measured, Best                                   bool
-	Time, Spread, Peak, Speedup, Rate, Share         string
-	BarWidth, SolidWidth, LimitAt, BoxFrom, BoxWidth string
-	Limit, Range                                     string
-	Dots, Figures                                    []string
+	Variant, Run, Status, Reason                        string
+	Colour                                              int
+	Measured, Best                                      bool
+	Time, Spread, Peak, Speedup, Rate, Share            string
+	BarWidth, SolidWidth, RooflineAt, BoxFrom, BoxWidth string
+	Roofline, Range                                     string
+	Dots, Figures                                       []string
 }
 
 func writeHTML(w io.Writer, r Runs) error {
@@ -153,8 +153,8 @@ type caseScale struct {
 	longestNS, reach float64
 	figures          []string
 	// bestNS is each file's shortest time.
-	bestNS []float64
-	limit  bound
+	bestNS   []float64
+	roofline bound
 }
 
 func (r Runs) newCaseScale(c caseLines) caseScale {
@@ -170,7 +170,7 @@ func (r Runs) newCaseScale(c caseLines) caseScale {
 				continue
 			}
 			ns := row.Time(r.Files[i].Settings.Statistic)
-			scale.longestNS, scale.bestNS[i] = max(scale.longestNS, ns, row.LimitNS()), min(scale.bestNS[i], ns)
+			scale.longestNS, scale.bestNS[i] = max(scale.longestNS, ns, row.RooflineNS()), min(scale.bestNS[i], ns)
 			timed = append(timed, *row)
 			if len(row.SamplesNS) > 1 {
 				widest = max(widest, stats.Quantile(row.SamplesNS, 0.9)/row.MedianNS-1, 1-stats.Quantile(row.SamplesNS, 0.1)/row.MedianNS)
@@ -178,13 +178,13 @@ func (r Runs) newCaseScale(c caseLines) caseScale {
 		}
 	}
 	scale.reach, scale.figures = roundUp(widest), slices.Compact(slices.Sorted(slices.Values(scale.figures)))
-	scale.limit = limitOf(timed)
+	scale.roofline = rooflineOf(timed)
 	return scale
 }
 
 func (r Runs) newCaseView(c caseLines, anchor string, names []string) caseView {
 	scale := r.newCaseScale(c)
-	view := caseView{Anchor: anchor, Params: strings.Split(c.first().Case, "/"), Figures: scale.figures, Reach: Percent(scale.reach), Limit: scale.limit}
+	view := caseView{Anchor: anchor, Params: strings.Split(c.first().Case, "/"), Figures: scale.figures, Reach: Percent(scale.reach), Roofline: scale.roofline}
 	for _, line := range c {
 		var rows []rowView
 		for i, row := range line {
@@ -209,10 +209,10 @@ func (r Runs) newCaseView(c caseLines, anchor string, names []string) caseView {
 }
 
 func (s caseScale) newRowView(row result.Row, statistic string) rowView {
-	cells := byHeader(caseColumns(s.limit), rowCells(row, statistic, s.limit))
+	cells := byHeader(caseColumns(s.roofline), rowCells(row, statistic, s.roofline))
 	v := rowView{
 		Variant: cells["variant"], Time: cells["time"], Spread: cells["spread"], Peak: cells["peak"],
-		Speedup: cells["speedup"], Rate: cells[s.limit.Unit], Share: cells[s.limit.Name],
+		Speedup: cells["speedup"], Rate: cells[s.roofline.Unit], Share: cells[s.roofline.Name],
 		Status: string(row.Status), Reason: row.Reason, Measured: measured(&row),
 	}
 	for _, name := range s.figures {
@@ -226,9 +226,9 @@ func (s caseScale) newRowView(row result.Row, statistic string) rowView {
 		return v
 	}
 	v.BarWidth = position(row.Time(statistic) / s.longestNS)
-	if limitNS := s.limit.ns(row); limitNS > 0 {
-		v.LimitAt, v.Limit = position(limitNS/s.longestNS), s.limit.Name+" "+duration(limitNS)
-		v.SolidWidth = position(min(limitNS, row.Time(statistic)) / s.longestNS)
+	if rooflineNS := s.roofline.ns(row); rooflineNS > 0 {
+		v.RooflineAt, v.Roofline = position(rooflineNS/s.longestNS), s.roofline.Name+" "+duration(rooflineNS)
+		v.SolidWidth = position(min(rooflineNS, row.Time(statistic)) / s.longestNS)
 	}
 	if count := min(len(row.SamplesNS), mostDots); count > 1 {
 		sorted := slices.Sorted(slices.Values(row.SamplesNS))

@@ -10,10 +10,10 @@ import (
 	"github.com/fp4bench/fp4bench/internal/result/compare"
 )
 
-// mostLaunchChanges is how many a note in a table spells out.
+// mostLaunchChanges is how many changed launches a table's note lists.
 const mostLaunchChanges = 4
 
-// comparedFacts are those of a launch whose change a comparison shows.
+// comparedFacts are the launch attributes whose changes a comparison shows.
 var comparedFacts = []struct {
 	name string
 	of   func(result.Launch) string

@@ -11,7 +11,7 @@ import (
 // mostFaultsShown keeps one kernel that is wrong on hundreds of cases from burying the table.
 const mostFaultsShown = 10
 
-// Verification renders a run of `verify`: a line a variant, and the rows that are not right.
+// Verification renders a run of `verify`: counts for each variant, then the wrong and failed rows.
 func Verification(w io.Writer, f *result.File) error {
 	s := section{columns: []column{
 		{"workload", false}, {"variant", false}, {"ok", true}, {"wrong", true}, {"failed", true}, {"skipped", true},
@@ -60,7 +60,7 @@ func Devices(w io.Writer, devices []result.Device) error {
 	return document{s}.writeText(w)
 }
 
-// Workload is what `list` shows of one. Its first variant is the baseline.
+// Workload is a workload as `list` shows it. Its first variant is the baseline.
 type Workload struct {
 	Name, Summary string
 	Variants      []Variant

@@ -22,7 +22,7 @@ func (p modelPoint) layersByWorkload() [][]result.Layer {
 	return groupBy(p.Layers, func(l result.Layer) string { return l.Workload })
 }
 
-// workloads names those that the layers run on.
+// workloads names the workloads that the layers run on.
 func (p modelPoint) workloads() string {
 	var names []string
 	for _, layers := range p.layersByWorkload() {
@@ -71,7 +71,7 @@ func layerSection(layers []result.Layer, title string) section {
 	for _, layer := range layers {
 		extents = slices.AppendSeq(extents, maps.Keys(layer.Shape))
 	}
-	// Those that only some layers have come last.
+	// Dimensions that only some layers have come last.
 	rank := map[string]int{}
 	for _, name := range extents {
 		rank[name]--
@@ -111,7 +111,7 @@ func (p modelPoint) setting(varying []string) (cells []string) {
 	return cells
 }
 
-// shareSection gives each kind of layer's time per token, and its share of all, for each variant that has a sum.
+// shareSection gives each kind of layer's time per token, and its share of all, for each variant that has a total.
 func shareSection(sweep []modelPoint, subject string) section {
 	varying, columns := sweepColumns(sweep)
 	s := section{title: sweep[0].workloads() + " shares of a token of " + subject, columns: append(columns, column{"layer", false})}
@@ -124,7 +124,7 @@ func shareSection(sweep []modelPoint, subject string) section {
 			}
 		}
 	}
-	s.columns = append(s.columns, column{limitHeader(sweep), true})
+	s.columns = append(s.columns, column{rooflineHeader(sweep), true})
 	for _, p := range sweep {
 		for _, cells := range p.shares(variants) {
 			s.rows = append(s.rows, slices.Concat(p.setting(varying), cells))
@@ -133,7 +133,7 @@ func shareSection(sweep []modelPoint, subject string) section {
 	return s
 }
 
-// shares has a row for each name of a layer, and one for all. It has none if no variant has a sum.
+// shares has a row for each layer name, and one for their total. It has none if no variant has a total.
 func (p modelPoint) shares(variants []string) (rows [][]string) {
 	// times holds each column's time for each layer, or nothing.
 	times := make([][]float64, len(variants)+1)
@@ -141,8 +141,8 @@ func (p modelPoint) shares(variants []string) (rows [][]string) {
 		if total.Gap == "" {
 			times[slices.Index(variants, total.Variant)] = total.LayerNS
 		}
-		if total.LimitNS > 0 {
-			times[len(variants)] = total.LayerLimitNS
+		if total.RooflineNS > 0 {
+			times[len(variants)] = total.LayerRooflineNS
 		}
 	}
 	if len(slices.Concat(times...)) == 0 {
@@ -178,13 +178,13 @@ func perTokenSection(sweep []modelPoint, subject string) section {
 	varying, columns := sweepColumns(sweep)
 	s := section{title: sweep[0].workloads() + " time per token of " + subject, columns: columns}
 	s.columns = append(s.columns, column{"variant", false}, column{"per token", true}, column{"per step", true}, column{"speedup", true})
-	s.columns = append(s.columns, column{limitHeader(sweep), true})
-	if meetsArithmetic(sweep) {
-		s.columns = append(s.columns, column{"set by", false}, column{arithmeticBound.Unit, true})
+	s.columns = append(s.columns, column{rooflineHeader(sweep), true})
+	if anyComputeBound(sweep) {
+		s.columns = append(s.columns, column{"set by", false}, column{computeBound.Unit, true})
 	}
 	for _, p := range sweep {
 		for _, total := range p.totals {
-			cells := slices.Concat(p.setting(varying), p.cells(total), limitCells(total))
+			cells := slices.Concat(p.setting(varying), p.cells(total), rooflineCells(total))
 			s.rows = append(s.rows, cells[:len(s.columns)])
 		}
 	}
@@ -210,36 +210,36 @@ func (p modelPoint) cells(total result.Total) []string {
 	if i := slices.IndexFunc(p.totals, func(t result.Total) bool { return t.Variant == baseline }); i >= 0 {
 		gain.Baseline, gain.Speedup = baseline, p.totals[i].TimeNS/total.TimeNS
 	}
-	if total.LimitNS > 0 {
-		share = fmt.Sprintf("%.1f%%", 100*total.LimitNS/total.TimeNS)
+	if total.RooflineNS > 0 {
+		share = fmt.Sprintf("%.1f%%", 100*total.RooflineNS/total.TimeNS)
 	}
 	return []string{total.Variant, duration(total.TimeNS), duration(total.TimeNS * float64(p.Tokens)), speedup(gain), share}
 }
 
-// meetsArithmetic reports whether that is the limit of any layer.
-func meetsArithmetic(sweep []modelPoint) bool {
+// anyComputeBound reports whether any layer is compute bound.
+func anyComputeBound(sweep []modelPoint) bool {
 	return slices.ContainsFunc(sweep, func(p modelPoint) bool {
 		return slices.ContainsFunc(p.totals, func(t result.Total) bool { return t.ComputeBoundNS > 0 })
 	})
 }
 
-func limitHeader(sweep []modelPoint) string {
-	if meetsArithmetic(sweep) {
-		return "limit"
+func rooflineHeader(sweep []modelPoint) string {
+	if anyComputeBound(sweep) {
+		return "roofline"
 	}
 	return floorBound.Name
 }
 
-// limitCells says which bounds make up a sum's limit, and gives its TFLOP/s.
-func limitCells(total result.Total) []string {
+// rooflineCells says which bounds make up a total's roofline, and gives its TFLOP/s.
+func rooflineCells(total result.Total) []string {
 	setBy := "both"
 	switch {
-	case total.LimitNS == 0:
+	case total.RooflineNS == 0:
 		return []string{absent, absent}
 	case total.ComputeBoundNS == 0:
 		setBy = floorBound.Name
-	case total.ComputeBoundNS == total.LimitNS:
-		setBy = arithmeticBound.Name
+	case total.ComputeBoundNS == total.RooflineNS:
+		setBy = computeBound.Name
 	}
 	return []string{setBy, teraflops(total.Operations, total.TimeNS)}
 }

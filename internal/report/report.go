@@ -26,7 +26,7 @@ var Formats = []Format{
 	{"html", writeHTML, writeComparisonHTML},
 }
 
-// FormatNames lists all the formats, or only those of the commands that run cases, which write no page.
+// FormatNames lists all the formats, or only those of the commands that run cases, which have no HTML.
 func FormatNames(all bool) (names []string) {
 	for _, format := range Formats {
 		if all || format.Name != "html" {
@@ -39,7 +39,7 @@ func FormatNames(all bool) (names []string) {
 // FormatNamed takes one of FormatNames.
 func FormatNamed(name string) Format { return Formats[slices.Index(FormatNames(true), name)] }
 
-// writeRunsJSON keeps a single run a result file.
+// writeRunsJSON writes a single run as a plain result file, which can be loaded again.
 func writeRunsJSON(w io.Writer, r Runs) error {
 	if len(r.Files) == 1 {
 		return r.Files[0].Write(w)

@@ -16,10 +16,10 @@ const (
 	incomplete = "Incomplete: the run stopped early, and only finished rows are shown."
 )
 
-func caseColumns(limit bound) []column {
+func caseColumns(roofline bound) []column {
 	return []column{
 		{"variant", false}, {"time", true}, {"error", true}, {"spread", true}, {"peak", true},
-		{"speedup", true}, {limit.Unit, true}, {limit.Name, true}, {"check", false},
+		{"speedup", true}, {roofline.Unit, true}, {roofline.Name, true}, {"check", false},
 	}
 }
 
@@ -54,10 +54,10 @@ func groupBy[T any](rows []T, key func(T) string) [][]T {
 }
 
 func caseSection(rows []result.Row, f *result.File) section {
-	limit := limitOf(rows)
-	s := section{title: fmt.Sprintf("%s %s on %s", rows[0].Workload, rows[0].Case, shortDevice(f.Device)), columns: caseColumns(limit)}
+	roofline := rooflineOf(rows)
+	s := section{title: fmt.Sprintf("%s %s on %s", rows[0].Workload, rows[0].Case, shortDevice(f.Device)), columns: caseColumns(roofline)}
 	for _, row := range rows {
-		s.rows = append(s.rows, rowCells(row, f.Settings.Statistic, limit))
+		s.rows = append(s.rows, rowCells(row, f.Settings.Statistic, roofline))
 		if details := rowDetails(row); len(details) > 0 {
 			s.notes = append(s.notes, row.Variant+": "+strings.Join(details, "; "))
 		}
@@ -72,21 +72,21 @@ func caseSection(rows []result.Row, f *result.File) section {
 	return s
 }
 
-func rowCells(row result.Row, statistic string, limit bound) []string {
+func rowCells(row result.Row, statistic string, roofline bound) []string {
 	name, time, spread, rate := row.Variant, absent, absent, absent
 	if row.Route != "" {
 		name += " (" + row.Route + ")"
 	}
 	if row.Timed() {
-		time, rate = duration(row.Time(statistic)), limit.rate(row, row.Time(statistic))
+		time, rate = duration(row.Time(statistic)), roofline.rate(row, row.Time(statistic))
 	}
 	if len(row.SamplesNS) > 1 {
 		spread = fmt.Sprintf("±%.1f%%", 100*stats.Spread(row.SamplesNS))
 	}
-	return []string{name, time, errorCell(row), spread, size(row.PeakBytes), speedup(row), rate, limit.share(row), string(row.Status)}
+	return []string{name, time, errorCell(row), spread, size(row.PeakBytes), speedup(row), rate, roofline.share(row), string(row.Status)}
 }
 
-// errorCell is the error against the reference, or for a quantiser what the format costs.
+// errorCell is the relative RMS error against the reference, or a quantiser's SQNR.
 func errorCell(row result.Row) string {
 	if rms, measured := row.Metrics[result.RelativeRMS]; measured {
 		return relativeError(rms)
@@ -163,7 +163,7 @@ func describeMethod(f *result.File) string {
 	method := describeTimes(f) + " Error is relative RMS against the reference, or SQNR. Spread is half the interquartile range." +
 		" Floor is speed as a share of a kernel that only moves the bytes."
 	if slices.ContainsFunc(f.Results, func(r result.Row) bool { return r.ComputeBoundNS > 0 }) {
-		method += " ComputeBound is the same for one that only multiplies, and takes its place where that is slower."
+		method += " Compute is the same for a kernel that only multiplies, and replaces it in a compute-bound case."
 	}
 	return method
 }

@@ -15,7 +15,7 @@ type Runs struct {
 	Implied result.Implied
 }
 
-// caseLines is one case: a line a variant.
+// caseLines is one case, with a line for each variant.
 type caseLines []result.Line
 
 func (c caseLines) first() *result.Row { return c[0].Row() }
@@ -38,7 +38,7 @@ func (r Runs) byWorkload() (workloads [][]caseLines) {
 
 func caseKey(row result.Row) string { return fmt.Sprintf("%q %q", row.Workload, row.Params) }
 
-// withSpeedups gives a file that has only the required fields its speedups, over each case's first row.
+// withSpeedups fills in the speedups of a file that has only the required fields, relative to each case's first row.
 func withSpeedups(f *result.File) *result.File {
 	if slices.ContainsFunc(f.Results, func(r result.Row) bool { return r.Speedup != 0 }) {
 		return f
@@ -62,7 +62,7 @@ func withSpeedups(f *result.File) *result.File {
 // measured reports whether a row has a time that counts.
 func measured(row *result.Row) bool { return row != nil && row.Status == result.OK && row.Timed() }
 
-// names calls each file by as much of the end of its path as tells them all apart.
+// names labels the files with the shortest path suffixes that tell them apart.
 func (r Runs) names() []string {
 	names := make([]string, len(r.Files))
 	for depth, shortened := 1, true; shortened; depth++ {
@@ -95,7 +95,7 @@ func (r Runs) document() document {
 	return d
 }
 
-// sideBySide is a case's times, with a column a file.
+// sideBySide is a case's times, with a column for each file.
 func (r Runs) sideBySide(c caseLines, names []string) section {
 	s := section{title: c.first().Workload + " " + c.first().Case, columns: []column{{"variant", false}}, keyColumns: 1}
 	for _, name := range names {

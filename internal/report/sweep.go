@@ -9,7 +9,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/result"
 )
 
-// sweepSection shows a sweep at a glance: a line a case, with the baseline's time and the others' speedups.
+// sweepSection summarises a sweep: a line for each case, with the baseline's time and the others' speedups.
 func sweepSection(cases [][]result.Row, statistic string) section {
 	all := slices.Concat(cases...)
 	params := varyingParams(all)

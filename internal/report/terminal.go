@@ -59,7 +59,7 @@ func (s section) narrowed() []section {
 	return []section{s}
 }
 
-// widthOf is that of the first so many columns, with a space on each side of each.
+// widthOf is the width of that many leading columns, with a space on each side of each.
 func (s section) widthOf(columns int) (width int) {
 	const padding = 2
 	for i, c := range s.columns[:columns] {
@@ -92,7 +92,7 @@ func (s section) writeTextTable(out *bytes.Buffer) error {
 			alignment[i] = tw.AlignRight
 		}
 	}
-	// A table that cannot be split is set closer.
+	// A table that cannot be split gets less padding.
 	padding := tw.PaddingDefault
 	if s.widthOf(len(s.columns)) > TextWidth {
 		padding.Right = ""

@@ -19,23 +19,23 @@ type Model struct {
 	Params map[string]string `json:"params"`
 	Layers []Layer           `json:"layers"`
 	Notes  []string          `json:"notes,omitempty"`
-	// Warnings says where a layer was timed as something that it is not. The file's own repeat them.
+	// Warnings says where a layer was timed in another format or shape than its own. File.Warnings repeats them.
 	Warnings []string `json:"warnings,omitempty"`
 	// PerTokenNS holds each variant's Total for scripts. Reports work from the rows.
 	PerTokenNS map[string]float64 `json:"per_token_ns,omitempty"`
 	// FloorPerTokenNS is the same sum of the rows' floors.
 	FloorPerTokenNS float64 `json:"floor_per_token_ns,omitempty"`
-	// LimitPerTokenNS is that of each row's larger bound.
-	LimitPerTokenNS float64 `json:"limit_per_token_ns,omitempty"`
+	// RooflinePerTokenNS is the same sum of the rows' rooflines.
+	RooflinePerTokenNS float64 `json:"limit_per_token_ns,omitempty"`
 }
 
-// TokensParam is the one parameter that the Shape of a layer with a Workload lacks.
+// TokensParam is the only parameter left out of the Shape of a layer that has its own Workload.
 const TokensParam = "tokens"
 
 // StandIn is the variant whose rows count where a layer's workload lacks the variant that is summed.
 const StandIn = "tuned"
 
-// sharedParams holds those of a layer's rows that are not its Shape.
+// sharedParams holds the parameters of a layer's rows that are not in its Shape.
 func (m Model) sharedParams(layer Layer) map[string]string {
 	if layer.Workload != "" {
 		return map[string]string{TokensParam: fmt.Sprint(m.Tokens)}
@@ -62,7 +62,7 @@ type Layer struct {
 	Name  string            `json:"name"`
 	Shape map[string]string `json:"shape"`
 	Calls int64             `json:"calls"`
-	// Variant, if set, is the one whose row counts in every variant's sum.
+	// Variant, if set, is the only variant that runs the layer. Its row counts in every Total.
 	Variant string `json:"variant,omitempty"`
 	// Workload is set if it is not the model's. The model's Params then do not apply.
 	Workload string `json:"workload,omitempty"`
@@ -75,15 +75,15 @@ type Total struct {
 	Gap string
 	// The times are those of one token.
 	TimeNS, FloorNS float64
-	// LimitNS adds up each layer's larger bound, and ComputeBoundNS those of them that are not the floor.
-	LimitNS, ComputeBoundNS float64
-	// LayerNS and LayerLimitNS hold each layer's part of TimeNS and LimitNS.
-	LayerNS, LayerLimitNS []float64
+	// RooflineNS sums the layers' rooflines, and ComputeBoundNS only those of compute-bound layers.
+	RooflineNS, ComputeBoundNS float64
+	// LayerNS and LayerRooflineNS hold each layer's part of TimeNS and RooflineNS.
+	LayerNS, LayerRooflineNS []float64
 	// Operations are those of one token.
 	Operations float64
 }
 
-// Totals has, for each of the file's models, a Total a variant.
+// Totals has one Total for each model of the file and each variant.
 func (f *File) Totals() [][]Total {
 	byCase := map[string][]Row{}
 	for _, row := range f.Results {
@@ -116,7 +116,7 @@ func (f *File) Totals() [][]Total {
 	return all
 }
 
-// countedVariant is the one whose row of a layer goes into a variant's sum.
+// countedVariant is the variant whose row stands for a layer in another's Total.
 func (m Model) countedVariant(layer Layer, variant string, layerRows [][]Row) string {
 	if layer.Variant != "" {
 		return layer.Variant
@@ -145,19 +145,19 @@ func (m Model) total(variant string, layerRows [][]Row, statistic string) Total 
 		}
 		total.TimeNS += share * row.Time(statistic)
 		total.FloorNS += share * row.FloorNS
-		total.LimitNS += share * row.LimitNS()
+		total.RooflineNS += share * row.RooflineNS()
 		total.Operations += share * row.Operations
-		if row.LimitedByArithmetic() {
+		if row.IsComputeBound() {
 			total.ComputeBoundNS += share * row.ComputeBoundNS
 		}
-		total.LayerNS, total.LayerLimitNS = append(total.LayerNS, share*row.Time(statistic)), append(total.LayerLimitNS, share*row.LimitNS())
+		total.LayerNS, total.LayerRooflineNS = append(total.LayerNS, share*row.Time(statistic)), append(total.LayerRooflineNS, share*row.RooflineNS())
 		floored = floored && row.FloorNS > 0
 		if layer.Variant == "" && (layer.Workload == "" || total.Baseline == "") {
 			total.Baseline = row.Baseline
 		}
 	}
 	if !floored {
-		total.FloorNS, total.LimitNS = 0, 0
+		total.FloorNS, total.RooflineNS = 0, 0
 	}
 	return total
 }
@@ -170,7 +170,7 @@ func (f *File) SetModels(models []Model) {
 		for _, total := range totals {
 			if total.Gap == "" {
 				f.Models[i].PerTokenNS[total.Variant], f.Models[i].FloorPerTokenNS = total.TimeNS, total.FloorNS
-				f.Models[i].LimitPerTokenNS = total.LimitNS
+				f.Models[i].RooflinePerTokenNS = total.RooflineNS
 			}
 		}
 		for _, warning := range f.Models[i].Warnings {

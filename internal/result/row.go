@@ -28,7 +28,7 @@ type Row struct {
 	Status   Status            `json:"status"`
 	Reason   string            `json:"reason,omitempty"`
 
-	// Config is the configuration that ran. Route is the other variant that a dispatching one chose.
+	// Config is the configuration that ran. Route is the variant that a dispatching variant chose.
 	Config string `json:"config,omitempty"`
 	Route  string `json:"route,omitempty"`
 
@@ -55,7 +55,7 @@ const (
 	SQNR        = "sqnr_db"
 )
 
-// Source says which user's kernel a row is of. It is empty for ours.
+// Source identifies a row's user kernel. It is empty for a built-in variant.
 type Source struct {
 	SourceSHA256 string   `json:"source_sha256,omitempty"`
 	Defines      []string `json:"defines,omitempty"`
@@ -87,18 +87,18 @@ type Timing struct {
 	Baseline string  `json:"baseline,omitempty"`
 	Speedup  float64 `json:"speedup,omitempty"`
 
-	// LeastShareOfFloor is the share of FloorNS that no kernel that does the work gets under.
+	// LeastShareOfFloor is the fraction of FloorNS below which a time is rejected as impossible.
 	LeastShareOfFloor float64 `json:"least_share_of_floor,omitempty"`
 
-	FloorConfig     string  `json:"floor_config,omitempty"`
-	PassesPerSample int     `json:"passes_per_sample,omitempty"`
-	Copies          int     `json:"copies,omitempty"`
-	CacheFlushed    bool    `json:"cache_flushed,omitempty"`
-	Trials          []Trial `json:"trials,omitempty"`
+	FloorConfig     string      `json:"floor_config,omitempty"`
+	PassesPerSample int         `json:"passes_per_sample,omitempty"`
+	Copies          int         `json:"copies,omitempty"`
+	CacheFlushed    bool        `json:"cache_flushed,omitempty"`
+	Trials          []Candidate `json:"trials,omitempty"`
 }
 
-// Trial is one configuration, and the short timing by which the fastest was chosen.
-type Trial struct {
+// Candidate is one configuration that autotuning tried, and its time there.
+type Candidate struct {
 	Config   string  `json:"config"`
 	MedianNS float64 `json:"median_ns,omitempty"`
 	// Status is set in a user's sweep, where a configuration that is not OK has a Reason and no time.
@@ -109,11 +109,11 @@ type Trial struct {
 // Timed reports whether the row has times.
 func (t Timing) Timed() bool { return t.MedianNS > 0 }
 
-// LimitNS is the larger of the two bounds.
-func (t Timing) LimitNS() float64 { return max(t.FloorNS, t.ComputeBoundNS) }
+// RooflineNS is the larger of the floor and the compute bound.
+func (t Timing) RooflineNS() float64 { return max(t.FloorNS, t.ComputeBoundNS) }
 
-// LimitedByArithmetic reports whether that is not the floor.
-func (t Timing) LimitedByArithmetic() bool { return t.ComputeBoundNS > t.FloorNS }
+// IsComputeBound reports whether the compute bound is above the floor.
+func (t Timing) IsComputeBound() bool { return t.ComputeBoundNS > t.FloorNS }
 
 // Time is the row's headline time under the given Settings.Statistic.
 func (t Timing) Time(statistic string) float64 {
@@ -137,8 +137,8 @@ func (t Timing) Rounds() []float64 {
 	return t.RoundsNS
 }
 
-// SetSpeedups relates the rows of one case to the baseline's. It leaves alone a row that already has a
-// speedup over it, from being timed beside it in another process.
+// SetSpeedups relates the rows of one case to the baseline's. It keeps the speedup of a row that a
+// worker has already timed beside that baseline.
 func SetSpeedups(rows []Row, baseline, statistic string) {
 	counts := func(r Row) bool { return r.Status == OK && r.Timed() }
 	base := slices.IndexFunc(rows, func(r Row) bool { return r.Variant == baseline && counts(r) })
@@ -149,8 +149,8 @@ func SetSpeedups(rows []Row, baseline, statistic string) {
 	}
 }
 
-// RoundMeans cuts the samples into as many stretches as there were rounds, and gives the mean of each, scaled
-// so that they average to MeanNS.
+// RoundMeans splits the samples evenly among the rounds, and gives each round's mean, scaled so that they
+// average to MeanNS.
 func (t Timing) RoundMeans() []float64 {
 	means := slices.Clone(t.Rounds())
 	if count := len(means); len(t.SamplesNS) >= count {

@@ -7,10 +7,10 @@ import (
 )
 
 // Plan is one configuration of a variant: the memory that it needs, and how to run a pass on it.
-// The harness owns all memory, so that it can fence it, rotate copies of it and count it.
+// The harness owns all memory, so that it can guard it, rotate copies of it and count it.
 type Plan struct {
 	Config string
-	// Route names the variant that a dispatching one hands over to.
+	// Route names the variant that a dispatching variant chose.
 	Route    string
 	Operands []Operand
 	// Run does one pass. On a GPU it only queues work, and may be captured into a graph.
@@ -23,14 +23,14 @@ type Plan struct {
 
 	// Source goes into the row.
 	Source result.Source
-	// Swept says that the plan is part of a sweep, which passes over one that does not compile or fit.
+	// Swept says that the plan is part of a sweep, which drops a plan that does not compile or fit.
 	Swept bool
 	// Unfit, if set, says why a swept plan cannot run. It is an Unsupported where the kernel itself rules it out.
 	Unfit error
 	// OwnBytes, if set, is the memory that the kernel has so far allocated for itself.
 	OwnBytes func() int64
-	// Prepare, if set, gives the true Operands, some of whose sizes only preparing tells. It reads the problem's
-	// inputs, and takes the sources of those operands from alloc.
+	// Prepare, if set, returns the final Operands, for a kernel whose prepared sizes are known only after it has
+	// run. It reads the problem's inputs, and allocates the prepared sources with alloc.
 	Prepare func(inputs device.Buffers, alloc func(source string, bytes int64) (device.Buffer, error)) ([]Operand, error)
 	// Framework, if set, is what Run goes through.
 	Framework Framework
@@ -48,7 +48,7 @@ type Framework interface {
 	Capture(work func() error) (device.Captured, error)
 }
 
-// Passes is what some passes of a plan started from, and what they left.
+// Passes holds the inputs and outputs of consecutive passes of a plan.
 type Passes struct {
 	Count int64
 	// Sources holds the problem's untouched memory, with the activations of these passes.
@@ -83,7 +83,7 @@ type Operand struct {
 	// Prepare derives Source from the problem's inputs, once a case and outside the timing.
 	// Its buffers are those inputs and Source itself. It is nil where Source is one of the inputs.
 	Prepare func(device.Buffers) error
-	// PerPass says that Prepare derives it from the activations, for all the passes that they are of.
+	// PerPass says that Prepare derives Source from the activations, once for each pass.
 	PerPass bool
 }
 

@@ -24,7 +24,7 @@ type Workload struct {
 	Suite, GPUSuite []map[string]string
 	// Exact says that outputs must match bit for bit, so that no kernel may ask for a tolerance.
 	Exact bool
-	// Recipes lists those that a kernel may state as its own.
+	// Recipes lists the quantisation recipes that a kernel's directive may name.
 	Recipes []string
 	// Variants begins with the baseline.
 	Variants []Variant
@@ -39,21 +39,21 @@ type Workload struct {
 	Open func(c sweep.Case, dev device.Device, seed uint64) (Problem, error)
 }
 
-// EveryTiling marks an edge case in which a tuned variant has a plan for each of its ways to share out the work. Its
-// rule would choose most of them only for cases too large to verify.
+// EveryTiling marks an edge case in which a tuned variant has a plan for every tiling. Its heuristic chooses most
+// tilings only for cases too large to verify.
 var EveryTiling = sweep.P("tilings", "every")
 
 // Problem is one case on one device. Its inputs are of two kinds: weights, which are fixed and may be prepared,
 // and activations, which no two passes share.
 //
-// Its methods find their memory among the sources, by name: the weights, what it keeps, and each activation
-// tensor for some passes, one after another.
+// Its methods look up device buffers by name in sources: the weights, the Kept tensors, and each activation
+// tensor, with the values of consecutive passes back to back.
 type Problem interface {
 	Inputs() []tensor.Spec
-	// Activations lists those of the inputs that change with each pass.
+	// Activations lists the inputs that change with each pass.
 	Activations() []tensor.Spec
 	Outputs() []tensor.Spec
-	// Kept is the other device memory that it needs, to draw and check up to so many passes at a time.
+	// Kept is the other device memory that it needs, to generate and check that many passes at a time.
 	Kept(passes int64) []tensor.Spec
 	// BytesMoved is the least traffic that solves the problem: each input read and each output written once.
 	BytesMoved() int64
@@ -66,15 +66,15 @@ type Problem interface {
 	Draw(sources device.Buffers, passes synth.Passes) error
 	// Floor lists kernels that only move BytesMoved. The fastest is the floor.
 	Floor() []Plan
-	// UserCheck judges a user's kernel, of whose roundings we know only what it claims.
+	// UserCheck checks a user kernel, whose rounding is known only from its claims.
 	UserCheck(Claims) Check
 }
 
-// Claims is what a user's kernel states about its arithmetic.
+// Claims is what a user kernel's directives say about its numerics.
 type Claims struct {
-	// Tolerance is a further error that each sum may have, as a share of the norm of its terms.
+	// Tolerance is extra error allowed in each dot product, relative to the norm of its terms.
 	Tolerance float64
-	// Recipe takes the place of the case's.
+	// Recipe overrides the case's quantisation recipe.
 	Recipe string
 }
 
@@ -84,21 +84,22 @@ type WithRereading interface {
 	RereadBytes() int64
 }
 
-// WithComputeBound is a Problem that tensor cores can limit.
+// WithComputeBound is a Problem that can be compute bound.
 type WithComputeBound interface {
 	ComputeBound() ComputeBound
 }
 
-// ComputeBound is a problem's products, and the way to learn how fast the device can do such products.
+// ComputeBound is a problem's FLOP count, and a plan that measures the tensor cores' rate for its type.
 type ComputeBound struct {
 	// Operations counts two for each multiply-add.
 	Operations float64
-	// Plan only multiplies, and does PlanOperations. It is nil where that is of no use.
+	// Plan only issues MMAs, and does PlanOperations. It is nil if the case is memory bound on any GPU, or the
+	// device's rate cannot be measured.
 	Plan           *Plan
 	PlanOperations float64
 }
 
-// WithDerivedNames is a Problem with numbers and words that follow from its parameters, and that users' kernels need too.
+// WithDerivedNames is a Problem that offers user kernels more named values, derived from its parameters.
 type WithDerivedNames interface {
 	Derived() map[string]any
 }
@@ -115,13 +116,13 @@ type Variant struct {
 	// OnlyWhenNamed keeps a variant that is known to be wrong out of default runs.
 	OnlyWhenNamed bool
 	// RunsCuBLASLt keeps a variant out of the default suite. That library's time can differ
-	// by 7% between two processes, and no change to this code mends that.
+	// by 7% between two processes, which would trip a regression gate.
 	RunsCuBLASLt bool
 	// UserKernel is nil for a built-in variant.
 	UserKernel UserKernel
-	// Source goes into those rows of a user's kernel that have no plan to give theirs.
+	// Source identifies a user kernel in rows that have no plan, such as skipped ones.
 	Source result.Source
-	// Plans lists configurations, the likeliest first. A short trial picks the fastest.
+	// Plans lists configurations, the likeliest first. Autotuning picks the fastest.
 	// It returns Unsupported for a problem or a device that the variant cannot take.
 	Plans func(Problem, sweep.Case, result.Device) ([]Plan, error)
 }

@@ -54,7 +54,7 @@ func digits(value float64) string {
 
 func micros(r result.Row) string      { return digits(r.MedianNS / 1e3) }
 func floorMicros(r result.Row) string { return digits(r.FloorNS / 1e3) }
-func share(r result.Row) float64      { return r.LimitNS() / r.MedianNS }
+func share(r result.Row) float64      { return r.RooflineNS() / r.MedianNS }
 
 func microsAndShare(r result.Row) string { return fmt.Sprintf("%s (%.1f%%)", micros(r), 100*share(r)) }
 

@@ -17,7 +17,7 @@ var (
 	moeRuns   = []string{"moe-qwen3", "moe-gpt-oss", "moe-mixtral", "moe-deepseek"}
 	ffnShapes = []string{"ffn-small", "ffn-medium", "ffn-large"}
 	floor     = column{"Floor", "variant=tuned", floorMicros}
-	limit     = column{"Limit", "variant=tuned", func(r result.Row) string { return digits(r.LimitNS() / 1e3) }}
+	limit     = column{"Limit", "variant=tuned", func(r result.Row) string { return digits(r.RooflineNS() / 1e3) }}
 	tuned     = column{"`tuned`", "variant=tuned", microsAndShare}
 )
 

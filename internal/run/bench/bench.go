@@ -87,7 +87,7 @@ type Options struct {
 	// a running kernel, so it should end the process.
 	Overrun   func(reason string)
 	TimeLimit time.Duration
-	// Progress, if set, hears the share of the run that is done and what is running.
+	// Progress, if set, receives the fraction of the run that is done, and what is running.
 	Progress func(done float64, doing string)
 }
 
@@ -129,8 +129,8 @@ func Run(ctx context.Context, dev device.Device, requests []Request, options Opt
 	return file, err
 }
 
-// Preview makes Run's refusals and nothing else. It gives each request's rows as they would start: OK for
-// those that would run, and otherwise skipped or failed.
+// Preview refuses what Run would refuse, and runs nothing. It returns each request's rows: OK for those that
+// would run, and otherwise skipped or failed.
 func Preview(dev device.Device, requests []Request, options Options) ([][]result.Row, error) {
 	jobs, err := planJobs(dev, requests, options)
 	if err != nil {

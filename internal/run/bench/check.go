@@ -15,12 +15,12 @@ import (
 	"github.com/fp4bench/fp4bench/internal/workload/synth"
 )
 
-// series is passes that ran on a layout, one to a slot, and are yet to be judged.
+// series is a batch of passes that ran on a layout, one in each slot, and are not yet checked.
 type series struct {
 	layout
 	sources device.Buffers
 	count   int64
-	// name words one of the passes, for a fault's message.
+	// name is the prefix that identifies a pass in a fault's message.
 	name func(pass int64) string
 }
 
@@ -33,7 +33,7 @@ func (j *job) start(e *entry, l layout, passes synth.Passes, kind string) (serie
 	return e.series(l, sources, passes, kind), j.fill(l.ofPass, sources)
 }
 
-// series names each pass by its place among all of the entry's, as a call or as a timed pass.
+// series numbers its passes from the entry's first, and calls each a kind: a call or a timed pass.
 func (e *entry) series(l layout, sources device.Buffers, passes synth.Passes, kind string) series {
 	before := e.passesRun - passes.Count
 	return series{l, sources, passes.Count, func(pass int64) string {
@@ -69,7 +69,7 @@ func (j *job) checkPlans(ctx context.Context, e *entry) error {
 }
 
 // checkFirstPass runs the entry's plan on pass 0's input, which is the same for every variant and in every run.
-// The row's error figures and its dump are of that.
+// The row's error figures and its dump come from this pass.
 func (j *job) checkFirstPass(_ context.Context, e *entry) error {
 	e.passesRun++
 	s, err := j.runAlone(e, synth.OnlyFirst, j.callFirst)
@@ -91,7 +91,7 @@ func (j *job) callDirectly(e *entry, operands device.Buffers) error {
 	return e.collect()
 }
 
-// callFirst tells a profiler which launches are the pass's, and not the harness's or an autotuner's.
+// callFirst marks the pass as the profiler's range, which excludes the harness's and an autotuner's launches.
 func (j *job) callFirst(e *entry, operands device.Buffers) error {
 	gpu, onGPU := j.dev.(*device.GPU)
 	if !onGPU || !j.options.Profile {
@@ -120,8 +120,8 @@ func (j *job) runAlone(e *entry, pass synth.Passes, run func(*entry, device.Buff
 	return s, run(e, l.operandsOf(0))
 }
 
-// judge returns a fault as a wrongResult, and dumps the pass that has it. A pass that ran alone is also judged
-// by what it left in the operands that passes share.
+// judge returns a fault as a wrongResult, and dumps the pass that has it. For a pass that ran alone it also
+// checks the shared operands: weights, workspaces and their guards.
 func (j *job) judge(e *entry, s series, alone bool) (workload.Verdict, error) {
 	verdict, err := j.verdict(e.plan(), s, alone)
 	if err != nil || verdict.Fault == "" {

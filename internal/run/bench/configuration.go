@@ -14,11 +14,11 @@ import (
 // configuration is one of an entry's plans, and what the harness has learnt of it.
 type configuration struct {
 	workload.Plan
-	// Only in a user's sweep can a verdict be other than OK while the others go on.
-	verdict result.Status
-	reason  string
-	checked bool
-	trialNS float64
+	// verdict can differ between an entry's configurations only in a user's sweep.
+	verdict    result.Status
+	reason     string
+	checked    bool
+	autotuneNS float64
 
 	// ownBytes is the memory that a user's kernel keeps beside its operands. temporaryBytes lasts for one pass.
 	ownBytes, temporaryBytes int64
@@ -27,7 +27,7 @@ type configuration struct {
 }
 
 func (c *configuration) drop(verdict result.Status, reason string) {
-	c.verdict, c.reason, c.trialNS = verdict, reason, 0
+	c.verdict, c.reason, c.autotuneNS = verdict, reason, 0
 }
 
 // configure takes a variant's plans, of which at least one is fit to run.
@@ -50,7 +50,7 @@ func (e *entry) configure(plans []workload.Plan, onlyFirst bool) {
 	}
 }
 
-// with lists the entry's configurations that have a verdict.
+// with lists the entry's configurations that have the given verdict.
 func (e *entry) with(verdict result.Status) []*configuration {
 	return slices.DeleteFunc(slices.Clone(e.configurations), func(c *configuration) bool { return c.verdict != verdict })
 }
@@ -65,13 +65,13 @@ func (e *entry) blame(reason string) string {
 	return reason
 }
 
-// unfit marks an error from before a configuration's first pass was over, such as one from compiling it.
+// unfit marks an error up to the end of a configuration's first pass, such as a compile error.
 type unfit struct{ error }
 
 func (u unfit) Unwrap() error { return u.error }
 
-// eachConfiguration runs a step on each that is still in the race. A sweep goes on without those that are wrong
-// or unfit, as long as the device still works and one is left.
+// eachConfiguration runs a step on each configuration that is still OK. A user's sweep drops those that are
+// wrong or unfit, and continues while the device works and one is left.
 func (j *job) eachConfiguration(e *entry, step func() error) error {
 	for _, c := range e.with(result.OK) {
 		e.chosen = c
@@ -102,7 +102,7 @@ func (j *job) eachConfiguration(e *entry, step func() error) error {
 	return errors.New(e.chosen.reason)
 }
 
-// concludeSweep makes the row wrong if any configuration is. The others have had their trials by then.
+// concludeSweep makes the row wrong if any configuration is. It runs after autotuning, so the others keep their times.
 func (*job) concludeSweep(_ context.Context, e *entry) error {
 	wrong := e.with(result.Wrong)
 	if len(wrong) == 0 {
@@ -112,17 +112,17 @@ func (*job) concludeSweep(_ context.Context, e *entry) error {
 	return wrongResult(e.chosen.reason)
 }
 
-// trials lists all of a sweep, and of our own variants only what was timed.
-func (e *entry) trials() (trials []result.Trial) {
+// candidates lists every configuration of a user's sweep, and the autotuned ones of a built-in variant.
+func (e *entry) candidates() (candidates []result.Candidate) {
 	for _, c := range e.configurations {
 		switch {
 		case c.Swept && c.verdict == result.OK && !c.checked:
-			trials = append(trials, result.Trial{Config: c.Config, Status: result.Skipped, Reason: "the row had failed before its turn"})
+			candidates = append(candidates, result.Candidate{Config: c.Config, Status: result.Skipped, Reason: "the row had failed before its turn"})
 		case c.Swept:
-			trials = append(trials, result.Trial{Config: c.Config, MedianNS: c.trialNS, Status: c.verdict, Reason: c.reason})
-		case c.trialNS > 0 && e.row.Timed():
-			trials = append(trials, result.Trial{Config: c.Config, MedianNS: c.trialNS})
+			candidates = append(candidates, result.Candidate{Config: c.Config, MedianNS: c.autotuneNS, Status: c.verdict, Reason: c.reason})
+		case c.autotuneNS > 0 && e.row.Timed():
+			candidates = append(candidates, result.Candidate{Config: c.Config, MedianNS: c.autotuneNS})
 		}
 	}
-	return trials
+	return candidates
 }

@@ -7,13 +7,13 @@ import (
 	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
-// untouchable is memory that no pass may write to, beside what it should hold.
+// untouchable pairs memory that no pass may write with its expected contents.
 type untouchable struct {
 	device.Pair
 	describe func(device.Mismatches) workload.Verdict
 }
 
-// untouchables lists the operands' guards, and then those that are inputs.
+// untouchables lists the operands' guards, then the input operands.
 func (j *job) untouchables(operands []placed, sources device.Buffers) []untouchable {
 	var guards, inputs []untouchable
 	for _, p := range operands {
@@ -36,7 +36,7 @@ func (j *job) untouchables(operands []placed, sources device.Buffers) []untoucha
 	return append(guards, inputs...)
 }
 
-// checkShared comes after many passes of a kind, as what they share is too large to look at after each.
+// checkShared checks the weights and their guards once for many passes, as they are too large to compare after each.
 func (j *job) checkShared(l layout, kind string) error {
 	damage, err := j.findDamage(l.shared, j.sources)
 	if err != nil || damage.Fault == "" {
@@ -45,8 +45,8 @@ func (j *job) checkShared(l layout, kind string) error {
 	return wrongResult("in a " + kind + ": " + damage.Fault)
 }
 
-// findDamage looks for writes outside the operands, and to those that are inputs. It asks about all of them at
-// once first, because each wait for a GPU is slow where other processes share it.
+// findDamage looks for out-of-bounds writes and modified inputs. It first compares everything with one
+// synchronisation, because each is slow on a GPU that other processes share.
 func (j *job) findDamage(operands []placed, sources device.Buffers) (workload.Verdict, error) {
 	all := j.untouchables(operands, sources)
 	pairs := make([]device.Pair, len(all))

@@ -15,8 +15,8 @@ type endToEndSampler struct {
 	operands device.Buffers
 }
 
-// untimedStart is the passes that start a turn. On an H100, what a pass frees slows the next two, so
-// without them a variant would pay for the one before it.
+// untimedStart is the number of untimed passes that start a turn. On an H100, freeing a pass's memory slows the
+// next two, so without them a variant would pay for the one before it.
 const untimedStart = 3
 
 func (s *endToEndSampler) beginTurn() error {
@@ -34,7 +34,8 @@ func (s *endToEndSampler) beginTurn() error {
 	return nil
 }
 
-// sample does not poison the outputs: they are allocated within the time, and hold nothing that suits the new input.
+// sample does not poison the outputs: they are allocated inside the timed region, and stale contents cannot match
+// a new input.
 func (s *endToEndSampler) sample() (float64, series, error) {
 	j, e := s.job, s.entry
 	passes := e.nextPasses(1)

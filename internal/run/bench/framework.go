@@ -6,10 +6,10 @@ import (
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 )
 
-// The steps that only a kernel in a variants.Framework has. Preparing and warming up may compile, so the time limit
-// does not hold for them: the framework has one of its own.
+// These steps apply only to a kernel that runs through a workload.Framework. Preparing and warming up may compile,
+// so they are under the framework's compile limit and not the time limit.
 
-// prepareUnsized comes before the arena, whose size depends on what is prepared.
+// prepareUnsized runs before the arena is allocated, whose size depends on the prepared tensors.
 func (j *job) prepareUnsized(_ context.Context, e *entry) error {
 	return j.eachConfiguration(e, func() error {
 		if e.plan().Prepare == nil {
@@ -42,13 +42,13 @@ func (j *job) prepareUnsized(_ context.Context, e *entry) error {
 			return unfit{err}
 		}
 		if newSource != "" {
-			j.prepareNS[newSource] = ns // one source carries it, for all the configurations that share them
+			j.prepareNS[newSource] = ns // recorded once, as configurations share prepared sources
 		}
 		return nil
 	})
 }
 
-// warmUpFramework judges no output, as an autotuner runs a kernel many times over on one.
+// warmUpFramework checks no output, because an autotuner such as Triton's reruns a kernel on the same buffers.
 func (j *job) warmUpFramework(e *entry) error {
 	if e.plan().Framework == nil {
 		return nil
@@ -73,7 +73,7 @@ func (j *job) warmUpFramework(e *entry) error {
 	return err
 }
 
-// collect follows any passes that ran, before their operands are judged or freed.
+// collect copies a framework's returned tensors into the operands. Call it before checking or freeing them.
 func (e *entry) collect() error {
 	if e.plan().Framework == nil {
 		return nil

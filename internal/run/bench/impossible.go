@@ -8,11 +8,12 @@ import (
 	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
-// confirmingSamples is how often the floor is timed again before a row fails by it, as a few samples can
-// all have been disturbed.
+// confirmingSamples is how many more floor samples are taken before a row fails as too fast, because the
+// first few can all be slow from noise.
 const confirmingSamples = 30
 
-// rejectImpossibleTimes goes by the floor's fastest sample, so that the floor's own noise accuses no one.
+// rejectImpossibleTimes fails rows that are too far below the floor. It uses the floor's fastest sample, so
+// that noise in the floor fails no row.
 func (j *job) rejectImpossibleTimes(ctx context.Context, timed []*entry) error {
 	fastest := slices.Min(j.floor.row.SamplesNS)
 	if len(j.impossible(timed, fastest)) == 0 {
@@ -28,7 +29,7 @@ func (j *job) rejectImpossibleTimes(ctx context.Context, timed []*entry) error {
 	return nil
 }
 
-// impossible gives each row its bound, and returns the reasons of those that pass it.
+// impossible sets each row's least possible time, and returns a reason for each row that is faster.
 func (j *job) impossible(timed []*entry, fastestFloorNS float64) map[*entry]string {
 	if p, rereads := j.problem.(workload.WithRereading); rereads {
 		fastestFloorNS *= 1 - float64(p.RereadBytes())/float64(j.problem.BytesMoved())

@@ -24,19 +24,20 @@ type job struct {
 	problem workload.Problem
 	entries []*entry
 	floor   *entry // nil when nothing is timed
-	// arithmetic is the problem's, if it has any. multiplier times its plan, if it has one.
-	arithmetic workload.ComputeBound
-	multiplier *entry
+	// computeBound is zero for a problem without a GEMM. compute times its plan, if it has one.
+	computeBound workload.ComputeBound
+	compute      *entry
 
 	// mostPasses bounds a sample, and is lowered where memory is short.
 	mostPasses int64
-	// flushEachPass is set once a kernel has memory that no rotation reaches. It holds for all that is timed beside it.
+	// flushEachPass is set once a user kernel has memory of its own, which cannot be rotated out of the cache.
+	// It then applies to every entry, so that their times stay comparable.
 	flushEachPass bool
 
 	// sources holds the problem's memory, and what was prepared from it. No pass ever runs on these.
 	sources   device.Buffers
 	prepareNS map[string]float64
-	// arena is the memory that all variants take turns in.
+	// arena is the one allocation in which every variant's operands are laid out, in turn.
 	arena, flushed device.Buffer
 
 	conditions result.Conditions
@@ -45,7 +46,7 @@ type job struct {
 
 // entry is a variant, or a bound, in a job.
 type entry struct {
-	// bound marks the floor and the multiplier, which compute nothing that could be checked.
+	// bound marks the floor and the compute bound, which have no output to check.
 	bound      bool
 	row        result.Row
 	userKernel bool
@@ -57,7 +58,7 @@ type entry struct {
 	passesRun int64
 	// samplePasses is how many passes it has in a sample, once its speed is known.
 	samplePasses int64
-	// persisting says that it asks the L2 cache to keep some lines.
+	// persisting is set if it uses a persisting-L2 access policy window.
 	persisting bool
 }
 
@@ -102,14 +103,14 @@ func planJob(dev device.Device, request Request, options Options) (*job, error) 
 		j.entries = append(j.entries, e)
 	}
 	if p, multiplies := problem.(workload.WithComputeBound); multiplies {
-		j.arithmetic = p.ComputeBound()
+		j.computeBound = p.ComputeBound()
 	}
 	if options.timed() {
 		j.floor = newBound("floor", floorPlans(problem, options.Timing)...)
 	}
 	// End to end, allocating and copying would hide the rate.
-	if options.timed() && options.Timing == result.KernelTiming && j.arithmetic.Plan != nil {
-		j.multiplier = newBound("arithmetic", *j.arithmetic.Plan)
+	if options.timed() && options.Timing == result.KernelTiming && j.computeBound.Plan != nil {
+		j.compute = newBound("compute bound", *j.computeBound.Plan)
 	}
 	return j, nil
 }
@@ -122,10 +123,10 @@ func newBound(name string, plans ...workload.Plan) *entry {
 
 // withBounds lists every entry, with the bounds last.
 func (j *job) withBounds() []*entry {
-	return slices.DeleteFunc(append(slices.Clone(j.entries), j.floor, j.multiplier), func(e *entry) bool { return e == nil })
+	return slices.DeleteFunc(append(slices.Clone(j.entries), j.floor, j.compute), func(e *entry) bool { return e == nil })
 }
 
-// live lists those that are still in the race.
+// live lists the entries that are not yet skipped, wrong or failed.
 func (j *job) live() []*entry {
 	return slices.DeleteFunc(j.withBounds(), func(e *entry) bool { return e.row.Status != result.OK })
 }
@@ -202,7 +203,7 @@ func (j *job) each(ctx context.Context, entries []*entry, step func(context.Cont
 		case e.bound || is[harnessError](err) || is[device.Error](err):
 			return err
 		case errors.Is(err, cuda.ErrOutOfMemory) && !e.userKernel:
-			return device.Error{Cause: err} // another process took the room, which is no fault of the variant's
+			return device.Error{Cause: err} // another process took the memory, which is no fault of the variant's
 		}
 		e.reject(result.Failed, err.Error())
 		if err := j.wait(); err != nil {
@@ -217,10 +218,10 @@ func is[T error](err error) bool {
 	return found
 }
 
-// wait returns once the device has done all that was queued.
+// wait synchronises the device.
 func (j *job) wait() error { return j.dev.Do(func() error { return nil }) }
 
-// watched runs work that waits for an entry's passes, within the time limit if it is a user's kernel.
+// watched runs blocking work, under the time limit if the entry is a user kernel.
 func (j *job) watched(e *entry, work func() error) error {
 	if e.userKernel && j.options.Overrun != nil {
 		reason := e.blame(fmt.Sprintf("it overran the time limit of %v, which --time-limit sets", j.options.TimeLimit))
@@ -229,7 +230,7 @@ func (j *job) watched(e *entry, work func() error) error {
 	return work()
 }
 
-// do queues an entry's work and waits for the device. It waits first too, so that work on another
+// do queues an entry's work and synchronises. It also synchronises first, so that work on another
 // stream finds its inputs ready.
 func (j *job) do(e *entry, work func() error) error {
 	if err := j.wait(); err != nil {
@@ -243,9 +244,9 @@ func (j *job) rows(finished bool) []result.Row {
 	var rows []result.Row
 	for _, e := range j.entries {
 		row := e.row
-		row.Operations = j.arithmetic.Operations
+		row.Operations = j.computeBound.Operations
 		if e.chosen != nil {
-			row.Config, row.Route, row.Trials = e.chosen.Config, e.chosen.Route, e.trials()
+			row.Config, row.Route, row.Trials = e.chosen.Config, e.chosen.Route, e.candidates()
 			row.Notes = slices.Concat(row.Notes, e.chosen.notes)
 		}
 		if finished || row.Broken() {

@@ -17,10 +17,10 @@ func (j *job) inspect(gpu *device.GPU, e *entry) (found device.Inspection, err e
 	return found, err
 }
 
-// describeLaunches saves those of the configuration that the row reports.
+// describeLaunches records the kernel launches of the configuration that the row reports.
 func (j *job) describeLaunches(_ context.Context, e *entry) error {
 	gpu, onGPU := j.dev.(*device.GPU)
-	// End to end, a user's kernel need not be one that can be captured.
+	// End to end, a user's kernel need not support graph capture.
 	mayBeUncapturable := e.userKernel && j.options.Timing == result.EndToEndTiming
 	if !onGPU || e.bound || !j.options.timed() || mayBeUncapturable {
 		return nil

@@ -12,9 +12,10 @@ import (
 
 const (
 	guardBytes = 4096
-	// poison is NaN in every float format. It also fences inputs, so a stray read spoils the output.
+	// poison is NaN in every float format. It also guards inputs, so an out-of-bounds read corrupts the output.
 	poison = 0xff
-	// writtenGuard fences what a pass writes. It is not poison, or copying past both ends would not show.
+	// writtenGuard guards outputs and workspaces. It differs from poison, or a copy that overran both its input
+	// and its output would go unseen.
 	writtenGuard = 0xa5
 )
 
@@ -60,7 +61,7 @@ func fencedBytes(operands ...workload.Operand) (bytes int64) {
 	return bytes
 }
 
-// split tells the operands that passes share from those that each has for itself.
+// split separates the operands that passes share from those that each pass has for itself.
 func (j *job) split(plan *workload.Plan) (shared, ofPass []workload.Operand) {
 	for _, o := range plan.Operands {
 		if o.Role == workload.Output || o.Role == workload.InPlace || o.PerPass || j.isActivation(o.Source) {
@@ -80,7 +81,7 @@ func (j *job) layoutBytes(plan *workload.Plan, r rotation) int64 {
 // mostShift is how far a layout moves along the arena between rounds. It spans many of a GPU's 2 MiB pages.
 const mostShift = 64 << 20
 
-// shiftRoom is what the arena has beyond a layout of so many bytes.
+// shiftRoom is the arena's extra space for shifting a layout of this size.
 func (j *job) shiftRoom(bytes int64) int64 {
 	if !j.options.timed() || j.options.Timing != result.KernelTiming {
 		return 0
@@ -123,7 +124,7 @@ func (l layout) operandsOf(pass int64) device.Buffers {
 	return operands
 }
 
-// origin is what an operand's pieces start as.
+// origin is the initial contents of an operand's pieces.
 func (p placed) origin(sources device.Buffers) device.Pieces {
 	if source := sources[p.Source]; source.Size() > p.Bytes {
 		return source.Split(p.pieces.Count)
@@ -131,7 +132,7 @@ func (p placed) origin(sources device.Buffers) device.Pieces {
 	return sources[p.Source].Repeated(p.pieces.Count)
 }
 
-// load takes the arena over for a layout: it sets all the guards, and fills what the passes share.
+// load initialises a layout in the arena: it writes all the guards, and fills the shared operands.
 func (j *job) load(l layout) error {
 	for _, p := range slices.Concat(l.shared, l.ofPass) {
 		for _, guard := range p.guards {

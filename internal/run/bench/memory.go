@@ -36,7 +36,7 @@ func measureRoom(dev device.Device) (room, error) {
 	return room{free, host, dev.SharesHostMemory()}, err
 }
 
-// admit shortens a job's samples until it fits, as each pass of one takes memory of its own.
+// admit halves a job's passes per sample until it fits, as each pass has its own activations and outputs.
 func (r room) admit(j *job) error {
 	for r.refusal(j) != nil && j.mostPasses > 1 {
 		j.mostPasses /= 2
@@ -158,7 +158,7 @@ func (j *job) allocFresh(plan *workload.Plan, sources, operands device.Buffers) 
 	return nil
 }
 
-// runPoisoned queues a pass on such allocations, whatever an earlier owner left in them.
+// runPoisoned queues a pass on fresh allocations, with outputs and workspaces poisoned first.
 func (j *job) runPoisoned(e *entry, sources, operands device.Buffers) error {
 	if err := j.allocFresh(e.plan(), sources, operands); err != nil {
 		return err
@@ -174,8 +174,8 @@ func (j *job) runPoisoned(e *entry, sources, operands device.Buffers) error {
 	return e.plan().Run(operands)
 }
 
-// measurePeak counts a pass on exact allocations, which is also where a memory checker can see an
-// overrun. Under verify every configuration gets one.
+// measurePeak runs a pass on exact-size allocations, where memcheck can also see an overrun that the arena
+// would hide. Under verify, every configuration runs one.
 func (j *job) measurePeak(_ context.Context, e *entry) error {
 	if e.row.Status == result.Skipped || e.row.Status == result.Failed {
 		return nil

@@ -10,19 +10,19 @@ import (
 	"github.com/fp4bench/fp4bench/internal/result"
 )
 
-// What a user's kernel goes through before it is timed.
+// The extra checks of a user kernel, before it is timed.
 const (
 	// loneCalls run one by one on the same addresses, as state can make a later one wrong.
 	loneCalls = 16
-	// Many more follow if it is to be timed, for faults that are rare, unless they take too long.
+	// A kernel that will be timed gets enduranceCalls more, within a time budget, to expose rare faults.
 	enduranceCalls  = 256
 	enduranceBudget = 10 * time.Second
 
-	// ownShare is the memory of its own, as a share of the bytes moved, below which a warm cache gains a kernel
-	// nothing that shows.
+	// ownShare is the fraction of the bytes moved below which a kernel's own memory is too small for a warm
+	// cache to help it.
 	ownShare = 0.01
 
-	// mostMovedBytes is the largest layout that gets room for a second one beside it. Larger ones outgrow any cache.
+	// mostMovedBytes is the largest layout that checkMoved relocates. Larger ones outgrow any cache.
 	mostMovedBytes = 1 << 30
 )
 
@@ -63,8 +63,8 @@ func (j *job) checkAlone(e *entry, run func(*entry, device.Buffers) error) error
 	return err
 }
 
-// checkMoved runs a pass elsewhere in the arena, and poisons where the earlier ones ran. A kernel that kept the
-// address of its first weights would otherwise stay right, and out of the rotation's reach.
+// checkMoved runs a pass elsewhere in the arena, and poisons where the earlier ones ran. A kernel that cached its
+// first weight pointer would otherwise stay right, and read from a warm cache.
 func (j *job) checkMoved(e *entry) error {
 	arena, bytes := j.arena, j.layoutBytes(e.plan(), onePass)
 	if arena.Size() < 2*bytes {
@@ -108,7 +108,7 @@ func (j *job) inspectGraph(gpu *device.GPU, e *entry) error {
 	found, err := j.inspect(gpu, e)
 	switch {
 	case err != nil && e.plan().Framework != nil:
-		return err // it knows the line
+		return err // the framework's error names the source line
 	case err != nil:
 		return leftStream(fmt.Sprintf("it runs when called, and cannot be captured from it (%v)", err))
 	case found.Queued == 0:
@@ -130,7 +130,7 @@ func (j *job) inspectGraph(gpu *device.GPU, e *entry) error {
 	return nil
 }
 
-// checkReplays finds work that ran beside the capture and not in it. Such a kernel is right whenever it is
+// checkReplays finds work that escaped stream capture. Such a kernel is right whenever it is
 // called, and wrong whenever it is replayed.
 func (j *job) checkReplays(e *entry) error {
 	first := j.checkAlone(e, j.replayOnNewInput)
@@ -146,7 +146,7 @@ func (j *job) checkReplays(e *entry) error {
 	return leftStream("it is right when called, and wrong when what it put on the stream is replayed")
 }
 
-// replayOnNewInput captures a pass while its inputs hold poison, so that nothing that runs meanwhile is of use.
+// replayOnNewInput captures a pass while its inputs hold poison, so that work done during capture cannot give the answer.
 func (j *job) replayOnNewInput(e *entry, operands device.Buffers) (err error) {
 	l := j.layOut(e.plan(), onePass)
 	for _, p := range l.ofPass {
@@ -190,7 +190,7 @@ func (j *job) noteOwnMemory(e *entry) {
 	e.note(fmt.Sprintf("it uses %s of memory of its own, which %s; keep weights %s, which the harness can rotate", size(e.chosen.ownBytes), how, place))
 }
 
-// endure makes real calls, because a replay repeats the kernels and not the host's choices.
+// endure makes many direct calls, because a graph replay repeats the kernels but not the host code.
 func (j *job) endure(ctx context.Context, e *entry) error {
 	r := j.rotation(e, e.plan(), min(j.wantedPasses(), loneCalls))
 	l := j.layOut(e.plan(), r)

@@ -11,7 +11,7 @@ import (
 
 // Multiples of the cache's size.
 const (
-	// leadInFactor is what the lead-in touches, so that nothing from before it is left.
+	// leadInFactor is what the lead-in passes touch, enough to evict everything older.
 	leadInFactor = 2
 	// rotationFactor is what is touched between two uses of one copy, as a cache does not evict strictly by age.
 	rotationFactor = 8
@@ -22,12 +22,12 @@ const (
 
 const (
 	maxPasses = 256
-	// A sample moves about this much, so that the few microseconds around a graph vanish in it.
+	// A sample moves about this much, which amortises a graph launch's few microseconds.
 	gpuSampleBytes = 2 << 30
 	cpuSampleBytes = 1 << 20
-	// They vanish as well in this time, which a slow variant fills with fewer passes.
+	// A sample this long amortises them too, so a slow variant needs fewer passes.
 	longSampleNS = 1.25e6
-	// overheadNS is about those few microseconds.
+	// overheadNS is about the overhead of one graph launch.
 	overheadNS = 5e3
 	// flushedPasses bounds a sample in which a flush comes before each pass.
 	flushedPasses = 16
@@ -36,8 +36,8 @@ const (
 // rotation is how a sample's passes walk through memory. Pass i has slot i, and copy i % copies.
 type rotation struct {
 	copies int64
-	// The lead-in passes come first and are not timed. They leave the cache as a long run of passes would, with
-	// its share of lines to write back, and not as the flush did.
+	// The lead-in passes come first and are not timed. They bring the cache to its steady state, dirty lines
+	// included, which the flush does not.
 	leadIn, passes int64
 }
 
@@ -45,7 +45,7 @@ var onePass = rotation{copies: 1, passes: 1}
 
 func (r rotation) slots() int64 { return r.leadIn + r.passes }
 
-// mostLeadIn is none for a sample of one pass, which is too long or too large for the cache's state to show.
+// mostLeadIn is 0 for a sample of one pass, which is too long or too large for the cache's state to show.
 func mostLeadIn(passes int64) int64 {
 	if passes == 1 {
 		return 0
@@ -53,7 +53,8 @@ func mostLeadIn(passes int64) int64 {
 	return tensor.CeilDiv(passes, 8)
 }
 
-// rotate needs touched, the bytes that one pass really reads or writes, and the timed passes of a sample.
+// rotate chooses the weight copies and lead-in for a sample of so many timed passes, each of which reads or
+// writes touched bytes.
 func rotate(touched, cache, passes int64, cold bool) rotation {
 	r := rotation{copies: 1, leadIn: min(tensor.CeilDiv(leadInFactor*cache, touched), mostLeadIn(passes)), passes: passes}
 	if cold && touched <= singleCopyFactor*cache {
@@ -68,7 +69,7 @@ func (j *job) rotation(e *entry, plan *workload.Plan, passes int64) rotation {
 	return rotate(j.touchedBytes(e, plan), j.dev.Info().CacheBytes, passes, j.isCold())
 }
 
-// wantedPasses is the most that any variant of the case has in a sample.
+// wantedPasses is the most passes per sample for any variant of the case.
 func (j *job) wantedPasses() int64 {
 	if !j.options.timed() || j.options.Timing == result.EndToEndTiming {
 		return 1
@@ -86,7 +87,7 @@ func (j *job) wantedPasses() int64 {
 	return passes
 }
 
-// passesToFill cuts the wanted passes down for a variant of which one pass alone was timed so.
+// passesToFill is the passes that fill longSampleNS, up to wanted, given the time of a one-pass sample.
 func passesToFill(wanted int64, loneNS float64) int64 {
 	return min(wanted, int64(math.Ceil(longSampleNS/max(loneNS-overheadNS, 1))))
 }
@@ -96,7 +97,7 @@ func (j *job) mostSlots() int64 {
 	return j.wantedPasses() + mostLeadIn(j.wantedPasses())
 }
 
-// touchedBytes leaves out workspaces, of which a pass may use only a corner.
+// touchedBytes leaves out workspaces, of which a pass may use only a small part.
 func (j *job) touchedBytes(e *entry, plan *workload.Plan) (bytes int64) {
 	for _, operand := range plan.Operands {
 		if operand.Role != workload.Workspace {

@@ -45,7 +45,7 @@ func (j *job) timeRounds(ctx context.Context) error {
 	return nil
 }
 
-// lapsPerRound rehearses one lap, to see how many make the rounds last their least span.
+// lapsPerRound times one lap, to find how many make the rounds last LeastSpanNS.
 func (j *job) lapsPerRound(ctx context.Context) (int, error) {
 	if j.options.LeastSpanNS == 0 || j.options.Runs != nil {
 		return 1, nil
@@ -63,7 +63,7 @@ func lapsToFill(spanNS, lapNS float64, rounds int) int {
 	return int(math.Ceil(spanNS / (lapNS * float64(rounds))))
 }
 
-// orderOfLap shifts, so that drift hits all alike.
+// orderOfLap rotates the order, so that clock drift affects all entries alike.
 func (j *job) orderOfLap(lap int) []*entry {
 	live := j.live()
 	shift := lap % len(live)

@@ -93,9 +93,9 @@ func TestWarnings(t *testing.T) {
 	}
 }
 
-func TestOneDisturbedTurnDoesNotDecideATrial(t *testing.T) {
+func TestOneDisturbedTurnDoesNotDecideAutotuning(t *testing.T) {
 	turns := [][]float64{{101.5, 100, 100}, {100.6, 100.6, 100.6}, {120}}
-	medians, err := race(len(turns), trialHeats, func(plan int) (ns float64, _ error) {
+	medians, err := race(len(turns), autotuneRounds, func(plan int) (ns float64, _ error) {
 		ns, turns[plan] = turns[plan][0], turns[plan][1:]
 		return ns, nil
 	})

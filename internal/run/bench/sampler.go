@@ -11,10 +11,10 @@ import (
 
 // sampler times one plan in one timing mode. Samplers share the device's memory, so they take turns.
 type sampler interface {
-	// move gives the tensors their place for a round, as a time depends on where they lie.
+	// move relocates the tensors for a round, because a time depends on their addresses.
 	move(ctx context.Context, round int) error
 	beginTurn() error
-	// sample is the nanoseconds of one pass. The series that it ran stays there until the next call.
+	// sample returns the nanoseconds per pass. The series' outputs stay valid until the next call.
 	sample() (float64, series, error)
 	endTurn() error
 	close() error
@@ -35,7 +35,7 @@ func (j *job) newSampler(e *entry) (sampler, error) {
 	return j.newKernelSampler(e, e.samplePasses)
 }
 
-// chooseSamplePasses goes by the first plan that is timed, so that the others carry the same share of overhead.
+// chooseSamplePasses decides once, from the first plan timed, so that all an entry's plans amortise overhead alike.
 func (j *job) chooseSamplePasses(e *entry) error {
 	e.samplePasses = j.wantedPasses()
 	if j.flushEachPass {
@@ -58,7 +58,7 @@ func (j *job) chooseSamplePasses(e *entry) error {
 
 // settleCache puts the cache in its state for a sample, whatever drawing and checking left there.
 func (j *job) settleCache(used device.Buffer) error {
-	// A reset slows the launches that follow it, so it is kept for the races that need one.
+	// A reset slows the launches that follow it, so only cases with a persisting kernel get one.
 	if gpu, onGPU := j.dev.(*device.GPU); onGPU && slices.ContainsFunc(j.entries, func(e *entry) bool { return e.persisting }) {
 		if err := gpu.ResetPersistingL2(); err != nil {
 			return err
@@ -84,7 +84,7 @@ func (j *job) timeRecording(e *entry, recording device.Recording) (ns float64, e
 	return ns, e.collect()
 }
 
-// kernelSampler replays recorded passes.
+// kernelSampler replays recorded passes: a CUDA graph on a GPU.
 type kernelSampler struct {
 	rotation
 	job       *job
@@ -108,12 +108,12 @@ func (s *kernelSampler) move(ctx context.Context, round int) error {
 	if s.job.dev.Info().Kind == result.CPU {
 		return nil
 	}
-	// An H100 has taken 0.35 µs longer over each launch while an older graph had yet to run. So each runs at once.
+	// Replay the new graph now: on an H100, launches took 0.35 µs longer while an older graph had never run.
 	_, err := s.job.turn(ctx, s.entry, s, exactly(1), false)
 	return err
 }
 
-// record lays the passes out from so many bytes into the arena.
+// record lays the passes out at an offset in the arena, and captures them.
 func (s *kernelSampler) record(start int64) error {
 	j, e, plan := s.job, s.entry, s.entry.plan()
 	s.layout = j.layOutFrom(start, plan, s.rotation)

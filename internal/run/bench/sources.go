@@ -15,7 +15,7 @@ import (
 // guardPatterns names the source that guards are compared with: one guard of each value.
 const guardPatterns = "guard patterns"
 
-// decoy is a pass that never runs. What is prepared sees its activations, and so learns nothing of any answer.
+// decoy is a pass that never runs. Prepare steps see its activations, so they cannot precompute an answer.
 var decoy = synth.Passes{First: math.MaxUint64, Count: 1}
 
 // nextPasses numbers an entry's next passes. The numbers follow from its name and its count of passes alone,
@@ -82,7 +82,7 @@ func (j *job) makeSources() error {
 	})
 }
 
-// sourcesOf has the activations, and what a plan derives from them, cut to so many passes.
+// sourcesOf returns the sources, with the activations and what a plan derives from them cut to a number of passes.
 func (j *job) sourcesOf(plan *workload.Plan, passes int64) device.Buffers {
 	sources := maps.Clone(j.sources)
 	for _, spec := range j.problem.Activations() {
@@ -133,7 +133,7 @@ func (j *job) prepare(e *entry) error {
 	return nil
 }
 
-// lentName is the source with the copy of an input that a user's kernel prepares from.
+// lentName names the copy of an input that a user kernel prepares from.
 func lentName(input string) string { return "lent " + input }
 
 // lend swaps the inputs for copies, which stay for the whole case. The references read the originals, so a

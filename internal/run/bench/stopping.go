@@ -38,7 +38,7 @@ func steady(samples []float64, elapsed time.Duration) bool {
 		return false
 	}
 	if len(samples) < fewestSamples {
-		// Samples this slow would overrun the budget by far, so the turn ends if the next has no room.
+		// With slow samples, stop before the next one would overrun the budget.
 		return elapsed+elapsed/time.Duration(len(samples)) > turnBudget
 	}
 	mean, deviation := stat.MeanStdDev(samples, nil)

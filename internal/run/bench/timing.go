@@ -12,7 +12,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/tensor"
 )
 
-// time takes the variants and the bounds from their trials to their figures.
+// time autotunes, warms up and times the variants and the bounds, and fills in their rows.
 func (j *job) time(ctx context.Context) error {
 	if j.options.Timing == result.EndToEndTiming {
 		if err := j.free(&j.arena); err != nil {
@@ -41,13 +41,14 @@ func (j *job) time(ctx context.Context) error {
 	return j.checkChosenPlans(ctx)
 }
 
-// checkChosenPlans makes a row's error figures and dump those of the plan that its trial chose.
+// checkChosenPlans makes a row's error figures and dump those of the plan that autotuning chose.
 func (j *job) checkChosenPlans(ctx context.Context) error {
 	tried := slices.DeleteFunc(j.live(), func(e *entry) bool { return e.bound || len(e.configurations) == 1 })
 	return j.each(ctx, tried, j.checkFirstPass)
 }
 
-// turn samples until the rule holds. Every pass is checked if its time is reported, or if it is a user's.
+// turn takes consecutive samples of one entry until the rule holds. It checks every pass whose time is reported,
+// and every pass of a user kernel.
 func (j *job) turn(ctx context.Context, e *entry, s sampler, enough rule, reported bool) (samples []float64, err error) {
 	if err := s.beginTurn(); err != nil {
 		_ = s.endTurn() // the first error says more
@@ -81,7 +82,7 @@ func (j *job) takeSample(ctx context.Context, e *entry, s sampler, checked bool)
 func (j *job) getReady(ctx context.Context, e *entry) error {
 	j.progress(0, e.row.Variant)
 	if len(e.configurations) > 1 {
-		if err := j.runTrials(ctx, e); err != nil {
+		if err := j.autotune(ctx, e); err != nil {
 			return err
 		}
 		if err := j.concludeSweep(ctx, e); err != nil {
@@ -107,8 +108,8 @@ func (j *job) summarise(ctx context.Context) error {
 		t := &e.row.Timing
 		t.MedianNS, t.MeanNS = stats.Median(t.SamplesNS), stats.Mean(t.SamplesNS)
 		t.FloorNS, t.FloorConfig = stats.Median(j.floor.row.SamplesNS), j.floor.plan().Config
-		if j.multiplier != nil {
-			t.ComputeBoundNS = stats.Median(j.multiplier.row.SamplesNS) * j.arithmetic.Operations / j.arithmetic.PlanOperations
+		if j.compute != nil {
+			t.ComputeBoundNS = stats.Median(j.compute.row.SamplesNS) * j.computeBound.Operations / j.computeBound.PlanOperations
 		}
 		shape := e.sampler.shape()
 		t.PassesPerSample, t.Copies = int(shape.passes), int(shape.copies)

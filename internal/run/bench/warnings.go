@@ -7,7 +7,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/result"
 )
 
-// implausibleShare is the share of the floor's speed that noise alone does not reach.
+// implausibleShare is a speed, relative to the floor's, that noise alone does not reach.
 const implausibleShare = 1.10
 
 // Warnings lists the reasons to doubt a run's times.

@@ -7,7 +7,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
-// inProcess takes a worker's place.
+// inProcess is a server that runs the kernel in this process, for a profiler.
 type inProcess struct {
 	Runner
 	dev     device.Device

@@ -1,7 +1,7 @@
 // Package isolate wraps bench, and runs each user's kernel in a worker process, so that a fault, a crash or a
 // hang costs one row. A fault leaves CUDA unusable in the process that had it.
 //
-// Our own variants run first, in this process, which then gives up the GPU. The workers follow one at a time,
+// Built-in variants run first, in this process, which then releases its context. The workers follow one at a time,
 // so a GPU in exclusive-process mode never has two contexts.
 package isolate
 
@@ -70,9 +70,9 @@ type isolatedRun struct {
 	Runner
 	requests []bench.Request
 	options  bench.Options
-	// rows holds the finished ones, by name.
+	// rows holds the finished rows, by name.
 	rows map[string]result.Row
-	// Progress is counted in turns: one for our variants on each case, and one for each order to a worker.
+	// Progress is counted in turns: one for the built-in variants on each case, and one for each order to a worker.
 	turns, turnsDone int
 }
 
@@ -122,7 +122,7 @@ func (r *isolatedRun) runBuiltIn(ctx context.Context, dev device.Device) (*resul
 	}
 	r.turns, r.turnsDone = r.turns+len(builtIn), len(builtIn)
 	options := r.options
-	options.Required = nil // the preview has seen to them
+	options.Required = nil // Preview has checked them
 	options.Progress = func(done float64, doing string) { r.progress(done*float64(len(builtIn)), doing) }
 	file, err := bench.Run(ctx, dev, builtIn, options)
 	if file != nil {
@@ -164,8 +164,8 @@ func (r *isolatedRun) runQueue(ctx context.Context, s server, queue []order, con
 	return nil
 }
 
-// message has a kernel timed beside the floor and the baseline again, so that drift between the two
-// processes stays out of its speedup.
+// message asks the worker to time the floor and the baseline again beside the kernel, so that drift between
+// the two processes stays out of its speedup.
 func (r *isolatedRun) message(o order) message {
 	m := message{
 		Workload: o.request.Workload.Name, Case: o.request.Case,

@@ -21,14 +21,14 @@ import (
 // Kernel is a user's kernel that has been loaded.
 type Kernel interface {
 	Variant() workload.Variant
-	// Release frees what the kernel kept for a case. After an error, its process is fit for no other.
+	// Release frees what the kernel kept for a case. After an error, the process must run no other case.
 	Release() error
 }
 
 // Load rebuilds a kernel from its Variant.UserKernel. The kernel may call overrun when it has hung, which ends the process.
 type Load[K workload.UserKernel] func(kernel K, overrun func(reason string)) (Kernel, error)
 
-// Serve is a worker's whole life. It never returns.
+// Serve is a worker's main loop. It never returns.
 func Serve[K workload.UserKernel](dev device.Device, load Load[K]) {
 	signal.Ignore(os.Interrupt, syscall.SIGTERM, syscall.SIGHUP) // the parent decides what an interruption ends
 	replies := json.NewEncoder(os.NewFile(4, "replies"))

@@ -17,14 +17,14 @@ import (
 // Messages and replies are lines of JSON on the worker's descriptors 3 and 4, which leaves stdout and stderr
 // to the kernel's own printing.
 
-// lastWords is how long a worker's output is still read after it has exited.
-const lastWords = 2 * time.Second
+// outputGrace is how long a worker's output is still read after it has exited.
+const outputGrace = 2 * time.Second
 
 // message asks for one kernel on one case.
 type message struct {
 	Workload string
 	Case     sweep.Case
-	// Beside names our variants to run with the kernel.
+	// Beside names the built-in variants to run with the kernel.
 	Beside    []string
 	Settings  result.Settings
 	Verify    bool
@@ -42,7 +42,7 @@ type reply struct {
 	Row        result.Row
 	Conditions result.Conditions
 	Failure    string
-	// Spent says that the process can take no more messages. Unloadable says that another would not help.
+	// Spent says that the process can take no more messages. Unloadable says that a new process would fail too.
 	Spent, Unloadable bool
 }
 
@@ -100,16 +100,16 @@ func (w *worker) start(ctx context.Context) error {
 	process := exec.CommandContext(ctx, w.Command[0], w.Command[1:]...)
 	process.Stdout, process.Stderr, process.ExtraFiles = w.Output, w.Output, []*os.File{theirMessages, theirReplies}
 	process.Env = append(os.Environ(), "GOTRACEBACK=none") // Go's stacks say nothing about a library's crash
-	process.WaitDelay = lastWords
+	process.WaitDelay = outputGrace
 	if err := process.Start(); err != nil {
 		return errors.Join(err, messages.Close(), replies.Close())
 	}
 	exited := make(chan struct{})
 	go func() {
-		_ = process.Wait() // the state says more
+		_ = process.Wait() // stop reports the ProcessState
 		close(exited)
 		// A process that the kernel started may hold the pipe open.
-		_ = replies.SetReadDeadline(time.Now().Add(lastWords))
+		_ = replies.SetReadDeadline(time.Now().Add(outputGrace))
 	}()
 	w.process, w.messages, w.replies, w.exited = process, messages, replies, exited
 	return nil

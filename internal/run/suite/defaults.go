@@ -7,8 +7,8 @@ import (
 	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
-// Defaults takes a run from before a flag existed to have had that flag's default. Of a parameter
-// that this build does not know, any value may be the default.
+// Defaults lets a row saved before a flag existed match a row with that flag's default. For a parameter that
+// this build does not know, any value matches.
 func Defaults(workloads []*workload.Workload) result.Implied {
 	defaults := map[[2]string][]string{}
 	for _, w := range workloads {

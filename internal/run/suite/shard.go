@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// rowOverheadBytes stands for what a row costs however small it is: a cold sample moves more than the cache holds.
+	// rowOverheadBytes is a row's fixed cost: a cold sample moves more than the cache holds.
 	rowOverheadBytes = 64 << 20
 	// tokensPerRead is how many rows of activations share one reading of the weights.
 	tokensPerRead = 16
@@ -128,7 +128,7 @@ func (p Part) WithoutIdleKernels(previews []result.Row) (requests []bench.Reques
 	return requests, skipped
 }
 
-// Finish makes the file of a run that of the shard, with the rows that were set aside in their places.
+// Finish marks a result file as this shard's, and puts the skipped rows back in order.
 func (p Part) Finish(file *result.File, skipped []result.Row) {
 	place := map[string]int{}
 	for i, name := range RowNames(p.Requests...) {

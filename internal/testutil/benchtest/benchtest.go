@@ -59,14 +59,14 @@ func OnEachDevice(t *testing.T, test func(t *testing.T, dev device.Device)) {
 	t.Run("gpu", func(t *testing.T) { leakFree(t, GPU(t)) })
 }
 
-// Quick times in as few samples as still make rounds.
+// Quick is the shortest timed run: no warm-up, and two rounds of two samples.
 func Quick() bench.Options {
 	return bench.Options{Settings: result.Settings{
 		Timing: result.KernelTiming, Cache: result.ColdCache, Warmup: new(0), Runs: new(4), Rounds: 2,
 	}}
 }
 
-// Case is the case that flags, given as names and values in turn, ask for. The rest are the CPU's defaults.
+// Case builds a case from alternating flag names and values, with the CPU's defaults for the rest.
 func Case(t *testing.T, w *workload.Workload, flags ...string) sweep.Case {
 	t.Helper()
 	given := map[string]string{}

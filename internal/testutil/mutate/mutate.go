@@ -32,7 +32,7 @@ var oddValues = []any{
 	[]any{}, []any{0}, []any{1, 0}, []any{0, 0, 0}, []any{"x", nil}, map[string]any{}, map[string]any{"bits": 0},
 }
 
-// JSON mostly keeps a text valid, with a few values dropped or replaced, so that a reader gets past its parser.
+// JSON drops or replaces a few values. The text mostly stays valid, to reach the checks behind the parser.
 func (m Mutator) JSON(text []byte) []byte {
 	var tree any
 	if json.Unmarshal(text, &tree) != nil || m.IntN(8) == 0 {
@@ -45,7 +45,7 @@ func (m Mutator) JSON(text []byte) []byte {
 	return text
 }
 
-// changed leaves the node itself as it was.
+// changed returns a damaged copy of the node.
 func (m Mutator) changed(node any, isRoot bool) any {
 	descends := isRoot || m.IntN(8) > 0
 	switch node := node.(type) {

@@ -63,7 +63,7 @@ func BenchmarkTheRule(b *testing.B) {
 		file, err := bench.Run(b.Context(), gpu, []bench.Request{{Workload: Workload, Case: c, Variants: []workload.Variant{raced}}}, options)
 		benchtest.Must(b, err)
 		row := file.Results[0]
-		fmt.Printf("%s: %s %s, the fastest in %.2f µs, the limit %.2f\n", c, row.Status, row.Reason, row.MedianNS/1e3, row.LimitNS()/1e3)
+		fmt.Printf("%s: %s %s, the fastest in %.2f µs, the limit %.2f\n", c, row.Status, row.Reason, row.MedianNS/1e3, row.RooflineNS()/1e3)
 		for _, trial := range row.Trials {
 			fmt.Printf("%9.2f µs  %s\n", trial.MedianNS/1e3, trial.Config)
 		}

@@ -10,22 +10,22 @@ import (
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// leastIntensity is the operations for each byte from which the tensor cores' rate is measured. With fewer, memory is the
-// limit on any GPU, and the measurement's heat would only disturb the variants.
+// leastIntensity is the arithmetic intensity, in FLOPs per byte, from which the compute bound is measured. Below it
+// a case is memory bound on any GPU, and the measurement's heat would only disturb the variants.
 const leastIntensity = 64
 
-// ComputeBound describes a problem that does so many operations on values of a type, and moves so many bytes.
+// ComputeBound describes a problem by its operand type, its FLOPs and the bytes that it moves.
 func ComputeBound(dev device.Device, dtype tensor.DType, operations float64, bytes int64) workload.ComputeBound {
-	a := workload.ComputeBound{Operations: operations}
+	bound := workload.ComputeBound{Operations: operations}
 	gpu, onGPU := dev.(device.Launcher)
 	if !onGPU || !gpu.Facts().ReachesTensorRate(dtype) || operations < leastIntensity*float64(bytes) {
-		return a
+		return bound
 	}
-	const name = "arithmetic"
+	const name = "compute bound"
 	values := workload.Prepared(name, launch.ArithmeticBytes, func(b device.Buffers) error { return dev.Write(b[name], normalValues(dtype)) })
 	multiply, done := launch.ComputeBound(gpu.Facts(), kernels.At(name), dtype)
-	a.Plan, a.PlanOperations = &workload.Plan{Operands: []workload.Operand{values}, Run: device.OnGPU(gpu, multiply)}, done
-	return a
+	bound.Plan, bound.PlanOperations = &workload.Plan{Operands: []workload.Operand{values}, Run: device.OnGPU(gpu, multiply)}, done
+	return bound
 }
 
 func normalValues(dtype tensor.DType) []byte {

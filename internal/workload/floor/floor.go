@@ -1,5 +1,5 @@
-// Package floor makes the plans that only move a problem's bytes, and the one that only multiplies. They give
-// the times that no variant can be expected to beat.
+// Package floor makes the plans that measure the roofline: the floor only moves a problem's bytes, and the
+// compute bound only issues MMAs.
 package floor
 
 import (

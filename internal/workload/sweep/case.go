@@ -26,7 +26,7 @@ func P(name string, value any) Param { return Param{Name: name, Value: fmt.Sprin
 // Case is one point of a sweep. It is plain data, so that it can be sent to another process.
 type Case struct {
 	Params []Param
-	// Workload is set only for a model's layer that another workload runs than the rest.
+	// Workload is set only for a layer that a different workload runs than the model's other layers.
 	Workload string `json:",omitempty"`
 	// InputFiles lists the files that hold the input, or that describe the model.
 	InputFiles []string

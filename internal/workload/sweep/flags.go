@@ -85,7 +85,7 @@ func (v Values) Int(name string) int64 {
 	return value
 }
 
-// With has these flags as if the user had given them. An empty value takes the user's away.
+// With overrides flags, as if the user had given them. An empty value restores the default.
 func (v Values) With(flags map[string]string) Values {
 	given := map[string]string{}
 	maps.Copy(given, v.given)

@@ -26,7 +26,7 @@ const mostShardsSuggested = 16
 type Layer struct {
 	Name  string
 	Calls int64
-	// Flags go before the user's. An empty value takes the user's away.
+	// Flags override the user's. An empty value restores the default.
 	Flags map[string]string
 	// Variant, if set, is the only one that can run it.
 	Variant string
@@ -37,19 +37,19 @@ type Layer struct {
 // ModelUse is how a workload runs a model's layers.
 type ModelUse struct {
 	Workload string
-	// ShapeFlags are those that --model replaces. TokensFlag counts the tokens of a step.
+	// ShapeFlags are the flags that --model replaces. TokensFlag counts the tokens of a step.
 	ShapeFlags []string
 	TokensFlag string
 	// Covers tells the reader what the sum of the layers holds.
 	Covers string
 	// Roles, if set, limits the layers that are read from a config.
 	Roles []model.Role
-	// Layers gives those of one shard, at one point of the sweep: each of the user's flags has one value.
-	// Its notes go into the model, which is its own copy.
+	// Layers returns the layers of one tensor-parallel shard, at one point of the sweep: each of the user's flags has one value.
+	// It may add notes to the model, which is a copy.
 	Layers func(m *model.Model, tp int64, point Values) ([]Layer, error)
 	// Cases is the workload's Cases without ModelFlags.
 	Cases func(Values) ([]Case, error)
-	// Points, if set, takes the place of Cases before the model has given its shapes.
+	// Points, if set, replaces Cases for expanding the user's flags, when no layer's shape is known yet.
 	Points func(Values) ([]Case, error)
 }
 
@@ -83,7 +83,7 @@ func (u ModelUse) ModelCases(m *model.Model, v Values) (all []Case, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("--tp: %w", err)
 	}
-	// A mistake in another flag is not the model's.
+	// Expand the other flags first, so that their errors are not blamed on the model.
 	if u.Points == nil {
 		u.Points = u.Cases
 	}
@@ -155,7 +155,7 @@ func (u ModelUse) stepCases(m model.Model, tp int64, point Values) (all []Case, 
 	return all, nil
 }
 
-// commonParams holds those that all the workload's own cases have alike, the shape apart.
+// commonParams holds the parameters, other than the shape, that are equal in all the workload's own cases.
 func (u ModelUse) commonParams(all []Case) map[string]string {
 	cases := slices.DeleteFunc(slices.Clone(all), func(c Case) bool { return c.Workload != "" })
 	if len(cases) == 0 {

@@ -10,14 +10,14 @@ import (
 	"github.com/fp4bench/fp4bench/internal/tensor"
 )
 
-// Search finds cases for a kernel that takes only some sizes, near those that break such kernels.
+// Search finds edge cases for a kernel that supports only some sizes.
 type Search struct {
 	// Kinds lists each combination of the parameters that are not sizes, special data included.
 	// A kind's own sizes are only placeholders.
 	Kinds func() []Case
 	// Otherwise, if set, gives the kinds to try in place of one that has no case.
 	Otherwise func(kind Case) []Case
-	// Targets gives the sizes that are worth coming near for a kind: the smallest, ragged ones, several rows, a long K.
+	// Targets gives the sizes to approach for a kind: the smallest, ragged ones, several rows, a long K.
 	Targets func(kind Case) []map[string]int64
 	// Validate refuses a case that the workload does not have.
 	Validate func(Case) error
@@ -27,7 +27,7 @@ type Search struct {
 type Requirement struct {
 	// Unmet counts the conditions that a case fails.
 	Unmet func(Case) int
-	// Numbers are those that the conditions mention, which sizes may have to equal or be multiples of.
+	// Numbers are the constants in the conditions, which sizes may have to equal or be multiples of.
 	Numbers []int64
 }
 
@@ -95,7 +95,7 @@ func (s Search) anyCase(kind Case, target map[string]int64, r Requirement) (_ Ca
 }
 
 // approach gives each size in turn the value nearest its target among those that leave the fewest conditions
-// unmet. It goes round twice, as one size can free another.
+// unmet. It makes two sweeps, because changing one size can unblock another.
 func (s Search) approach(c Case, target map[string]int64, r Requirement) Case {
 	for _, name := range slices.Repeat(slices.Sorted(maps.Keys(target)), 2) {
 		best, fewest := c, math.MaxInt
@@ -113,8 +113,8 @@ func (s Search) approach(c Case, target map[string]int64, r Requirement) Case {
 	return c
 }
 
-// atBounds raises each size that may not reach its target to the most that is allowed. That is often a kernel's
-// full tile, which the nearest case shuns for being round.
+// atBounds raises each size that is capped below its target to that cap. The cap is often a kernel's full tile,
+// which approach avoids because it prefers ragged sizes.
 func (s Search) atBounds(c Case, target map[string]int64, r Requirement) Case {
 	for _, name := range slices.Sorted(maps.Keys(target)) {
 		if most, bounded := s.boundOf(c, name, target[name], r); bounded {
@@ -124,7 +124,7 @@ func (s Search) atBounds(c Case, target map[string]int64, r Requirement) Case {
 	return c
 }
 
-// boundOf is the most that one size of a case may be, if that is under its target.
+// boundOf is the cap on one size of a case, if it is below the target.
 func (s Search) boundOf(c Case, name string, target int64, r Requirement) (most int64, bounded bool) {
 	most = c.Int(name)
 	if most >= target {

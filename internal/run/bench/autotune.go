@@ -11,21 +11,21 @@ import (
 	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
-// Plans that come this close to the best are timed again, so that one disturbed turn does not change
-// which of them two runs report.
+// Autotuning times the plans within closeRival of the best again, so that one noisy measurement does not
+// change which plan is chosen.
 const (
-	closeRival = 1.02
-	trialHeats = 3
+	closeRival     = 1.02
+	autotuneRounds = 3
 )
 
-// runTrials chooses the entry's fastest plan.
-func (j *job) runTrials(ctx context.Context, e *entry) error {
-	heats := trialHeats
+// autotune chooses the entry's fastest plan.
+func (j *job) autotune(ctx context.Context, e *entry) error {
+	rounds := autotuneRounds
 	if e.bound {
-		heats = 1 // no verdict rests on it
+		rounds = 1 // no verdict depends on a bound's choice
 	}
 	rivals := e.with(result.OK)
-	medians, err := race(len(rivals), heats, func(i int) (float64, error) {
+	medians, err := race(len(rivals), rounds, func(i int) (float64, error) {
 		e.choose(rivals[i])
 		s, err := j.newSampler(e)
 		if err != nil {
@@ -41,13 +41,13 @@ func (j *job) runTrials(ctx context.Context, e *entry) error {
 		return err
 	}
 	for i, c := range rivals {
-		c.trialNS = medians[i]
+		c.autotuneNS = medians[i]
 	}
 	e.choose(rivals[slices.Index(medians, slices.Min(medians))])
 	return nil
 }
 
-// choose lets each configuration of a user's sweep have its own length of sample, as their speeds can lie far apart.
+// choose resets the passes per sample within a user's sweep, whose configurations can differ widely in speed.
 func (e *entry) choose(c *configuration) {
 	e.chosen = c
 	if c.Swept {
@@ -55,13 +55,13 @@ func (e *entry) choose(c *configuration) {
 	}
 }
 
-// race gives each plan's median over its heats. All run in the first, and close rivals in the others.
-func race(plans, heats int, timeOf func(plan int) (float64, error)) ([]float64, error) {
+// race returns each plan's median time. All plans run in the first round, and only close rivals in later ones.
+func race(plans, rounds int, timeOf func(plan int) (float64, error)) ([]float64, error) {
 	times, medians, rivals := make([][]float64, plans), make([]float64, plans), make([]int, plans)
 	for i := range rivals {
 		rivals[i] = i
 	}
-	for heat := 0; heat < heats && (heat == 0 || len(rivals) > 1); heat++ {
+	for round := 0; round < rounds && (round == 0 || len(rivals) > 1); round++ {
 		for _, i := range rivals {
 			ns, err := timeOf(i)
 			if err != nil {
@@ -75,8 +75,8 @@ func race(plans, heats int, timeOf func(plan int) (float64, error)) ([]float64, 
 	return medians, nil
 }
 
-// floorPlans are the floor's rivals. End to end, only those with the least memory can be it, and one
-// allocation's time is too noisy for a trial to show that.
+// floorPlans lists the candidates for the floor. End to end it keeps those that allocate least: they are the
+// fastest, but allocation time is too noisy for autotuning to show it.
 func floorPlans(problem workload.Problem, timing string) []workload.Plan {
 	plans := problem.Floor()
 	if timing != result.EndToEndTiming {
