@@ -9,7 +9,8 @@ rm -rf "$bundle"
 
 module=$(go list -m)
 packages=$(go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... |
-  awk '/ .*internal\/benchtest/ { print $1 }')
+  awk '/ .*\/benchtest[] ]/ { print $1 }')
+[[ -n $packages ]] || { echo "no package's tests import benchtest" >&2 && exit 1; }
 
 build() {
   local binding=$1
@@ -18,6 +19,8 @@ build() {
   for package in $packages; do
     local dir=${package#"$module/"}
     "$@" go test -c -trimpath -ldflags=-s -o "$bundle/$binding/$dir/gpu.test" "$package"
+    # The linker keeps this name, benchtest.RequireGPU, only in tests that can open a GPU.
+    grep -q FP4BENCH_TEST_REQUIRE_GPU "$bundle/$binding/$dir/gpu.test" || rm "$bundle/$binding/$dir/gpu.test"
     if [[ -d $dir/testdata ]]; then cp -r "$dir/testdata" "$bundle/$binding/$dir/"; fi
   done
   cp -r examples include "$bundle/$binding/"
@@ -34,7 +37,9 @@ mkdir "$package/fp4bench/bin"
 ln -s ../../../fp4bench "$package/fp4bench/bin/"
 
 cp scripts/gpu-bundle-run.sh "$bundle/run"
-# The binaries share most of their bytes, which only a long dictionary finds.
-XZ_OPT=--lzma2=preset=1,dict=64MiB tar -C build -cJf "$bundle.tar.xz" gpu-tests
+# The binaries share most of their bytes. Sorting by size puts each test beside its twin in the other binding, and
+# the dictionary holds two of the largest. hc4 skips through those long matches quickly.
+find "$bundle" ! -type d -printf '%s gpu-tests/%P\n' | sort -rn | cut -d' ' -f2- | tar -C build -c -T - |
+  xz -T1 --lzma2=mode=normal,mf=hc4,dict=64MiB,nice=64,depth=12,pb=0 >"$bundle.tar.xz"
 rm -r "$bundle"
 echo "$bundle.tar.xz"
