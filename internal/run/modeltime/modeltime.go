@@ -81,7 +81,7 @@ func Select(m *model.Model, o Options) (suite.Selection, error) {
 func joinKernels(kernels []userkernel.Kernel) ([]*workload.Workload, error) {
 	for _, k := range kernels {
 		if !slices.ContainsFunc(layerWorkloads, func(w *workload.Workload) bool { return w.Name == k.Workload() }) {
-			return nil, fmt.Errorf("%s states that its workload is %s, not gemv or moe", k.Path, k.Workload())
+			return nil, fmt.Errorf("%s declares that its workload is %s, not gemv or moe", k.Path, k.Workload())
 		}
 	}
 	return suite.JoinKernels(layerWorkloads, kernels)

@@ -85,7 +85,7 @@ func (o Options) workloads() (workloads []*workload.Workload, err error) {
 	names, named := slices.Clone(o.Workloads), len(o.Workloads) > 0
 	for _, k := range o.Kernels {
 		if named && !slices.Contains(names, k.Workload()) {
-			return nil, fmt.Errorf("%s states that its workload is %s: name that one too", k.Path, k.Workload())
+			return nil, fmt.Errorf("%s declares that its workload is %s: name that one too", k.Path, k.Workload())
 		}
 		names = append(names, k.Workload())
 	}
