@@ -11,6 +11,7 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/report"
 	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/run/caseflags"
 	"github.com/fp4bench/fp4bench/internal/run/gate"
 )
 
@@ -76,7 +77,7 @@ func (o *gateOptions) run(cmd *cobra.Command, revisions []string) error {
 		Reports: gate.Reports{
 			Markdown: report.FormatNamed("markdown").Comparison, HTML: report.FormatNamed("html").Comparison, NoVerdict: report.NoVerdict,
 		},
-		Inputs: func(casesFile string) ([]string, error) { return inputsOf(casesFile, cpu) },
+		Inputs: func(casesFile string) ([]string, error) { return caseflags.Inputs(casesFile, cpu) },
 		Log:    cmd.ErrOrStderr(), Notice: noticesOf(cmd),
 	}
 	if o.suite.shard.given() {
@@ -113,10 +114,10 @@ func (o *gateOptions) checkFlags(cmd *cobra.Command) (cpu bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if _, given := r.labels[result.CommitLabel]; given {
+	if _, given := r.Labels[result.CommitLabel]; given {
 		return false, fmt.Errorf("--label: gate sets %q itself, to each revision", result.CommitLabel)
 	}
-	return r.device.CPU, nil
+	return r.Device.CPU, nil
 }
 
 // suiteFlags lists the flags of suite that the user set.

@@ -31,6 +31,27 @@ func (r Request) RowName(v workload.Variant) string {
 	return result.Name(r.Workload.Name, r.Case.String(), v.Name)
 }
 
+// Files lists the files that the request reads: those of its case, and of its user kernels.
+func (r Request) Files() []string {
+	files := r.Case.Files()
+	for _, kernel := range UserKernels(r) {
+		files = append(files, kernel.Files()...)
+	}
+	return files
+}
+
+// UserKernels lists the user kernel of every variant that has one, with repeats.
+func UserKernels(requests ...Request) (kernels []workload.UserKernel) {
+	for _, request := range requests {
+		for _, v := range request.Variants {
+			if v.UserKernel != nil {
+				kernels = append(kernels, v.UserKernel)
+			}
+		}
+	}
+	return kernels
+}
+
 // Requests expands a workload's flag values into one request a case. No names means the default
 // variants, and a baseline runs whether or not it is among them.
 func Requests(w *workload.Workload, flags map[string]string, names []string, baseline string, cpu bool) ([]Request, error) {
@@ -66,7 +87,7 @@ type Options struct {
 	// a running kernel, so it should end the process.
 	Overrun   func(reason string)
 	TimeLimit time.Duration
-	// Progress, if set, hears the share of the run that is done and what is running.
+	// Progress, if set, receives the fraction of the run that is done, and what is running.
 	Progress func(done float64, doing string)
 }
 
@@ -108,8 +129,8 @@ func Run(ctx context.Context, dev device.Device, requests []Request, options Opt
 	return file, err
 }
 
-// Preview makes Run's refusals and nothing else. It gives each request's rows as they would start: OK for
-// those that would run, and otherwise skipped or failed.
+// Preview refuses what Run would refuse, and runs nothing. It returns each request's rows: OK for those that
+// would run, and otherwise skipped or failed.
 func Preview(dev device.Device, requests []Request, options Options) ([][]result.Row, error) {
 	jobs, err := planJobs(dev, requests, options)
 	if err != nil {

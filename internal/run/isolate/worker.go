@@ -10,40 +10,46 @@ import (
 	"time"
 
 	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 // Messages and replies are lines of JSON on the worker's descriptors 3 and 4, which leaves stdout and stderr
 // to the kernel's own printing.
 
-// lastWords is how long a worker's output is still read after it has exited.
-const lastWords = 2 * time.Second
+// outputGrace is how long a worker's output is still read after it has exited.
+const outputGrace = 2 * time.Second
 
 // message asks for one kernel on one case.
 type message struct {
 	Workload string
 	Case     sweep.Case
-	// Beside names our variants to run with the kernel.
-	Beside []string
-	// Kernel is the variant's UserKernel.
-	Kernel    any
+	// Beside names the built-in variants to run with the kernel.
+	Beside    []string
 	Settings  result.Settings
 	Verify    bool
 	DumpDir   string
 	TimeLimit time.Duration
 }
 
+// envelope is a message on the pipe. Each one names the kernel, so that a restarted worker can load it.
+type envelope[K workload.UserKernel] struct {
+	Kernel  K
+	Message message
+}
+
 type reply struct {
 	Row        result.Row
 	Conditions result.Conditions
 	Failure    string
-	// Spent says that the process can take no more messages. Unloadable says that another would not help.
+	// Spent says that the process can take no more messages. Unloadable says that a new process would fail too.
 	Spent, Unloadable bool
 }
 
 // worker is the parent's end of one kernel's process, which it starts when there is none.
 type worker struct {
 	Runner
+	kernel            workload.UserKernel
 	process           *exec.Cmd
 	messages, replies *os.File
 	exited            chan struct{}
@@ -73,7 +79,7 @@ func (w *worker) ask(ctx context.Context, m message) reply {
 }
 
 func (w *worker) exchange(m message) (r reply, err error) {
-	if err := json.NewEncoder(w.messages).Encode(m); err != nil {
+	if err := json.NewEncoder(w.messages).Encode(envelope[workload.UserKernel]{w.kernel, m}); err != nil {
 		return r, err
 	}
 	err = json.NewDecoder(w.replies).Decode(&r)
@@ -94,16 +100,16 @@ func (w *worker) start(ctx context.Context) error {
 	process := exec.CommandContext(ctx, w.Command[0], w.Command[1:]...)
 	process.Stdout, process.Stderr, process.ExtraFiles = w.Output, w.Output, []*os.File{theirMessages, theirReplies}
 	process.Env = append(os.Environ(), "GOTRACEBACK=none") // Go's stacks say nothing about a library's crash
-	process.WaitDelay = lastWords
+	process.WaitDelay = outputGrace
 	if err := process.Start(); err != nil {
 		return errors.Join(err, messages.Close(), replies.Close())
 	}
 	exited := make(chan struct{})
 	go func() {
-		_ = process.Wait() // the state says more
+		_ = process.Wait() // stop reports the ProcessState
 		close(exited)
 		// A process that the kernel started may hold the pipe open.
-		_ = replies.SetReadDeadline(time.Now().Add(lastWords))
+		_ = replies.SetReadDeadline(time.Now().Add(outputGrace))
 	}()
 	w.process, w.messages, w.replies, w.exited = process, messages, replies, exited
 	return nil
