@@ -1,5 +1,7 @@
 """What fp4bench.torch does on a GPU."""
 
+import copy
+import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -250,3 +252,24 @@ def test_an_infinity_leaves_the_other_blocks_of_quantize_alone(dtype, recipe):
     assert torch.equal(got.global_scale, want.global_scale)
     assert (got.scales != want.scales).nonzero().tolist() == [[3, 1]]
     assert {(row, byte // 8) for row, byte in (got.codes != want.codes).nonzero().tolist()} == {(3, 1)}
+
+
+@pytest.mark.parametrize("name", ["linear-int4", "linear-nvfp4", "linear-fp8", "experts-mxfp4"])
+def test_a_layer_that_a_release_saved_gives_its_output(name):
+    safetensors = pytest.importorskip("safetensors")
+    with safetensors.safe_open(Path(__file__).parent / f"testdata/{name}.safetensors", "pt", DEVICE) as file:
+        about, names = file.metadata(), sorted(file.keys())
+        tensors = {name: file.get_tensor(name) for name in names}
+    layer = getattr(fp4bench.torch, about["class"])(**json.loads(about["arguments"]), device=DEVICE)
+    layer.load_state_dict({name[6:]: tensor for name, tensor in tensors.items() if name.startswith("state.")})
+    got = layer(*(tensor for name, tensor in tensors.items() if name.startswith("input.")))
+    assert error(got, tensors["output"]) < 2**-8  # the bits depend on the GPU
+
+
+def test_a_copy_of_a_layer_whose_weight_was_read_is_the_same_layer():
+    layer = Linear.from_checkpoint(CHECKPOINTS / "gptq-actorder", "model.layers.0.self_attn.k_proj")
+    x = random(3, layer.in_features, dtype=layer.dtype)
+    assert layer.weight.abs().sum() > 0
+    copied = copy.deepcopy(layer)
+    assert copied._dense is None
+    assert torch.equal(copied(x), layer(x))

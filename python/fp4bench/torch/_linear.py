@@ -179,6 +179,11 @@ class Linear(PackedLayer):
         self._dense = None
         return self
 
+    def __getstate__(self) -> dict[str, object]:
+        """Leaves out the dense copy, whose version counter would not survive a copy or a pickle."""
+        self.weight_list()
+        return {**super().__getstate__(), "_dense": None}
+
     def _save_to_state_dict(self, *args: object) -> None:
         self.weight_list()
         super()._save_to_state_dict(*args)
