@@ -58,7 +58,7 @@ func Read(path string) (*Config, error) {
 	}
 	c.Path, c.Name, c.Files = path, nameOf(path), []string{path}
 	if filepath.Base(path) == FileName {
-		c.quantConfigErr = c.readSideFiles(filepath.Dir(path))
+		c.quantConfigErr = cmp.Or(c.quantConfigErr, c.readSideFiles(filepath.Dir(path)))
 	}
 	return c, nil
 }
@@ -82,7 +82,7 @@ func newConfig(top object) (*Config, error) {
 		}
 	}
 	c.modelType = cmp.Or(c.text.word("model_type"), c.top.word("model_type"))
-	c.quantConfig = findQuantConfig(c.top, c.text)
+	c.quantConfig, c.quantConfigErr = findQuantConfig(c.top, c.text)
 	c.quantConfigSources = []object{c.quantConfig}
 	if c.text.has("quantization_config") { // the decoder's own, in addition to the top-level one
 		c.quantConfigSources = append(c.quantConfigSources, c.text.child("quantization_config"))

@@ -10,15 +10,18 @@ import (
 )
 
 // findQuantConfig looks where transformers, MLX and early compressed-tensors put the quantization config.
-func findQuantConfig(top, text object) object {
+func findQuantConfig(top, text object) (object, error) {
 	for _, field := range []string{"quantization_config", "quantization", "compression_config"} {
 		for _, holder := range []object{top, text} {
-			if holder.has(field) {
-				return holder.child(field)
+			switch {
+			case holder.child(field).fields != nil:
+				return holder.child(field), nil
+			case !isEmpty(holder.fields[field]):
+				return object{}, holder.wrong(field, "an object")
 			}
 		}
 	}
-	return object{}
+	return object{}, nil
 }
 
 // sideFiles lists the files beside config.json in which some libraries keep or repeat their quantization config.

@@ -62,6 +62,9 @@ func (c *Checkpoint) FFN(name string) (*FFN, error) {
 	if f.Down == nil || (f.Up == nil) == (f.GateUp == nil) {
 		return nil, c.unknown("FFN", name, c.ffnNames())
 	}
+	if f.Gate != nil && f.GateUp != nil {
+		return nil, c.errorIn(name, fmt.Errorf("it has two gates, %s and %s", f.Gate.Name, f.GateUp.Name))
+	}
 	f.Hidden, f.Inter, f.Interleaved = f.Down.N, f.Down.K, f.GateUp != nil && c.Config.InterleavesGateUp(f.GateUp.Name)
 	for _, l := range f.Layers() {
 		outputs := f.Inter

@@ -61,6 +61,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		{"fp8-block", says(`[ 128, 128 ]`, `[ 128, 64 ]`), "the config contradicts the tensors"},
 		{"fp8-block", says(`[ 128, 128 ]`, `[ 8, 128 ]`), "it says blocks of 8 rows"},
 		{"bf16-sharded", says(`{`, `{"quantization_config": {"quant_method": "awq", "bits": 4},`), "no layer is quantised"},
+		{"bf16-sharded", says(`{`, `{"quantization_config": "gptq",`), `quantization_config is "gptq", and must be an object`},
 		{"gptq-actorder", without(".g_idx"), "it says act-order, and they show no g_idx"},
 		{"gptq-actorder", starts(".g_idx", 9), "does not give each group 128 inputs"},
 		{"gptq", without(".qzeros"), "its tensor qzeros is missing"},

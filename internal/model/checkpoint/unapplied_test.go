@@ -126,3 +126,12 @@ func TestATensorBetweenTheProjectionsIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestAnFFNWithTwoGatesIsRefused(t *testing.T) {
+	d := draft{"", map[string]stored{
+		"mlp.gate_proj.weight": zeros(tensor.BF16, 16, 8), "mlp.gate_up_proj.weight": zeros(tensor.BF16, 32, 8), "mlp.down_proj.weight": zeros(tensor.BF16, 8, 16),
+	}}
+	if _, err := open(t, d.save(t)).FFN("mlp"); !strings.Contains(fmt.Sprint(err), "two gates") {
+		t.Errorf("got %v", err)
+	}
+}
