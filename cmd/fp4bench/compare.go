@@ -11,6 +11,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/report"
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/result/compare"
+	"github.com/fp4bench/fp4bench/internal/run/runner"
 	"github.com/fp4bench/fp4bench/internal/run/suite"
 	"github.com/fp4bench/fp4bench/internal/variants/registry"
 )
@@ -101,7 +102,7 @@ func (o *compareOptions) conclude(cmd *cobra.Command, c *compare.Comparison) err
 	}
 	switch {
 	case c.Outcome == compare.Fail:
-		return checkFailure(report.Culprits(c))
+		return runner.CheckFailure(report.Culprits(c))
 	case c.Outcome == compare.Unsure && o.strict:
 		return tooNoisy{errors.New(report.Culprits(c))}
 	case c.Outcome == compare.Unsure:
@@ -110,7 +111,7 @@ func (o *compareOptions) conclude(cmd *cobra.Command, c *compare.Comparison) err
 	return nil
 }
 
-// percentage is a flag for a share. It demands the % sign, because a bare 0.05 could mean 5% or 0.05%.
+// percentage is a flag for a fraction. It demands the % sign, because a bare 0.05 could mean 5% or 0.05%.
 type percentage float64
 
 const maxPercentage = 1e6

@@ -18,7 +18,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/workload/source"
 )
 
-// read goes as far as gemv does.
+// read does all that gemv does to load a layer.
 func read(c *checkpoint.Checkpoint, name string) error {
 	l, err := c.Layer(name)
 	if err != nil {
@@ -61,6 +61,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		{"fp8-block", says(`[ 128, 128 ]`, `[ 128, 64 ]`), "the config contradicts the tensors"},
 		{"fp8-block", says(`[ 128, 128 ]`, `[ 8, 128 ]`), "it says blocks of 8 rows"},
 		{"bf16-sharded", says(`{`, `{"quantization_config": {"quant_method": "awq", "bits": 4},`), "no layer is quantised"},
+		{"bf16-sharded", says(`{`, `{"quantization_config": "gptq",`), `quantization_config is "gptq", and must be an object`},
 		{"gptq-actorder", without(".g_idx"), "it says act-order, and they show no g_idx"},
 		{"gptq-actorder", starts(".g_idx", 9), "does not give each group 128 inputs"},
 		{"gptq", without(".qzeros"), "its tensor qzeros is missing"},
@@ -131,7 +132,7 @@ func TestATopKPastTheExpertsIsRefused(t *testing.T) {
 	c := open(t, d.save(t))
 	_, ofLayer := c.Experts(expertLayer)
 	_, ofModel := c.Model()
-	if got := fmt.Sprint(ofLayer, ofModel); strings.Count(got, "a token passes 8 experts, but there are only 4") != 2 {
+	if got := fmt.Sprint(ofLayer, ofModel); strings.Count(got, "a token is routed to 8 experts, but there are only 4") != 2 {
 		t.Errorf("got %s", got)
 	}
 	d.config = `{"num_experts_per_tok": 8, ` + d.config[strings.Index(d.config, `"quantization_config"`):]

@@ -1,7 +1,7 @@
 // Package isolate wraps bench, and runs each user's kernel in a worker process, so that a fault, a crash or a
 // hang costs one row. A fault leaves CUDA unusable in the process that had it.
 //
-// Our own variants run first, in this process, which then gives up the GPU. The workers follow one at a time,
+// Built-in variants run first, in this process, which then releases its context. The workers follow one at a time,
 // so a GPU in exclusive-process mode never has two contexts.
 package isolate
 
@@ -24,7 +24,7 @@ type Runner struct {
 	Output  io.Writer
 	// InProcess, if set, loads the kernels into this process, and no worker is started. That is for a profiler, which
 	// would not see a worker. It gives up all protection: Overrun should end the process.
-	InProcess func(description any) (Kernel, error)
+	InProcess func(workload.UserKernel) (Kernel, error)
 	Overrun   func(reason string)
 }
 
@@ -54,9 +54,10 @@ func (r Runner) Run(ctx context.Context, dev device.Device, requests []bench.Req
 		if err != nil {
 			break
 		}
-		var s server = &worker{Runner: r}
+		kernel := queue[0].variant.UserKernel
+		var s server = &worker{Runner: r, kernel: kernel}
 		if r.InProcess != nil {
-			s = &inProcess{Runner: r, dev: dev}
+			s = &inProcess{Runner: r, dev: dev, kernel: kernel}
 		}
 		err = run.runQueue(ctx, s, queue, &file.Conditions)
 	}
@@ -69,9 +70,9 @@ type isolatedRun struct {
 	Runner
 	requests []bench.Request
 	options  bench.Options
-	// rows holds the finished ones, by name.
+	// rows holds the finished rows, by name.
 	rows map[string]result.Row
-	// Progress is counted in turns: one for our variants on each case, and one for each order to a worker.
+	// Progress is counted in turns: one for the built-in variants on each case, and one for each order to a worker.
 	turns, turnsDone int
 }
 
@@ -121,7 +122,7 @@ func (r *isolatedRun) runBuiltIn(ctx context.Context, dev device.Device) (*resul
 	}
 	r.turns, r.turnsDone = r.turns+len(builtIn), len(builtIn)
 	options := r.options
-	options.Required = nil // the preview has seen to them
+	options.Required = nil // Preview has checked them
 	options.Progress = func(done float64, doing string) { r.progress(done*float64(len(builtIn)), doing) }
 	file, err := bench.Run(ctx, dev, builtIn, options)
 	if file != nil {
@@ -163,11 +164,11 @@ func (r *isolatedRun) runQueue(ctx context.Context, s server, queue []order, con
 	return nil
 }
 
-// message has a kernel timed beside the floor and the baseline again, so that drift between the two
-// processes stays out of its speedup.
+// message asks the worker to time the floor and the baseline again beside the kernel, so that drift between
+// the two processes stays out of its speedup.
 func (r *isolatedRun) message(o order) message {
 	m := message{
-		Workload: o.request.Workload.Name, Case: o.request.Case, Kernel: o.variant.UserKernel,
+		Workload: o.request.Workload.Name, Case: o.request.Case,
 		Settings: r.options.Settings, Verify: r.options.Verify, DumpDir: r.options.DumpDir, TimeLimit: r.options.TimeLimit,
 	}
 	for _, v := range o.request.Variants {

@@ -60,14 +60,14 @@ func OnEachDevice(t *testing.T, test func(t *testing.T, dev device.Device)) {
 	t.Run("gpu", func(t *testing.T) { leakFree(t, GPU(t)) })
 }
 
-// Quick times in as few samples as still make rounds.
+// Quick is the shortest timed run: no warm-up, and two rounds of two samples.
 func Quick() bench.Options {
 	return bench.Options{Settings: result.Settings{
 		Timing: result.KernelTiming, Cache: result.ColdCache, Warmup: new(0), Runs: new(4), Rounds: 2,
 	}}
 }
 
-// Case is the case that flags, given as names and values in turn, ask for. The rest are the CPU's defaults.
+// Case builds a case from alternating flag names and values, with the CPU's defaults for the rest.
 func Case(t *testing.T, w *workload.Workload, flags ...string) sweep.Case {
 	t.Helper()
 	given := map[string]string{}
@@ -209,10 +209,22 @@ func Misreading(dev device.Device, input string, alter func([]byte)) func(*workl
 	}
 }
 
+// GoKernel is the workload.UserKernel of a test's kernel that is written in Go.
+type GoKernel struct{}
+
+// Files implements workload.UserKernel.
+func (GoKernel) Files() []string { return nil }
+
+// NeedsGPU implements workload.UserKernel.
+func (GoKernel) NeedsGPU() bool { return false }
+
+// NeedsPython implements workload.UserKernel.
+func (GoKernel) NeedsPython() bool { return false }
+
 // UserKernel stands in for a user's kernel on the CPU. It has the problem's tensors as operands, and is checked
 // as such a kernel is. change gives it its Run.
 func UserKernel(claims workload.Claims, change func(*workload.Plan)) workload.Variant {
-	return workload.Variant{Name: "mine", UserKernel: true, Plans: func(p workload.Problem, _ sweep.Case, _ result.Device) ([]workload.Plan, error) {
+	return workload.Variant{Name: "mine", UserKernel: GoKernel{}, Plans: func(p workload.Problem, _ sweep.Case, _ result.Device) ([]workload.Plan, error) {
 		plan := workload.Plan{Operands: workload.Reads(p.Inputs()...), Check: p.UserCheck(claims)}
 		for _, output := range p.Outputs() {
 			plan.Operands = append(plan.Operands, workload.Writes(output))
