@@ -133,8 +133,7 @@ __device__ inline void prefetch_tensormap(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-// TMA's 128-byte swizzle: where this byte of a box lands. A column of vectors in eight lines then has no bank
-// conflicts.
+// Where TMA's 128-byte swizzle puts this byte of a box. The same vector of 8 lines lands in distinct banks.
 __device__ inline uint32_t swizzled(uint32_t offset) {
   return offset ^ offset / kLineBytes % 8 * kVectorBytes;
 }

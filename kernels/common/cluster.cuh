@@ -1,5 +1,4 @@
-// PTX for thread block clusters and distributed shared memory (DSMEM). Before Hopper a CTA acts as a cluster
-// of one.
+// PTX for CTA clusters and distributed shared memory (DSMEM). Before Hopper a CTA acts as a cluster of one.
 #pragma once
 
 #include "async.cuh"

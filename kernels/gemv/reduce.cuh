@@ -1,19 +1,18 @@
 // The split-K reduction of gemv_split and gemv_wgmma. blockIdx.y is a CTA's split of K, and consecutive
-// splits form a cluster. Partial sums are f32, and are added in a fixed order, with no atomics, at three
-// levels:
+// splits form a cluster. The f32 partial sums are added in a fixed order, with no atomics:
 //
 //   1. In a CTA, the kernel sums its warps' accumulators through shared memory, and calls put().
-//   2. In a cluster, reduce() has CTA `row % cluster_size` sum that row over all the CTAs, through DSMEM.
-//      Peers push their sums to its reduction buffer (dsmem.cuh). If shared memory has no room for a buffer,
-//      it pulls them from the peers' shared memory, between two cluster barriers.
-//   3. With one cluster along K, that CTA writes the output. With more, it writes to the `partials`
-//      workspace, which a second kernel, add_partials, sums.
+//   2. In a cluster, CTA `row % cluster_size` owns that row, and sums it in reduce() through distributed
+//      shared memory (DSMEM). Peers push their sums to the owner's reduction buffer (dsmem.cuh). If there is
+//      no room for a buffer, the owner pulls them from its peers, between two cluster barriers.
+//   3. With one cluster along K, the owner writes the output. With more, it writes to the `partials`
+//      workspace, and a second kernel, add_partials, sums over the clusters.
 //
 //   CTA 0  partial sums --.                              .--> output, or with several clusters
 //   CTA 1  partial sums ---+-- each sums its own rows --+
 //   CTA 2  partial sums --'                              '--> partials --> add_partials --> output
 //
-// A cluster costs far less than a second launch, but has at most 8 CTAs, and needs Hopper.
+// A cluster costs far less than a second launch, but has at most 8 CTAs, and needs Hopper or later.
 #pragma once
 
 #include "../common/pdl.cuh"

@@ -31,8 +31,7 @@ __global__ void __maxnreg__((kOnHopper ? 128 : 255)) gemv_split(const GemvSplitP
   const KTileRange k_range{int(threadIdx.x / 32 * gridDim.y + blockIdx.y), int(warps * gridDim.y)};
   const auto smem_acc = direct_mainloop<Format, 1, N8Tiles>(p, k_range);
 
-  // Reduce the CTA's warps, and then the cluster. Without a reduction buffer, put() overwrites warp 0's
-  // accumulators.
+  // Sum the CTA's warps, then the cluster. With no reduction buffer, put() overwrites warp 0's accumulators.
   const SplitKReducer<smem_acc.kColumns> reducer{
       s, smem_acc.start, 0, p.batch, int(blockIdx.x * smem_acc.kColumns), 0};
   reducer.dsmem.wait_for_cluster_init();

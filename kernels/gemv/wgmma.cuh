@@ -51,8 +51,7 @@ struct WgmmaCta {
     }
   }
 
-  // The first TMA loads wait for the mbarriers and the descriptors, so prefetch their weights into L2
-  // meanwhile.
+  // The first TMA loads wait for the mbarriers and descriptors, so prefetch their weights into L2.
   __device__ void prefetch(int warp) const {
     constexpr int kPrefetchedKTiles = 2;
     if (warp == 0) prefetch_tensormap(s.activations);

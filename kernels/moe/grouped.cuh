@@ -101,8 +101,7 @@ __global__ void __maxnreg__((kOnHopper ? 128 : 255)) moe_grouped(const __grid_co
 
   const auto group = Group<N8Tiles * kN8Rows>::once_sorted(p);
   const int expert = group.expert(), first_assignment = group.assignment(0);
-  // Rows with no assignment repeat the first, and pairs past the end repeat the last. Their results are
-  // discarded.
+  // Empty rows repeat the first, and pairs past the end repeat the last. Their results are discarded.
   int assignments[N8Tiles], rows[N8Tiles];
 #pragma unroll
   for (int n8 = 0; n8 < N8Tiles; ++n8) {

@@ -21,8 +21,7 @@
 
 constexpr int kGatherLanes = 2 * kWarpLanes;
 
-// Small groups use small CTAs, several to an SM, so that one's prologue and epilogue overlap another's
-// mainloop.
+// Small groups use small CTAs, several to an SM, whose prologues and epilogues overlap others' mainloops.
 template <int N8Tiles>
 constexpr int kMoeConsumers = N8Tiles <= kMaxSmallN8Tiles ? 2 : 4;
 

@@ -64,8 +64,7 @@ __global__ void quantize_fused(const QuantizeParams p) {
                                             Encoder::encode(values + kCodesPerWord, !kScaled)};
 }
 
-// The floor: quantize_fused's loads and stores in the same order, with only enough XORs to keep the loads
-// live.
+// The floor: quantize_fused's loads and stores in the same order, with XORs to keep the loads live.
 template <int Block, class T>
 __global__ void quantize_floor(const QuantizeParams p) {
   const T* input = static_cast<const T*>(p.input);

@@ -1,5 +1,4 @@
-// The baseline: a kernel for each step of the recipe, an item a thread, and every intermediate in global
-// memory.
+// The baseline: a kernel for each step of the recipe, an item a thread, and intermediates in global memory.
 #pragma once
 
 #include "amax.cuh"

@@ -1,5 +1,4 @@
-// Structs and constants that Go shares with the quantize kernels. Pointers that a scheme does not use are
-// null.
+// Structs and constants that Go shares with the quantize kernels. A scheme's unused pointers are null.
 #pragma once
 
 #include "../common/params.cuh"

@@ -16,7 +16,7 @@ __device__ inline void mainloop_with_prefetch(const Source& from, KTileRange k_r
   Fragments even, odd;
   int k_tile = k_range.first;
   const auto advance = [&](Fragments& now, Fragments& next) {
-    // One scoreboard tracks all of a warp's loads, so wait for `now` before issuing `next`, or wait for both.
+    // One scoreboard tracks all of a warp's loads. Waiting for `now` any later would wait for `next` too.
     now.packed_tiles[0].vectors[0].x = materialize(now.packed_tiles[0].vectors[0].x);
     k_tile += k_range.stride;
     if (k_tile < from.weights.k_tiles) next.load(from, k_tile);

@@ -97,8 +97,7 @@ struct WgmmaStage {
                                         swizzled(row * kLineBytes + byte % kLineBytes));
   }
 
-  // One vector for each of 32 lanes is four lines, so odd vectors have the second half of the swizzle's
-  // period.
+  // A vector for each of 32 lanes spans four lines, so odd vectors use the swizzle period's second half.
   __device__ uint32_t vector(int index) const {
     return stage + (own.vector ^ index % 2 * (kLineBytes / 2)) + index * kWarpLanes * kVectorBytes;
   }
@@ -106,8 +105,7 @@ struct WgmmaStage {
   __device__ uint32_t scales() const { return stage + own.scales; }
 };
 
-// A lane's codes and scales for one packed tile: word `lane % 4` of the vectors of all four lanes of its
-// quad.
+// A lane's codes and scales for one packed tile: word `lane % 4` of every vector of its quad's four lanes.
 template <class Format>
 struct WgmmaTile {
   static constexpr int kBits = Format::Source::kBits;

@@ -93,11 +93,11 @@ func walkCase(gpu *fakeGPU, w *workload.Workload, c sweep.Case) error {
 			return err
 		}
 	}
-	return walkHarness(gpu, problem)
+	return walkHarness(problem)
 }
 
 // walkHarness makes the launches that belong to no plan.
-func walkHarness(gpu *fakeGPU, problem workload.Problem) error {
+func walkHarness(problem workload.Problem) error {
 	const passes = 256
 	sources, outputs := buffersOf(slices.Concat(problem.Inputs(), problem.Kept(passes)), nil), map[string]device.Pieces{}
 	for _, spec := range problem.Activations() {

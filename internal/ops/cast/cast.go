@@ -9,7 +9,10 @@ import (
 )
 
 // The operands.
-const Input, Output = "input", "output"
+const (
+	Input  = "input"
+	Output = "output"
+)
 
 // TunedThreads lists the CTA sizes that the benchmark autotunes, with the usual winner first.
 var TunedThreads = []int64{1024, 512, 256, 128}

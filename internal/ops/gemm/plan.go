@@ -26,7 +26,8 @@ const maxFewRows = 2 * kernels.N8Rows
 
 // The operands beside those of Weights.
 const (
-	Input, Output = "a", "output"
+	Input  = "a"
+	Output = "output"
 	// Order gives, for each row of act-order weights, its column in Input.
 	Order = "order"
 	// Gathered is the workspace for Input in that order.

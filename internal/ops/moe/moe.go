@@ -13,8 +13,10 @@ import (
 
 // The operands beside those of Weights.
 const (
-	Input, ExpertIDs, ExpertWeights = "x", "expert_ids", "expert_weights"
-	Output                          = "output"
+	Input         = "x"
+	ExpertIDs     = "expert_ids"
+	ExpertWeights = "expert_weights"
+	Output        = "output"
 	// Table lists the groups of a grouped GEMM: for each, its expert and its assignments.
 	Table = "table"
 )
