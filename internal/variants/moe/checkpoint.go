@@ -36,7 +36,7 @@ func checkpointCases(v sweep.Values) ([]sweep.Case, error) {
 		own["experts"], own["hidden"], own["inter"] = fmt.Sprint(len(experts.Each)), fmt.Sprint(first.Hidden), fmt.Sprint(first.Inter)
 		if !v.Given("top-k") {
 			if experts.TopK == 0 {
-				return "", nil, errors.New("the config does not say how many experts a token passes: give --top-k")
+				return "", nil, errors.New("the config does not give the number of experts per token: give --top-k")
 			}
 			own["top-k"] = fmt.Sprint(experts.TopK)
 		}

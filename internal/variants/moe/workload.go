@@ -25,7 +25,7 @@ var (
 var flags = slices.Concat([]sweep.Flag{
 	{Name: "tokens", Usage: "`counts` of tokens", Default: "1"},
 	{Name: "experts", Usage: "`counts` of experts", Default: "128", CPUDefault: "16"},
-	{Name: "top-k", Usage: "`counts` of experts that a token passes", Default: "8", CPUDefault: "2"},
+	{Name: "top-k", Usage: "`counts` of experts per token", Default: "8", CPUDefault: "2"},
 	{Name: "hidden", Usage: "model `widths`", Default: "2048", CPUDefault: "512"},
 	{Name: "inter", Usage: "inner `widths` of an expert", Default: "768", CPUDefault: "256"},
 	{Name: "weights", Usage: "weight `formats`", Choices: formats},
