@@ -9,7 +9,7 @@
 #   MEMCHECK_SHARDS   memcheck processes (default: a quarter of JOBS)
 #
 # Processes that share a GPU take turns in time slices, which disturbs timing and slows every synchronisation.
-# So there are three phases: tests that need the GPU to themselves, the command's tests, and everything else.
+# So there are four phases: tests that need the GPU to themselves, the command's tests, the other tests, and racecheck.
 set -uo pipefail
 cd "$(dirname "$0")" || exit
 export FP4BENCH_TEST_REQUIRE_GPU=1
@@ -18,7 +18,7 @@ export FP4BENCH_TEST_REQUIRE_GPU=1
 exclusive_packages=(internal/gpu/device internal/run/bench)
 # Its scripts have time limits, and already run in parallel.
 command_package=cmd/fp4bench
-# The longest of those scripts only checks results, so it runs in the last phase.
+# The longest of those scripts only checks results, so it runs in the third phase.
 untimed_script=triton-templates
 
 refuse() {
@@ -113,12 +113,7 @@ sanitize_shards() {
   for ((i = 1; i <= count; i++)); do sanitize "$1 $i/$count" "$@" purego/fp4bench verify --shard "$i/$count"; done
 }
 
-# The last phase starts its longest steps first.
-if can_sanitize racecheck; then
-  # The reference GEMM would take most of the time, so it gets one case of its own.
-  sanitize_shards "$RACECHECK_SHARDS" racecheck --kernel-name-exclude kns=reference_product
-  sanitize "racecheck reference" racecheck purego/fp4bench gemv --shape 300x70 --batch 70 --variant tuned --profile
-fi
+# The third phase starts its longest steps first.
 if wanted torch; then
   for file in purego/python/tests/test_*_gpu.py; do
     step "torch ${file##*/}" env PYTHONPATH="$PWD/purego/python" python3 -m pytest -q "$file"
@@ -139,6 +134,14 @@ fi
 for package in "${others[@]}"; do
   step "$package" env -C "$package" ./gpu.test -test.skip '/^cpu$'
 done
+wait
+
+# racecheck starves any other process of the GPU.
+if can_sanitize racecheck; then
+  # The reference GEMM would take most of the time, so it gets one case of its own.
+  sanitize_shards "$RACECHECK_SHARDS" racecheck --kernel-name-exclude kns=reference_product
+  sanitize "racecheck reference" racecheck purego/fp4bench gemv --shape 300x70 --batch 70 --variant tuned --profile
+fi
 wait
 
 printf '\n%7s %7s  %-6s  %s\n' seconds start result step

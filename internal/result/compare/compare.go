@@ -1,4 +1,4 @@
-// Package compare judges one set of results against another. docs/regression-gate.md gives the method.
+// Package compare judges one set of results against another. docs/method.md gives the method.
 package compare
 
 import (

@@ -34,7 +34,7 @@ func (m machine) runs(random *rand.Rand, count int) (runs files) {
 	return runs
 }
 
-// Each simulation has 60 rows, of which one is 5% slower. With -v, this prints the rates in docs/regression-gate.md.
+// Each simulation has 60 rows, of which one is 5% slower. With -v, this prints the rates in docs/benchmarks.md.
 func TestRatesOnSimulatedMachines(t *testing.T) {
 	const simulations = 100
 	for _, test := range []struct {
