@@ -40,7 +40,7 @@ var ModelFlags = []sweep.Flag{
 }
 
 // LayerTaker removes from a shard the layers that another workload runs, and returns them.
-type LayerTaker func(shard *model.Model, tokens, dtype string) []sweep.Layer
+type LayerTaker func(shard *model.Model, tokens, dtype string) ([]sweep.Layer, error)
 
 // ModelCases is for `fp4bench model`, where each layer is in its own format, 16 bits included.
 func ModelCases(m *model.Model, v sweep.Values, takeExperts LayerTaker) ([]sweep.Case, error) {
@@ -84,7 +84,10 @@ func (c chooser) layers(tp int64, takeExperts LayerTaker) (layers []sweep.Layer,
 	dtype := c.dtype()
 	var experts []sweep.Layer
 	if takeExperts != nil {
-		experts = takeExperts(c.Model, c.flags.Text("batch"), dtype)
+		experts, err = takeExperts(c.Model, c.flags.Text("batch"), dtype)
+		if err != nil {
+			return nil, err
+		}
 	}
 	projections, err := c.Projections()
 	for _, p := range projections {

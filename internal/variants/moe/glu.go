@@ -91,7 +91,7 @@ func setGLU(own map[string]string, c *model.Config, layer int64, v sweep.Values)
 	case err != nil && v.Given("activation"):
 		return nil
 	case err != nil:
-		return fmt.Errorf("%w: to run the experts in another form, choose one with --activation", err)
+		return fmt.Errorf("%w: to run the experts in another form, choose one with `fp4bench moe --activation`", err)
 	}
 	if glu.Limit != activation.Named(glu.Name).Limit && !v.Given(limitFlag) {
 		own[limitFlag] = fmt.Sprint(glu.Limit)

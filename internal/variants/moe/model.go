@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/fp4bench/fp4bench/internal/model"
-	"github.com/fp4bench/fp4bench/internal/model/activation"
 	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
@@ -41,6 +40,9 @@ func modelLayers(m *model.Model, tp int64, point sweep.Values) (layers []sweep.L
 	for _, e := range kinds {
 		own, err := layerFlags(m, e, point)
 		if err != nil {
+			return nil, err
+		}
+		if err := setGLU(own, &m.Config, model.AnyLayer, point); err != nil {
 			return nil, err
 		}
 		layers = append(layers, sweep.Layer{Name: "experts", Calls: int64(len(e.Modules)), Flags: own})
@@ -96,23 +98,20 @@ func layerFlags(m *model.Model, e model.ExpertLayer, point sweep.Values) (map[st
 	if !point.Given("dtype") {
 		own["dtype"] = m.DType()
 	}
-	return own, setGLU(own, &m.Config, model.AnyLayer, point)
+	return own, nil
 }
 
 // TakeExperts is moe's part of `fp4bench model`. It removes from a shard the expert layers that moe can run, and returns them.
-func TakeExperts(shard *model.Model, tokens, dtype string) (layers []sweep.Layer) {
+func TakeExperts(shard *model.Model, tokens, dtype string) (layers []sweep.Layer, _ error) {
 	kinds, _ := shard.ExpertLayers() // gemv reports what is wrong with those that are left
 	point := sweep.NewValues(flags, map[string]string{"tokens": tokens, "dtype": dtype}, false)
-	var formErr error
-	if len(kinds) > 0 {
-		if _, formErr = shard.ExpertGLU(model.AnyLayer); formErr != nil {
-			point = point.With(map[string]string{"activation": activation.SiLU})
-		}
-	}
 	for _, e := range kinds {
 		own, err := layerFlags(shard, e, point)
 		if err != nil {
 			continue
+		}
+		if err := setGLU(own, &shard.Config, model.AnyLayer, point); err != nil {
+			return nil, err
 		}
 		all, err := cases(point.With(own))
 		if err != nil {
@@ -123,8 +122,5 @@ func TakeExperts(shard *model.Model, tokens, dtype string) (layers []sweep.Layer
 		shard.Linears = slices.DeleteFunc(shard.Linears, func(l model.Linear) bool { return l.Role == model.Expert && slices.Contains(e.Modules, l.Module()) })
 		shard.Note("Experts run on moe, with uniform routing. A variant that only gemv or only moe has takes tuned's time on the other's layers.")
 	}
-	if formErr != nil && len(layers) > 0 {
-		shard.Warn("the experts' output cannot be computed, and they are timed with plain SiLU: %v", formErr)
-	}
-	return layers
+	return layers, nil
 }
