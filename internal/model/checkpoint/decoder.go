@@ -38,8 +38,8 @@ func (c *Checkpoint) isInDecoder(name string, layer int64) bool {
 	return !vocabularyName.MatchString(name)
 }
 
-// decoder describes the linear layers from the headers alone, sorted by name. owned is the set of their tensors' names.
-func (c *Checkpoint) decoder() (all []module, owned map[string]bool, err error) {
+// decoder describes the linear layers from the headers alone, sorted by name. others is the decoder's remaining matrices.
+func (c *Checkpoint) decoder() (all []module, others []model.Linear, err error) {
 	c.tensors.Preload()
 	type verdict struct {
 		kind   model.Linear
@@ -73,17 +73,15 @@ func (c *Checkpoint) decoder() (all []module, owned map[string]bool, err error) 
 	if len(all) == 0 {
 		return nil, nil, fmt.Errorf("%s holds no linear layer of a decoder", c.path)
 	}
-	return all, owned, nil
+	others, err = c.otherMatrices(owned)
+	return all, others, err
 }
 
 // Layers lists each matrix of the decoder's linear layers, every expert's included, from the headers alone. Before a
 // quantised layer is read, it must be looked up again with Layer.
 func (c *Checkpoint) Layers() (all []*Layer, err error) {
-	modules, owned, err := c.decoder()
+	modules, _, err := c.decoder()
 	if err != nil {
-		return nil, err
-	}
-	if _, err := c.otherMatrices(owned); err != nil {
 		return nil, err
 	}
 	for _, m := range modules {
@@ -105,11 +103,7 @@ func (c *Checkpoint) Layers() (all []*Layer, err error) {
 
 // Model takes shapes and formats from the headers. Only top-k comes from the config.
 func (c *Checkpoint) Model() (*model.Model, error) {
-	modules, owned, err := c.decoder()
-	if err != nil {
-		return nil, err
-	}
-	others, err := c.otherMatrices(owned)
+	modules, others, err := c.decoder()
 	if err != nil {
 		return nil, err
 	}

@@ -24,8 +24,8 @@ func (c *Checkpoint) otherMatrices(owned map[string]bool) (all []model.Linear, _
 			continue
 		}
 		stacked, _ := model.CutExpertNumber(name)
-		layer := model.LayerOf(name)
-		if noGEMMOperand.MatchString(name) || !c.isInDecoder(stacked, layer) {
+		kind := model.NewLinear(stacked, 0, 0)
+		if noGEMMOperand.MatchString(name) || !c.isInDecoder(stacked, kind.Layer) {
 			continue
 		}
 		spec, _, err := c.tensors.Tensor(name)
@@ -34,9 +34,9 @@ func (c *Checkpoint) otherMatrices(owned map[string]bool) (all []model.Linear, _
 		}
 		axes := slices.DeleteFunc(slices.Clone(spec.Shape), func(extent int64) bool { return extent <= 1 })
 		isDepthwise := len(spec.Shape) == 3 && spec.Shape[1] == 1
-		switch isExperts := model.NewLinear(stacked, 0, 0).Role == model.Expert; {
+		switch {
 		case len(axes) < 2 || isDepthwise || spec.DType == tensor.I64:
-		case len(axes) > 2 || !spec.DType.IsFloat() || isExperts || slices.Max(axes) > maxExtent:
+		case len(axes) > 2 || !spec.DType.IsFloat() || kind.Role == model.Expert || slices.Max(axes) > maxExtent:
 			return nil, c.errorIn(name, fmt.Errorf("it is %s %v, and belongs to no layer that fp4bench knows", spec.DType, spec.Shape))
 		default:
 			all = append(all, model.OtherMatrix(name, axes[1], axes[0]))

@@ -11,12 +11,15 @@ import (
 	"github.com/fp4bench/fp4bench/internal/model"
 )
 
+// routingBias may be stored under the experts' module, as well as under the router's.
+const routingBias = "e_score_correction_bias"
+
 var (
 	// harmlessTensors do not affect a layer's weights. They quantise its activations or the KV cache.
 	harmlessTensors = strings.Fields(`input_scale input_global_scale input_zero_point input_scale_ub activation_scale output_scale
 		q_scale k_scale v_scale kv_scale k_bias v_bias`)
-	// routingTensors apply after a router's logits. The first may also be stored under the experts' module.
-	routingTensors = strings.Fields(`e_score_correction_bias expert_bias tid2eid global_scale`)
+	// routingTensors apply after a router's logits.
+	routingTensors = []string{routingBias, "expert_bias", "tid2eid", "global_scale"}
 )
 
 // tensorsWith lists the tensors whose names have a prefix.
@@ -68,7 +71,7 @@ func (c *Checkpoint) accountForBlock(name string, projections []*Layer) error {
 		}
 	}
 	for _, tensor := range c.tensorsWith(name + ".") {
-		if !owned[tensor] && tensor[len(name)+1:] != routingTensors[0] {
+		if !owned[tensor] && tensor[len(name)+1:] != routingBias {
 			return c.errorIn(name, errUnapplied(tensor[len(name)+1:]))
 		}
 	}

@@ -31,7 +31,7 @@ func shardFile(shard result.Shard) string { return fmt.Sprintf("shard-%d.json", 
 const claimFile = ".gate-running"
 
 // claim is a gate's lock file. Its text is a line that names the comparison, and a random token.
-type claim struct{ folder, path, text string }
+type claim struct{ path, text string }
 
 func (c claim) isOwn() bool {
 	text, err := os.ReadFile(c.path)
@@ -43,21 +43,21 @@ func (g *gate) comparison(shards int) string {
 }
 
 func (g *gate) claimOut() error {
-	switch {
-	case g.Out == "":
+	if g.Out == "" {
 		return nil
-	case g.Shard != nil:
+	}
+	if err := os.MkdirAll(g.Out, 0o777); err != nil {
+		return fmt.Errorf("-o: %w", err)
+	}
+	if g.Shard != nil {
 		return g.claimShard(g.Out, *g.Shard)
 	}
 	return g.claimWhole(g.Out)
 }
 
-// claimWhole creates and locks the folder. It must be empty, as earlier files would count as runs of this comparison.
+// claimWhole locks the folder. It must be empty, as earlier files would count as runs of this comparison.
 func (g *gate) claimWhole(folder string) error {
-	if err := os.MkdirAll(folder, 0o777); err != nil {
-		return fmt.Errorf("-o: %w", err)
-	}
-	own := claim{folder, filepath.Join(folder, claimFile), g.comparison(1) + rand.Text()}
+	own := claim{filepath.Join(folder, claimFile), g.comparison(1) + rand.Text()}
 	file, err := os.OpenFile(own.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if errors.Is(err, fs.ErrExist) {
 		return errClaimed(own.path)
@@ -107,10 +107,7 @@ func (g *gate) claimShard(folder string, shard result.Shard) error {
 			return err
 		}
 	}
-	if err := os.MkdirAll(folder, 0o777); err != nil {
-		return fmt.Errorf("-o: %w", err)
-	}
-	g.claim = claim{folder, filepath.Join(folder, fmt.Sprint(claimFile, "-", shard.Index)), g.comparison(shard.Count) + rand.Text()}
+	g.claim = claim{filepath.Join(folder, fmt.Sprint(claimFile, "-", shard.Index)), g.comparison(shard.Count) + rand.Text()}
 	return atomicfile.Write(g.claim.path, func(w io.Writer) error {
 		_, err := io.WriteString(w, g.claim.text)
 		return err
@@ -131,10 +128,10 @@ func (g *gate) saveRuns(r runs) error {
 		return nil
 	}
 	if !g.claim.isOwn() {
-		return fmt.Errorf("-o: another gate has taken this one's place in %s, so these runs are not saved", g.claim.folder)
+		return fmt.Errorf("-o: another gate has taken this one's place in %s, so these runs are not saved", g.Out)
 	}
 	for _, file := range slices.Concat(r[0], r[1]) {
-		path := filepath.Join(g.claim.folder, file.Path)
+		path := filepath.Join(g.Out, file.Path)
 		if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 			return err
 		}
