@@ -35,8 +35,6 @@ const F16Integers = 0
 const F32 Type = "f32"
 const FFNActivate Kernel = "ffn_activate"
 const FFNConsumers = 2
-const FFNPack Kernel = "ffn_pack"
-const FFNPackThreads = 128
 const FFNQuantise Kernel = "ffn_quantise"
 const FP8Block = 128
 const FP8ScaleBytes = 8
@@ -64,8 +62,8 @@ const MaxGemmWarps = 8
 const MaxGroupedWarps = 16
 const MaxN8Tiles = 8
 const MaxPipelineDepth = 8
-const MaxRingDepth = 4
 const MaxSmallN8Tiles = 4
+const MaxStagedDepth = 4
 const ModelOptMXFP4 = 6
 const ModelOptMXFP4Scheme Type = "ModelOptMXFP4Scheme"
 const ModelOptNVFP4 = 5
@@ -99,7 +97,6 @@ const ReferenceRoots Kernel = "reference_roots"
 const ReferenceThreads = 256
 const ReferenceTile = 64
 const ReferenceTileK = 32
-const RingStart = 128
 const RunElements = 16
 const SetPieces Kernel = "set_pieces"
 const ShuffleBlock = 32
@@ -364,13 +361,6 @@ type FFNActivateParams struct {
 	Activation int32   `json:"activation"`
 }
 
-type FFNPackParams struct {
-	W      Pointer `json:"w"`
-	Packed Pointer `json:"packed"`
-	Half   int64   `json:"half"`
-	K      int64   `json:"k"`
-}
-
 type FFNQuantiseParams struct {
 	X            Pointer `json:"x"`
 	Values       Pointer `json:"values"`
@@ -451,11 +441,10 @@ type GemvAtomicParams struct {
 type GemvParams struct {
 	Weights     PackedWeights `json:"weights"`
 	Batch       int32         `json:"batch"`
-	N           int32         `json:"n"`
 	RowBytes    uint32        `json:"row_bytes"`
 	A           Pointer       `json:"a"`
 	GlobalScale Pointer       `json:"global_scale"`
-	Output      Pointer       `json:"output"`
+	Output      OutputParams  `json:"output"`
 }
 
 type GemvSplitParams struct {
@@ -465,15 +454,16 @@ type GemvSplitParams struct {
 }
 
 type GemvStagedParams struct {
-	Problem        GemvParams  `json:"problem"`
-	KIters         int32       `json:"k_iters"`
-	StageShift     int32       `json:"stage_shift"`
-	TilesPerBlock  int32       `json:"tiles_per_block"`
-	LargerBlocks   int32       `json:"larger_blocks"`
-	ConsumerGroups int32       `json:"consumer_groups"`
-	GroupWarps     int32       `json:"group_warps"`
-	Ring           RingShape   `json:"ring"`
-	Stage          StageLayout `json:"stage"`
+	Problem        GemvParams    `json:"problem"`
+	KIters         int32         `json:"k_iters"`
+	StageShift     int32         `json:"stage_shift"`
+	TilesPerBlock  int32         `json:"tiles_per_block"`
+	LargerBlocks   int32         `json:"larger_blocks"`
+	ConsumerGroups int32         `json:"consumer_groups"`
+	GroupWarps     int32         `json:"group_warps"`
+	Pipeline       PipelineShape `json:"pipeline"`
+	Producers      int32         `json:"producers"`
+	Stage          StageLayout   `json:"stage"`
 }
 
 type GemvWgmmaParams struct {
@@ -595,6 +585,14 @@ type NaiveScalesParams struct {
 	Factors     Pointer `json:"factors"`
 	GlobalScale Pointer `json:"global_scale"`
 	Blocks      int64   `json:"blocks"`
+}
+
+type OutputParams struct {
+	Values   Pointer `json:"values"`
+	Bias     Pointer `json:"bias"`
+	Residual Pointer `json:"residual"`
+	N        uint32  `json:"n"`
+	Pitch    uint32  `json:"pitch"`
 }
 
 type PackedGemmParams struct {
@@ -786,14 +784,9 @@ type ReferenceWidenParams struct {
 }
 
 type RepackParams struct {
-	From SourceWeights `json:"from"`
-	To   PackedWeights `json:"to"`
-}
-
-type RingShape struct {
-	StageBytes uint32 `json:"stage_bytes"`
-	Depth      int32  `json:"depth"`
-	Producers  int32  `json:"producers"`
+	From        SourceWeights `json:"from"`
+	To          PackedWeights `json:"to"`
+	PairsHalves bool          `json:"pairs_halves"`
 }
 
 type Routing struct {

@@ -9,7 +9,7 @@ cd "$work"
 
 # The oldest Python that the package supports.
 micromamba create --yes --quiet --prefix "$work/env" --override-channels --channel conda-forge \
-  python=3.10 pip hatchling pytest pytorch-cpu=2.10
+  python=3.10 pip hatchling pytest pytorch-cpu=2.10 safetensors
 python=$work/env/bin/python
 export PYTHONDONTWRITEBYTECODE=1 PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
 unset PYTHONPATH

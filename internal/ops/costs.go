@@ -1,90 +1,65 @@
 package ops
 
 import (
-	"cmp"
-	"slices"
+	_ "embed"
+	"encoding/json"
+	"sync"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
+	"github.com/fp4bench/fp4bench/internal/quant"
 )
 
-// Costs holds the constants of the cost model for one GPU. Times are in ns, and rates in bytes per ns.
+// Costs is the cost model's table for one GPU. Times are in ns, and rates in bytes per ns. scripts/costs fits every float64 in it
+// to recorded timings, so each is an effective value and no specification.
 type Costs struct {
-	// L2Rate is for all the SMs together, and SMRate for one.
-	DRAMRate, L2Rate, SMRate float64
-	// FillNS is the latency of a CTA's first pipeline stage.
-	FillNS float64
-	// InFlightBytes is the weights that each SM should have in flight. Fewer leave DRAM idle, and with many more,
-	// some SMs fall far behind the others.
+	// InFlightBytes is the weights that each SM should have in flight. Fewer leave DRAM idle, and with many more, some SMs fall
+	// far behind the others.
 	InFlightBytes int64
 
-	Wgmma  WgmmaCosts
-	Direct DirectCosts
-	SplitK SplitKCosts
-	FFN    FFNCosts
+	DRAMRate float64
+	// FollowNS stands in for LaunchNS under PDL.
+	FollowNS float64
+	// Push and Pull are split-K's reduction in a cluster, with a DSMEM reduction buffer and without.
+	Push, Pull ReductionCosts
+
+	// Dequant multiplies DequantNS. A format that it lacks counts as 1.
+	Dequant map[quant.Format]*float64
+	// A tile's scales take FoldNS to fold into its weights, or else ScaleNS for each scale and n8 tile.
+	FoldNS, ScaleNS float64
+
+	Kernels map[Kernel]*KernelCosts
 }
 
-// WgmmaCosts is for kernels/gemv/wgmma.cuh.
-type WgmmaCosts struct {
-	// A warpgroup's K tile takes max(n * MMANS, DequantNS + n * OverlappedMMANS) for n n8 tiles. With few, dequantising
-	// dominates.
-	MMANS, DequantNS, OverlappedMMANS float64
-	// StallNS is what a lone warpgroup waits in each K tile. More warpgroups hide it.
-	StallNS float64
-	// EpilogueRate is the rate at which accumulators pass through shared memory to the output.
-	EpilogueRate float64
-	// RefillNS runs from a stage's release until it is full again, while DRAM is busy.
-	RefillNS float64
-	// GroupReduceNS is the time to sum the accumulators of two consumer groups.
-	GroupReduceNS float64
-	// TailNS is the cost of a second launch for the last columns.
-	TailNS float64
-	// FewRowsMarginNS is added to the estimate up to 16 rows, where it runs low against that of DirectCosts.
-	FewRowsMarginNS float64
+// ReductionCosts is a fixed time, and one for each of a CTA's outputs.
+type ReductionCosts struct{ FixedNS, OutputNS float64 }
+
+// KernelCosts is for one family of kernels. Estimate shows how they combine.
+type KernelCosts struct {
+	LaunchNS float64
+	// A CTA's prologue and epilogue take FillNS, WarpNS for each warp and OutputNS for each output.
+	FillNS, WarpNS, OutputNS float64
+	// A warp's K tile takes DequantNS for each tile of weights, OperandNS for each n8 tile, and MMANS for each pair of them.
+	DequantNS, OperandNS, MMANS float64
+	// StallNS is what a lone warp waits in a K tile, plus DrainNS for each scale. More warps hide both.
+	StallNS, DrainNS float64
+	// LatencyNS is that of a K tile's loads, and SMRate the bandwidth from L2 to one SM.
+	LatencyNS, SMRate float64
+	// Overlap is the p of the p-norm over the bounds: 1 adds them, and a large one takes the slowest.
+	Overlap float64
+	// Quantisation is the odds that a partial last wave runs alone, and does not blend into the one before.
+	Quantisation float64
 }
 
-// DirectCosts is for kernels/gemv/direct.cuh and split.cuh, on layers too small to fill the GPU.
-type DirectCosts struct {
-	// In a K iteration, each of an SM's 16 warps takes one K tile. That takes IterationNS, and N8TileNS for each n8 tile.
-	IterationNS, N8TileNS float64
-	// SecondTile is the fraction of that time that a second weight tile adds.
-	SecondTile float64
-	// FixedNS is the prologue and the epilogue.
-	FixedNS float64
-}
+//go:embed h100.json
+var h100Table []byte
 
-// SplitKCosts is for the reduction of split-K.
-type SplitKCosts struct {
-	// A cluster reduces through DSMEM.
-	ClusterNS, DSMEMRate float64
-	// Several clusters reduce through global memory, in a second kernel that loads kernels.PartialsInFlight partial sums in
-	// LoadNS.
-	SecondLaunchNS, LoadNS, PartialsRate float64
-}
-
-// FFNCosts is for kernels/ffn/wgmma.cuh.
-type FFNCosts struct {
-	// A K tile takes KTileNS, and ChunkNS for each chunk of columns, with one consumer warpgroup or two.
-	KTileNS, ChunkNS float64
-	// ActivationNS is the epilogue of a chunk.
-	ActivationNS float64
-}
-
-// h100 is fitted to measured times, except for RefillNS, GroupReduceNS, TailNS and FFN, which are estimates.
-var h100 = Costs{
-	DRAMRate: 2850, L2Rate: 7800, SMRate: 110, FillNS: 2300, InFlightBytes: 72 << 10,
-	Wgmma: WgmmaCosts{
-		MMANS: 19.5, DequantNS: 117, OverlappedMMANS: 12, StallNS: 87, EpilogueRate: 300, RefillNS: 1700, GroupReduceNS: 150,
-		TailNS: 2000, FewRowsMarginNS: 1000,
-	},
-	Direct: DirectCosts{IterationNS: 190, N8TileNS: 360, SecondTile: 0.5, FixedNS: 1600},
-	SplitK: SplitKCosts{ClusterNS: 600, DSMEMRate: 35, SecondLaunchNS: 1400, LoadNS: 500, PartialsRate: 2000},
-	FFN:    FFNCosts{KTileNS: 60, ChunkNS: 165, ActivationNS: 300},
-}
+var h100 = sync.OnceValue(func() *Costs {
+	var c Costs
+	if err := json.Unmarshal(h100Table, &c); err != nil {
+		panic(err) // it is part of the binary
+	}
+	return &c
+})
 
 // CostsOf gives the H100's table, as no other GPU has been fitted.
-func CostsOf(launch.GPU) *Costs { return &h100 }
-
-// Cheapest is the first of the candidates with the lowest estimate.
-func Cheapest[T any](candidates []T, estimate func(T) float64) T {
-	return slices.MinFunc(candidates, func(a, b T) int { return cmp.Compare(estimate(a), estimate(b)) })
-}
+func CostsOf(launch.GPU) *Costs { return h100() }

@@ -14,7 +14,9 @@ type Pass struct {
 	Workspaces []Workspace
 	// RoundsWeights says that the kernel rounds each scaled weight to 16 bits before the MMA.
 	RoundsWeights bool
-	Description   string
+	// FP8Accumulation says that it uses the FP8 wgmma, whose accumulators have fewer bits than f32.
+	FP8Accumulation bool
+	Description     string
 }
 
 // Workspace is scratch memory, which may hold anything when a pass starts.

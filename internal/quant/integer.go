@@ -97,6 +97,7 @@ func (integerCodec) kernel(s Shape) Kernel {
 	if s.Format.Bits() == 8 {
 		groupBytes = kernels.Int8GroupBytes
 	}
+	k.ScalesPerKTile = groupsPerKTile
 	k.Decoder, k.TileScalesBytes = kernels.Integer(s.element(), s.Format.Bits(), groupsPerKTile), groupsPerKTile*groupBytes
 	k.ScaleBytes = groupsPerKTile * kernels.TileColumns * s.DType.Size()
 	return k

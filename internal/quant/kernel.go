@@ -12,6 +12,8 @@ type Kernel struct {
 	ReferenceKind   int32
 	// TileScalesBytes is the size of the Decoder's TileScales: a tile's scales and zero points for 1 << ScaleShift K tiles.
 	TileScalesBytes, ScaleShift int64
+	// ScalesPerKTile is how many scales the Decoder applies to the accumulators in a K tile. 0 stands for 1.
+	ScalesPerKTile int64
 	// ScaleBytes is how many leading bytes of a TileScales are scales in the Shape's DType.
 	ScaleBytes int64
 	// CodesFollowDType says that the order of the packed bits differs between f16 and bf16.

@@ -22,6 +22,14 @@ type QuantisedLayer interface {
 	ReadLayer(Sender) error
 }
 
+// Modelled is a Problem whose tuned variant is chosen by the cost model.
+type Modelled interface {
+	Problem
+	Candidates(launch.GPU) []ops.Candidate
+	// PlanOf runs and checks a candidate's pass.
+	PlanOf(device.Launcher, ops.Pass) Plan
+}
+
 // Sender takes part of one of a problem's inputs.
 type Sender func(name string, offset int64, data []byte) error
 

@@ -39,7 +39,7 @@ type Workload struct {
 	Open func(c sweep.Case, dev device.Device, seed uint64) (Problem, error)
 }
 
-// EveryTiling marks an edge case in which a tuned variant has a plan for every tiling. Its heuristic chooses most
+// EveryTiling marks an edge case in which a tuned variant has a plan for every tiling. The cost model chooses most
 // tilings only for cases too large to verify.
 var EveryTiling = sweep.P("tilings", "every")
 

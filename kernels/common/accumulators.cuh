@@ -35,6 +35,7 @@ struct SharedAccumulators {
   __device__ float sum(int warps, int row, int column) const {
     const float* entry = buffer(0) + row * kPitch + column;
     float total = 0;
+    __builtin_assume(warps > 0);
 #pragma unroll 1
     for (int first = 0; first < warps; first += 8) {
       float v[8];

@@ -64,22 +64,6 @@ struct MBarrier {
   }
 };
 
-// Calls body(k_iter, slot, parity) for k_iter = first, first + stride, ... below count, in a circular buffer
-// of `slots` stages. parity is the phase of that slot's mbarriers in that iteration.
-template <class Body>
-__device__ inline void for_each_k_iter(int count, int slots, Body body, int first = 0, int stride = 1) {
-  uint32_t parity = 0;
-#pragma unroll 1
-  for (int k_iter = first, slot = first; k_iter < count; k_iter += stride) {
-    body(k_iter, slot, parity);
-    slot += stride;
-    if (slot == slots + first) {
-      slot = first;
-      parity ^= 1;
-    }
-  }
-}
-
 // Makes initialised mbarriers visible to TMA and to the cluster.
 __device__ inline void fence_mbarrier_init() {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
@@ -116,11 +100,25 @@ __device__ inline void tma_load_2d(uint32_t to, const TensorMap& from, int byte,
       : "memory");
 }
 
-// tma_load_2d with L2's evict-first policy, for data that is read once.
-__device__ inline void tma_load_2d_evict_first(uint32_t to, const TensorMap& from, int byte, int row,
-                                               MBarrier mbar) {
+// L2's evict-first policy, for data that is read once.
+__device__ inline uint64_t evict_first_policy() {
   uint64_t policy;
   asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  return policy;
+}
+
+// cp_async_bulk and tma_load_2d with a cache policy.
+__device__ inline void cp_async_bulk(uint32_t to, const void* from, uint32_t bytes, MBarrier mbar,
+                                     uint64_t policy) {
+  asm volatile(
+      "cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], "
+      "%4;" ::"r"(shared_address(to)),
+      "l"(from), "r"(bytes), "r"(shared_address(mbar.offset)), "l"(policy)
+      : "memory");
+}
+
+__device__ inline void tma_load_2d(uint32_t to, const TensorMap& from, int byte, int row, MBarrier mbar,
+                                   uint64_t policy) {
   asm volatile(
       "cp.async.bulk.tensor.2d.shared::cta.global.mbarrier::complete_tx::bytes.L2::cache_hint "
       "[%0], [%1, {%2, %3}], [%4], %5;" ::"r"(shared_address(to)),

@@ -23,15 +23,6 @@ constexpr int kSiLU = 0, kGELU = 1, kTanhGELU = 2, kClampedSiLU = 3;
 // Floats of padding after each row of accumulators in shared memory, against bank conflicts.
 constexpr int kAccPadding = 4;
 
-// ring.cuh's pipeline. Its mbarriers lie below kRingStart, and its stages above.
-constexpr int kMaxRingDepth = 4, kRingStart = 128;
-
-struct RingShape {
-  uint32_t stage_bytes;
-  int32_t depth;      // stages
-  int32_t producers;  // warps
-};
-
 // A warpgroup issues one wgmma. Each of its four warps holds a 16-row tile of the A operand.
 constexpr int kWarpgroupWarps = 4, kWarpgroupLanes = kWarpgroupWarps * kWarpLanes;
 
@@ -44,12 +35,20 @@ struct alignas(64) TensorMap {
   uint8_t opaque[128];
 };
 
-// pipeline.cuh's stages. They follow its mbarriers, aligned to kSwizzleBytes.
+// pipeline.cuh's stages.
 constexpr int kMaxPipelineDepth = 8;
 
 struct PipelineShape {
   uint32_t stage_bytes;
   int32_t depth;  // stages
+};
+
+// epilogue.cuh's output, of 16-bit values. A bias and a residual have its dtype, and either may be null.
+struct OutputParams {
+  void* values;          // [rows, pitch]
+  const void* bias;      // [n]
+  const void* residual;  // [rows, pitch], which may be `values` itself
+  uint32_t n, pitch;
 };
 
 // The largest portable cluster size.

@@ -33,7 +33,7 @@ __device__ inline uint2 widen(uint32_t four) {
 
 #endif
 
-// A lane's quarter of one row of a K block: the 32 bytes at 32 * (lane % 4).
+// A lane's quarter of one row of a K block. The weights' layout says which.
 struct RowPart {
   uint4 halves[2];
 

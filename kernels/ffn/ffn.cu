@@ -3,24 +3,15 @@
 //   ffn_quantise   bf16 rows to E4M3, with a scale for each 128 values
 //   ffn_gemm       output = a * w^T in bf16, which `unfused` runs twice and `fused` once
 //   ffn_activate   activation(gate) * up, on rows with any stride
-//   ffn_pack       repacks the weights for the next three
 //   ffn_gated      ffn_gemm on packed weights, with ffn_activate as its epilogue
 //   ffn_down       ffn_gemm on packed weights
 //   ffn_wgmma      ffn_gated or ffn_down for many rows on Hopper, in a module of its own
+//
+// ../weights/packed.cuh has the packed layout, and the kernel that writes it.
 #include "../common/pdl.cuh"
 #include "gate.cuh"
 #include "gemm.cuh"
 #include "quantise.cuh"
-
-// A CTA packs 8-row group blockIdx.x of both halves, for K block blockIdx.y. A thread moves one vector.
-__global__ void ffn_pack(const FFNPackParams p) {
-  static_assert(kFFNPackThreads * kVectorBytes == 2 * kRowGroupBytes, "a CTA moves two groups of 8 rows");
-  // The swizzle is its own inverse.
-  const int lane = packed_place(threadIdx.x % 32), vector = threadIdx.x / 32 % 2;
-  const int64_t row = threadIdx.x / 64 * p.half + blockIdx.x * 8 + lane / 4;
-  static_cast<uint4*>(p.packed)[(int64_t{blockIdx.y} * gridDim.x + blockIdx.x) * blockDim.x + threadIdx.x] =
-      *reinterpret_cast<const uint4*>(p.w + row * p.k + blockIdx.y * kFP8Block + lane % 4 * 32 + vector * 16);
-}
 
 // A thread takes two columns of row blockIdx.y.
 __global__ void ffn_activate(const FFNActivateParams p) {

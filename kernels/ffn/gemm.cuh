@@ -48,8 +48,8 @@ __device__ inline void gemm(const GemmParams& p, const Weights weights, Store st
       for (int o = 0; o < kAtOnce; ++o) {
         // The offset can pass 2^31 bytes only with many rows.
         const std::conditional_t<(N8Tiles < 4), int, uint32_t> row = a_row(part_row + o * 8 + lane / 4);
-        const uint8_t* a = p.a + (row * p.k + k_block * kFP8Block + lane % 4 * 32);
-        own.a[o] = {load_activations(a), load_activations(a + 16)};
+        const uint8_t* a = p.a + (row * p.k + k_block * kFP8Block + lane % 4 * Weights::kQuadBytes);
+        own.a[o] = {load_activations(a), load_activations(a + Weights::kVectorsApart)};
       }
       const float row_scale = p.a_scales[a_row(part_row + lane) * k_blocks + k_block];
       __syncwarp();  // or the compiler sinks loads to save registers, and the warp stalls twice

@@ -5,7 +5,6 @@
 
 constexpr int kMaxGemmWarps = 8;
 constexpr int kActivateThreadColumns = 2;
-constexpr int kFFNPackThreads = 128;
 
 // A block's scale goes to row * row_stride + block * block_stride.
 struct FFNQuantiseParams {
@@ -21,12 +20,6 @@ struct FFNActivateParams {
   void* output;
   int64_t columns, stride;
   int32_t activation;
-};
-
-struct FFNPackParams {
-  const uint8_t* w;
-  void* packed;
-  int64_t half, k;
 };
 
 // The weights are two halves of `half` rows each: gate and up, or just the top and the bottom.

@@ -3,10 +3,12 @@
 // A layout provides:
 //   first, height              the CTA's rows in a half
 //   load(row_group, k_block)   this lane's part of row lane / 4 of a group; the top half's groups come first
+//   kQuadBytes, kVectorsApart  where a part's two vectors lie in the K block
 //   row(row_group)             a weight row with the same scales as that row
 #pragma once
 
 #include "../common/load.cuh"
+#include "../weights/packed.cuh"
 #include "block_mma.cuh"
 
 // A lane's first load brings the row's whole cache line into L1 in one request, and its second hits. The line
@@ -17,7 +19,7 @@ LOAD_VECTOR(load_in_row, ".nc.L1::evict_first.L2::128B")
 // Lanes past a CTA's last row repeat it.
 template <int Tiles>
 struct RowMajor {
-  static constexpr int kTiles = Tiles;
+  static constexpr int kTiles = Tiles, kQuadBytes = 32, kVectorsApart = 16;
 
   const GemmParams& p;
   int first, height;
@@ -35,25 +37,22 @@ struct RowMajor {
 
   __device__ RowPart load(int row_group, int k_block) const {
     const uint8_t* w = p.w + uint64_t{row(row_group)} * static_cast<uint32_t>(p.k) +
-                       (k_block * kFP8Block + threadIdx.x % 4 * 32);
-    return {load_in_row(w), load_in_row(w + 16)};
+                       (k_block * kFP8Block + threadIdx.x % 4 * kQuadBytes);
+    return {load_in_row(w), load_in_row(w + kVectorsApart)};
   }
 };
 
 constexpr int kRowGroupBytes = 8 * kFP8Block;
 
-// The position of a lane's vector among its warp's: wgmma's 64-byte swizzle.
-__device__ inline uint32_t packed_place(uint32_t lane) { return lane ^ lane / 8; }
-
-// The packed layout, [K block][8-row group][half][vector of a RowPart][packed_place]. A warp's loads are
-// contiguous, and the grid as a whole sweeps memory once. wgmma.cuh reads the same layout.
+// ../weights/packed.cuh's FP8 layout, with a tile's upper columns from the top half and its lower ones from
+// the bottom half. A warp's loads are contiguous. The scales stay in their source layout.
 template <int Tiles>
 struct Packed {
-  static constexpr int kTiles = Tiles, height = 8 * Tiles;
+  static constexpr int kTiles = Tiles, height = 8 * Tiles, kQuadBytes = 16, kVectorsApart = 64;
 
   const GemmParams& p;
   int first = blockIdx.y * height;
-  uint32_t own_vector = materialize(packed_place(threadIdx.x % 32) * kVectorBytes);
+  uint32_t own_vector = materialize(k_major_position(threadIdx.x % 32) * kVectorBytes);
 
   __device__ explicit Packed(const GemmParams& p) : p(p) {}
 
@@ -62,7 +61,7 @@ struct Packed {
   __device__ RowPart load(int row_group, int k_block) const {
     const uint8_t* w =
         start(k_block) + own_vector + (row_group % Tiles * 2 + row_group / Tiles) * kRowGroupBytes;
-    return {load_once(w), load_once(w + kRowGroupBytes / 2)};
+    return {load_once(w), load_once(w + kVectorStride)};
   }
 
   __device__ void prefetch(int k_block) const {

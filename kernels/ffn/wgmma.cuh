@@ -13,7 +13,7 @@
 #pragma once
 
 #include "../common/pdl.cuh"
-#include "../common/pipeline.cuh"
+#include "../common/warpgroups.cuh"
 #include "gate.cuh"
 #include "weights.cuh"
 
@@ -68,10 +68,8 @@ struct ChunkCta {
   }
 };
 
-// A packed weight row has its even vectors, and then its odd ones. So a slice of a K block is two even or two
-// odd vectors, and the A fragments are loaded in that order.
 __device__ inline FragA load_a(uint32_t stage, int first_row, int slice) {
-  const uint32_t lane = threadIdx.x % 32, vector = slice % 2 * 4 + slice / 2 + lane / 16 * 2;
+  const uint32_t lane = threadIdx.x % 32, vector = 2 * slice + lane / 16;
   const uint4 v = ldmatrix_x4(stage + swizzled((first_row + lane % 16) * kLineBytes + vector * kVectorBytes));
   return {v.x, v.y, v.z, v.w};
 }
@@ -94,8 +92,7 @@ __device__ inline void wgmma_k_block(ChunkAccumulators (&acc)[Chunks], const Chu
     wgmma_fence();
 #pragma unroll
     for (int slice = 0; slice < kSlicesPerBlock; ++slice) {
-      const uint32_t offset =
-          chunk * kChunkBytes + slice / 2 * (kRowGroupBytes / 2) + slice % 2 * kSliceBytes;
+      const uint32_t offset = chunk * kChunkBytes + slice / 2 * kVectorStride + slice % 2 * kSliceBytes;
       wgmma_async<e4m3>(unscaled, a[slice], weights.plus(offset), slice > 0);
     }
     wgmma_drain(unscaled);
@@ -157,7 +154,7 @@ struct EpilogueTile {
 template <int Chunks>
 __global__ void __launch_bounds__(pipeline_threads(kFFNConsumers), 1)
     ffn_wgmma(const __grid_constant__ FFNWgmmaParams s) {
-  const Pipeline pipeline{s.pipeline};
+  const WgmmaPipeline pipeline{s.pipeline};
   const ChunkCta<Chunks> cta{s};
   pdl_launch_dependents();
 

@@ -21,14 +21,14 @@ struct DirectFragments {
   __device__ void load(const GemvParams& p, int k_tile) {
     using TileScales = typename Format::TileScales;
     const uint32_t lane = threadIdx.x % 32, first_tile = blockIdx.x * Tiles, tiles = p.weights.tiles;
-    const uint8_t* codes = p.weights.packed_tiles + lane * kVectorBytes +
+    const uint8_t* codes = p.weights.packed_tiles + lane_offset<Format>(lane) +
                            uint64_t{kPackedTileBytes<Format>} * (k_tile * tiles + first_tile);
 #pragma unroll
     for (int tile = 0; tile < Tiles; ++tile) {
 #pragma unroll
       for (int v = 0; v < PackedTile<Format>::kVectors; ++v)
         packed_tiles[tile].vectors[v] =
-            load_once(codes + tile * kPackedTileBytes<Format> + v * PackedTile<Format>::kVectorStride);
+            load_once(codes + tile * kPackedTileBytes<Format> + v * kVectorStride);
     }
     const TileScales* tile_scales = reinterpret_cast<const TileScales*>(p.weights.tile_scales) +
                                     ((k_tile >> p.weights.scale_shift) * tiles + first_tile);
@@ -65,6 +65,7 @@ constexpr int direct_registers() {
   if (!kOnHopper) return 255;
   const bool lean = Format::kPairsRuns && Format::kScalesPerKTile == 1;
   if (N8Tiles == 3) return 128;
+  if (kIsKMajor<Format> && N8Tiles == 2) return 80;
   if (Format::Source::kBits == 8) return N8Tiles == 1 ? 128 : 96;
   return Tiles == 1 ? 80 : N8Tiles == 2 && lean ? 96 : 128;
 }
@@ -96,11 +97,11 @@ __global__ void __maxnreg__((direct_registers<Format, Tiles, N8Tiles>())) gemv_d
   const float factor = output_factor<Format>(p);
   const auto smem_acc =
       direct_mainloop<Format, Tiles, N8Tiles>(p, KTileRange{int(threadIdx.x / 32), int(blockDim.x / 32)});
+  // With the Epilogue built outside this loop, ptxas sinks some of the mainloop's loads below its MMAs.
 #pragma unroll 1
   for (uint32_t i = threadIdx.x; i < p.batch * smem_acc.kColumns; i += blockDim.x) {
-    const int row = i / smem_acc.kColumns, own = i % smem_acc.kColumns,
-              column = blockIdx.x * smem_acc.kColumns + own;
-    const float sum = smem_acc.sum(blockDim.x / 32, row, own);
-    if (column < p.n) static_cast<T*>(p.output)[row * p.n + column] = T(sum * factor);
+    const uint32_t row = i / smem_acc.kColumns, own = i % smem_acc.kColumns;
+    const Floats<1> sum{smem_acc.sum(blockDim.x / 32, row, own)};
+    Epilogue<T, 1>{p.output, blockIdx.x * smem_acc.kColumns + own, factor}.write(row, sum);
   }
 }

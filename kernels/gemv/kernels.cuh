@@ -4,11 +4,12 @@
 //   gemv_atomic   a port of transposed_gemv_atomicadd_kernel   atomic.cuh
 //   gemv_direct   few rows, loaded straight into registers     direct.cuh
 //   gemv_split    gemv_direct with split-K, for a small N      split.cuh
-//   gemv_staged   more rows, through a multistage pipeline     staged.cuh, on ../common/ring.cuh
-//   gemv_wgmma    many rows on Hopper, with optional split-K   wgmma.cuh, on ../common/pipeline.cuh
+//   gemv_staged   more rows, through a multistage pipeline     staged.cuh
+//   gemv_wgmma    many rows on Hopper, with optional split-K   wgmma.cuh
 //
 // The last four are the tuned variant. Start with ../weights/packed.cuh, which has their weight layout and
-// defines the terms. reduce.cuh explains how split-K is reduced.
+// defines the terms. reduce.cuh explains how split-K is reduced, and ../common/epilogue.cuh writes the
+// output.
 //
 // Each weight format has its own modules, so that a run loads little code. split.cuh and wgmma.cuh list the
 // instances in their modules, and this file the rest.

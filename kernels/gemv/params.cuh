@@ -6,7 +6,7 @@
 // A thread's columns in gemv_atomic, so that its loads of integer weights are whole vectors.
 constexpr int kAtomicThreadColumns = 4;
 
-constexpr int kStagedWarpTiles = 2, kConsumerN8Tiles = 4;
+constexpr int kStagedWarpTiles = 2, kConsumerN8Tiles = 4, kMaxStagedDepth = 4;
 
 struct GemvAtomicParams {
   SourceWeights weights;
@@ -23,11 +23,12 @@ struct PadRowsParams {
 // The parameters of gemv_direct, and the problem of the other tuned kernels.
 struct GemvParams {
   PackedWeights weights;
-  int32_t batch, n;
-  uint32_t row_bytes;  // of a: a multiple of half a K tile
+  int32_t batch;
+  // Apart from batch, or ptxas loads the two as one vector, for which gemv_direct has no registers.
+  alignas(8) uint32_t row_bytes;  // of a: a multiple of half a K tile
   const uint8_t* a;
   const float* global_scale;
-  void* output;
+  OutputParams output;
 };
 
 // Offsets in a stage of gemv_staged, which is | activations | packed tiles | tile scales |.
@@ -42,7 +43,8 @@ struct GemvStagedParams {
   int32_t k_iters, stage_shift;            // a stage holds 1 << stage_shift K tiles
   int32_t tiles_per_block, larger_blocks;  // the first larger_blocks have one tile more
   int32_t consumer_groups, group_warps;    // two groups need N8Tiles == kConsumerN8Tiles
-  RingShape ring;
+  PipelineShape pipeline;
+  int32_t producers;  // warps
   StageLayout stage;
 };
 

@@ -24,7 +24,7 @@ __device__ inline float4 operator+(float4 a, float4 b) {
 }
 
 __device__ inline float4& partial(const GemvSplitParams& s, int cluster, int row, int column) {
-  const int64_t vectors_per_row = (s.problem.n + 3) / 4;
+  const int64_t vectors_per_row = (s.problem.output.n + 3) / 4;
   return reinterpret_cast<float4*>(
       s.partials)[(cluster * s.problem.batch + row) * vectors_per_row + column / 4];
 }
@@ -73,8 +73,8 @@ struct SplitKReducer {
       });
     } else if (cluster_size() == 1) {
       sync_block();
-      write<T>(factor, thread, threads,
-               [&](int row, int column) { return shared_at<float4>(at(row, column)); });
+      write<T, 4>(factor, thread, threads,
+                  [&](int row, int column) { return shared_at<float4>(at(row, column)); });
     } else {
       cluster_sync();
       write<T>(factor, thread, threads, [&](int row, int column) {
@@ -90,22 +90,22 @@ struct SplitKReducer {
   }
 
   // Stores factor * sum(row, column) for the rows that this CTA owns: row % cluster_size == cluster_rank.
-  template <class T, class Sum>
+  template <class T, int InFlight = 1, class Sum>
   __device__ void write(float factor, uint32_t thread, uint32_t threads, Sum sum) const {
     const int own = thread % kVectorsPerRow * 4, column = first_column + own, blocks = cluster_size();
     const int first = thread / kVectorsPerRow * blocks + cluster_rank(),
               stride = threads / kVectorsPerRow * blocks;
-    const int cluster = s.partials ? blockIdx.y / blocks : 0;
-    if (column >= s.problem.n) return;
-#pragma unroll 2
+    if (!s.partials) {
+      const Epilogue<T, 4> epilogue{s.problem.output, uint32_t(column), factor};
+      return epilogue.template write<InFlight>(first_row, first, stride, rows,
+                                               [&](int row) { return floats_of(sum(row, own)); });
+    }
+    if (column >= s.problem.output.n) return;
+    const int cluster = blockIdx.y / blocks;
+#pragma unroll 1
     for (int row = first; row < rows; row += stride) {
       const float4 v = sum(row, own);
-      if (s.partials) {
-        partial(s, cluster, first_row + row, column) = {v.x * factor, v.y * factor, v.z * factor,
-                                                        v.w * factor};
-      } else {
-        store_four<T>(s.problem, first_row + row, column, v, factor);
-      }
+      partial(s, cluster, first_row + row, column) = {v.x * factor, v.y * factor, v.z * factor, v.w * factor};
     }
   }
 };
@@ -115,7 +115,7 @@ struct SplitKReducer {
 template <class T>
 __global__ void __maxnreg__(64) add_partials(const AddPartialsParams p) {
   const GemvParams& problem = p.split.problem;
-  const uint32_t vectors_per_row = (problem.n + 3) / 4, index = grid_thread();
+  const uint32_t vectors_per_row = (problem.output.n + 3) / 4, index = grid_thread();
   const int row = index / vectors_per_row, column = index % vectors_per_row * 4;
   pdl_wait();
   if (row >= problem.batch) return;
@@ -129,5 +129,6 @@ __global__ void __maxnreg__(64) add_partials(const AddPartialsParams p) {
 #pragma unroll
     for (const float4& part : parts) total = total + part;
   }
-  store_four<T>(problem, row, column, total, 1);
+  const Epilogue<T, 4> epilogue{problem.output, uint32_t(column), 1};
+  epilogue.write(row, floats_of(total));
 }

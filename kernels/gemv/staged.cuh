@@ -12,18 +12,21 @@
 // from the same stage, so the weights are still read once.
 #pragma once
 
-#include "../common/ring.cuh"
+#include "staged_pipeline.cuh"
 #include "tuned.cuh"
+
+// At 2 bits every word is live to the end of the K tile, so four scales leave few registers.
+template <class Format>
+constexpr bool kIsCrowded = Format::Source::kBits == 2 && Format::kScalesPerKTile == 4;
 
 // The most warps in a CTA that leave each enough registers. Builds for other GPUs need more registers.
 template <class Format, int N8Tiles>
-constexpr int max_staged_warps() {
+__host__ __device__ constexpr int max_staged_warps() {
   const int hopper_extra = kOnHopper ? 4 : 0;
   if (N8Tiles == kConsumerN8Tiles) return 8 + hopper_extra;
-  // At 2 bits every word is live to the end of the K tile, and f16's constants leave no room for four scales.
-  const bool crowded = Format::Source::kBits == 2 && Format::kScalesPerKTile == 4 &&
-                       std::is_same_v<typename Format::Element, f16>;
-  return crowded ? 16 : 16 + hopper_extra;
+  // f16's constants take more registers than bf16's.
+  const bool needs_more = kIsCrowded<Format> && std::is_same_v<typename Format::Element, f16>;
+  return (needs_more ? 12 : 16) + hopper_extra;
 }
 
 // A CTA's tiles and rows, and the copies that fill a stage.
@@ -85,9 +88,9 @@ __global__ void __launch_bounds__((32 * max_staged_warps<Format, N8Tiles>()), 1)
     gemv_staged(const GemvStagedParams s) {
   using T = typename Format::Element;
   const GemvParams& p = s.problem;
-  const Ring ring{s.ring};
+  const StagedPipeline pipeline{s};
   const StagedCta<Format, N8Tiles> cta{s};
-  const int lane = threadIdx.x % 32, consumer = ring.consumer(), stage_k_tiles = 1 << s.stage_shift;
+  const int lane = threadIdx.x % 32, consumer = pipeline.consumer(), stage_k_tiles = 1 << s.stage_shift;
   const int consumer_group = cta.consumer_groups > 1 && consumer >= s.group_warps,
             in_group = consumer - consumer_group * s.group_warps;
   const int own_k_tile = in_group & (stage_k_tiles - 1),
@@ -105,15 +108,16 @@ __global__ void __launch_bounds__((32 * max_staged_warps<Format, N8Tiles>()), 1)
     if (producer == 0) {
       cta.copy_weights(k_iter, stage, copy);
     } else {
-      cta.copy_rows(producer - 1, ring.producers - 1, k_iter, stage, copy);
+      cta.copy_rows(producer - 1, pipeline.producers - 1, k_iter, stage, copy);
     }
   };
 
   // With many rows the accumulators do not fit beside the stages, so the epilogue reuses the stages' memory.
   constexpr bool kReusesStages = N8Tiles == kConsumerN8Tiles;
-  const SharedAccumulators<kStagedWarpTiles, N8Tiles> smem_acc{kReusesStages ? kRingStart : ring.end()};
+  const SharedAccumulators<kStagedWarpTiles, N8Tiles> smem_acc{kReusesStages ? pipeline.start
+                                                                             : pipeline.end()};
   float factor = 1;
-  ring.stream(s.k_iters, fill, [&](auto each_stage) {
+  pipeline.run(s.k_iters, fill, [&](auto each_stage) {
     factor = output_factor<Format>(p);
     // Lanes past the batch repeat its last row, and tiles past the CTA's last read stale bytes. Their results
     // are discarded.
@@ -123,8 +127,11 @@ __global__ void __launch_bounds__((32 * max_staged_warps<Format, N8Tiles>()), 1)
       rows_at[n8] = materialize(min(group_row + n8 * kN8Rows + lane / 4, cta.rows - 1) * s.stage.row_pitch +
                                 own_k_tile * kKTileBytes + 2 * first_k<Format>(0, lane % 4));
     }
-    const uint32_t codes_at = materialize(s.stage.tiles_at + own_k_tile * s.stage.k_tile_pitch +
-                                          own_tile * kPackedTileBytes<Format> + lane * kVectorBytes);
+    uint32_t codes_at = s.stage.tiles_at + own_k_tile * s.stage.k_tile_pitch +
+                        own_tile * kPackedTileBytes<Format> + lane_offset<Format>(lane);
+    // With all its warps, a crowded kernel has no register to pin this in.
+    if constexpr (!kIsCrowded<Format> || max_staged_warps<Format, N8Tiles>() <= 16)
+      codes_at = materialize(codes_at);
     const uint32_t scales_at =
         materialize(s.stage.scales_at + (own_k_tile >> p.weights.scale_shift) * s.stage.scale_pitch +
                     cta.scales_lead() + own_tile * cta.kScaleBytes);
@@ -140,15 +147,15 @@ __global__ void __launch_bounds__((32 * max_staged_warps<Format, N8Tiles>()), 1)
             Format(shared_at<typename Format::TileScales>(stage + scales_at + tile * cta.kScaleBytes), lane);
 #pragma unroll
         for (int v = 0; v < PackedTile<Format>::kVectors; ++v) {
-          packed_tiles[tile].vectors[v] = shared_vector(stage + codes_at + tile * kPackedTileBytes<Format> +
-                                                        v * PackedTile<Format>::kVectorStride);
+          packed_tiles[tile].vectors[v] =
+              shared_vector(stage + codes_at + tile * kPackedTileBytes<Format> + v * kVectorStride);
         }
       }
       mma_k_tile(acc, packed_tiles, [&](int n8, int run) {
         return shared_vector(stage + rows_at[n8] + run_offset<Format>(p, k_tile, run));
       });
     });
-    if constexpr (kReusesStages) ring.sync_consumers();
+    if constexpr (kReusesStages) pipeline.sync_consumers();
     smem_acc.store(consumer, acc);
   });
   __syncthreads();
@@ -156,9 +163,10 @@ __global__ void __launch_bounds__((32 * max_staged_warps<Format, N8Tiles>()), 1)
   // Epilogue: the warps that split K for two tiles reduce and store them, four rows at a time.
   const int column = lane % 8 * 4, own_rows = min(cta.rows - group_row, cta.kGroupRows);
   if (consumer < 0 || own_tile + column / kTileColumns >= cta.tiles) return;
-#pragma unroll 1
-  for (int row = own_k_tile * 4 + lane / 8; row < own_rows; row += stage_k_tiles * 4) {
-    store_four<T>(p, cta.first_row + group_row + row, (cta.first_tile + own_tile) * kTileColumns + column,
-                  smem_acc.sum_four(consumer - own_k_tile, stage_k_tiles, row, column), factor);
-  }
+  const Epilogue<T, 4> epilogue{p.output, uint32_t((cta.first_tile + own_tile) * kTileColumns + column),
+                                factor};
+  epilogue.write(cta.first_row + group_row, own_k_tile * 4 + lane / 8, stage_k_tiles * 4, own_rows,
+                 [&](int row) {
+                   return floats_of(smem_acc.sum_four(consumer - own_k_tile, stage_k_tiles, row, column));
+                 });
 }

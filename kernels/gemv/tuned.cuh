@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../common/accumulators.cuh"
+#include "../common/epilogue.cuh"
 #include "../weights/tile_mma.cuh"
 #include "params.cuh"
 
@@ -16,20 +17,4 @@ __device__ inline uint32_t run_offset(const GemvParams& p, int k_tile, int run) 
 template <class Format>
 __device__ inline float output_factor(const GemvParams& p) {
   return Format::kHasGlobalScale ? *p.global_scale : 1;
-}
-
-// Scales and stores four outputs of a row, stopping at N. `column` must be a multiple of four.
-template <class T>
-__device__ inline void store_four(const GemvParams& p, int row, int column, float4 acc, float factor) {
-  const T values[4] = {T(acc.x * factor), T(acc.y * factor), T(acc.z * factor), T(acc.w * factor)};
-  T* to = static_cast<T*>(p.output) + (int64_t{row} * p.n + column);
-  if (p.n % 4 == 0 && column < p.n) {
-    const auto pair = [&](int i) { return bit_cast<uint32_t>(Pair<T>{values[i], values[i + 1]}); };
-    *reinterpret_cast<uint2*>(to) = {pair(0), pair(2)};
-    return;
-  }
-#pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    if (column + i < p.n) to[i] = values[i];
-  }
 }

@@ -11,7 +11,7 @@
 // a CTA with few tiles may have two consumer groups, which take the same tiles and alternate K tiles.
 #pragma once
 
-#include "../common/pipeline.cuh"
+#include "../common/warpgroups.cuh"
 #include "../weights/tile_wgmma.cuh"
 #include "split.cuh"
 
@@ -79,8 +79,8 @@ struct WgmmaCta {
 // Transposes the accumulators through shared memory, for row-major stores. Then sums the consumer groups, and
 // reduces split-K.
 template <class Format, int N8Tiles>
-__device__ inline void epilogue(const WgmmaCta<Format, N8Tiles>& cta, uint32_t smem_at, int consumer,
-                                const float (&acc)[N8Tiles][4]) {
+__device__ inline void reduce_and_store(const WgmmaCta<Format, N8Tiles>& cta, uint32_t smem_at, int consumer,
+                                        const float (&acc)[N8Tiles][4]) {
   const GemvParams& p = cta.s.split.problem;
   const SharedAccumulators<kWarpgroupWarps, N8Tiles> smem_acc{smem_at};
   const WarpCoord own = cta.coord_of(consumer);
@@ -98,7 +98,7 @@ __device__ inline void epilogue(const WgmmaCta<Format, N8Tiles>& cta, uint32_t s
   const int thread = own.consumer_group * kWarpgroupLanes + materialize(threadIdx.x) % kWarpgroupLanes;
   const int threads = consumer_groups == 1 ? kWarpgroupLanes : 2 * kWarpgroupLanes;
   if (consumer_groups > 1 || reducer.dsmem.exists()) {
-    Pipeline::sync_consumers();
+    WgmmaPipeline::sync_consumers();
     reducer.dsmem.wait_for_cluster_init();
     const int column = thread % reducer.kVectorsPerRow * 4;
     for (int row = thread / reducer.kVectorsPerRow; row < reducer.rows;
@@ -107,13 +107,13 @@ __device__ inline void epilogue(const WgmmaCta<Format, N8Tiles>& cta, uint32_t s
                   smem_acc.sum_four(warpgroup - own.consumer_group, consumer_groups, row, column));
   }
   reducer.template reduce<typename Format::Element>(factor, thread, threads,
-                                                    [] { Pipeline::sync_consumers(); });
+                                                    [] { WgmmaPipeline::sync_consumers(); });
 }
 
 template <class Format, int N8Tiles>
 __global__ void __launch_bounds__((pipeline_threads(kMaxConsumers<Format, N8Tiles>)), 1)
     gemv_wgmma(const __grid_constant__ GemvWgmmaParams s) {
-  const Pipeline pipeline{s.pipeline, s.consumer_groups};
+  const WgmmaPipeline pipeline{s.pipeline, s.consumer_groups};
   const WgmmaCta<Format, N8Tiles> cta{s};
   cta.prefetch(pipeline.warp);
   pdl_launch_dependents();
@@ -138,7 +138,7 @@ __global__ void __launch_bounds__((pipeline_threads(kMaxConsumers<Format, N8Tile
         cta.k_tiles, [&](uint32_t stage) { wgmma_k_tile<Format>(acc, WgmmaStage<N8Tiles>{stage, own}); },
         coord.consumer_group);
     pipeline.sync_consumers();  // the epilogue reuses the stages' memory
-    epilogue(cta, pipeline.start, warp, acc);
+    reduce_and_store(cta, pipeline.start, warp, acc);
   };
   pipeline.run<kMaxConsumers<Format, N8Tiles>>(kWarpgroupWarps, producer, consumer);
 }

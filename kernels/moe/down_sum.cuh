@@ -32,9 +32,11 @@ __global__ void __maxnreg__((!kOnHopper                  ? 255
     tiles[0].prefetch(k_split);
     tiles[0].prefetch(k_split + p.k_splits);
     const float weight = p.routing.weights[assignment], factor = weight * tiles[0].global_scale();
+    const auto* biases = tiles[0].biases(p.hidden);
     for_each_acc<1, 1>([&](AccCoord at) {
       const int column = tile * kTileColumns + threadIdx.x % kWarpLanes / 4 + 8 * at.lower;
-      if (k_split == 0 && !at.odd) at.of(acc) += weight * tiles[0].bias(p.hidden, column);
+      if (k_split == 0 && !at.odd && biases && column < p.hidden)
+        at.of(acc) += weight * float(biases[column]);
     });
     pdl_wait();
 

@@ -40,10 +40,10 @@ struct ExpertTile {
     return Format::kHasGlobalScale ? projection.global_scales[expert] : 1;
   }
 
-  // Columns past N have no bias.
-  __device__ float bias(int n, int column) const {
-    const auto* biases = static_cast<const typename Format::Element*>(projection.biases);
-    return biases && column < n ? float(biases[int64_t{expert} * n + column]) : 0;
+  // The expert's N biases, or null.
+  __device__ const typename Format::Element* biases(int n) const {
+    const auto* all = static_cast<const typename Format::Element*>(projection.biases);
+    return all ? all + int64_t{expert} * n : nullptr;
   }
 };
 
@@ -59,8 +59,11 @@ struct LaneSources {
       : weights(tiles[0].projection.weights), last_run(2 * input.pitch - kVectorBytes) {
 #pragma unroll
     for (int tile = 0; tile < Tiles; ++tile) {
-      codes[tile] = tiles[tile].packed_tile() + threadIdx.x % kWarpLanes * kVectorBytes;
+      codes[tile] = tiles[tile].packed_tile() + lane_offset<Format>(threadIdx.x % kWarpLanes);
       tile_scales[tile] = tiles[tile].scales();
+      // FP8 has no registers to spare, and the compiler would keep this pointer's terms apart.
+      if constexpr (kIsKMajor<Format>) asm("" : "+l"(tile_scales[tile]));
+      __builtin_assume(__isGlobal(tile_scales[tile]));
     }
 #pragma unroll
     for (int n8 = 0; n8 < N8Tiles; ++n8)
@@ -83,7 +86,7 @@ struct ExpertFragments {
       const uint8_t* codes = from.codes[tile] + uint64_t{kPackedTileBytes<Format>} * (k_tile * tiles);
 #pragma unroll
       for (int v = 0; v < PackedTile<Format>::kVectors; ++v)
-        packed_tiles[tile].vectors[v] = load_once(codes + v * PackedTile<Format>::kVectorStride);
+        packed_tiles[tile].vectors[v] = load_once(codes + v * kVectorStride);
     }
 #pragma unroll
     for (int tile = 0; tile < Tiles; ++tile)

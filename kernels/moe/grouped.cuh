@@ -7,8 +7,7 @@
 #pragma once
 
 #include "../common/shared.cuh"
-#include "expert.cuh"
-#include "glu.cuh"
+#include "epilogue.cuh"
 #include "group.cuh"
 
 // Sums a pair's K splits into split 0, in a fixed order. Every thread of the CTA must call this.
@@ -38,32 +37,14 @@ __device__ inline void reduce_k_splits(Accumulators<2, N8Tiles>& acc, int k_spli
 // A lane holds the same coordinates of both sides, so the GLU needs no shuffle. `assignments` has the row
 // that this lane loaded in each n8 tile.
 template <class Format, int N8Tiles>
-__device__ inline void pair_epilogue(const MoeGroupedParams& p, const ExpertTile<Format> (&sides)[2],
-                                     const int (&assignments)[N8Tiles], Accumulators<2, N8Tiles>& acc) {
-  using T = typename Format::Element;
+__device__ inline void store_pair(const MoeGroupedParams& p, const ExpertTile<Format> (&sides)[2],
+                                  const int (&assignments)[N8Tiles], Accumulators<2, N8Tiles>& acc) {
   const int lane = threadIdx.x % kWarpLanes;
-  const auto column = [&](int side, int lower) {
-    return sides[side].tile * kTileColumns + lane / 4 + 8 * lower;
-  };
-  for_each_acc<2, N8Tiles>([&](AccCoord at) {
-    const ExpertTile<Format>& side = sides[at.tile];
-    const int own = column(at.tile, at.lower);
-    at.of(acc) = own < p.n ? at.of(acc) * side.global_scale() + side.bias(p.n, own) : 0;
-  });
+  const GroupedEpilogue<Format, 1> epilogues[2] = {{p, sides, lane / 4, 1}, {p, sides, lane / 4 + 8, 1}};
   for_each_acc<1, N8Tiles>([&](AccCoord at) {
     const int assignment = __shfl_sync(~0u, assignments[at.n8], (lane % 4 * 2 + at.odd) * 4);
-    if (assignment == kNone) return;
-    const auto store = [&](Rows output, int side, float value) {
-      if (column(side, at.lower) < output.pitch)
-        row_of<T>(output, assignment)[column(side, at.lower)] = T(value);
-    };
-    const float left = at.of(acc), right = AccCoord{1, at.n8, at.lower, at.odd}.of(acc);
-    if (p.glu.activation == kNoActivation) {
-      store(p.left_output, 0, left);
-      store(p.right_output, 1, right);
-    } else {
-      store(p.left_output, 0, gated_product(left, right, p.glu));  // which is 0 past the last column
-    }
+    if (assignment != kNone)
+      epilogues[at.lower](assignment, {at.of(acc)}, {AccCoord{1, at.n8, at.lower, at.odd}.of(acc)});
   });
 }
 
@@ -121,5 +102,5 @@ __global__ void __maxnreg__((kOnHopper ? 128 : 255)) moe_grouped(const __grid_co
   Accumulators<2, N8Tiles> acc = {};
   expert_mainloop(acc, sides, p.input, rows, KTileRange{int(k_split), s.k_splits});
   if (s.k_splits > 1) reduce_k_splits(acc, k_split, s.k_splits);
-  if (k_split == 0 && pair < s.pairs) pair_epilogue(p, sides, assignments, acc);
+  if (k_split == 0 && pair < s.pairs) store_pair(p, sides, assignments, acc);
 }

@@ -11,10 +11,9 @@
 
 #include "../common/accumulators.cuh"
 #include "../common/pdl.cuh"
-#include "../common/pipeline.cuh"
+#include "../common/warpgroups.cuh"
 #include "../weights/tile_wgmma.cuh"
-#include "expert.cuh"
-#include "glu.cuh"
+#include "epilogue.cuh"
 #include "group.cuh"
 
 #if __CUDA_ARCH__ == 900
@@ -79,7 +78,7 @@ struct GroupCta {
 
   // Eight lanes copy 128 bytes of a row, so the two warps copy an n8 tile at a time. Row indices stay in
   // registers, so that no copy waits for a load.
-  __device__ void gather(const Pipeline& pipeline, int k_tiles) const {
+  __device__ void gather(const WgmmaPipeline& pipeline, int k_tiles) const {
     constexpr int kLineVectors = kLineBytes / kVectorBytes;
     static_assert(kGatherLanes == kN8Rows * kLineVectors, "an n8 tile is one period of the swizzle");
     const uint32_t lane = threadIdx.x % kGatherLanes, place = swizzled(lane * kVectorBytes);
@@ -122,52 +121,27 @@ __device__ inline void with_fewest_n8_tiles(const GroupCta<Format, N8Tiles>& cta
   use(std::integral_constant<int, Used>{});
 }
 
-// Applies the scale, bias and GLU, and stores. A thread takes four columns of both sides, in strided rows.
+// A thread takes four columns of both sides, in strided rows.
 template <class Format, int N8Tiles>
-__device__ inline void epilogue(const GroupCta<Format, N8Tiles>& cta,
-                                SharedAccumulators<kWarpgroupWarps, N8Tiles> smem_acc) {
-  using T = typename Format::Element;
+__device__ inline void store_group(const GroupCta<Format, N8Tiles>& cta,
+                                   SharedAccumulators<kWarpgroupWarps, N8Tiles> smem_acc) {
   constexpr int kConsumers = kMoeConsumers<N8Tiles>,
                 kThreadsPerRow = kConsumers / 2 * kWarpgroupWarps * kTileColumns / 4;
   const MoeGroupedParams& p = cta.p;
   const int thread = threadIdx.x - kWarpgroupLanes, own = thread % kThreadsPerRow * 4;
   const ExpertTile<Format> sides[2] = {{p.left, cta.expert, cta.first_tile(0)},
                                        {p.right, cta.expert, cta.first_tile(1)}};
-  const auto column = [&](int side) { return sides[side].tile * kTileColumns + own; };
-  float factors[2], biases[2][4];
-#pragma unroll
-  for (int side = 0; side < 2; ++side) {
-    factors[side] = sides[side].global_scale() * wgmma_factor<Format, N8Tiles>();
-#pragma unroll
-    for (int i = 0; i < 4; ++i) biases[side][i] = sides[side].bias(p.n, column(side) + i);
-  }
+  const GroupedEpilogue<Format, 4> epilogue(p, sides, own, wgmma_factor<Format, N8Tiles>());
 #pragma unroll 1
   for (int row = thread / kThreadsPerRow; row < cta.kRows;
        row += kConsumers * kWarpgroupLanes / kThreadsPerRow) {
     const int assignment = cta.assignment(row);
     if (assignment == kNone) return;
-    float results[2][4];
-#pragma unroll
-    for (int side = 0; side < 2; ++side) {
-      const float4 v =
-          smem_acc.sum_four(side * kConsumers / 2 + own / smem_acc.kColumns, 1, row, own % smem_acc.kColumns);
-      const float acc[4] = {v.x, v.y, v.z, v.w};
-#pragma unroll
-      for (int i = 0; i < 4; ++i)
-        results[side][i] = column(side) + i < p.n ? acc[i] * factors[side] + biases[side][i] : 0;
-    }
-    const auto store = [&](Rows output, int side, const float (&four)[4]) {
-      const auto pair = [&](int i) { return bit_cast<uint32_t>(Pair<T>{T(four[i]), T(four[i + 1])}); };
-      if (column(side) < output.pitch)
-        *reinterpret_cast<uint2*>(row_of<T>(output, assignment) + column(side)) = {pair(0), pair(2)};
+    const auto acc = [&](int side) {
+      return floats_of(smem_acc.sum_four(side * kConsumers / 2 + own / smem_acc.kColumns, 1, row,
+                                         own % smem_acc.kColumns));
     };
-    if (p.glu.activation == kNoActivation) {
-      store(p.right_output, 1, results[1]);
-    } else {
-#pragma unroll
-      for (int i = 0; i < 4; ++i) results[0][i] = gated_product(results[0][i], results[1][i], p.glu);
-    }
-    store(p.left_output, 0, results[0]);
+    epilogue(assignment, acc(0), acc(1));
   }
 }
 
@@ -177,7 +151,7 @@ __global__ void __launch_bounds__(pipeline_threads(kMoeConsumers<N8Tiles>),
     moe_wgmma(const __grid_constant__ MoeWgmmaParams s) {
   constexpr int kConsumers = kMoeConsumers<N8Tiles>;
   static_assert(kConsumers <= kMaxConsumers<Format, N8Tiles>, "the accumulators must fit in registers");
-  const Pipeline pipeline{s.pipeline};
+  const WgmmaPipeline pipeline{s.pipeline};
   const GroupCta<Format, N8Tiles> cta{s};
   if (threadIdx.x < cta.kRows) cta.assignment(threadIdx.x) = cta.group.assignment(threadIdx.x);
   if (cta.expert == kNone) return pdl_wait();
@@ -190,7 +164,7 @@ __global__ void __launch_bounds__(pipeline_threads(kMoeConsumers<N8Tiles>),
       const StagedTiles<Format> tiles = cta.tiles(warp);
       pipeline.produce(k_tiles, [&](int k_tile, uint32_t stage, MBarrier full) {
         // Evict-first weights leave L2 to the output rows, which the next kernel reads.
-        tiles.template copy_tiles<tma_load_2d_evict_first>(k_tile, stage + cta.tiles_at(warp), full);
+        tiles.copy_tiles(k_tile, stage + cta.tiles_at(warp), full, evict_first_policy());
         tiles.copy_scales(k_tile, stage + cta.scales_at(warp), full);
       });
     }
@@ -210,7 +184,7 @@ __global__ void __launch_bounds__(pipeline_threads(kMoeConsumers<N8Tiles>),
       smem_acc.store_tile(warp / kWarpgroupWarps, warp % kWarpgroupWarps, acc);
     });
     pipeline.sync_consumers();
-    epilogue(cta, smem_acc);
+    store_group(cta, smem_acc);
   };
   pipeline.run<kConsumers, moe_blocks_per_sm<Format, N8Tiles>()>(2 * 2 + kGatherLanes, producer, consumer);
 }

@@ -20,11 +20,6 @@ struct FP8 {
   };
   static_assert(sizeof(TileScales) == kFP8ScaleBytes, "the planners use this size");
 
-  __device__ static uint32_t code(const Source& w, int64_t row, int64_t column) {
-    return w.code(row, column);
-  }
-  __device__ static uint32_t place(uint32_t code, int place) { return code << 8 * place; }
-
   template <class GroupOf>
   __device__ static void write_scales(TileScales& stored, int row, const Source& w, GroupOf group,
                                       int64_t upper, int64_t) {
@@ -34,11 +29,14 @@ struct FP8 {
   FP8() = default;
   __device__ FP8(const TileScales& stored, uint32_t) : scale_(stored.scale) {}
 
-  // Moved to the low end of T's exponent, a code reads as value / 2^8 in f16 and value / 2^120 in bf16.
-  __device__ uint32_t weights(uint32_t word, Field<8> field) const {
+  // Decodes codes 2 * pair and 2 * pair + 1, of the eight in two words. prmt sign-extends each to 16 bits.
+  // Shifted to the low end of T's exponent, a code then reads as value / 2^8 in f16 and value / 2^120 in
+  // bf16.
+  __device__ static uint32_t weights(uint32_t low, uint32_t high, uint32_t pair) {
     constexpr bool kIsF16 = std::is_same_v<T, f16>;
-    const uint32_t in_high_bytes = field.place() == 0 ? word << 8 : word;
-    const uint32_t tiny = (in_high_bytes & 0x80008000) | (in_high_bytes & 0x7f007f00) >> (kIsF16 ? 1 : 4);
+    uint32_t extended;
+    asm("prmt.b32 %0, %1, %2, %3;" : "=r"(extended) : "r"(low), "r"(high), "r"(0x9180 + pair * 0x2222));
+    const uint32_t tiny = kIsF16 ? extended << 7 & 0xbf80bf80 : extended << 4 & 0x87f087f0;
     return bit_cast<uint32_t>(bit_cast<Pair<T>>(tiny) * bit_cast<Pair<T>>(kIsF16 ? 0x5c005c00 : 0x7b807b80));
   }
 

@@ -26,7 +26,14 @@
 //   wgmma     B is read from shared memory in true k order, so quad lane j needs k + 2j and k + 2j + 1 of
 //             every run. That is word j of all four lanes of the quad, which one ldmatrix.x4 delivers.
 //             TMA's 128-byte swizzle keeps that ldmatrix free of bank conflicts.
+//
+// FP8 is K-major instead, so that an FP8 wgmma can read it from shared memory as it is. A lane's vector is 16
+// consecutive values of one column, from k = 16 * quad_lane, and the lanes are in wgmma's 64-byte swizzle:
+//
+//   vector   | 0: upper, k + 0 | 1: upper, k + 64 | 2: lower, k + 0 | 3: lower, k + 64 |
 #pragma once
+
+#include <type_traits>
 
 #include "source.cuh"
 
@@ -37,6 +44,21 @@ enum class Scaling { kExact, kRounded, kNotOffered };
 
 template <class Format>
 constexpr int kPackedTileBytes = kTileColumns * kTileK * Format::Source::kBits / 8;
+
+template <class Format>
+constexpr bool kIsKMajor = std::is_same_v<typename Format::Source, FP8Source>;
+
+// The bytes of one vector of all 32 lanes.
+constexpr int kVectorStride = kWarpLanes * kVectorBytes;
+
+// The position of a lane's vector among its warp's, in a K-major tile. It is its own inverse.
+__device__ inline uint32_t k_major_position(uint32_t lane) { return lane ^ lane / 8; }
+
+// The offset of a lane's first vector in a packed tile.
+template <class Format>
+__device__ inline uint32_t lane_offset(uint32_t lane) {
+  return (kIsKMajor<Format> ? k_major_position(lane) : lane) * kVectorBytes;
+}
 
 // The k at which a lane's run starts in a K tile. An MMA sums over the quad's four lanes, so their runs must
 // lie in one scale group. Where the groups allow it, two runs are adjacent, so that one L2 request serves
@@ -79,6 +101,20 @@ __device__ uint32_t packed_word(const typename Format::Source& w, int64_t tile, 
   return word;
 }
 
+// packed_word for a K-major tile.
+__device__ inline uint32_t k_major_word(const RepackParams& p, int64_t tile, int64_t k_tile, int vector,
+                                        int position, int j) {
+  const FP8Source w{p.from};
+  const int lane = k_major_position(position), lower = vector / 2;
+  const int64_t first_column =
+      p.pairs_halves ? tile * 8 + lower * (w.n / 2) : tile * kTileColumns + 8 * lower;
+  const int64_t column = min(first_column + lane / 4, w.n - 1);
+  const int64_t first = k_tile * kTileK + vector % 2 * (kTileK / 2) + lane % 4 * kVectorBytes + 4 * j;
+  uint32_t word = 0;
+  for (int i = 0; i < 4 && first + i < w.k; ++i) word |= w.code(first + i, column) << 8 * i;
+  return word;
+}
+
 // CTA (x, y) packs K tile y of tile x, with a thread for each word.
 template <class Format>
 __global__ void repack(const RepackParams p) {
@@ -88,10 +124,14 @@ __global__ void repack(const RepackParams p) {
   const int vector = threadIdx.x / (kWordsPerVector * kWarpLanes);
   auto* words = reinterpret_cast<uint32_t*>(p.to.packed_tiles +
                                             (k_tile * p.to.tiles + tile) * kPackedTileBytes<Format>);
-  words[threadIdx.x] = packed_word<Format>(w, tile, k_tile, vector, lane, j);
+  if constexpr (kIsKMajor<Format>) {
+    words[threadIdx.x] = k_major_word(p, tile, k_tile, vector, lane, j);
+  } else {
+    words[threadIdx.x] = packed_word<Format>(w, tile, k_tile, vector, lane, j);
+  }
 
   const int row = threadIdx.x;
-  if (row >= 8 || k_tile % (1 << p.to.scale_shift) != 0) return;
+  if (p.pairs_halves || row >= 8 || k_tile % (1 << p.to.scale_shift) != 0) return;
   auto* tile_scales = reinterpret_cast<typename Format::TileScales*>(p.to.tile_scales);
   // Groups past K repeat the last.
   const auto group = [&](int index) { return min(k_tile * kTileK + index * w.group, w.k - 1) / w.group; };

@@ -36,4 +36,6 @@ struct DequantiseParams {
 struct RepackParams {
   SourceWeights from;
   PackedWeights to;
+  // For ffn: an FP8 tile has 8 columns from each half of N, such as gate and up, and no scales are written.
+  bool pairs_halves;
 };

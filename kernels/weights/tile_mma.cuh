@@ -13,6 +13,8 @@
 //   kScaling               whether it also provides the next two, and how exactly
 //   scaled_weights(...)    weights() * scale() / kScaledFactor, in 16 bits
 //   kScalesAlwaysFit       whether scaled_weights() takes every scale, or only those that pass scales_fit()
+//
+// A K-major Format has no fields: it needs neither code() nor place(), and fp8.cuh has its weights().
 #pragma once
 
 #include "../common/mma.cuh"
@@ -30,18 +32,25 @@ constexpr bool kOnHopper = false;
 template <class Format>
 struct PackedTile {
   static constexpr int kBits = Format::Source::kBits, kVectors = kBits / 2;
-  static constexpr int kVectorStride = kWarpLanes * kVectorBytes;
 
   uint4 vectors[kVectors];
   Format format;
 
   // The A fragment for a run's first or second four values of k.
   __device__ FragA fragment(int run, int second) const {
-    const Field<kBits> upper{run, 0}, lower{run, 1};
-    const uint4 v = vectors[upper.vector()];
-    const uint32_t first_word = second ? v.z : v.x, second_word = second ? v.w : v.y;
-    return {format.weights(first_word, upper), format.weights(first_word, lower),
-            format.weights(second_word, upper), format.weights(second_word, lower)};
+    if constexpr (kIsKMajor<Format>) {
+      const auto pair = [&](int lower, int index) {
+        const uint4 v = vectors[2 * lower + run / 2];
+        return run % 2 ? Format::weights(v.z, v.w, index) : Format::weights(v.x, v.y, index);
+      };
+      return {pair(0, 2 * second), pair(1, 2 * second), pair(0, 2 * second + 1), pair(1, 2 * second + 1)};
+    } else {
+      const Field<kBits> upper{run, 0}, lower{run, 1};
+      const uint4 v = vectors[upper.vector()];
+      const uint32_t first_word = second ? v.z : v.x, second_word = second ? v.w : v.y;
+      return {format.weights(first_word, upper), format.weights(first_word, lower),
+              format.weights(second_word, upper), format.weights(second_word, lower)};
+    }
   }
 };
 

@@ -41,16 +41,24 @@ struct StagedTiles {
   int64_t start;
   int first, count;
 
-  // Tiles past the layout's end load unrelated codes and reuse the last scales. Their results are discarded.
+  // Tiles past the layout's end have unrelated codes and reuse the last scales. Their results are discarded.
   __device__ int stored() const { return min(count, w.tiles - first); }
   __device__ uint32_t scales_of(int tile) const { return min(tile, stored() - 1) * kScaleBytes; }
 
-  template <auto TmaLoad = tma_load_2d>
-  __device__ void copy_tiles(int k_tile, uint32_t to, MBarrier full) const {
-    const int line =
-        start / kLineBytes + (k_tile * w.tiles + first) * (kPackedTileBytes<Format> / kLineBytes);
-    full.arrive_expect_tx(count * kPackedTileBytes<Format>);
-    TmaLoad(to, packed_tiles, 0, line, full);
+  // K-major tiles are stored swizzled, so they take a 1D copy.
+  template <class... Policy>
+  __device__ void copy_tiles(int k_tile, uint32_t to, MBarrier full, Policy... policy) const {
+    const int index = k_tile * w.tiles + first;
+    if constexpr (kIsKMajor<Format>) {
+      const uint32_t bytes = stored() * kPackedTileBytes<Format>;
+      full.arrive_expect_tx(bytes);
+      cp_async_bulk(to, w.packed_tiles + start + int64_t{index} * kPackedTileBytes<Format>, bytes, full,
+                    policy...);
+    } else {
+      full.arrive_expect_tx(count * kPackedTileBytes<Format>);
+      tma_load_2d(to, packed_tiles, 0, start / kLineBytes + index * (kPackedTileBytes<Format> / kLineBytes),
+                  full, policy...);
+    }
   }
 
   __device__ void prefetch(int k_tile, int tile) const {
@@ -66,15 +74,16 @@ struct StagedTiles {
   }
 };
 
-// Offsets in a stage of a lane's first ldmatrix row, and of its tile's scales.
+// Offsets in a stage of a lane's first load of codes, and of its tile's scales.
 struct TileOffsets {
   uint32_t vector, scales;
 
   template <class Format>
   __device__ static TileOffsets of(uint32_t tiles_at, uint32_t tile, uint32_t scales_at) {
-    const uint32_t lane = threadIdx.x % 32, in_tile = (lane % 8 * 4 + lane / 8) * kVectorBytes;
-    return {materialize(tiles_at + swizzled(tile * kPackedTileBytes<Format> + in_tile)),
-            materialize(scales_at)};
+    const uint32_t lane = threadIdx.x % 32, tile_at = tile * kPackedTileBytes<Format>;
+    const uint32_t vector = kIsKMajor<Format> ? tile_at + lane_offset<Format>(lane / 4 * 4)
+                                              : swizzled(tile_at + (lane % 8 * 4 + lane / 8) * kVectorBytes);
+    return {materialize(tiles_at + vector), materialize(scales_at)};
   }
 };
 
@@ -99,14 +108,14 @@ struct WgmmaStage {
 
   // A vector for each of 32 lanes spans four lines, so odd vectors use the swizzle period's second half.
   __device__ uint32_t vector(int index) const {
-    return stage + (own.vector ^ index % 2 * (kLineBytes / 2)) + index * kWarpLanes * kVectorBytes;
+    return stage + (own.vector ^ index % 2 * (kLineBytes / 2)) + index * kVectorStride;
   }
 
   __device__ uint32_t scales() const { return stage + own.scales; }
 };
 
 // A lane's codes and scales for one packed tile: word `lane % 4` of every vector of its quad's four lanes.
-template <class Format>
+template <class Format, bool KMajor = kIsKMajor<Format>>
 struct WgmmaTile {
   static constexpr int kBits = Format::Source::kBits;
 
@@ -149,9 +158,44 @@ struct WgmmaTile {
   }
 };
 
+// A K-major slice is one vector of a column, of which a lane needs four scattered bytes. So a quad's lanes
+// all load that vector, two slices ahead. Slices must be taken in order.
+template <class Format>
+struct WgmmaTile<Format, true> {
+  Format formats[1];
+  uint32_t first_vector;
+  uint4 uppers[2], lowers[2];
+
+  template <int N8Tiles>
+  __device__ static WgmmaTile load(const WgmmaStage<N8Tiles>& staged) {
+    WgmmaTile packed{{Format(shared_at<typename Format::TileScales>(staged.scales()), 0)},
+                     staged.stage + staged.own.vector};
+    packed.load_slice(0);
+    packed.load_slice(1);
+    return packed;
+  }
+
+  template <bool Scaled>
+  __device__ FragA fragment(int slice) {
+    const uint32_t pair = threadIdx.x % 4;
+    const uint4 upper = uppers[slice % 2], lower = lowers[slice % 2];
+    const FragA frag_a{Format::weights(upper.x, upper.y, pair), Format::weights(lower.x, lower.y, pair),
+                       Format::weights(upper.z, upper.w, pair), Format::weights(lower.z, lower.w, pair)};
+    if (slice + 2 < kSlicesPerKTile) load_slice(slice + 2);
+    return frag_a;
+  }
+
+ private:
+  __device__ void load_slice(int slice) {
+    const uint32_t at = (first_vector ^ slice % 4 * kVectorBytes) + slice / 4 * kVectorStride;
+    uppers[slice % 2] = shared_vector(at);
+    lowers[slice % 2] = shared_vector(at + 2 * kVectorStride);
+  }
+};
+
 // Issues Slices wgmmas from slice `first`, and drains them. Unless Scaled, they overwrite the accumulators.
 template <bool Scaled, int Slices, class Format, int Used, int N8Tiles>
-__device__ inline void wgmma_slices(float (&acc)[Used][4], const WgmmaTile<Format>& packed,
+__device__ inline void wgmma_slices(float (&acc)[Used][4], WgmmaTile<Format>& packed,
                                     const WgmmaStage<N8Tiles>& staged, int first) {
   fence_accumulators(acc);
 #pragma unroll

@@ -10,7 +10,7 @@ func (g GPU) MaxPipelineDepth(stageBytes int64) int64 {
 	return min((g.SharedBytesPerBlock-kernels.SwizzleBytes)/tensor.RoundUp(stageBytes, kernels.SwizzleBytes), kernels.MaxPipelineDepth)
 }
 
-// PipelineOf configures kernels/common/pipeline.cuh with wantedStages, or as many as fit. consumers counts warpgroups. The
+// PipelineOf configures kernels/common/warpgroups.cuh with wantedStages, or as many as fit. consumers counts warpgroups. The
 // epilogue reuses the stages' memory, and needs epilogueBytes of it.
 func (g GPU) PipelineOf(consumers, stageBytes, wantedStages, epilogueBytes int64) (kernels.PipelineShape, Config) {
 	stageBytes = tensor.RoundUp(stageBytes, kernels.SwizzleBytes)

@@ -12,18 +12,6 @@ import (
 // warpgroupRows is the rows of a that a consumer warpgroup takes.
 const warpgroupRows = kernels.WarpgroupWarps * kernels.TileColumns
 
-// UsesWgmma reports whether kernels/ffn/wgmma.cuh is the faster kernel for weights of n rows. Up to 32 rows of a, the mma.sync
-// kernel also reads the weights only once, and its smaller CTAs balance the SMs better.
-func (p Planner) UsesWgmma(n int64) bool {
-	switch {
-	case !p.GPU.HasWgmma() || p.M <= 2*kernels.N8Rows:
-		return false
-	case p.M <= 4*kernels.N8Rows:
-		return n/(2*kernels.ChunkPairs) >= p.GPU.SMs
-	}
-	return true
-}
-
 // tiling is the CTA tile and grid of ffn_wgmma. The output's bits do not depend on it.
 type tiling struct {
 	// consumers counts the consumer warpgroups that have rows.
@@ -31,6 +19,11 @@ type tiling struct {
 }
 
 func (t tiling) rows() int64 { return t.consumers * warpgroupRows }
+
+func (t tiling) stageBytes() int64 {
+	const scaleBytes = kernels.SwizzleBytes
+	return t.rows()*block + t.chunks*kernels.ChunkBytes + scaleBytes
+}
 
 func (t tiling) String() string {
 	return fmt.Sprintf("wgmma on %d rows by %d columns", t.rows(), t.chunks*kernels.ChunkPairs)
@@ -45,15 +38,25 @@ func (p Planner) tilings(n int64) (all []tiling) {
 	return all
 }
 
-func (p Planner) cheapestTiling(n, k int64) tiling {
-	costs := ops.CostsOf(p.GPU)
-	return ops.Cheapest(p.tilings(n), func(t tiling) float64 {
-		return costs.PipelineNS(ops.Pipeline{
-			CTAs: t.rowBlocks * t.columnBlocks, SMs: p.GPU.SMs, Stages: k / block,
-			StageBytes: min(t.rows(), p.M)*block + t.chunks*kernels.ChunkBytes, StageNS: costs.FFN.KTileNS + float64(t.chunks)*costs.FFN.ChunkNS,
-			EpilogueNS: float64(t.chunks) * costs.FFN.ActivationNS, DRAMBytes: n * k,
-		})
-	})
+// wgmmaCandidates has none up to 16 rows, which keep f32 accumulation.
+func (p Planner) wgmmaCandidates(a, w Matrix, output kernels.Pointer, n int64, activation int32) (all []ops.Candidate) {
+	if !p.GPU.HasWgmma() || p.M <= 2*kernels.N8Rows {
+		return nil
+	}
+	for _, t := range p.tilings(n) {
+		rows, columns, kTiles := launch.EvenShare(p.M, t.rows()), t.chunks*2*kernels.ChunkPairs, w.K/block
+		pass := func() ops.Pass {
+			return ops.Pass{Launches: []launch.Launch{p.wgmma(t, a, w, output, n, activation)}, FP8Accumulation: true, Description: t.String()}
+		}
+		// The activations are the A operand here, so the n8 tiles are of weights.
+		all = append(all, ops.Candidate{Name: fmt.Sprintf("wgmma %dx%d", t.rows(), columns), Pass: pass, Work: []ops.Work{{
+			Kernel: ops.FFNWgmma, CTAs: float64(t.rowBlocks * t.columnBlocks), SMs: p.GPU.SMs, CTAsPerSM: 1,
+			Warps: t.consumers * kernels.WarpgroupWarps, KTiles: float64(kTiles), Tiles: 1, N8Tiles: float64(columns / kernels.N8Rows),
+			Depth:     float64(min(p.depth(t), p.GPU.MaxPipelineDepth(t.stageBytes()))),
+			LoadBytes: float64(w.K * (rows + columns)), DRAMBytes: float64(n * w.K), Outputs: float64(rows * columns),
+		}}})
+	}
+	return all
 }
 
 // depth is the stages wanted in flight, plus the one being consumed. But a single wave that reads each weight once is
@@ -68,9 +71,8 @@ func (p Planner) depth(t tiling) int64 {
 
 // wgmma multiplies by weights of n rows, and applies an activation unless that is kernels.NotGated.
 func (p Planner) wgmma(t tiling, a, w Matrix, output kernels.Pointer, n int64, activation int32) launch.Launch {
-	const scaleBytes = kernels.SwizzleBytes
 	epilogueBytes := t.rows() * (t.chunks*2*kernels.ChunkPairs*tensor.BF16.Size() + kernels.VectorBytes)
-	pipeline, config := p.GPU.PipelineOf(kernels.FFNConsumers, t.rows()*block+t.chunks*kernels.ChunkBytes+scaleBytes, min(w.K/block, p.depth(t)), epilogueBytes)
+	pipeline, config := p.GPU.PipelineOf(kernels.FFNConsumers, t.stageBytes(), min(w.K/block, p.depth(t)), epilogueBytes)
 	config.Grid.X, config.PDL = t.rowBlocks*t.columnBlocks, p.PDL
 	blockRows := launch.EvenShare(p.M, t.rows())
 	return launch.Launch{Kernel: kernels.FFNWgmma(t.chunks), Config: config, Params: kernels.FFNWgmmaParams{

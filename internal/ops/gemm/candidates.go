@@ -1,8 +1,6 @@
 package gemm
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
@@ -10,62 +8,79 @@ import (
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// edgeSplits reaches every path of the split-K reduction.
-var edgeSplits = []split{unsplit, {1, 3, true}, {2, 1, false}, {1, 2, false}, {1, kernels.MaxClusterBlocks, true}, {2, 2, true}, {2, 3, false}}
-
-// OtherPasses is for verify. It has every kernel that splits K, with every number of warpgroups and consumer groups, cycling
-// through edgeSplits. The last pass has a tail launch.
-func (p Problem) OtherPasses(gpu launch.GPU) []ops.Pass {
-	return p.plannerFor(gpu).otherPasses()
-}
-
-func (p planner) otherPasses() (passes []ops.Pass) {
-	splits := slices.DeleteFunc(slices.Clone(edgeSplits), func(s split) bool {
-		return s.ways() > p.KTiles || p.gpu.UsableSMs(s.clusterBlocks) == 0 || s.buffer && !p.gpu.HasWgmma()
-	})
-	if p.suitsDirect() {
-		for _, s := range splits {
-			passes = append(passes, p.pass(p.splitDirect(s)))
-		}
+// Candidates lists the kernels, tiles and splits that the cost model chooses among.
+func (p Problem) Candidates(gpu launch.GPU) []ops.Candidate {
+	plan := p.plannerFor(gpu)
+	all := plan.unsplitMMA()
+	for _, s := range plan.directSplits() {
+		all = append(all, plan.splitDirect(s))
 	}
-	if p.wgmmaBeatsStaged() && p.directN8Tiles() == 2 {
-		passes = append(passes, p.pass(p.staged()))
-	}
-	if p.gpu.HasWgmma() && p.rows > kernels.N8Rows {
-		for i, t := range p.blockShapes() {
-			passes = append(passes, p.pass(p.wgmma(p.withSplit(t, splits[i%len(splits)]))))
-		}
-		if main := p.blockShapes()[0]; main.tiles() < p.Tiles {
-			main.end = main.tiles()
-			passes = append(passes, p.pass(p.wgmmaLaunches(p.withTail(main))))
-		}
-	}
-	return passes
-}
-
-// Candidates lists Plan's choice, then the direct kernels' splits and the maxWgmma cheapest wgmma schedules. Their descriptions
-// give their estimates.
-func (p Problem) Candidates(gpu launch.GPU, maxWgmma int) []ops.Pass {
-	return p.plannerFor(gpu).candidates(maxWgmma)
-}
-
-func (p planner) candidates(maxWgmma int) []ops.Pass {
-	all := []ops.Pass{p.pass(p.choose())}
-	add := func(candidate mainLaunches, ns float64) {
-		candidate.description = fmt.Sprintf("%s (%.1f µs by the model, cluster size %d)", candidate.description, ns/1e3, candidate.clusterBlocks)
-		all = append(all, p.pass(candidate))
-	}
-	if p.suitsDirect() {
-		for _, s := range p.directSplits() {
-			add(p.directOver(s), p.directCost(s))
-		}
-	}
-	if p.gpu.HasWgmma() && p.rows > kernels.N8Rows {
-		schedules := p.schedules()
-		slices.SortFunc(schedules, func(a, b schedule) int { return cmp.Compare(p.scheduleCost(a), p.scheduleCost(b)) })
-		for _, c := range schedules[:min(len(schedules), maxWgmma)] {
-			add(p.wgmmaLaunches(c), p.scheduleCost(c))
+	if plan.suitsWgmma() {
+		plan = plan.withTMA()
+		for _, c := range plan.schedules() {
+			all = append(all, plan.scheduled(c))
 		}
 	}
 	return all
+}
+
+// unsplitMMA lists the mma.sync kernels that do not split K over CTAs.
+func (p planner) unsplitMMA() (all []ops.Candidate) {
+	for _, tiles := range p.directTiles() {
+		all = append(all, p.direct(tiles))
+	}
+	if p.suitsStaged() {
+		all = append(all, p.staged())
+	}
+	return all
+}
+
+// candidate adds the launches around the GEMM. The gather is left out of its Work, as every candidate has it.
+func (p planner) candidate(name string, s split, gemm func() mainLaunches, work ...ops.Work) ops.Candidate {
+	if p.paddedK != p.K {
+		work = append(work, ops.Work{Kernel: ops.Elementwise, CTAs: 1, SMs: 1, CTAsPerSM: 1, DRAMBytes: float64(2 * p.Rows * p.K)})
+	}
+	if s.clusters > 1 {
+		work = append(work, p.partialsWork(s))
+	}
+	return ops.Candidate{Name: name, Work: work, Pass: func() ops.Pass { return p.pass(gemm()) }}
+}
+
+// work fills in what a launch's Work has from the weights and from its split, for CTAs with that many outputs.
+func (p planner) work(w ops.Work, s split) ops.Work {
+	w.Format, w.ScalesPerKTile = p.Format, p.ScalesPerKTile
+	w.SMs, w.ClusterCTAs, w.Pulls = p.gpu.UsableSMs(s.clusterBlocks), s.clusterBlocks, s.clusterBlocks > 1 && !s.buffer
+	return w
+}
+
+// edgeSplits reaches every path of the split-K reduction.
+var edgeSplits = []split{unsplit, {1, 3, true}, {2, 1, false}, {1, 2, false}, {1, kernels.MaxClusterBlocks, true}, {2, 2, true}, {2, 3, false}}
+
+// OtherPasses is for verify. It has every kernel that suits the rows, with every number of warpgroups and consumer groups,
+// cycling through edgeSplits. The last pass has a tail launch.
+func (p Problem) OtherPasses(gpu launch.GPU) (passes []ops.Pass) {
+	plan := p.plannerFor(gpu)
+	splits := slices.DeleteFunc(slices.Clone(edgeSplits), func(s split) bool {
+		return s.ways() > p.KTiles || gpu.UsableSMs(s.clusterBlocks) == 0 || s.buffer && !gpu.HasWgmma()
+	})
+	all := plan.unsplitMMA()
+	if plan.suitsDirect() {
+		for _, s := range splits {
+			all = append(all, plan.splitDirect(s))
+		}
+	}
+	if plan.suitsWgmma() {
+		plan = plan.withTMA()
+		for i, t := range plan.blockShapes() {
+			all = append(all, plan.scheduled(schedule{plan.withSplit(t, splits[i%len(splits)])}))
+		}
+		if main := plan.blockShapes()[0]; main.tiles() < p.Tiles {
+			main.end = main.tiles()
+			all = append(all, plan.scheduled(schedule{main, plan.tails(main)[0]}))
+		}
+	}
+	for _, c := range all {
+		passes = append(passes, c.Pass())
+	}
+	return passes
 }

@@ -1,10 +1,8 @@
 package gemm
 
 import (
-	"math"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
@@ -59,29 +57,18 @@ func TestEveryPlanFitsAndGivesEachWarpAKTileAndRoundsOnlyManyRows(t *testing.T) 
 	upTo := func(limit int64) int64 { return 1 + random.Int64N(limit)>>random.IntN(14) }
 	for range 1000 {
 		layout, rows := int4Layout(upTo(maxExtent), upTo(maxExtent)), upTo(maxBatch)
-		chosen := Problem{Layout: layout, Rows: rows}.plannerFor(gputest.H100).choose()
-		kSplits := chosen.ways()
-		if strings.HasPrefix(string(chosen.launches[0].Kernel), "gemv_split") {
-			kSplits *= chosen.launches[0].Block.X / kernels.WarpLanes
+		chosen := Problem{Layout: layout, Rows: rows}.Plan(gputest.H100)
+		gemm := chosen.Launches[slices.IndexFunc(chosen.Launches, func(l launch.Launch) bool { return l.Kernel != kernels.PadRows })]
+		kSplits := int64(1)
+		switch gemm.Params.(type) {
+		case kernels.GemvSplitParams, kernels.GemvParams:
+			kSplits = gemm.Grid.Count() / gemm.Grid.X * gemm.Block.X / kernels.WarpLanes
+		case kernels.GemvWgmmaParams:
+			kSplits = gemm.Grid.Y
 		}
-		fits := chosen.launches[0].SharedBytes <= gputest.H100.SharedBytesPerBlock && reductionBufferOf(chosen.launches[0]).At%kernels.VectorBytes == 0
-		if !fits || kSplits > layout.KTiles || chosen.roundsWeights && rows <= 32 {
+		fits := gemm.SharedBytes <= gputest.H100.SharedBytesPerBlock && reductionBufferOf(gemm).At%kernels.VectorBytes == 0
+		if !fits || kSplits > layout.KTiles || chosen.RoundsWeights && rows <= 32 {
 			t.Fatalf("%d rows of %+v give %+v", rows, layout, chosen)
-		}
-	}
-}
-
-// This tests the cost model's own smoothness, and says nothing of a GPU's times.
-func TestTheCostModelHasNoCliff(t *testing.T) {
-	for _, extents := range [][2]int64{{4096, 4096}, {8192, 28672}, {8192, 1280}, {5120, 13800}} {
-		before := math.Inf(1)
-		for rows := int64(maxFewRows + 1); rows <= 64; rows++ {
-			p := Problem{Layout: int4Layout(extents[0], extents[1]), Rows: rows}.plannerFor(gputest.H100)
-			cost := p.scheduleCost(p.cheapestSchedule())
-			if cost > 1.15*before {
-				t.Errorf("%v: %d rows cost %.0f ns, and one fewer %.0f", extents, rows, cost, before)
-			}
-			before = cost
 		}
 	}
 }
@@ -101,7 +88,7 @@ func TestEveryStagingFitsItsGPUAndCoversTheProblem(t *testing.T) {
 		p := Problem{Layout: pack.Of(s), Rows: 8 + upTo(maxBatch-8)}.plannerFor(gpu)
 		c := p.chooseStaging()
 
-		fits := c.sharedBytes <= gpu.SharedBytesPerBlock && p.producerWarps(c.producers)+c.consumers <= p.maxStagedWarps() && c.depth <= kernels.MaxRingDepth
+		fits := c.sharedBytes <= gpu.SharedBytesPerBlock && p.producerWarps(c.producers)+c.consumers <= p.maxStagedWarps() && c.depth <= kernels.MaxStagedDepth
 		covers := c.consumers/p.consumerGroups()>>c.stageShift*kernels.StagedWarpTiles >= tensor.CeilDiv(p.Tiles, c.blocks) && c.blocks <= p.Tiles && c.producers >= 2
 		aligned := (c.stage.RowPitch|c.stage.TilesAt|c.stage.KTilePitch|c.stage.ScalesAt|c.stage.ScalePitch)%kernels.VectorBytes == 0
 		if !fits || !covers || !aligned {

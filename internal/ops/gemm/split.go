@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
+	"github.com/fp4bench/fp4bench/internal/ops"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/kernels"
 )
@@ -15,9 +16,20 @@ type split struct {
 	buffer bool
 }
 
+// maxSplitWaves bounds the grids whose K may be split. In a larger one, a tail launch fills the last wave for less.
+const maxSplitWaves = 2
+
 var unsplit = split{1, 1, false}
 
 func (s split) ways() int64 { return s.clusters * s.clusterBlocks }
+
+// name ends a candidate's name.
+func (s split) name() string {
+	if s == unsplit {
+		return ""
+	}
+	return fmt.Sprintf(" k%dx%d", s.clusters, s.clusterBlocks)
+}
 
 // splitNote ends a plan's description.
 func (s split) splitNote() string {
@@ -37,6 +49,9 @@ func (s split) apply(c *launch.Config) {
 
 // splits lists the candidates for a grid of that many CTAs. For each cluster size: one cluster, and as many as fill the GPU.
 func (p planner) splits(blocks int64) (all []split) {
+	if blocks > maxSplitWaves*p.gpu.SMs {
+		return []split{unsplit}
+	}
 	for size := int64(1); size <= min(kernels.MaxClusterBlocks, p.KTiles); size++ {
 		sms := p.gpu.UsableSMs(size)
 		if sms == 0 {
@@ -51,26 +66,17 @@ func (p planner) splits(blocks int64) (all []split) {
 	return all
 }
 
-// clusterCost is a CTA's time in the DSMEM reduction of its outputs.
-func (p planner) clusterCost(s split, outputs int64) float64 {
-	if s.clusterBlocks == 1 {
-		return 0
+// partialsWork is add_partials. A thread loads kernels.PartialsInFlight partial sums in a round.
+func (p planner) partialsWork(s split) ops.Work {
+	return ops.Work{
+		Kernel: ops.AddPartials, CTAs: 1, SMs: 1, CTAsPerSM: 1,
+		KTiles: float64(tensor.CeilDiv(s.clusters, kernels.PartialsInFlight)), Depth: 1, LoadBytes: float64(p.partialBytes(s)),
 	}
-	return p.costs.SplitK.ClusterNS + float64(outputs*tensor.F32.Size())/p.costs.SplitK.DSMEMRate
-}
-
-// partialsCost is the time to write the clusters' partial sums to global memory, and run add_partials.
-func (p planner) partialsCost(s split) float64 {
-	if s.clusters == 1 {
-		return 0
-	}
-	c := p.costs.SplitK
-	return c.SecondLaunchNS + float64(tensor.CeilDiv(s.clusters, kernels.PartialsInFlight))*c.LoadNS + float64(p.partialBytes(s))/c.PartialsRate
 }
 
 // outputVectors is the output's size in f32, as 16-byte vectors.
 func (p planner) outputVectors() int64 {
-	return p.rows * tensor.CeilDiv(p.N*tensor.F32.Size(), kernels.VectorBytes)
+	return p.Rows * tensor.CeilDiv(p.N*tensor.F32.Size(), kernels.VectorBytes)
 }
 
 func (p planner) partialBytes(s split) int64 {

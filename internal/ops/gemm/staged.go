@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
+	"github.com/fp4bench/fp4bench/internal/ops"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/kernels"
 )
@@ -39,9 +40,10 @@ func (p planner) maxStagedWarps() int64 {
 	return p.gpu.Resources(p.stagedKernel()).MaxThreads / kernels.WarpLanes
 }
 
-func (p planner) consumerGroups() int64 { return p.gpu.N8Tiles(p.rows) / p.n8Tiles() }
-func (p planner) blockRows() int64      { return p.gpu.N8Tiles(p.rows) * kernels.N8Rows }
-func (p planner) rowGroups() int64      { return tensor.CeilDiv(p.rows, p.blockRows()) }
+func (p planner) n8Tiles() int64        { return launch.N8Tiles(p.Rows) }
+func (p planner) consumerGroups() int64 { return p.gpu.N8Tiles(p.Rows) / p.n8Tiles() }
+func (p planner) blockRows() int64      { return p.gpu.N8Tiles(p.Rows) * kernels.N8Rows }
+func (p planner) rowGroups() int64      { return tensor.CeilDiv(p.Rows, p.blockRows()) }
 
 // hasTMA holds from Hopper on. Earlier GPUs have no producer warps, and double-buffer.
 func (p planner) hasTMA() bool { return p.gpu.Arch >= launch.Hopper }
@@ -57,13 +59,28 @@ func (p planner) producerWarps(producers int64) int64 {
 // depths is the range of useful stage counts.
 func (p planner) depths() (minStages, maxStages int64) {
 	if p.hasTMA() {
-		return minDepth, kernels.MaxRingDepth
+		return minDepth, kernels.MaxStagedDepth
 	}
 	return 2, 2
 }
 
-func (p planner) staged() mainLaunches {
+// suitsStaged holds above 8 rows. Above 16, wgmma replaces it.
+func (p planner) suitsStaged() bool {
+	return p.n8Tiles() == 2 || p.n8Tiles() > 2 && !p.gpu.HasWgmma()
+}
+
+func (p planner) staged() ops.Candidate {
 	s := p.chooseStaging()
+	kIters, rows := float64(tensor.CeilDiv(p.KTiles, 1<<s.stageShift)), min(p.Rows, p.blockRows())
+	return p.candidate("staged", unsplit, func() mainLaunches { return p.stagedLaunch(s) }, p.work(ops.Work{
+		Kernel: ops.Staged, CTAs: float64(s.blocks * p.rowGroups()), CTAsPerSM: 1,
+		Warps: s.consumers, KTiles: kIters, Tiles: kernels.StagedWarpTiles, N8Tiles: float64(p.n8Tiles()), Depth: float64(s.depth),
+		LoadBytes: kIters*float64(s.weightBytes) + float64(p.KTiles*rows*kTileBytes), DRAMBytes: float64(p.Bytes()),
+		Outputs: float64(rows * tensor.CeilDiv(p.Tiles, s.blocks) * kernels.TileColumns),
+	}, unsplit))
+}
+
+func (p planner) stagedLaunch(s staging) mainLaunches {
 	l := launch.Launch{
 		Kernel: p.stagedKernel(),
 		Config: launch.Config{
@@ -74,7 +91,7 @@ func (p planner) staged() mainLaunches {
 			Problem: p.params(), KIters: int32(tensor.CeilDiv(p.KTiles, 1<<s.stageShift)), StageShift: int32(s.stageShift),
 			TilesPerBlock: int32(p.Tiles / s.blocks), LargerBlocks: int32(p.Tiles % s.blocks),
 			ConsumerGroups: int32(p.consumerGroups()), GroupWarps: int32(s.consumers / p.consumerGroups()),
-			Ring:  kernels.RingShape{StageBytes: uint32(s.stageBytes), Depth: int32(s.depth), Producers: int32(s.producers)},
+			Pipeline: kernels.PipelineShape{StageBytes: uint32(s.stageBytes), Depth: int32(s.depth)}, Producers: int32(s.producers),
 			Stage: s.stage,
 		},
 	}
@@ -117,13 +134,13 @@ func (p planner) stagingOf(blocks, stageShift int64) staging {
 	s.weightBytes = tiles * (stageKTiles*p.PackedTileBytes + p.scaleRows(stageKTiles)*p.TileScalesBytes)
 
 	accBytes := s.consumers * launch.SharedAccumulatorBytes(kernels.StagedWarpTiles, p.n8Tiles())
-	outsideStages := kernels.RingStart + accBytes
+	outsideStages := kernels.LineBytes + accBytes
 	if p.n8Tiles() == kernels.ConsumerN8Tiles {
-		outsideStages = kernels.RingStart // the epilogue reuses the stages' memory
+		outsideStages = kernels.LineBytes // the epilogue reuses the stages' memory
 	}
 	minStages, maxStages := p.depths()
 	s.depth = min(max(p.costs.InFlightBytes/s.weightBytes, minStages), (p.gpu.SharedBytesPerBlock-outsideStages)/s.stageBytes, maxStages)
-	s.sharedBytes = max(outsideStages+s.depth*s.stageBytes, kernels.RingStart+accBytes)
+	s.sharedBytes = max(outsideStages+s.depth*s.stageBytes, kernels.LineBytes+accBytes)
 	return s
 }
 
@@ -131,7 +148,7 @@ func (p planner) scaleRows(stageKTiles int64) int64 { return max(stageKTiles>>p.
 
 func (p planner) layOutStage(tiles, stageKTiles int64) (stage kernels.StageLayout, bytes int64) {
 	rowPitch := stageKTiles*kTileBytes + rowSkew
-	tilesAt := tensor.RoundUp(min(p.rows, p.blockRows())*rowPitch, bankLine)
+	tilesAt := tensor.RoundUp(min(p.Rows, p.blockRows())*rowPitch, bankLine)
 
 	tiles = tensor.RoundUp(tiles, kernels.StagedWarpTiles) // a warp reads all its tiles, even past the CTA's last
 	kTilePitch := tiles * p.PackedTileBytes

@@ -1,7 +1,6 @@
 package gemm
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/ops"
@@ -13,8 +12,8 @@ import (
 //	one launch     | wave 1     | wave 2     | wave 3, on few SMs |
 //	two launches   | wave 1     | wave 2     | tail |
 
-// mainCandidates is how many of the cheapest CTA shapes are also tried with a tail.
-const mainCandidates = 3
+// The mainCandidates cheapest CTA shapes are each paired with their tailCandidates cheapest tails. All pairs would be thousands.
+const mainCandidates, tailCandidates = 4, 2
 
 // schedule is the launches that together take all the columns: one, or a main launch and a tail.
 type schedule []tiling
@@ -23,36 +22,37 @@ func (p planner) schedules() (all []schedule) {
 	for _, t := range p.tilings(span{0, p.Tiles}) {
 		all = append(all, schedule{t})
 	}
-	mains := p.blockShapes()
-	slices.SortStableFunc(mains, func(a, b tiling) int { return cmp.Compare(p.tilingCost(a), p.tilingCost(b)) })
+	mains := p.cheapestFirst(p.blockShapes())
 	for _, main := range mains[:min(len(mains), mainCandidates)] {
 		inWholeWaves := p.blocks(main) / p.gpu.SMs * p.gpu.SMs
 		main.end = inWholeWaves / p.rowBlocks(main) * main.tiles()
 		if main.end > 0 && main.end < p.Tiles {
-			all = append(all, p.withTail(main))
+			tails := p.tails(main)
+			for _, tail := range tails[:min(len(tails), tailCandidates)] {
+				all = append(all, schedule{main, tail})
+			}
 		}
 	}
 	return all
 }
 
-func (p planner) withTail(main tiling) schedule {
-	// add_partials reduces every column, so a tail cannot split K over several clusters.
-	tails := slices.DeleteFunc(p.tilings(span{main.end, p.Tiles}), func(t tiling) bool { return t.clusters > 1 })
-	return schedule{main, ops.Cheapest(tails, p.tilingCost)}
+// tails lists the launches for the columns after main's. add_partials reduces every column, so a tail cannot split K over
+// several clusters.
+func (p planner) tails(main tiling) []tiling {
+	return p.cheapestFirst(slices.DeleteFunc(p.tilings(span{main.end, p.Tiles}), func(t tiling) bool { return t.clusters > 1 }))
 }
 
-func (p planner) cheapestSchedule() schedule {
-	c := ops.Cheapest(p.schedules(), p.scheduleCost)
-	c[0] = p.withSecondGroup(c[0])
-	return c
+func (p planner) cheapestFirst(tilings []tiling) []tiling {
+	return ops.SortedBy(tilings, func(t tiling) float64 { return p.costs.Estimate(p.wgmmaWork(t)) })
 }
 
-// scheduleCost estimates the time in ns.
-func (p planner) scheduleCost(c schedule) float64 {
-	if len(c) == 1 {
-		return p.tilingCost(c[0])
+func (p planner) scheduled(c schedule) ops.Candidate {
+	name, work := "wgmma "+c[0].name(), []ops.Work{p.wgmmaWork(c[0])}
+	if len(c) > 1 {
+		name, work = name+" + "+c[1].name(), append(work, p.wgmmaWork(c[1]))
+		work[1].Follows = true
 	}
-	return p.tilingCost(c[0]) + p.costs.Wgmma.TailNS + p.tilingCost(c[1])
+	return p.candidate(name, c[0].split, func() mainLaunches { return p.wgmmaLaunches(c) }, work...)
 }
 
 func (p planner) wgmmaLaunches(c schedule) mainLaunches {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
+	"github.com/fp4bench/fp4bench/internal/ops"
 	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/kernels"
@@ -13,6 +14,8 @@ import (
 var wgmmaN8Tiles = []int64{2, 3, kernels.MaxExactN8Tiles, 6, 8, 12, maxFP8N8Tiles, 18, 20, 32}
 
 const maxFP8N8Tiles = 16
+
+func (p planner) suitsWgmma() bool { return p.gpu.HasWgmma() && p.Rows > kernels.N8Rows }
 
 // span is the tiles in [first, end).
 type span struct{ first, end int64 }
@@ -30,11 +33,11 @@ func (t tiling) tiles() int64     { return t.warpgroups * kernels.WarpgroupWarps
 func (t tiling) consumers() int64 { return t.consumerGroups * t.warpgroups }
 
 func (t tiling) columnBlocks() int64       { return tensor.CeilDiv(t.end-t.first, t.tiles()) }
-func (p planner) realRows(t tiling) int64  { return launch.EvenShare(p.rows, t.rows()) }
-func (p planner) rowBlocks(t tiling) int64 { return tensor.CeilDiv(p.rows, t.rows()) }
+func (p planner) realRows(t tiling) int64  { return launch.EvenShare(p.Rows, t.rows()) }
+func (p planner) rowBlocks(t tiling) int64 { return tensor.CeilDiv(p.Rows, t.rows()) }
 func (p planner) blocks(t tiling) int64    { return p.rowBlocks(t) * t.columnBlocks() }
 func (p planner) weightBytes(t tiling) int64 {
-	return t.tiles() * (p.PackedTileBytes + p.TileScalesBytes)
+	return t.tiles() * p.TileBytes()
 }
 
 func (p planner) stageBytes(t tiling) int64 { return t.rows()*kTileBytes + p.weightBytes(t) }
@@ -70,22 +73,6 @@ func (p planner) fitsTwoGroups(t tiling) bool {
 	return 2*t.warpgroups <= p.maxConsumers(t.n8Tiles) && p.maxDepth(t) >= t.depthForTwoGroups()
 }
 
-// withSecondGroup adds a consumer group where that gains more than the cost model predicts: in a deep pipeline. The exception is
-// a cluster of wider CTAs with no reduction buffer, which pulls its partial sums more slowly with more threads.
-func (p planner) withSecondGroup(t tiling) tiling {
-	if !p.fitsTwoGroups(t) {
-		return t
-	}
-	two := t
-	two.consumerGroups = 2
-	two = p.withSplit(two, t.split)
-	pulls := two.clusterBlocks > 1 && !two.buffer
-	if pulls && t.warpgroups > 1 || p.depth(two) < t.depthForTwoGroups() {
-		return t
-	}
-	return two
-}
-
 // blockShapes lists the unsplit tilings, up to the first height that holds all the rows, so that a batch within
 // kernels.MaxExactN8Tiles never rounds its weights. Heights below that are listed only if they hold all the rows.
 func (p planner) blockShapes() (all []tiling) {
@@ -104,7 +91,7 @@ func (p planner) blockShapes() (all []tiling) {
 				all = append(all, t)
 			}
 		}
-		if n8Tiles*kernels.N8Rows >= p.rows {
+		if n8Tiles*kernels.N8Rows >= p.Rows {
 			break
 		}
 	}
@@ -135,6 +122,22 @@ func (p planner) pipeline(t tiling) (kernels.PipelineShape, launch.Config) {
 	return p.gpu.PipelineOf(t.consumers(), p.stageBytes(t), p.depth(t), epilogueBytes)
 }
 
+func (p planner) wgmmaWork(t tiling) ops.Work {
+	kTiles, rows := tensor.CeilDiv(p.KTiles, t.ways()), p.realRows(t)
+	return p.work(ops.Work{
+		Kernel: ops.Wgmma, FoldsScales: p.FoldsScales(t.n8Tiles), CTAs: float64(p.blocks(t) * t.ways()), CTAsPerSM: 1,
+		Warps: t.consumers() * kernels.WarpgroupWarps, KTiles: float64(kTiles) / float64(t.consumerGroups), Tiles: 1, N8Tiles: float64(t.n8Tiles),
+		Depth:     float64(p.depth(t) / t.consumerGroups),
+		LoadBytes: float64(kTiles * (p.weightBytes(t) + rows*kTileBytes)), DRAMBytes: float64(p.Bytes() / p.Tiles * (t.end - t.first)),
+		Outputs: float64(rows * t.tiles() * kernels.TileColumns),
+	}, t.split)
+}
+
+// name is rows by columns by consumer groups.
+func (t tiling) name() string {
+	return fmt.Sprintf("%dx%dx%d%s", t.rows(), t.tiles()*kernels.TileColumns, t.consumerGroups, t.split.name())
+}
+
 func (t tiling) describe(depth int32) string {
 	text := fmt.Sprintf("wgmma on %d rows by %d columns, %d stages", t.rows(), t.tiles()*kernels.TileColumns, depth)
 	if t.consumerGroups > 1 {
@@ -151,7 +154,7 @@ func (p planner) wgmma(t tiling) mainLaunches {
 
 	problem, tileLines := p.params(), p.PackedTileBytes/kernels.LineBytes
 	params := kernels.GemvWgmmaParams{
-		Activations: kernels.TensorMap{Start: problem.A, Rows: p.rows, RowBytes: 2 * p.paddedK(), BoxRows: p.realRows(t)},
+		Activations: kernels.TensorMap{Start: problem.A, Rows: p.Rows, RowBytes: 2 * p.paddedK, BoxRows: p.realRows(t)},
 		PackedTiles: kernels.TensorMap{
 			Start: problem.Weights.PackedTiles, Rows: p.KTiles * p.PaddedTiles * tileLines, RowBytes: kernels.LineBytes, BoxRows: t.tiles() * tileLines,
 		},
@@ -162,7 +165,7 @@ func (p planner) wgmma(t tiling) mainLaunches {
 	}
 	return mainLaunches{
 		launches: []launch.Launch{{Kernel: kernels.GemvWgmma(p.Decoder, t.n8Tiles), Config: config, Params: params}},
-		split:    t.split, roundsWeights: p.Format.IsInteger() && t.n8Tiles > kernels.MaxExactN8Tiles,
+		split:    t.split, roundsWeights: p.RoundsWeights(t.n8Tiles),
 		description: t.describe(pipeline.Depth),
 	}
 }

@@ -10,33 +10,10 @@ import (
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// Plan is the tuned variant. It follows rules and does not autotune, because the output's bits depend on the order
-// of accumulation.
+// Plan is the tuned variant. It chooses by a cost model and does not autotune, because the output's bits depend on the order of
+// accumulation.
 func (p Problem) Plan(gpu launch.GPU) ops.Pass {
-	plan := planner{p, gpu}
-	pass := plan.tuned()
-	for i := 1; i < len(pass.Launches); i++ {
-		pass.Launches[i].PDL = gpu.HasPDL()
-	}
-	return plan.afterPadding(pass)
-}
-
-func (p planner) tuned() ops.Pass {
-	// Up to here, under one assignment in eight is expected to share its expert. Reading those weights twice costs
-	// less than the sort and the sum.
-	if (p.Tokens-1)*p.TopK <= p.Experts/4 {
-		each := groups{kernels.Null, p.Assignments(), 1, false}
-		return ops.Pass{
-			Launches: []launch.Launch{p.gateUp(each, true), p.downSum()}, Workspaces: p.workspaces(gatedRows), Description: "no sort, and the sum fused",
-		}
-	}
-	g := p.tunedGroups()
-	return ops.Pass{
-		Launches:      []launch.Launch{p.sort(g), p.gateUp(g, true), p.groupedDown(g), p.sum()},
-		Workspaces:    append(p.workspaces(gatedRows, resultsRows), g.workspace()),
-		Description:   fmt.Sprintf("groups of %d rows", g.rows()),
-		RoundsWeights: p.Gate.Format.IsInteger() && g.n8Tiles > kernels.MaxExactN8Tiles,
-	}
+	return ops.CostsOf(gpu).Cheapest(p.Candidates(gpu)).Pass()
 }
 
 // Sorted is the usual serving design, with nothing fused.

@@ -1,11 +1,8 @@
 package moe
 
 import (
-	"math"
-
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/ops/pack"
-	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/kernels"
 )
@@ -13,29 +10,24 @@ import (
 // maxMMAN8Tiles is the largest group of kernels/moe/grouped.cuh. Only kernels/moe/wgmma.cuh has larger ones.
 const maxMMAN8Tiles = 2
 
-// tunedN8Tiles sizes a group for nearly every expert's token count, so that its weights are read once.
-func (p planner) tunedN8Tiles() int64 {
-	const deviations, wgmmaN8Tiles = 2.5, 4
-	mean := float64(p.Assignments()) / float64(p.Experts)
-	load := min(int64(mean+deviations*math.Sqrt(mean)), p.Tokens)
-	if !p.gpu.HasWgmma() || load <= maxMMAN8Tiles*kernels.N8Rows {
-		return p.n8Tiles()
+// groupN8Tiles lists the group sizes of both kernels.
+var groupN8Tiles = []int64{1, 2, 4, 8, 12, 16}
+
+// hasWgmmaFor reports whether the weights have that instance of moe_wgmma.
+func (p planner) hasWgmmaFor(n8Tiles int64) bool {
+	exists := func(w Projection) bool {
+		_, err := kernels.MoeWgmma(w.Kernel().Decoder, n8Tiles).Find()
+		return err == nil
 	}
-	limit := int64(16)
-	if p.Gate.Format == quant.FP8 {
-		limit = 8 // FP8 needs two sets of accumulators
-	}
-	return min(tensor.CeilDiv(load, wgmmaN8Tiles*kernels.N8Rows)*wgmmaN8Tiles, limit)
+	return p.gpu.HasWgmma() && exists(p.Gate) && exists(p.Down)
 }
 
-// tunedGroups also chooses the kernel.
-func (p planner) tunedGroups() groups {
-	g := p.sortedGroups(p.tunedN8Tiles())
-	// On mma.sync each warp loads its own activations, which with two n8 tiles outweigh 4-bit weights. And FP4's longer decoding
-	// needs the wgmma kernel's many warps to hide it.
-	fourBits := p.Gate.Format.Bits() == 4
-	g.usesWgmma = p.gpu.HasWgmma() && (g.n8Tiles > maxMMAN8Tiles || fourBits && (g.n8Tiles > 1 || !p.Gate.Format.IsInteger()))
-	return g
+// fewestN8Tiles is the smallest wgmma that a partly filled group can take: see with_fewest_n8_tiles.
+func (g groups) fewestN8Tiles() float64 {
+	if g.n8Tiles <= kernels.MaxSmallN8Tiles {
+		return float64(max(g.n8Tiles-2, 1))
+	}
+	return float64(g.n8Tiles - 4)
 }
 
 // sideTiles is the tiles of each side in a CTA on wgmma, or in a warp on mma.sync.
@@ -51,7 +43,7 @@ func (g groups) sideTiles() int64 {
 
 func (p planner) wgmma(g groups, layout pack.Layout, blocksEach int64, params kernels.MoeGroupedParams) launch.Launch {
 	kernel, consumers := kernels.MoeWgmma(layout.Decoder, g.n8Tiles), 2*g.sideTiles()/kernels.WarpgroupWarps
-	weightBytes, rowsBytes := 2*g.sideTiles()*(layout.PackedTileBytes+layout.TileScalesBytes), g.rows()*tensor.I32.Size()
+	weightBytes, rowsBytes := 2*g.sideTiles()*layout.TileBytes(), g.rows()*tensor.I32.Size()
 	// Size the stages so that shared memory allows as many CTAs per SM as registers do, unless that would leave SMs empty.
 	gpu := p.gpu
 	blocksPerSM, _ := gpu.Occupancy(gpu.Resources(kernel), launch.Config{Block: launch.Warps((1 + consumers) * kernels.WarpgroupWarps)})

@@ -12,15 +12,15 @@ import (
 const Packed = "packed"
 
 // LayoutVersion goes up with any change to the packed bytes, and saved PyTorch layers must then be migrated.
-const LayoutVersion = 1
+const LayoutVersion = 2
 
 // Layout is the packed weight layout of the tuned kernels, for any number of rows on any GPU. kernels/weights/packed.cuh draws
 // it, and defines the terms.
 type Layout struct {
 	quant.Shape
-	// These three are copied from the shape's quant.Kernel.
-	Decoder                     kernels.Type
-	TileScalesBytes, ScaleShift int64
+	// These four are copied from the shape's quant.Kernel.
+	Decoder                                     kernels.Type
+	TileScalesBytes, ScaleShift, ScalesPerKTile int64
 	// Tiles counts the tiles that hold columns. PaddedTiles is how many are stored.
 	Tiles           int64
 	PaddedTiles     int64
@@ -32,7 +32,7 @@ type Layout struct {
 func Of(s quant.Shape) Layout {
 	k, tiles := s.Kernel(), tensor.CeilDiv(s.N, kernels.TileColumns)
 	return Layout{
-		Shape: s, Decoder: k.Decoder, TileScalesBytes: k.TileScalesBytes, ScaleShift: k.ScaleShift,
+		Shape: s, Decoder: k.Decoder, TileScalesBytes: k.TileScalesBytes, ScaleShift: k.ScaleShift, ScalesPerKTile: max(k.ScalesPerKTile, 1),
 		Tiles: tiles, PaddedTiles: tensor.RoundUp(tiles, kernels.TileMultiple),
 		KTiles: tensor.CeilDiv(s.K, kernels.TileK), PackedTileBytes: kernels.TileColumns * kernels.TileK * s.Format.Bits() / 8,
 	}
@@ -44,6 +44,9 @@ func (l Layout) codeBytes() int64 { return l.KTiles * l.PaddedTiles * l.PackedTi
 func (l Layout) Bytes() int64 {
 	return l.codeBytes() + tensor.CeilDiv(l.KTiles, 1<<l.ScaleShift)*l.PaddedTiles*l.TileScalesBytes
 }
+
+// TileBytes is what a kernel reads of one tile for one K tile.
+func (l Layout) TileBytes() int64 { return l.PackedTileBytes + l.TileScalesBytes }
 
 // Strided is Count spans of Bytes each, Pitch bytes apart, from Offset on.
 type Strided struct {
@@ -64,6 +67,14 @@ func (l Layout) DTypeDependent() Strided {
 // PairsRuns reports whether a lane's runs are adjacent in pairs, which needs one scale to span half a K tile.
 func (l Layout) PairsRuns() bool { return !l.Format.IsFP4() && l.OneScaleSpans(kernels.TileK/2) }
 
+// FoldsScales is kScalesWeights in kernels/weights/tile_wgmma.cuh.
+func (l Layout) FoldsScales(n8Tiles int64) bool { return l.Format.IsFP4() || l.RoundsWeights(n8Tiles) }
+
+// RoundsWeights reports whether a wgmma of that size folds scales that it cannot fold exactly.
+func (l Layout) RoundsWeights(n8Tiles int64) bool {
+	return l.Format.IsInteger() && n8Tiles > kernels.MaxExactN8Tiles
+}
+
 // At points a kernel to packed weights.
 func (l Layout) At(packed kernels.Pointer) kernels.PackedWeights {
 	return kernels.PackedWeights{
@@ -77,8 +88,17 @@ func (l Layout) Repack(from kernels.SourceWeights, to kernels.Pointer) launch.La
 	return launch.Launch{
 		Kernel: kernels.Repack(l.Decoder),
 		Config: launch.Config{Grid: launch.Dim{X: l.PaddedTiles, Y: l.KTiles}, Block: launch.Dim{X: l.PackedTileBytes / wordBytes}},
-		Params: kernels.RepackParams{From: from, To: l.At(to)},
+		Params: kernels.RepackParams{From: from, To: l.At(to), PairsHalves: false},
 	}
+}
+
+// RepackHalves is Repack for ffn's FP8 weights. A tile pairs columns of the two halves of N, and no scales are written.
+func (l Layout) RepackHalves(codes, to kernels.Pointer) launch.Launch {
+	from := kernels.SourceWeights{Codes: codes, Scales: kernels.Null, Extra: kernels.Null, K: l.K, N: l.N, Group: l.Group}
+	repack, packed := l.Repack(from, to), l.At(to)
+	packed.TileScales = kernels.Null
+	repack.Params = kernels.RepackParams{From: from, To: packed, PairsHalves: true}
+	return repack
 }
 
 // Dequantise writes unpacked weights as a dense [N, K] matrix of their DType.

@@ -14,9 +14,10 @@ const (
 	planOverheadBytes = 1 << 20
 	// operationsPerByte weighs the reference GEMM, which uses no tensor cores.
 	operationsPerByte = 32
-	// tilingsPerCase is about how many plans a tuned variant has in a workload.EveryTiling case.
-	tilingsPerCase = 28
 )
+
+// tilingsPerCase is about how many plans a tuned variant has in a workload.EveryTiling case.
+var tilingsPerCase = map[string]int64{"gemv": 28, "ffn": 15, "moe": 5}
 
 // cost is the suite.Cost of checking a case. It opens the problem on the CPU, so that it is the same on every machine.
 func cost(request bench.Request) (int64, error) {
@@ -30,7 +31,7 @@ func cost(request bench.Request) (int64, error) {
 	}
 	plans := int64(len(request.Variants))
 	if slices.Contains(request.Case.Params, workload.EveryTiling) {
-		plans += tilingsPerCase
+		plans += tilingsPerCase[request.Workload.Name]
 	}
 	return perPlan * plans, nil
 }

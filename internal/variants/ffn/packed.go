@@ -2,13 +2,14 @@ package ffn
 
 import (
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/launch"
+	"github.com/fp4bench/fp4bench/internal/ops"
 	ffnop "github.com/fp4bench/fp4bench/internal/ops/ffn"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// packedEngine runs the tuned variant on a GPU, with mma.sync or wgmma, on weights that were repacked once. Their layout, in
-// kernels/ffn/weights.cuh, serves any number of rows.
+// packedEngine runs the tuned variant on a GPU, with mma.sync or wgmma, on weights that were repacked once.
 type packedEngine struct {
 	gpuEngine
 	launcher device.Launcher
@@ -39,13 +40,42 @@ func (packedEngine) matrix(name string, k int64) ffnop.Matrix {
 }
 
 func (e packedEngine) gemm(a, w ffnop.Matrix, output kernels.Pointer, n int64) step {
-	return step{launch: e.planner.PackedGEMM(a, w, output, n)}
+	return step{launch: e.planner.Down(a, w, output, n).Launches[0]}
 }
 
-// tolerance is the GEMM's error beyond that of f32 accumulation, relative to the norm.
-func (e packedEngine) tolerance() float64 {
-	if e.planner.UsesWgmma(2*e.inter) || e.full && e.planner.UsesWgmma(e.hidden) {
-		return fp8MMAError
+// packedEngine leaves PDL out of the gate-up stage, which is a single launch.
+func (p *problem) packedEngine(gpu launch.GPU) packedEngine {
+	return packedEngine{gpuEngine: p.engineOn(gpu, p.full && gpu.HasPDL())}
+}
+
+func (p *problem) packedPlans(gpu device.Launcher) (plans []workload.Plan) {
+	if p.everyTiling {
+		for _, c := range p.Candidates(gpu.Facts()) {
+			plans = append(plans, p.PlanOf(gpu, c.Pass()))
+		}
+		return plans
 	}
-	return 0
+	e := p.packedEngine(gpu.Facts())
+	for _, pass := range e.planner.Gated(e.matrix("a", p.hidden), e.matrix("w", p.hidden), p.gated()) {
+		plans = append(plans, p.PlanOf(gpu, pass))
+	}
+	return plans
+}
+
+// Candidates implements workload.Modelled, for the gate and up GEMM.
+func (p *problem) Candidates(gpu launch.GPU) []ops.Candidate {
+	e := p.packedEngine(gpu)
+	return e.planner.GatedCandidates(e.matrix("a", p.hidden), e.matrix("w", p.hidden), p.gated())
+}
+
+// PlanOf implements workload.Modelled.
+func (p *problem) PlanOf(gpu device.Launcher, gated ops.Pass) workload.Plan {
+	e, tolerance := p.packedEngine(gpu.Facts()), 0.0
+	e.launcher = gpu
+	if gated.FP8Accumulation || p.full && e.planner.Down(e.matrix("h", p.inter), e.matrix("w_down", p.inter), kernels.Null, p.hidden).FP8Accumulation {
+		tolerance = fp8MMAError
+	}
+	plan := p.plan(e, path{steps: []step{{launch: gated.Launches[0]}}}, tolerance)
+	plan.Config = gated.Description
+	return plan
 }

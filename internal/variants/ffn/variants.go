@@ -60,13 +60,5 @@ func tunedPlans(p *problem) ([]workload.Plan, error) {
 		e := cpuEngine{plainLayout{p.shape}}
 		return []workload.Plan{p.plan(e, e.gatedPath(), 0)}, nil
 	}
-	// The gate-up stage is a single launch, so it has no use for PDL.
-	e := packedEngine{p.engineOn(gpu.Facts(), p.full && gpu.Facts().HasPDL()), gpu}
-	var plans []workload.Plan
-	for _, pass := range e.planner.Gated(e.matrix("a", p.hidden), e.matrix("w", p.hidden), p.gated(), p.everyTiling) {
-		plan := p.plan(e, path{steps: []step{{launch: pass.Launches[0]}}}, e.tolerance())
-		plan.Config = pass.Description
-		plans = append(plans, plan)
-	}
-	return plans, nil
+	return p.packedPlans(gpu), nil
 }

@@ -21,7 +21,7 @@ func edgeCases(large bool) []sweep.Case {
 	edges := slices.Concat(
 		grid(shapes("128x1,192x8,1152x64,10944x72,11008x8,1x1,77x19,256x2200,64x17000"), one, int4, f16),
 		grid(shapes("1152x72"), along("batch", 3, 5, 16, 17, 64), int4, bothDTypes),
-		grid(shapes("192x6400,192x22000"), along("batch", 9), along("weights", "int4"), along("group-size", 32, 128), f16),
+		grid(shapes("192x6400,192x22000"), along("batch", 9), along("weights", "int4"), along("group-size", 32, 128), f16, everyTiling),
 		grid(shapes("330x37"), along("batch", 2), integers, sweep.Along("group-size", quant.GroupSizes...), along("dtype", "bf16")),
 		grid(shapes("1152x24"), along("batch", 128), integers, along("group-size", 32, 128), bothDTypes, along("data", oneHot)),
 		grid(shapes("1152x72"), one, int4, bothDTypes, along("data", codesAtZero)),

@@ -20,10 +20,10 @@ func tunedPlans(p *problem) ([]workload.Plan, error) {
 	if !onGPU {
 		return gathering(tunedCPUPlans)(p)
 	}
-	plans := []workload.Plan{p.tunedPlan(gpu, p.TunedPass(gpu.Facts()))}
+	plans := []workload.Plan{p.PlanOf(gpu, p.TunedPass(gpu.Facts()))}
 	if p.everyTiling {
 		for _, pass := range p.op().OtherPasses(gpu.Facts()) {
-			plans = append(plans, p.tunedPlan(gpu, pass))
+			plans = append(plans, p.PlanOf(gpu, pass))
 		}
 	}
 	return plans, nil
@@ -49,7 +49,11 @@ func (p *problem) TunedWeights() ([]ops.Weight, error) {
 	return p.op().Weights(), nil
 }
 
-func (p *problem) tunedPlan(gpu device.Launcher, pass ops.Pass) workload.Plan {
+// Candidates implements workload.Modelled.
+func (p *problem) Candidates(gpu launch.GPU) []ops.Candidate { return p.op().Candidates(gpu) }
+
+// PlanOf implements workload.Modelled.
+func (p *problem) PlanOf(gpu device.Launcher, pass ops.Pass) workload.Plan {
 	var own check.Tolerance
 	if pass.RoundsWeights {
 		own.OfNorm = weightRoundings * p.DType.Roundoff()

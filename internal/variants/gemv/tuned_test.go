@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/ops/pack"
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/run/bench"
@@ -29,33 +30,13 @@ func everyDecoder(t *testing.T, extents string, batch int64) []sweep.Case {
 	return cases
 }
 
-// The edge cases are narrow, so they reach only some of the kernels that do not split K.
-func TestEveryTunedKernelIsRightAndGivesTheSameBits(t *testing.T) {
+// The edge cases are narrow, so their grids never have several waves.
+func TestWideLayersAreRightAndGiveTheSameBits(t *testing.T) {
 	gpu := benchtest.GPU(t)
-	reached := map[string]bool{}
 	for _, size := range []struct{ tilesPerSM, batch int64 }{{1, 3}, {8, 8}, {1, 9}, {4, 16}, {11, 13}, {1, 17}, {3, 24}, {3, 40}} {
 		// K ends in half a K tile and N in part of a tile, and some warps take several K tiles.
 		extents := fmt.Sprintf("%dx%d", 2368/(1+size.tilesPerSM/4+size.batch/17)/128*128+64, size.tilesPerSM*gpu.Facts().SMs*kernels.TileColumns-21)
-		cases := everyDecoder(t, extents, size.batch)
-		benchtest.CheckTunedIsRightAndSteady(t, gpu, Workload, cases)
-		for _, c := range cases {
-			reached[string(shapeOf(c).op().Plan(gpu.Facts()).Launches[0].Kernel)] = true
-		}
-	}
-	for _, c := range edgeCases(false) {
-		if s := shapeOf(c); slices.Contains(c.Params, workload.EveryTiling) {
-			for _, pass := range s.op().OtherPasses(gpu.Facts()) {
-				reached[string(pass.Launches[0].Kernel)] = true
-			}
-		}
-	}
-	for _, module := range kernels.Modules() {
-		for name := range module.Kernels {
-			staged := strings.HasPrefix(name, "gemv_staged") && (!gpu.Facts().HasWgmma() || strings.HasSuffix(name, ", 2>"))
-			if (staged || strings.HasPrefix(name, "gemv_direct")) && !reached[name] {
-				t.Errorf("%s was not reached", name)
-			}
-		}
+		benchtest.CheckTunedIsRightAndSteady(t, gpu, Workload, everyDecoder(t, extents, size.batch))
 	}
 }
 
@@ -75,7 +56,7 @@ func TestThePackedBytesAreThoseOfTheirVersion(t *testing.T) {
 		}))
 		benchtest.Run(t, gpu, bench.Options{Verify: true}, request)
 	}
-	versions := map[int]string{1: "7430686ba5b0ed25"}
+	versions := map[int]string{2: "062f030d39e90487"}
 	if got := fmt.Sprintf("%x", hash.Sum(nil)[:8]); got != versions[pack.LayoutVersion] {
 		t.Errorf("the packed bytes hash to %s: if the layout has changed, raise pack.LayoutVersion", got)
 	}
@@ -109,18 +90,22 @@ func TestOnePackedBufferServesEveryBatch(t *testing.T) {
 	}
 }
 
-func TestTheEdgeCasesReachEveryKernelThatSplitsK(t *testing.T) {
+func TestTheEdgeCasesReachEveryTunedKernel(t *testing.T) {
+	portable := gputest.H100
+	portable.Arch = launch.Turing
 	reached := map[kernels.Kernel]bool{}
 	for _, c := range edgeCases(false) {
 		if slices.Contains(c.Params, workload.EveryTiling) {
-			for _, pass := range shapeOf(c).op().OtherPasses(gputest.H100) {
-				reached[pass.Launches[0].Kernel] = true
+			for _, pass := range slices.Concat(shapeOf(c).op().OtherPasses(gputest.H100), shapeOf(c).op().OtherPasses(portable)) {
+				for _, l := range pass.Launches {
+					reached[l.Kernel] = true
+				}
 			}
 		}
 	}
 	for _, module := range kernels.Modules() {
 		for name := range module.Kernels {
-			if splits := strings.HasPrefix(name, "gemv_split") || strings.HasPrefix(name, "gemv_wgmma"); splits && !reached[kernels.Kernel(name)] {
+			if tuned := strings.HasPrefix(name, "gemv_") && !strings.HasPrefix(name, "gemv_atomic"); tuned && !reached[kernels.Kernel(name)] {
 				t.Errorf("%s is not reached", name)
 			}
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/model/activation"
 	"github.com/fp4bench/fp4bench/internal/quant"
+	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
@@ -31,20 +32,21 @@ func edgeCases(large bool) []sweep.Case {
 	int4, f16, bothDTypes := int4In("128"), along("dtype", "f16"), sweep.Along("dtype", dtypes...)
 	silu, biased, evenly := along("activation", activation.SiLU), along("activation", activation.GPTOSS), along("routing", uniform)
 	clamped := sweep.Axis{Points: [][]sweep.Param{{sweep.P("activation", activation.SwiGLUOAI), sweep.P(limitFlag, 2.5), sweep.P(alphaFlag, 0.75)}}}
+	everyTiling := along(workload.EveryTiling.Name, workload.EveryTiling.Value)
 	edges := slices.Concat(
-		// Most experts have no token, then some have several, then groups have two n8 tiles, and then more.
-		grid(along("tokens", 2, 7, 20, 45), sizes(9, 2, 160, 96), everyFormat("128", "32", "64"), bothDTypes, biased, evenly),
+		// Most experts have no token, and then all have partly filled groups.
+		grid(along("tokens", 2, 45), sizes(9, 2, 160, 96), everyFormat("128", "32", "64"), bothDTypes, biased, evenly, everyTiling),
 		grid(along("tokens", 1, 19), sizes(6, 3, 352, 288), int4In("256", "-1"), f16, sweep.Along("activation", activations[:3]...), along("routing", skewed)),
 		grid(along("tokens", 1, 5), sizes(4, 2, 139, 45), sweep.Axis{Points: slices.Concat(int4.Points, along("weights", quant.FP8).Points)}, f16, biased, evenly),
-		grid(along("tokens", 1, 7, 100), sizes(3, 2, 160, 96), everyFormat("32"), f16, clamped, evenly),
+		grid(along("tokens", 7, 100), sizes(3, 2, 160, 96), everyFormat("32"), f16, clamped, evenly, everyTiling),
 		grid(along("tokens", 1, 3), sizes(5, 2, 1184, 2208), int4, f16, silu, evenly),
 		grid(along("tokens", 1, 8, 9, 16, 17, 33), sizes(1, 1, 128, 32), int4, f16, silu, evenly),
-		// Groups of each size that wgmma has, and just past the largest.
-		grid(along("tokens", 32, 64, 96, 129), sizes(2, 2, 160, 32), everyFormat("128", "32", "64"), bothDTypes, biased, evenly),
-		grid(along("tokens", 70), sizes(3, 2, 1171, 157), int4, f16, biased, along("routing", skewed)),
+		// Full groups of each size, and a last one with a single row.
+		grid(along("tokens", 129), sizes(2, 2, 160, 32), everyFormat("128", "32", "64"), bothDTypes, biased, evenly, everyTiling),
+		grid(along("tokens", 70), sizes(3, 2, 1171, 157), int4, f16, biased, along("routing", skewed), everyTiling),
 		grid(along("tokens", 1, 4), sizes(19, 19, 64, 32), int4, f16, biased, evenly),
 		grid(along("tokens", 600), sizes(1100, 2, 8, 8), int4, f16, silu, evenly), // more of both than the sort has threads
-		grid(along("tokens", 3, 9, 17), sizes(40, 3, 96, 64), int4, f16, biased, evenly, sweep.Along("data", specialData...)),
+		grid(along("tokens", 3, 9, 17), sizes(40, 3, 96, 64), int4, f16, biased, evenly, sweep.Along("data", specialData...), everyTiling),
 	)
 	if large {
 		edges = append(edges, grid(along("tokens", 1, 40), sizes(160, 8, 7168, 4096), along("weights", quant.FP8), along("dtype", "bf16"), silu, evenly)...)

@@ -24,7 +24,7 @@ func loopedPlans(p *problem) ([]workload.Plan, error) {
 		loads = append(loads, int64(len(l.assignments)))
 	}
 	pass, groupRows, tableBytes := p.Looped(gpu.Facts(), loads)
-	plan := p.gpuPlan(gpu, pass)
+	plan := p.PlanOf(gpu, pass)
 	if len(loads) > 0 {
 		known := workload.Prepared("known routing", tableBytes, func(b device.Buffers) error { return p.writeTables(b, "known routing", groupRows) })
 		known.Name, known.PerPass = moeop.Table, true
@@ -51,7 +51,7 @@ func sortedPlans(p *problem) ([]workload.Plan, error) {
 	if !onGPU {
 		return p.cpuPlans(2*kernels.N8Rows, false)
 	}
-	return []workload.Plan{p.gpuPlan(gpu, p.Sorted(gpu.Facts()))}, nil
+	return []workload.Plan{p.PlanOf(gpu, p.Sorted(gpu.Facts()))}, nil
 }
 
 func tunedPlans(p *problem) ([]workload.Plan, error) {
@@ -59,7 +59,14 @@ func tunedPlans(p *problem) ([]workload.Plan, error) {
 	if !onGPU {
 		return p.cpuPlans(p.Assignments(), true)
 	}
-	return []workload.Plan{p.gpuPlan(gpu, p.TunedPass(gpu.Facts()))}, nil
+	if !p.everyTiling {
+		return []workload.Plan{p.PlanOf(gpu, p.TunedPass(gpu.Facts()))}, nil
+	}
+	var plans []workload.Plan
+	for _, c := range p.Candidates(gpu.Facts()) {
+		plans = append(plans, p.PlanOf(gpu, c.Pass()))
+	}
+	return plans, nil
 }
 
 // TunedPass implements workload.Operator.
@@ -68,8 +75,8 @@ func (p *problem) TunedPass(gpu launch.GPU) ops.Pass { return p.Plan(gpu) }
 // TunedWeights implements workload.QuantisedLayer.
 func (p *problem) TunedWeights() ([]ops.Weight, error) { return p.Weights(), nil }
 
-// gpuPlan counts only the chosen experts' weights as touched.
-func (p *problem) gpuPlan(gpu device.Launcher, pass ops.Pass) workload.Plan {
+// PlanOf implements workload.Modelled. It counts only the chosen experts' weights as touched.
+func (p *problem) PlanOf(gpu device.Launcher, pass ops.Pass) workload.Plan {
 	weights := p.Weights()
 	operands := slices.Concat(workload.Reads(p.Activations()...), []workload.Operand{workload.Writes(p.output())}, workload.WeightOperands(gpu, weights))
 	plan := workload.PlanOf(gpu, pass, operands, p.ownCheck(pass.RoundsWeights))

@@ -3,6 +3,7 @@ package moe
 import (
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
@@ -27,12 +28,14 @@ type problem struct {
 	seed uint64
 	// checkpoint and layer are empty for synthetic weights.
 	checkpoint, layer string
+	everyTiling       bool
 	// pattern is worked out when it is first needed, as verify's search opens thousands of cases.
 	pattern func() pattern
 }
 
 func open(c sweep.Case, dev device.Device, seed uint64) (workload.Problem, error) {
 	p := &problem{shape: shapeOf(c), data: c.Text("data"), dev: dev, seed: seed, checkpoint: c.Path("checkpoint"), layer: c.Text("layer")}
+	p.everyTiling = slices.Contains(c.Params, workload.EveryTiling)
 	routing := func() []int32 { return p.syntheticRouting(c.Text("routing")) }
 	if path := c.Path("routing"); path != "" {
 		recorded, err := readRecording(path)

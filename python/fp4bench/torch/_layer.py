@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NoReturn
 import torch
 from torch import Tensor, nn
 
+from fp4bench.torch._migrate import FIRST_LAYOUT, migrated
 from fp4bench.torch._operators import DTYPES, dtype_flag, shape_of
 from fp4bench.torch._repack import repacked
 from fp4bench.torch._weights import Device, as_text, pack
@@ -93,13 +94,38 @@ class PackedLayer(nn.Module):
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: object) -> None:
         """Refuses a state dict saved with other flags, whose sizes may still match, before loading it."""
+        layer, keys = prefix.rstrip(".") or "the layer", {prefix + name: name for name in self.weight_names}
         if prefix + "_extra_state" in state:
             saved, own = json.loads(bytes(state[prefix + "_extra_state"].tolist())), self.description()
-            for name in sorted(saved.keys() | own.keys()):
-                if saved.get(name) != own.get(name):
-                    layer, theirs, ours = prefix.rstrip(".") or "the layer", saved.get(name), own.get(name)
+            is_older = saved.get("layout-version") == FIRST_LAYOUT
+            for name in sorted((saved.keys() | own.keys()) - ({"layout-version"} if is_older else set())):
+                theirs, ours = saved.get(name), own.get(name)
+                if theirs != ours:
                     raise ValueError(f"{layer} was saved with {name}={theirs}, and this one has {ours}")
+            if is_older:
+                shape = shape_of(self.WORKLOAD, self.flags)
+                state = state | {key: migrated(state[key], keys[key], shape) for key in keys.keys() & state}
+        elif keys.keys() & state and json.loads(self.flags)["weights"] == "fp8":
+            raise ValueError(f"{layer} has no _extra_state, which says in which layout its FP8 weights are")
         super()._load_from_state_dict(state, prefix, *rest)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**super().__getstate__(), "_layout_version": self.description()["layout-version"]}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """Migrates a layer that was pickled whole, as by torch.save(model)."""
+        version = state.pop("_layout_version", FIRST_LAYOUT)
+        super().__setstate__(state)
+        shape = shape_of(self.WORKLOAD, self.flags)
+        self.__dict__.setdefault("kernel_dtype", shape.dtype)
+        self.__dict__.setdefault("dtype", shape.dtype)
+        if version == FIRST_LAYOUT:
+            for name in self.weight_names:
+                self._buffers[name] = migrated(self._buffers[name], name, shape)
+        elif version != shape.layout_version:
+            raise ValueError(
+                f"the layer was saved with layout-version={version}, and this one has {shape.layout_version}"
+            )
 
     def set_extra_state(self, state: Tensor) -> None:
         """Does nothing: _load_from_state_dict has checked the extra state."""

@@ -1,0 +1,77 @@
+package moe
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/fp4bench/fp4bench/internal/gpu/launch"
+	"github.com/fp4bench/fp4bench/internal/ops"
+	"github.com/fp4bench/fp4bench/internal/ops/pack"
+	"github.com/fp4bench/fp4bench/kernels"
+)
+
+// maxUnsortedTokens bounds the candidate with no sort, which reads an expert once for each of its tokens.
+const maxUnsortedTokens = 32
+
+// Candidates lists the kernels and group sizes that the cost model chooses among.
+func (p Problem) Candidates(gpu launch.GPU) (all []ops.Candidate) {
+	plan := planner{p, gpu}
+	if p.Tokens <= maxUnsortedTokens {
+		all = append(all, plan.unsorted())
+	}
+	for _, g := range plan.groupings() {
+		all = append(all, plan.sortedInto(g))
+	}
+	return all
+}
+
+// groupings has each kernel's group sizes, up to the first that holds nearly every expert's tokens. So few tokens never round
+// their weights.
+func (p planner) groupings() (all []groups) {
+	const deviations = 2.5
+	mean := float64(p.Assignments()) / float64(p.Experts)
+	load := min(int64(mean+deviations*math.Sqrt(mean)), p.Tokens)
+	for _, n8Tiles := range groupN8Tiles {
+		g := p.sortedGroups(n8Tiles)
+		if n8Tiles <= maxMMAN8Tiles {
+			all = append(all, g)
+		}
+		if g.usesWgmma = true; p.hasWgmmaFor(n8Tiles) {
+			all = append(all, g)
+		}
+		if g.rows() >= p.Tokens || g.rows() >= load && n8Tiles >= kernels.MaxExactN8Tiles {
+			break
+		}
+	}
+	return all
+}
+
+func (p planner) unsorted() ops.Candidate {
+	each := groups{kernels.Null, p.Assignments(), 1, false}
+	gateUp, downSum := p.gateUp(each, true), p.downSum()
+	return p.candidate("unsorted", ops.Pass{
+		Launches: []launch.Launch{gateUp, downSum}, Workspaces: p.workspaces(gatedRows), Description: "no sort, and the sum fused",
+	}, p.groupedWork(each, gateUp, p.Gate, 2), p.downSumWork(downSum))
+}
+
+func (p planner) sortedInto(g groups) ops.Candidate {
+	name, gateUp, down := "mma", p.gateUp(g, true), p.groupedDown(g)
+	if g.usesWgmma {
+		name = "wgmma"
+	}
+	sortAndSum := ops.Work{Kernel: ops.Elementwise, CTAs: 1, SMs: 1, CTAsPerSM: 1, DRAMBytes: float64(p.Assignments() * p.Hidden * p.DType.Size())}
+	return p.candidate(fmt.Sprint(name, " ", g.rows()), ops.Pass{
+		Launches:      []launch.Launch{p.sort(g), gateUp, down, p.sum()},
+		Workspaces:    append(p.workspaces(gatedRows, resultsRows), g.workspace()),
+		Description:   fmt.Sprintf("groups of %d rows", g.rows()),
+		RoundsWeights: pack.Of(p.Gate.Shape).RoundsWeights(g.n8Tiles),
+	}, p.groupedWork(g, gateUp, p.Gate, 2), p.groupedWork(g, down, p.Down, 1), sortAndSum)
+}
+
+// candidate chains the launches with PDL.
+func (p planner) candidate(name string, pass ops.Pass, work ...ops.Work) ops.Candidate {
+	for i := 1; i < len(pass.Launches); i++ {
+		pass.Launches[i].PDL = p.gpu.HasPDL()
+	}
+	return ops.Candidate{Name: name, Work: work, Pass: func() ops.Pass { return p.afterPadding(pass) }}
+}

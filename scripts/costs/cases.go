@@ -1,0 +1,109 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"strings"
+)
+
+// layer is a workload's flags, which sweep the rows over one set of weights.
+type layer struct {
+	workload, flags string
+	origin
+}
+
+type origin struct {
+	// Random says that the sizes were drawn, and are no real model's.
+	Random bool `json:"random,omitempty"`
+	// HeldOut keeps the layer out of the fit, so that it tests the model on shapes that it has not seen.
+	HeldOut bool `json:"held_out,omitempty"`
+}
+
+// layers has those of real models, and then seeded random ones. The workloads alternate, so that a recording that is cut
+// short has all three.
+func layers() []layer {
+	all, random := realLayers(), sizes{rand.New(rand.NewPCG(1, 2))}
+	for i := range 160 {
+		drawn := origin{Random: true, HeldOut: i%5 == 4}
+		all = append(all, layer{"gemv", random.gemv(), drawn})
+		switch i % 4 {
+		case 0, 2:
+			all = append(all, layer{"moe", random.moe(), drawn})
+		case 1:
+			all = append(all, layer{"ffn", random.ffn(), drawn})
+		}
+	}
+	return all
+}
+
+func realLayers() (all []layer) {
+	add := func(workload, format string, values string) {
+		for value := range strings.FieldsSeq(values) {
+			all = append(all, layer{workload: workload, flags: fmt.Sprintf(format, value)})
+		}
+	}
+	const (
+		large  = "4096x4096 4096x14336 8192x8192 8192x28672"
+		narrow = "8192x1280 4096x1024 14336x512 131072x64"
+		others = "5120x13824 11008x4096 3584x18944"
+		models = "4096x6144 4096x28672 14336x4096 5120x10240 8192x5120 5120x51200 25600x5120 2304x4096 2048x2304 2304x18432 9216x2304"
+		tokens = "tokens=1,2,4,8,16,32,64,128,256,512,1024/"
+	)
+	add("gemv", "shape=%s/dtype=bf16/batch=1,8,16,24,32,64,82,96,128,256,1024", large)
+	add("gemv", "shape=%s/dtype=bf16/batch=1,9,16,24,64,128", narrow)
+	add("gemv", "shape=%s/dtype=f16/batch=1,8,16", large+" "+others)
+	add("gemv", "shape=%s/dtype=bf16/batch=1,8,16", models)
+	add("gemv", "shape=8192x28672/weights=%s/dtype=f16/batch=1,16,32,64", "int2 int4 int8 nvfp4 mxfp4")
+	add("gemv", "shape=%s/weights=fp8/dtype=bf16/batch=1,16,64,256", "4096x4096 4096x14336")
+	add("gemv", "shape=8192x8192/weights=%s/dtype=f16/batch=1,16", "nvfp4")
+	add("ffn", "%s/m=17,32,48,64,128,256,1024", "hidden=5120/inter=17408 hidden=17408/inter=2560")
+	for experts := range strings.FieldsSeq(`experts=128/top-k=8/hidden=2048/inter=768/weights=int4
+		experts=128/top-k=4/hidden=2880/inter=2880/weights=mxfp4/activation=gpt-oss
+		experts=8/top-k=2/hidden=4096/inter=14336/weights=int4 experts=256/top-k=8/hidden=7168/inter=256/weights=fp8`) {
+		add("moe", tokens+"%s", experts)
+		add("moe", "tokens=4,16,64,256/routing=skewed/%s", experts)
+	}
+	return all
+}
+
+// sizes draws flags of the kinds that models have.
+type sizes struct{ *rand.Rand }
+
+// between is log-uniform, in multiples of step.
+func (s sizes) between(low, high, step float64) int {
+	return int(max(math.Round(low*math.Pow(high/low, s.Float64())/step), 1) * step)
+}
+
+func (s sizes) oneOf(words string) string {
+	all := strings.Fields(words)
+	return all[s.IntN(len(all))]
+}
+
+func (s sizes) gemv() string {
+	weights := s.oneOf("int4 int4 int4 int4/group-size=32 int4/group-size=64 int2 int8 nvfp4 nvfp4 mxfp4 mxfp4 fp8 fp8")
+	return fmt.Sprintf("k=%d/n=%d/weights=%s/dtype=%s/batch=%d,%d,%d,%d", s.between(1024, 20000, 128), s.between(256, 40000, 64), weights, s.oneOf("f16 bf16"),
+		s.between(1, 8, 1), s.between(9, 16, 1), s.between(17, 48, 1), s.between(49, 768, 1))
+}
+
+func (s sizes) moe() string {
+	const maxWeights = 1 << 30
+	for {
+		experts, hidden, inter := s.between(8, 256, 8), s.between(1024, 7168, 128), s.between(256, 6144, 128)
+		if 3*experts*hidden*inter > maxWeights {
+			continue
+		}
+		topK := min(s.between(1, 8, 2), experts/4)
+		tokensFor := func(low, high float64) int {
+			return s.between(low*float64(experts/topK), high*float64(experts/topK), 1)
+		}
+		return fmt.Sprintf("experts=%d/top-k=%d/hidden=%d/inter=%d/weights=%s/dtype=%s/routing=%s/tokens=%d,%d,%d,%d", experts, topK, hidden, inter,
+			s.oneOf("int4 int4 int4/group-size=32 nvfp4 mxfp4 fp8"), s.oneOf("f16 bf16"), s.oneOf("uniform uniform uniform skewed"),
+			tokensFor(0.1, 0.8), tokensFor(1.2, 5), tokensFor(6, 20), tokensFor(22, 150))
+	}
+}
+
+func (s sizes) ffn() string {
+	return fmt.Sprintf("hidden=%d/inter=%d/m=%d,%d,%d", s.between(1024, 16384, 128), s.between(512, 16384, 128),
+		s.between(17, 32, 1), s.between(33, 128, 1), s.between(129, 1024, 1))
+}
