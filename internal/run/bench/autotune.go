@@ -11,8 +11,8 @@ import (
 	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
-// Autotuning times the plans within closeRival of the best again, so that one noisy measurement does not
-// change which plan is chosen.
+// Autotuning times the plans within closeRival of the best again, at other addresses, so that neither one noisy
+// measurement nor one lucky alignment chooses a plan.
 const (
 	closeRival     = 1.02
 	autotuneRounds = 3
@@ -25,11 +25,16 @@ func (j *job) autotune(ctx context.Context, e *entry) error {
 		rounds = 1 // no verdict depends on a bound's choice
 	}
 	rivals := e.with(result.OK)
-	medians, err := race(len(rivals), rounds, func(i int) (float64, error) {
+	medians, err := race(len(rivals), rounds, func(i, round int) (float64, error) {
 		e.choose(rivals[i])
 		s, err := j.newSampler(e)
 		if err != nil {
 			return 0, err
+		}
+		if round > 0 {
+			if err := s.move(ctx, round); err != nil {
+				return 0, errors.Join(err, s.close())
+			}
 		}
 		samples, err := j.turn(ctx, e, s, steady, false)
 		if err != nil {
@@ -56,14 +61,14 @@ func (e *entry) choose(c *configuration) {
 }
 
 // race returns each plan's median time. All plans run in the first round, and only close rivals in later ones.
-func race(plans, rounds int, timeOf func(plan int) (float64, error)) ([]float64, error) {
+func race(plans, rounds int, timeOf func(plan, round int) (float64, error)) ([]float64, error) {
 	times, medians, rivals := make([][]float64, plans), make([]float64, plans), make([]int, plans)
 	for i := range rivals {
 		rivals[i] = i
 	}
 	for round := 0; round < rounds && (round == 0 || len(rivals) > 1); round++ {
 		for _, i := range rivals {
-			ns, err := timeOf(i)
+			ns, err := timeOf(i, round)
 			if err != nil {
 				return nil, err
 			}

@@ -95,10 +95,7 @@ func TestWarnings(t *testing.T) {
 
 func TestOneDisturbedTurnDoesNotDecideAutotuning(t *testing.T) {
 	turns := [][]float64{{101.5, 100, 100}, {100.6, 100.6, 100.6}, {120}}
-	medians, err := race(len(turns), autotuneRounds, func(plan int) (ns float64, _ error) {
-		ns, turns[plan] = turns[plan][0], turns[plan][1:]
-		return ns, nil
-	})
+	medians, err := race(len(turns), autotuneRounds, func(plan, round int) (float64, error) { return turns[plan][round], nil })
 	if err != nil || !slices.Equal(medians, []float64{100, 100.6, 120}) {
 		t.Errorf("got %v, %v", medians, err)
 	}
