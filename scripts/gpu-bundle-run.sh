@@ -5,7 +5,7 @@
 #   run purego/cmd   only the packages in that folder of a binding
 #
 #   JOBS              steps that run at once (default: the cores)
-#   RACECHECK_SHARDS  racecheck processes (default: half of JOBS)
+#   RACECHECK_SHARDS  racecheck processes (default: 1, as they slow each other down)
 #   MEMCHECK_SHARDS   memcheck processes (default: a quarter of JOBS)
 #
 # Processes that share a GPU take turns in time slices, which disturbs timing and slows every synchronisation.
@@ -28,7 +28,7 @@ refuse() {
 
 JOBS=${JOBS:-$(nproc)}
 [[ $JOBS =~ ^[1-9][0-9]*$ ]] || refuse "JOBS must be a count of 1 or more"
-RACECHECK_SHARDS=${RACECHECK_SHARDS:-$(((JOBS + 1) / 2))}
+RACECHECK_SHARDS=${RACECHECK_SHARDS:-1}
 MEMCHECK_SHARDS=${MEMCHECK_SHARDS:-$(((JOBS + 3) / 4))}
 for name in RACECHECK_SHARDS MEMCHECK_SHARDS; do
   [[ ${!name} =~ ^[1-9][0-9]*$ ]] || refuse "$name must be a count of 1 or more"
@@ -83,13 +83,20 @@ step() {
   run_step "$@" &
 }
 
+# scripts_of PACKAGE is a pattern for -test.run. gorgonia differs only in how it calls the driver, so it runs only the
+# scripts with steps that need a GPU.
+scripts_of() {
+  [[ $1 == gorgonia/* ]] || return 0
+  echo "TestScripts/^($(grep -lE '^\[!?(gpu|nvrtc)\]' "$1"/testdata/script/* | xargs basename -s .txtar | paste -sd'|'))\$"
+}
+
 for package in "${exclusive[@]}"; do
   step "$package" env -C "$package" ./gpu.test -test.skip '/^cpu$'
   wait
 done
 
 for package in "${commands[@]}"; do
-  step "$package" env -C "$package" ./gpu.test -test.skip "/^(cpu|$untimed_script)\$"
+  step "$package" env -C "$package" ./gpu.test -test.skip "/^(cpu|$untimed_script)\$" -test.run "$(scripts_of "$package")"
 done
 wait
 
@@ -106,7 +113,7 @@ can_sanitize() {
 # sanitize NAME TOOL ARGUMENT...
 sanitize() { step "$1" "${own_kernels[@]}" compute-sanitizer --error-exitcode 1 --tool "${@:2}" --device cuda; }
 
-# sanitize_shards COUNT TOOL [OPTION...] shards verify, because a sanitizer is bound by one CPU core.
+# sanitize_shards COUNT TOOL [OPTION...] shards verify, because memcheck is bound by one CPU core.
 sanitize_shards() {
   local count=$1 i
   shift
@@ -120,6 +127,7 @@ if wanted torch; then
   done
 fi
 for package in "${commands[@]}"; do
+  [[ $package == purego/* ]] || continue
   step "$package $untimed_script" env -C "$package" ./gpu.test -test.run "^TestScripts\$/^$untimed_script\$"
 done
 if can_sanitize memcheck; then sanitize_shards "$MEMCHECK_SHARDS" memcheck; fi
@@ -138,9 +146,13 @@ wait
 
 # racecheck starves any other process of the GPU.
 if can_sanitize racecheck; then
-  # The reference GEMM would take most of the time, so it gets one case of its own.
-  sanitize_shards "$RACECHECK_SHARDS" racecheck --kernel-name-exclude kns=reference_product
-  sanitize "racecheck reference" racecheck purego/fp4bench gemv --shape 300x70 --batch 70 --variant tuned --profile
+  # The reference GEMMs would take most of the time, so each gets one case of its own. A bf16 instance accesses shared memory
+  # as its f16 twin does, and the rest use none.
+  unchecked=()
+  for name in reference_ __nv_bfloat16 _pieces repack fill_normal dequantise; do unchecked+=(--kernel-name-exclude "kns=$name"); done
+  sanitize_shards "$RACECHECK_SHARDS" racecheck "${unchecked[@]}"
+  sanitize "racecheck gemv's reference" racecheck purego/fp4bench gemv --shape 300x70 --batch 70 --variant tuned --profile
+  sanitize "racecheck moe's reference" racecheck purego/fp4bench moe --tokens 3 --experts 2 --hidden 70 --inter 40 --variant tuned --profile
 fi
 wait
 

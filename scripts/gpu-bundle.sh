@@ -31,7 +31,7 @@ build gorgonia scripts/with-cuda.sh
 # The pip package, as if it were installed.
 package=$bundle/purego/python
 mkdir -p "$package/fp4bench-0.dist-info"
-git ls-files python/fp4bench python/tests | xargs cp --parents -t "$bundle/purego"
+git ls-files --cached --others --exclude-standard python/fp4bench python/tests | xargs cp --parents -t "$bundle/purego"
 printf 'Name: fp4bench\nVersion: 0\n' >"$package/fp4bench-0.dist-info/METADATA"
 mkdir "$package/fp4bench/bin"
 ln -s ../../../fp4bench "$package/fp4bench/bin/"

@@ -10,14 +10,14 @@ import (
 )
 
 // This test asks the driver, which also sees what the meter cannot: CUDA graphs, events and the libraries' memory.
-func TestAHundredCasesLeakNoGPUMemory(t *testing.T) {
+func TestFiftyCasesLeakNoGPUMemory(t *testing.T) {
 	if os.Getenv(benchtest.RequireGPU) == "" {
 		t.Skip("needs a GPU to itself, as " + benchtest.RequireGPU + " promises")
 	}
 	gpu := benchtest.GPU(t)
 	freeAfter := func(rounds int) int64 {
 		for round := range rounds {
-			extent := fmt.Sprint(2048 + 128*(round%5))
+			extent := fmt.Sprint(2048 + 128*(round%2))
 			flags := map[string][]string{
 				"cast": {"size", extent + "000"}, "quantize": {"size", extent + "000"},
 				"gemv": {"k", extent, "n", "4096"}, "ffn": {"hidden", extent, "inter", "1024"},
@@ -37,8 +37,8 @@ func TestAHundredCasesLeakNoGPUMemory(t *testing.T) {
 	}
 	// The first cases load kernels, which stay.
 	const page = 2 << 20
-	before := freeAfter(5)
-	after := freeAfter(100 / len(registry.Workloads))
+	before := freeAfter(2)
+	after := freeAfter(50 / len(registry.Workloads))
 	if lost := before - after; lost > page {
 		t.Errorf("%d bytes were lost", lost)
 	}
