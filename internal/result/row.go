@@ -11,10 +11,12 @@ type Status string
 
 // A row that is not OK has a Reason.
 const (
-	OK      Status = "ok"
-	Wrong   Status = "wrong"
-	Failed  Status = "failed"
-	Skipped Status = "skipped"
+	OK Status = "ok"
+	// Imprecise fails its stated precision, and would pass a looser one. It is timed, but not ranked.
+	Imprecise Status = "imprecise"
+	Wrong     Status = "wrong"
+	Failed    Status = "failed"
+	Skipped   Status = "skipped"
 )
 
 // Row is one variant on one case. Workload, Params and Variant identify it.
@@ -53,12 +55,20 @@ const (
 	SQNR        = "sqnr_db"
 )
 
-// Source identifies a row's user kernel. It is empty for a built-in variant.
+// Source identifies a row's user kernel, and says how it was judged. A built-in variant has at most a Precision.
 type Source struct {
 	SourceSHA256 string   `json:"source_sha256,omitempty"`
 	Defines      []string `json:"defines,omitempty"`
 	Tolerance    float64  `json:"tolerance,omitempty"`
+	// Precision is sorted, and empty for the strict default.
+	Precision []string `json:"precision,omitempty"`
 }
+
+// The words of a precision. Each allows one more kind of rounding.
+const (
+	SixteenBitSums  = "16bit-sums"
+	EightBitWeights = "8bit-weights"
+)
 
 // Timing is empty in a row that was not timed. Every time is that of one pass.
 type Timing struct {
@@ -111,7 +121,7 @@ func (t Timing) Time(statistic string) float64 {
 }
 
 // Broken reports whether the row fails a run.
-func (r Row) Broken() bool { return r.Status == Wrong || r.Status == Failed }
+func (r Row) Broken() bool { return r.Status == Imprecise || r.Status == Wrong || r.Status == Failed }
 
 // Name is the row's workload/case/variant.
 func (r Row) Name() string { return Name(r.Workload, r.Case, r.Variant) }
