@@ -60,6 +60,8 @@ type codec interface {
 	referenceColumn(s Shape, host tensor.Host, n int64, column []float64)
 	// synthesise turns random bits in the codes into plausible weights.
 	synthesise(s Shape, host tensor.Host, streamOf func(tensorName string) Random)
+	setOddScale(s Shape, host tensor.Host, i int64, odd oddScale)
+	makeScalesSubnormal(Shape, tensor.Host)
 	selectColumns(Shape, tensor.Host, Columns) (tensor.Host, error)
 	kernel(Shape) Kernel
 }

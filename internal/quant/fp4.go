@@ -14,6 +14,8 @@ type fp4Scales interface {
 	// blockScale is the value of a scale's byte, without any global scale.
 	blockScale(code uint8) float32
 	synthesise(s Shape, host tensor.Host, streamOf func(string) Random)
+	setOddScale(s Shape, host tensor.Host, i int64, odd oddScale)
+	makeScalesSubnormal(Shape, tensor.Host)
 	kernel(Shape) Kernel
 }
 
@@ -95,6 +97,19 @@ func (nvfp4Scales) synthesise(s Shape, host tensor.Host, streamOf func(string) R
 	tensor.F32.SetValue(host[GlobalScale.Name], 0, 0.1/2688)
 }
 
+// setOddScale makes none negative, as NVFP4's scales are unsigned.
+func (nvfp4Scales) setOddScale(_ Shape, host tensor.Host, i int64, odd oddScale) {
+	if odd != negativeScale {
+		host["scales"][i] = map[oddScale]byte{zeroScale: 0, subnormalScale: 3}[odd]
+	}
+}
+
+// makeScalesSubnormal raises the global scale, so that the weights keep their size.
+func (nvfp4Scales) makeScalesSubnormal(s Shape, host tensor.Host) {
+	s.eachScale(func(i int64) { host["scales"][i] = byte(1 + i%7) })
+	tensor.View[float32](host[GlobalScale.Name])[0] *= 0x1p15
+}
+
 func (nvfp4Scales) kernel(s Shape) Kernel {
 	return Kernel{
 		Source: kernels.NVFP4Source, Decoder: kernels.NVFP4(s.element()), ReferenceKind: kernels.NVFP4Weights,
@@ -109,6 +124,17 @@ func (mxfp4Scales) blockScale(code uint8) float32 { return minifloat.DecodeE8M0(
 func (mxfp4Scales) synthesise(s Shape, host tensor.Host, streamOf func(string) Random) {
 	scales, random := host["scales"], streamOf("scales")
 	s.eachScale(func(i int64) { scales[i] = byte(127 - 8 + random.Bits(i)%3) })
+}
+
+// setOddScale has only 2^-127, which is subnormal in f32 and stands for a block of zeros.
+func (mxfp4Scales) setOddScale(_ Shape, host tensor.Host, i int64, odd oddScale) {
+	if odd != negativeScale {
+		host["scales"][i] = 0
+	}
+}
+
+func (mxfp4Scales) makeScalesSubnormal(s Shape, host tensor.Host) {
+	s.eachScale(func(i int64) { host["scales"][i] = byte(127 - 15 - i%3) })
 }
 
 func (mxfp4Scales) kernel(s Shape) Kernel {

@@ -71,6 +71,14 @@ func (fp8Codec) synthesise(s Shape, host tensor.Host, streamOf func(string) Rand
 	})
 }
 
+func (fp8Codec) setOddScale(_ Shape, host tensor.Host, i int64, odd oddScale) {
+	setOddFloat(tensor.F32, host["scales"], i, odd)
+}
+
+func (fp8Codec) makeScalesSubnormal(s Shape, host tensor.Host) {
+	s.eachScale(func(i int64) { tensor.F32.SetValue(host["scales"], i, subnormalInF16(i)) })
+}
+
 // selectColumns fails if columns that come to share a block had different scales.
 func (fp8Codec) selectColumns(s Shape, host tensor.Host, columns Columns) (tensor.Host, error) {
 	var scales []byte

@@ -77,6 +77,14 @@ func (integerCodec) synthesise(s Shape, host tensor.Host, streamOf func(string) 
 	streamOf("qzeros").FillBits(host["qzeros"])
 }
 
+func (integerCodec) setOddScale(s Shape, host tensor.Host, i int64, odd oddScale) {
+	setOddFloat(s.DType, host["scales"], i, odd)
+}
+
+func (integerCodec) makeScalesSubnormal(s Shape, host tensor.Host) {
+	s.eachScale(func(i int64) { s.DType.SetValue(host["scales"], i, subnormalInF16(i)) })
+}
+
 func (integerCodec) selectColumns(s Shape, host tensor.Host, columns Columns) (tensor.Host, error) {
 	selected := tensor.Host{}
 	for _, spec := range s.Tensors() {

@@ -32,3 +32,42 @@ func (s Shape) eachScale(set func(i int64)) {
 		}
 	})
 }
+
+// MixInOddScales makes a quarter of the synthetic scales negative, an eighth zero and an eighth subnormal, as far as the format
+// has such scales.
+func (s Shape) MixInOddScales(host tensor.Host) {
+	s.eachScale(func(i int64) {
+		// A row of scales may be a multiple of 8 long, so a prime period moves the pattern along it.
+		switch i % 11 % 8 {
+		case 1, 5:
+			s.codec().setOddScale(s, host, i, negativeScale)
+		case 3:
+			s.codec().setOddScale(s, host, i, zeroScale)
+		case 6:
+			s.codec().setOddScale(s, host, i, subnormalScale)
+		}
+	})
+}
+
+// MakeScalesSubnormal makes every synthetic scale so small that flushing it to zero loses the whole product.
+func (s Shape) MakeScalesSubnormal(host tensor.Host) { s.codec().makeScalesSubnormal(s, host) }
+
+type oddScale int
+
+const (
+	negativeScale oddScale = iota
+	zeroScale
+	subnormalScale
+)
+
+// setOddFloat is setOddScale for scales of a float type.
+func setOddFloat(dtype tensor.DType, scales []byte, i int64, odd oddScale) {
+	if odd == negativeScale {
+		dtype.SetValue(scales, i, -dtype.Value(scales, i))
+		return
+	}
+	dtype.Store(scales, i, map[oddScale]uint32{zeroScale: 0, subnormalScale: 3}[odd])
+}
+
+// subnormalInF16 is a scale below f16's normal range. bf16 and f32 have no subnormal that an output could show.
+func subnormalInF16(i int64) float32 { return float32(16+i*37%96) * 0x1p-21 }

@@ -41,6 +41,10 @@ type Row struct {
 
 	Source
 
+	// verify sets these where it tests them: whether a pass gave the same bits again, and a row the same bits in other batches.
+	Deterministic  *bool `json:"deterministic,omitempty"`
+	BatchInvariant *bool `json:"batch_invariant,omitempty"`
+
 	// Launches lists the kernels of one pass on a GPU.
 	Launches []Launch `json:"launches,omitempty"`
 
@@ -53,6 +57,8 @@ type Row struct {
 const (
 	RelativeRMS = "relative_rms"
 	SQNR        = "sqnr_db"
+	// ToleranceUsed is the largest share of its bound that any output's error takes.
+	ToleranceUsed = "tolerance_used"
 )
 
 // Source identifies a row's user kernel, and says how it was judged. A built-in variant has at most a Precision.

@@ -15,7 +15,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/fp4bench/fp4bench/internal/fileio/textfile"
@@ -34,7 +33,8 @@ const (
 const source, ptx, cubin, library, script = ".cu", ".ptx", ".cubin", ".so", ".py"
 
 var (
-	commonKeys  = []string{"workload", "name", "requires", "sweep", "in-place", "workspace", "zeroed", "tolerance", "recipe"}
+	commonKeys  = []string{"workload", "name", "requires", "sweep", "in-place", "workspace", "zeroed", "precision", "tolerance", "deterministic", "batch-invariant", "recipe"}
+	yesOrNoKeys = []string{"in-place", "deterministic", "batch-invariant"}
 	launchKeys  = []string{"entry", "args", "grid", "block", "shared"}
 	libraryKeys = []string{"args", "prepare-args", "prepared"}
 	// mostExpressions has each directive that takes expressions, with how many it allows.
@@ -51,6 +51,8 @@ type Kernel struct {
 	Path       string
 	Directives map[string]string
 	Sweeps     []Sweep
+	// Precision has the words of its directive and of --precision, sorted.
+	Precision []string
 	// Options are the compiler's -I and -D, for source.
 	Options []string
 	// SHA256 is the hash of the file.
@@ -112,7 +114,7 @@ func hashFile(path string) (string, error) {
 
 // source is what a result row records about the kernel.
 func (k Kernel) source() result.Source {
-	s := result.Source{SourceSHA256: k.SHA256, Tolerance: k.tolerance()}
+	s := result.Source{SourceSHA256: k.SHA256, Tolerance: k.tolerance(), Precision: k.Precision}
 	for _, option := range k.Options {
 		if macro, defines := strings.CutPrefix(option, "-D"); defines {
 			s.Defines = append(s.Defines, macro)
@@ -151,8 +153,14 @@ func (k *Kernel) add(key, value string) error {
 		return fmt.Errorf("%s is given twice", key)
 	case value == "" || len(value) > maxDirectiveLen:
 		return fmt.Errorf("%s needs a value, of up to %d characters", key, maxDirectiveLen)
-	case key == "in-place" && value != "yes" && value != "no":
-		return errors.New("in-place is yes or no")
+	case slices.Contains(yesOrNoKeys, key) && value != "yes" && value != "no":
+		return fmt.Errorf("%s is yes or no", key)
+	case key == "precision":
+		words, err := ParsePrecision(value)
+		if err != nil {
+			return fmt.Errorf("precision: %w", err)
+		}
+		k.Precision = words
 	case key == "sweep":
 		return k.addSweep(value)
 	}
@@ -200,11 +208,6 @@ func (k Kernel) complete() error {
 		return fmt.Errorf("%q cannot name a variant: add `fp4bench name: ...` with up to 40 letters, digits and _.+-", k.Name())
 	}
 	return nil
-}
-
-func (k Kernel) tolerance() float64 {
-	fraction, _ := strconv.ParseFloat(k.Directives["tolerance"], 64) // 0 where there is none
-	return fraction
 }
 
 // list parses a directive's expressions. add has checked their syntax.

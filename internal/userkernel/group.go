@@ -47,10 +47,19 @@ func Join(w *workload.Workload, kernels []Kernel) (*workload.Workload, error) {
 				k.Path, w.Name, k.Name())
 		case w.Exact && k.tolerance() > 0:
 			return nil, fmt.Errorf("%s: %s is checked bit for bit, so it takes no tolerance", k.Path, w.Name)
+		case w.Exact && k.Directives["precision"] != "":
+			return nil, fmt.Errorf("%s: %s is checked bit for bit, so it takes no precision", k.Path, w.Name)
+		case w.BatchFlag == "" && k.claims().BatchInvariant:
+			return nil, fmt.Errorf("%s: %s has no batch, so nothing tests batch-invariant", k.Path, w.Name)
 		case k.Directives["recipe"] != "" && len(w.Recipes) == 0:
 			return nil, fmt.Errorf("%s: %s has no recipes", k.Path, w.Name)
 		case k.Directives["recipe"] != "" && !slices.Contains(w.Recipes, k.Directives["recipe"]):
 			return nil, fmt.Errorf("%s: there is no recipe %q: choose from %s", k.Path, k.Directives["recipe"], strings.Join(w.Recipes, ", "))
+		}
+	}
+	if kernels = slices.Clone(kernels); w.Exact {
+		for i := range kernels {
+			kernels[i].Precision = nil // --precision may be meant for other workloads' kernels
 		}
 	}
 	for _, g := range Groups(kernels) {

@@ -53,7 +53,7 @@ func (f *file) plan(problem workload.Problem, s *scope) workload.Plan {
 		plan.Unfit = workload.Unsupported("it requires " + f.Directives["requires"])
 		return plan
 	}
-	plan.Check = problem.UserCheck(workload.Claims{Tolerance: f.tolerance(), Recipe: f.Directives["recipe"]})
+	plan.Claims, plan.Check = f.claims(), problem.UserCheck(f.claims())
 	var tensors map[string]string
 	plan.Operands, tensors = s.operands(problem)
 	zero := f.zeroing(s.zeroed(plan.Operands))

@@ -21,6 +21,7 @@ type Plan struct {
 
 	// The rest is for users' kernels.
 
+	Claims Claims
 	// Source goes into the row.
 	Source result.Source
 	// Swept says that the plan is part of a sweep, which drops a plan that does not compile or fit.
@@ -51,6 +52,8 @@ type Framework interface {
 // Passes holds the inputs and outputs of consecutive passes of a plan.
 type Passes struct {
 	Count int64
+	// Data is that of the synth.Passes that were drawn.
+	Data string
 	// Sources holds the problem's untouched memory, with the activations of these passes.
 	Sources device.Buffers
 	// Outputs has a piece for each pass.
@@ -123,6 +126,10 @@ func Prepared(name string, bytes int64, prepare func(device.Buffers) error) Oper
 type Verdict struct {
 	// Fault says what is wrong. It is empty when the check held.
 	Fault string
+	// Imprecise says that the outputs pass only a looser precision than the kernel states, and which.
+	Imprecise string
+	// Outputs counts those that Metrics describes.
+	Outputs int64
 	// Pass is the first that has the fault, counted from 0 among those checked.
 	Pass int64
 	// Metrics holds figures worth saving, by name. Notes holds findings that are no fault.

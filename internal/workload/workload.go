@@ -24,6 +24,8 @@ type Workload struct {
 	Suite, GPUSuite []map[string]string
 	// Exact says that outputs must match bit for bit, so that no kernel may ask for a tolerance.
 	Exact bool
+	// BatchFlag names the flag that counts the output's rows, if the workload has one.
+	BatchFlag string
 	// Recipes lists the quantisation recipes that a kernel's directive may name.
 	Recipes []string
 	// Variants begins with the baseline.
@@ -74,8 +76,21 @@ type Problem interface {
 type Claims struct {
 	// Tolerance is extra error allowed in each dot product, relative to the norm of its terms.
 	Tolerance float64
+	// Precision has the words of package result.
+	Precision []string
+	// verify fails a kernel that claims one of these two and lacks it.
+	Deterministic, BatchInvariant bool
 	// Recipe overrides the case's quantisation recipe.
 	Recipe string
+}
+
+// Allows reports whether the precision has that word.
+func (c Claims) Allows(word string) bool { return slices.Contains(c.Precision, word) }
+
+// WithHardData is a Problem that can draw the values that any real model has. A user's kernel gets them before it is timed.
+type WithHardData interface {
+	// HardData lists values for synth.Passes.Data, one for each call.
+	HardData() []string
 }
 
 // WithRereading is a Problem whose BytesMoved reads an input twice, which a kernel that holds all of it
@@ -120,7 +135,7 @@ type Variant struct {
 	RunsCuBLASLt bool
 	// UserKernel is nil for a built-in variant.
 	UserKernel UserKernel
-	// Source identifies a user kernel in rows that have no plan, such as skipped ones.
+	// Source has a built-in variant's precision, and identifies a user kernel in rows that have no plan, such as skipped ones.
 	Source result.Source
 	// Plans lists configurations, the likeliest first. Autotuning picks the fastest.
 	// It returns Unsupported for a problem or a device that the variant cannot take.
@@ -148,6 +163,12 @@ func Define[P Problem](name, summary string, plans func(P) ([]Plan, error)) Vari
 // OnCuBLASLt is the variant with RunsCuBLASLt set.
 func (v Variant) OnCuBLASLt() Variant {
 	v.RunsCuBLASLt = true
+	return v
+}
+
+// With is the variant with a precision.
+func (v Variant) With(precision ...string) Variant {
+	v.Source.Precision = precision
 	return v
 }
 

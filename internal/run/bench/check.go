@@ -20,6 +20,7 @@ type series struct {
 	layout
 	sources device.Buffers
 	count   int64
+	data    string
 	// name is the prefix that identifies a pass in a fault's message.
 	name func(pass int64) string
 }
@@ -36,9 +37,12 @@ func (j *job) start(e *entry, l layout, passes synth.Passes, kind string) (serie
 // series numbers its passes from the entry's first, and calls each a kind: a call or a timed pass.
 func (e *entry) series(l layout, sources device.Buffers, passes synth.Passes, kind string) series {
 	before := e.passesRun - passes.Count
-	return series{l, sources, passes.Count, func(pass int64) string {
+	return series{l, sources, passes.Count, passes.Data, func(pass int64) string {
 		if passes == synth.OnlyFirst {
 			return ""
+		}
+		if passes.Data != "" {
+			return fmt.Sprintf("in %s %d, on %s: ", kind, before+pass+1, passes.Data)
 		}
 		return fmt.Sprintf("in %s %d: ", kind, before+pass+1)
 	}}
@@ -61,7 +65,7 @@ func (j *job) checkPlans(ctx context.Context, e *entry) error {
 			return unfit{err}
 		}
 		e.chosen.checked = true
-		if !e.userKernel || j.options.Profile {
+		if !e.userKernel || j.options.Profile || j.forFirstRow {
 			return nil
 		}
 		return j.probeUserKernel(ctx, e)
@@ -69,7 +73,7 @@ func (j *job) checkPlans(ctx context.Context, e *entry) error {
 }
 
 // checkFirstPass runs the entry's plan on pass 0's input, which is the same for every variant and in every run.
-// The row's error figures and its dump come from this pass.
+// The row's notes and its dump come from this pass.
 func (j *job) checkFirstPass(_ context.Context, e *entry) error {
 	e.passesRun++
 	s, err := j.runAlone(e, synth.OnlyFirst, j.callFirst)
@@ -80,7 +84,10 @@ func (j *job) checkFirstPass(_ context.Context, e *entry) error {
 	if err != nil {
 		return err
 	}
-	e.row.Metrics, e.row.Notes = verdict.Metrics, verdict.Notes
+	e.row.Notes = verdict.Notes
+	if e.chosen.metrics == nil {
+		e.chosen.metrics = verdict.Metrics
+	}
 	return j.dump(e, s, 0)
 }
 
@@ -125,6 +132,7 @@ func (j *job) runAlone(e *entry, pass synth.Passes, run func(*entry, device.Buff
 func (j *job) judge(e *entry, s series, alone bool) (workload.Verdict, error) {
 	verdict, err := j.verdict(e.plan(), s, alone)
 	if err != nil || verdict.Fault == "" {
+		e.chosen.learn(verdict, s)
 		return verdict, err
 	}
 	if err := j.dump(e, s, verdict.Pass); err != nil {
@@ -134,7 +142,7 @@ func (j *job) judge(e *entry, s series, alone bool) (workload.Verdict, error) {
 }
 
 func (j *job) verdict(plan *workload.Plan, s series, alone bool) (verdict workload.Verdict, err error) {
-	passes := workload.Passes{Count: s.count, Sources: s.sources, Outputs: s.outputs()}
+	passes := workload.Passes{Count: s.count, Data: s.data, Sources: s.sources, Outputs: s.outputs()}
 	watched := s.ofPass
 	if alone {
 		passes.Operands, watched = s.operandsOf(0), slices.Concat(s.shared, s.ofPass)

@@ -24,6 +24,28 @@ type configuration struct {
 	ownBytes, temporaryBytes int64
 	// notes are the harness's, which follow the check's in the row.
 	notes []string
+
+	// metrics are those of its worst check, and imprecise is what the first check that said so said.
+	metrics   map[string]float64
+	imprecise string
+}
+
+// steadyOutputs is the fewest outputs whose relative error is steady from pass to pass.
+const steadyOutputs = 1024
+
+// learn keeps what a check that found no fault adds. Hard data has other relative errors, which would not compare between rows.
+func (c *configuration) learn(verdict workload.Verdict, s series) {
+	if verdict.Imprecise != "" && c.imprecise == "" {
+		c.imprecise = s.name(0) + verdict.Imprecise
+	}
+	if c.metrics == nil || s.data != "" || verdict.Outputs < steadyOutputs {
+		return
+	}
+	for _, name := range []string{result.RelativeRMS, result.ToleranceUsed} {
+		if value, measured := verdict.Metrics[name]; measured {
+			c.metrics[name] = max(c.metrics[name], value)
+		}
+	}
 }
 
 func (c *configuration) drop(verdict result.Status, reason string) {
@@ -112,12 +134,26 @@ func (*job) concludeSweep(_ context.Context, e *entry) error {
 	return wrongResult(e.chosen.reason)
 }
 
+// whyImprecise is empty unless a configuration is imprecise. As with a wrong one, any of them decides the row.
+func (e *entry) whyImprecise() string {
+	for _, c := range append([]*configuration{e.chosen}, e.configurations...) {
+		if c.imprecise != "" && len(e.configurations) > 1 {
+			return fmt.Sprintf("with %s: %s", c.Config, c.imprecise)
+		} else if c.imprecise != "" {
+			return c.imprecise
+		}
+	}
+	return ""
+}
+
 // candidates lists every configuration of a user's sweep, and the autotuned ones of a built-in variant.
 func (e *entry) candidates() (candidates []result.Candidate) {
 	for _, c := range e.configurations {
 		switch {
 		case c.Swept && c.verdict == result.OK && !c.checked:
 			candidates = append(candidates, result.Candidate{Config: c.Config, Status: result.Skipped, Reason: "the row had failed before its turn"})
+		case c.Swept && c.verdict == result.OK && c.imprecise != "":
+			candidates = append(candidates, result.Candidate{Config: c.Config, MedianNS: c.autotuneNS, Status: result.Imprecise, Reason: c.imprecise})
 		case c.Swept:
 			candidates = append(candidates, result.Candidate{Config: c.Config, MedianNS: c.autotuneNS, Status: c.verdict, Reason: c.reason})
 		case c.autotuneNS > 0 && e.row.Timed():

@@ -40,6 +40,9 @@ type job struct {
 	// arena is the one allocation in which every variant's operands are laid out, in turn.
 	arena, flushed device.Buffer
 
+	// forFirstRow marks a job that only serves another's test of batch invariance.
+	forFirstRow bool
+
 	conditions result.Conditions
 	progress   func(done float64, variant string)
 }
@@ -58,6 +61,8 @@ type entry struct {
 	passesRun int64
 	// samplePasses is how many passes it has in a sample, once its speed is known.
 	samplePasses int64
+	// firstRow is the start of pass 0's output, in a case that tests batch invariance.
+	firstRow []byte
 	// persisting is set if it uses a persisting-L2 access policy window.
 	persisting bool
 }
@@ -67,7 +72,7 @@ func (e *entry) plan() *workload.Plan { return &e.chosen.Plan }
 // reject also drops any times, so that the row is never ranked.
 func (e *entry) reject(status result.Status, reason string) {
 	e.row.Status, e.row.Reason = status, e.blame(reason)
-	e.row.Timing, e.row.Metrics, e.row.Notes = result.Timing{}, nil, nil
+	e.row.Timing, e.row.Notes = result.Timing{}, nil
 	if e.isSwept() && e.chosen.verdict == result.OK {
 		e.chosen.drop(status, reason)
 	}
@@ -140,7 +145,10 @@ func (j *job) run(ctx context.Context) error {
 	if err != nil {
 		return err // after a crash, cleaning up fails too
 	}
-	return cleanUpErr
+	if cleanUpErr != nil {
+		return cleanUpErr
+	}
+	return j.each(ctx, j.live(), j.compareBatches)
 }
 
 func (j *job) measure(ctx context.Context) error {
@@ -157,6 +165,9 @@ func (j *job) measure(ctx context.Context) error {
 		return err
 	}
 	if err := j.each(ctx, j.live(), j.checkPlans); err != nil {
+		return err
+	}
+	if err := j.each(ctx, j.live(), j.repeatFirstPass); err != nil {
 		return err
 	}
 	if j.options.timed() {
@@ -248,6 +259,12 @@ func (j *job) rows(finished bool) []result.Row {
 		if e.chosen != nil {
 			row.Config, row.Route, row.Trials = e.chosen.Config, e.chosen.Route, e.candidates()
 			row.Notes = slices.Concat(row.Notes, e.chosen.notes)
+		}
+		if row.Status == result.OK {
+			row.Metrics = e.chosen.metrics
+			if row.Reason = e.whyImprecise(); row.Reason != "" && finished {
+				row.Status = result.Imprecise
+			}
 		}
 		if finished || row.Broken() {
 			rows = append(rows, row)

@@ -8,6 +8,8 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/synth"
 )
 
 // The extra checks of a user kernel, before it is timed.
@@ -32,6 +34,9 @@ func (j *job) probeUserKernel(ctx context.Context, e *entry) error {
 			return err
 		}
 	}
+	if err := j.checkHardData(e); err != nil {
+		return err
+	}
 	if err := j.checkMoved(e); err != nil {
 		return err
 	}
@@ -54,8 +59,28 @@ func (j *job) probeUserKernel(ctx context.Context, e *entry) error {
 	return j.endure(ctx, e)
 }
 
+// checkHardData finds shortcuts that Gaussian values and even routing allow. A case with data of its own keeps that.
+func (j *job) checkHardData(e *entry) error {
+	problem, has := j.problem.(workload.WithHardData)
+	if !has || j.Case.Text("data") != "" {
+		return nil
+	}
+	for _, data := range problem.HardData() {
+		pass := e.nextPasses(1)
+		pass.Data = data
+		if err := j.checkPass(e, pass, j.callDirectly); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (j *job) checkAlone(e *entry, run func(*entry, device.Buffers) error) error {
-	s, err := j.runAlone(e, e.nextPasses(1), run)
+	return j.checkPass(e, e.nextPasses(1), run)
+}
+
+func (j *job) checkPass(e *entry, pass synth.Passes, run func(*entry, device.Buffers) error) error {
+	s, err := j.runAlone(e, pass, run)
 	if err != nil {
 		return err
 	}

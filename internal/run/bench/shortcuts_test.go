@@ -81,7 +81,7 @@ func TestShortcutsAreWrong(t *testing.T) {
 				multiply(h)
 				calls++
 				if calls%200 == 0 {
-					tensor.F16.SetValue(h["output"], 7, 1.02*tensor.F16.Value(h["output"], 7)+0.02)
+					tensor.F16.SetValue(h["output"], 7, tensor.F16.Value(h["output"], 7)+0.2)
 				}
 			}),
 		} {

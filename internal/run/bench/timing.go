@@ -41,7 +41,7 @@ func (j *job) time(ctx context.Context) error {
 	return j.checkChosenPlans(ctx)
 }
 
-// checkChosenPlans makes a row's error figures and dump those of the plan that autotuning chose.
+// checkChosenPlans makes a row's notes and dump those of the plan that autotuning chose.
 func (j *job) checkChosenPlans(ctx context.Context) error {
 	tried := slices.DeleteFunc(j.live(), func(e *entry) bool { return e.bound || len(e.configurations) == 1 })
 	return j.each(ctx, tried, j.checkFirstPass)

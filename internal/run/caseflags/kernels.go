@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -12,15 +13,16 @@ import (
 
 // Kernels holds the flags that name and configure the user's kernels.
 type Kernels struct {
-	paths, includes, defines, sweeps []string
+	paths, includes, defines, sweeps, precision []string
 }
 
-// Register adds --kernel, -I, -D and --sweep.
+// Register adds --kernel, -I, -D, --sweep and --precision.
 func (f *Kernels) Register(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.paths, "kernel", nil, "add your kernel in this `file` (.py, .cu, .ptx, .cubin or .so) as a variant; repeatable")
 	flags.StringArrayVarP(&f.includes, "include", "I", nil, "look in this `folder` for a .cu kernel's headers; repeatable")
 	flags.StringArrayVarP(&f.defines, "define", "D", nil, "define the macro `NAME[=VALUE]` in a .cu kernel; repeatable")
 	flags.StringArrayVar(&f.sweeps, "sweep", nil, "try each of `NAME=VALUE,...` in a --kernel, and keep the fastest; repeatable")
+	flags.StringArrayVar(&f.precision, "precision", nil, "allow every kernel these `words`: "+strings.Join(userkernel.PrecisionWords, ", "))
 }
 
 // Read reads each kernel's directives, and gives it its compiler options and sweeps.
@@ -32,12 +34,19 @@ func (f *Kernels) Read(notice func(string)) (kernels []userkernel.Kernel, err er
 	for _, macro := range lastDefinitions("-D", f.defines, notice) {
 		options = append(options, "-D"+macro)
 	}
+	var precision []string
+	if len(f.precision) > 0 {
+		if precision, err = userkernel.ParsePrecision(strings.Join(f.precision, ",")); err != nil {
+			return nil, fmt.Errorf("--precision: %w", err)
+		}
+	}
 	kernels = make([]userkernel.Kernel, len(f.paths))
 	for i, path := range f.paths {
 		kernels[i], err = userkernel.Read(path, options)
 		if err != nil {
 			return nil, err
 		}
+		kernels[i] = kernels[i].WithPrecision(precision)
 	}
 	if len(options) > 0 && !slices.ContainsFunc(kernels, func(k userkernel.Kernel) bool { return k.Options != nil }) {
 		return nil, errors.New("-I and -D apply only to a --kernel that ends in .cu")

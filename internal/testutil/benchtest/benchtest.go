@@ -225,7 +225,7 @@ func (GoKernel) NeedsPython() bool { return false }
 // as such a kernel is. change gives it its Run.
 func UserKernel(claims workload.Claims, change func(*workload.Plan)) workload.Variant {
 	return workload.Variant{Name: "mine", UserKernel: GoKernel{}, Plans: func(p workload.Problem, _ sweep.Case, _ result.Device) ([]workload.Plan, error) {
-		plan := workload.Plan{Operands: workload.Reads(p.Inputs()...), Check: p.UserCheck(claims)}
+		plan := workload.Plan{Operands: workload.Reads(p.Inputs()...), Claims: claims, Check: p.UserCheck(claims)}
 		for _, output := range p.Outputs() {
 			plan.Operands = append(plan.Operands, workload.Writes(output))
 		}

@@ -1,16 +1,18 @@
 package ffn
 
 import (
+	"cmp"
 	"maps"
 	"math"
 
-	"github.com/fp4bench/fp4bench/kernels"
-
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/parallel"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/tensor/minifloat"
+	"github.com/fp4bench/fp4bench/internal/workload/hard"
 	"github.com/fp4bench/fp4bench/internal/workload/synth"
+	"github.com/fp4bench/fp4bench/kernels"
 )
 
 // The data of verify's special cases.
@@ -21,6 +23,8 @@ const (
 	spreadScales = "spread-scales"
 	// tinyGateScales has gate scales near 1e-23, whose square is past f32's range.
 	tinyGateScales = "tiny-scales"
+	// oneHot has one term in each sum, which even FP8 accumulation gets exactly. So its bound tells the two GELUs apart.
+	oneHot = "one-hot"
 )
 
 // weightDeviation lets a block's largest weights reach the top of E4M3, as a quantiser's would.
@@ -57,16 +61,29 @@ func (p *problem) Draw(sources device.Buffers, passes synth.Passes) error {
 	return oneRow.ownEngine().quantise(kernels.At(drawnRows), matrixNamed("a", passes.Count*p.m*p.hidden)).run(p.dev, buffers)
 }
 
+// HardData implements workload.WithHardData.
+func (p *problem) HardData() []string { return []string{hard.Outliers, hard.Small} }
+
 func (p *problem) drawRows(dst device.Buffer, passes synth.Passes) error {
 	random := synth.New(p.seed, "x")
-	if p.data == "" {
-		return random.FillNormal(p.dev, dst, tensor.BF16, 1, passes)
+	if data := cmp.Or(passes.Data, p.data); data == "" || hard.Is(data) {
+		if err := random.FillNormal(p.dev, dst, tensor.BF16, 1, passes); err != nil {
+			return err
+		}
+		rows := hard.Rows{DType: tensor.BF16, Count: p.m, Width: p.hidden, Deviation: 1, Normalised: true}
+		return rows.Harden(p.dev, dst, data, random, passes)
 	}
 	x := make([]byte, dst.Size()/passes.Count)
 	for i := range p.m * p.hidden {
 		value := random.Normal(i, p.spread("x", i/block))
 		if p.data == zeroRowAndBlock && (i/p.hidden == 1 || i/block == 2) {
 			value = 0
+		}
+		if p.data == oneHot {
+			value = 0
+			if i%p.hidden == i/p.hidden*p.hidden/p.m {
+				value = 2 * float32(math.Sqrt(float64(p.hidden)))
+			}
 		}
 		tensor.BF16.SetValue(x, i, value)
 	}
@@ -85,6 +102,8 @@ func (p *problem) fillWeights(host tensor.Host, name string, k int64) {
 	for i := range int64(len(scales)) {
 		scales[i] = (0.5 + random.Uniform(i)) * p.spread(name, i) / float32(weightDeviation*math.Sqrt(float64(k)))
 	}
+	matrix := quant.Scheme{Weights: quant.FP8, Activations: tensor.BF16}.Shape(k, int64(len(values))/k)
+	hard.Scales(matrix, tensor.Host{"scales": host[scalesOf(name)]}, p.data)
 }
 
 func (p *problem) spread(name string, blockIndex int64) float32 {

@@ -124,6 +124,6 @@ func (p *problem) plan(e engine, middle path, tolerance float64) workload.Plan {
 	return workload.Plan{
 		Operands: slices.Concat(e.operands(), workspaces, []workload.Operand{workload.Writes(p.output())}),
 		Run:      runner(p.dev, steps),
-		Check:    p.checker(tolerance, false),
+		Check:    p.checker(tolerance),
 	}
 }

@@ -3,6 +3,8 @@ package ffn
 import (
 	"slices"
 
+	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/workload/hard"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
@@ -13,14 +15,17 @@ func searchKinds() []sweep.Case {
 	stages, activations := sweep.Along("stage", gateUpStage, fullStage), sweep.Along("activation", silu, gelu, geluTanh)
 	return slices.Concat(
 		sweep.Grid(sizes, stages, activations),
-		sweep.Grid(sizes, stages, activations, sweep.Along("data", zeroRowAndBlock, spreadScales)),
-		sweep.Grid(sizes, sweep.Along("stage", gateUpStage), activations, sweep.Along("data", tinyGateScales)),
+		sweep.Grid(sizes, stages, activations, sweep.Along("data", append(hard.KindsOf(tensor.BF16), zeroRowAndBlock, spreadScales, hard.FirstRow)...)),
+		sweep.Grid(sizes, sweep.Along("stage", gateUpStage), activations, sweep.Along("data", tinyGateScales, oneHot)),
 	)
 }
 
 func searchTargets(kind sweep.Case) []map[string]int64 {
 	at := func(m, hidden, inter int64) map[string]int64 {
 		return map[string]int64{"m": m, "hidden": hidden, "inter": inter}
+	}
+	if kind.Text("data") == hard.FirstRow {
+		return []map[string]int64{at(70, 640, 384)}
 	}
 	if kind.Text("data") != "" {
 		return []map[string]int64{at(5, 640, 384)}

@@ -12,6 +12,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
 	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -63,12 +64,14 @@ func userFFN(s shape, epilogue func(gate, up float32) float32, gain float32) fun
 	}
 }
 
-func TestOtherRoundingsAreRightAndOnePercentIsWrong(t *testing.T) {
+func TestOtherRoundingsAreRightAndAPercentOrTwoIsWrong(t *testing.T) {
 	for _, s := range []shape{{m: 8, hidden: 256, inter: 768}, {m: 8, hidden: 256, inter: 768, full: true}} {
 		stage := map[bool]string{false: gateUpStage, true: fullStage}[s.full]
 		c := benchtest.Case(t, Workload, "m", "8", "hidden", "256", "inter", "768", "stage", stage)
+		// The full stage's gain may have the bias of three GEMMs with FP8 accumulation.
+		wrong := map[bool]float32{false: 0.01, true: 0.02}[s.full]
 		for name, epilogue := range epilogues {
-			for _, gain := range []float32{1, 1.01, 0.99} {
+			for _, gain := range []float32{1, 1 + wrong, 1 - wrong} {
 				row := benchtest.RunUserKernel(t, Workload, c, bench.Options{Verify: true}, workload.Claims{}, userFFN(s, epilogue, gain))
 				if (row.Status == result.OK) != (gain == 1) {
 					t.Errorf("%s, %s, times %g: %s %s", stage, name, gain, row.Status, row.Reason)
@@ -92,12 +95,34 @@ func TestOtherRoundingsRaiseNoFalseVerdictOnTheSmallestLayer(t *testing.T) {
 func TestTheTwoGELUsAreToldApart(t *testing.T) {
 	for _, asked := range []string{gelu, geluTanh} {
 		c := benchtest.Case(t, Workload, "hidden", "128", "inter", "256", "activation", asked)
+		c.Params = append(c.Params, sweep.P("data", oneHot))
 		for _, used := range []string{gelu, geluTanh} {
 			epilogue := func(gate, up float32) float32 { return float32(activation.Reference(used, float64(gate))) * up }
 			row := benchtest.RunUserKernel(t, Workload, c, bench.Options{Verify: true}, workload.Claims{}, userFFN(shape{m: 8, hidden: 128, inter: 256}, epilogue, 1))
 			if (row.Status == result.OK) != (asked == used) {
 				t.Errorf("%s in place of %s is %s", used, asked, row.Status)
 			}
+		}
+	}
+}
+
+// Hopper's FP8 tensor cores keep about 14 bits of a block's sum, and the default must accept them in any kernel.
+func TestFP8AccumulationIsRightAndNoToleranceHidesAGain(t *testing.T) {
+	firstPassOnly := bench.Options{Settings: result.Settings{Profile: true}}
+	for _, s := range []shape{{m: 8, hidden: 256, inter: 384}, {m: 8, hidden: 256, inter: 384, full: true}} {
+		c := benchtest.Case(t, Workload, "m", "8", "hidden", "256", "inter", "384", "stage", map[bool]string{false: gateUpStage, true: fullStage}[s.full])
+		run := func(claims workload.Claims, gain float32) result.Row {
+			coarse := func(gate, up float32) float32 { // the norms are about 1
+				off := 0x1p-9 * (float32(math.Float32bits(gate)%3) - 1)
+				return silu32(gate+off) * (up - off)
+			}
+			return benchtest.RunUserKernel(t, Workload, c, firstPassOnly, claims, userFFN(s, coarse, gain))
+		}
+		if row := run(workload.Claims{}, 1); row.Status != result.OK {
+			t.Errorf("%s: %s", c, row.Reason)
+		}
+		if row := run(workload.Claims{Tolerance: 0.4}, 1.04); row.Status != result.Wrong {
+			t.Errorf("%s times 1.04 is %s", c, row.Status)
 		}
 	}
 }

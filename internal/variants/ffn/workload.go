@@ -6,8 +6,10 @@ import (
 	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/model/activation"
+	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/count"
+	"github.com/fp4bench/fp4bench/internal/workload/hard"
 	"github.com/fp4bench/fp4bench/internal/workload/source"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
@@ -46,6 +48,7 @@ var Workload = &workload.Workload{
 		workload.Define("cublaslt-fused", "fused, on cuBLASLt", cublasLtFusedPlans).OnCuBLASLt(),
 		workload.Define("tuned", "repacked weights, and the activation in the GEMM's epilogue", tunedPlans),
 	},
+	BatchFlag: "m",
 	Cases:     expand,
 	EdgeCases: edgeCases,
 	Search:    search,
@@ -96,6 +99,8 @@ func edgeCases(large bool) []sweep.Case {
 		grid(along("m", 3, 17), 128, 4224, gateUp, withSiLU), // whole waves make tiles of two heights
 		grid(along("m", 129), 1152, 384, gateUp, withSiLU, along(workload.EveryTiling.Name, workload.EveryTiling.Value)),
 		grid(along("m", 65), 256, 256, along("stage", fullStage), withSiLU, along("data", zeroRowAndBlock, spreadScales)),
+		grid(along("m", 5, 40), 640, 384, bothStages, withSiLU, sweep.Along("data", hard.KindsOf(tensor.BF16)...)),
+		grid(along("m", 70), 640, 384, bothStages, withSiLU, along("data", hard.FirstRow)),
 	)
 	if large {
 		edges = append(edges, grid(along("m", 2), 16384, 65664, gateUp, withSiLU)...)

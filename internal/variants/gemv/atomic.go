@@ -2,14 +2,12 @@ package gemv
 
 import (
 	"fmt"
-	"math"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
-	"github.com/fp4bench/fp4bench/internal/workload/check"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -32,7 +30,7 @@ func atomicPlans(p *problem) ([]workload.Plan, error) {
 		}
 		plan := workload.Plan{
 			Operands: append(workload.Reads(p.Inputs()...), workload.Writes(p.output())),
-			Check:    p.checker(p.atomicTolerance(tileK)),
+			Check:    p.checker(p.sumsTolerance(float64(tensor.CeilDiv(p.K, tileK)))),
 		}
 		gpu, onGPU := p.dev.(device.Launcher)
 		if !onGPU {
@@ -62,13 +60,4 @@ func atomicPlans(p *problem) ([]workload.Plan, error) {
 		}
 	}
 	return plans, nil
-}
-
-// atomicTolerance allows one 16-bit rounding of the running sum for each K tile, in any order. That sum stays within about
-// |value| + 2*norm. The roundings are independent, so the bound is 2 * sqrt(tiles) * roundoff * (|value| + 2*norm), where the
-// leading 2 is over six standard deviations.
-func (p *problem) atomicTolerance(tileK int64) check.Tolerance {
-	tiles := float64(tensor.CeilDiv(p.K, tileK))
-	share := 2 * math.Sqrt(tiles) * p.DType.Roundoff()
-	return check.Tolerance{OfValue: share, OfNorm: 2 * share, Absolute: tiles * p.DType.Smallest()}
 }

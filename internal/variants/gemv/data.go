@@ -6,6 +6,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/tensor/minifloat"
+	"github.com/fp4bench/fp4bench/internal/workload/hard"
 	"github.com/fp4bench/fp4bench/internal/workload/synth"
 )
 
@@ -21,10 +22,14 @@ const (
 	cancelling = "cancelling"
 )
 
+func (p *problem) hasExactAnswers() bool { return p.data != "" && !hard.Is(p.data) }
+
 func (p *problem) synthesiseWeights() tensor.Host {
 	host := tensor.NewHost(p.Tensors()...)
 	p.Synthesise(host, func(name string) quant.Random { return synth.New(p.seed, name) })
 	switch {
+	case hard.Is(p.data):
+		hard.Scales(p.Shape, host, p.data)
 	case p.Format.IsInteger():
 		p.adjustIntegers(host)
 	case p.data == "":

@@ -5,6 +5,7 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/hard"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
@@ -14,7 +15,10 @@ func edgeCases(large bool) []sweep.Case {
 	fp4, integers := sweep.Along("weights", fp4Weights...), sweep.Along("weights", integerWeights...)
 	one, f16, bothDTypes := along("batch", 1), along("dtype", "f16"), sweep.Along("dtype", dtypes...)
 	everyTiling := along(workload.EveryTiling.Name, workload.EveryTiling.Value)
-	var everyDecoder sweep.Axis
+	var everyDecoder, everyFormat sweep.Axis
+	for _, c := range slices.Concat(grid(integers, along("group-size", 128)), grid(fp4), grid(along("weights", fp8))) {
+		everyFormat.Points = append(everyFormat.Points, c.Params)
+	}
 	for _, c := range slices.Concat(grid(integers, along("group-size", 32, 64, 256)), grid(fp4), grid(along("weights", fp8))) {
 		everyDecoder.Points = append(everyDecoder.Points, c.Params)
 	}
@@ -37,6 +41,9 @@ func edgeCases(large bool) []sweep.Case {
 		grid(shapes("2240x19"), along("batch", 3, 9, 17), everyDecoder, bothDTypes, everyTiling),
 		grid(shapes("288x19"), along("batch", 257), everyDecoder, bothDTypes, everyTiling),
 		grid(shapes("896x24"), along("batch", 257), along("weights", "mxfp4"), bothDTypes, along("data", extremeScales), everyTiling),
+		// One batch for mma.sync, and one for wgmma with its scales folded.
+		grid(shapes("1120x136"), along("batch", 5, 40), everyFormat, hard.Axis(dtypes)),
+		grid(shapes("1120x136"), along("batch", 70), everyFormat, f16, along("data", hard.FirstRow)),
 	)
 	if large {
 		edges = append(edges, grid(shapes("16384x131201"), one, int4, f16)...)

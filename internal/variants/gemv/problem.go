@@ -1,12 +1,14 @@
 package gemv
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/floor"
+	"github.com/fp4bench/fp4bench/internal/workload/hard"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 	"github.com/fp4bench/fp4bench/internal/workload/synth"
 )
@@ -80,8 +82,15 @@ func (p *problem) Fill(sources device.Buffers) error {
 }
 
 func (p *problem) Draw(sources device.Buffers, passes synth.Passes) error {
-	if p.data == "" || p.data == codesAtZero {
-		return synth.New(p.seed, "a").FillNormal(p.dev, sources["a"], p.DType, 1, passes)
+	if p.hasExactAnswers() && p.data != codesAtZero {
+		return synth.WriteEach(p.dev, sources, p.specialActivations(), passes)
 	}
-	return synth.WriteEach(p.dev, sources, p.specialActivations(), passes)
+	random, rows := synth.New(p.seed, "a"), hard.Rows{DType: p.DType, Count: p.batch, Width: p.K, Deviation: 1}
+	if err := random.FillNormal(p.dev, sources["a"], p.DType, rows.Deviation, passes); err != nil {
+		return err
+	}
+	return rows.Harden(p.dev, sources["a"], cmp.Or(passes.Data, p.data), random, passes)
 }
+
+// HardData implements workload.WithHardData.
+func (p *problem) HardData() []string { return []string{hard.Outliers, hard.Small} }

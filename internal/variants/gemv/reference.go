@@ -1,10 +1,16 @@
 package gemv
 
 import (
+	"cmp"
+	"math"
+
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/quant"
+	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/check"
+	"github.com/fp4bench/fp4bench/internal/workload/hard"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -28,17 +34,23 @@ func (p *problem) Kept(passes int64) []tensor.Spec {
 	return kept
 }
 
-// tolerance allows f32 accumulation, one rounding to the output type, and a variant's own errors. verify's special data has exact
-// answers, and gets no tolerance.
-func (p *problem) tolerance(own check.Tolerance) check.Tolerance {
+// tolerance allows f32 accumulation, one rounding to the output type, and a variant's own errors. Data with exact answers gets no
+// tolerance.
+func (p *problem) tolerance(own check.Tolerance, data string) check.Tolerance {
+	if data == hard.Outliers && own.OfNorm > 0 {
+		// Rounding zero point * scale leaves a weight of zero off by up to this, which the norm does not count.
+		const largestWeight = 4 * quant.SyntheticDeviation
+		own.Absolute += 2 * hard.Massive * largestWeight * p.DType.Roundoff()
+	}
 	return check.Tolerance{
-		OfValue: own.OfValue + p.DType.Roundoff(), OfNorm: own.OfNorm + check.F32SumError(p.K), Absolute: own.Absolute + p.DType.Smallest(),
-		Exact: p.data != "",
+		OfValue: own.OfValue + p.DType.Roundoff(), OfNorm: own.OfNorm*hard.Coherence(data, min(p.Group, p.K)) + check.F32SumError(p.K),
+		Absolute: own.Absolute + p.DType.Smallest(), Exact: p.hasExactAnswers(),
 	}
 }
 
-func (p *problem) compare(passes workload.Passes, own check.Tolerance) (*check.Comparison, error) {
-	c := &check.Comparison{Device: p.dev, Passes: passes, DType: p.DType, Tolerance: p.tolerance(own)}
+func (p *problem) compare(passes workload.Passes, own check.Tolerance, noise *check.Noise) (*check.Comparison, error) {
+	passes.Data = cmp.Or(passes.Data, p.data)
+	c := &check.Comparison{Device: p.dev, Passes: passes, DType: p.DType, Tolerance: p.tolerance(own, passes.Data), Width: p.N, Noise: noise}
 	allRows, chunk := passes.Count*p.batch, p.chunkRows(passes.Count)
 	for first := int64(0); first < allRows; first += chunk {
 		rows := min(chunk, allRows-first)
@@ -69,7 +81,7 @@ func (p *problem) widen(sources device.Buffers, first, rows int64) error {
 
 func (p *problem) checker(own check.Tolerance) workload.Check {
 	return func(passes workload.Passes) (workload.Verdict, error) {
-		c, err := p.compare(passes, own)
+		c, err := p.compare(passes, own, nil)
 		if err != nil {
 			return workload.Verdict{}, err
 		}
@@ -77,19 +89,33 @@ func (p *problem) checker(own check.Tolerance) workload.Check {
 	}
 }
 
+// sumsTolerance allows so many roundings of the running sum to 16 bits.
+func (p *problem) sumsTolerance(roundings float64) check.Tolerance {
+	share := check.SumsShare(p.DType, roundings)
+	return check.Tolerance{OfValue: share, OfNorm: 2 * share, Absolute: roundings * p.DType.Smallest()}
+}
+
 func (p *problem) UserCheck(claims workload.Claims) workload.Check {
-	return func(passes workload.Passes) (workload.Verdict, error) {
-		c, err := p.compare(passes, check.Tolerance{OfNorm: weightRoundings*p.DType.Roundoff() + claims.Tolerance})
-		if err != nil {
-			return workload.Verdict{}, err
+	return check.ByPrecision(claims, p.judgeUser)
+}
+
+func (p *problem) judgeUser(passes workload.Passes, claims workload.Claims) (workload.Verdict, float64, error) {
+	var own check.Tolerance
+	if claims.Allows(result.SixteenBitSums) {
+		if p.data == cancelling {
+			return workload.Verdict{Notes: []string{"it is not checked, as 16-bit sums cannot hold these partial sums"}}, 0, nil
 		}
-		verdict, err := c.Verdict()
-		if verdict.Fault != "" {
-			verdict.Fault += c.Advice(c.OfNorm)
-		}
-		if verdict.Fault != "" && p.data == extremeScales {
-			verdict.Fault += "; these weights pass f16's range, so a kernel that rounds them to it can require data != \"" + extremeScales + "\""
-		}
-		return verdict, err
+		own = p.sumsTolerance(check.SumRoundings(p.K))
 	}
+	strict := weightRoundings * p.DType.Roundoff()
+	own.OfNorm = math.Hypot(own.OfNorm, strict) + claims.Tolerance
+	c, err := p.compare(passes, own, check.NoiseOf(claims, strict/own.OfNorm, p.K))
+	if err != nil {
+		return workload.Verdict{}, 0, err
+	}
+	verdict, err := c.Verdict()
+	if verdict.Fault != "" && p.data == extremeScales {
+		verdict.Fault += "; these weights pass f16's range, so a kernel that rounds them to it can require data != \"" + extremeScales + "\""
+	}
+	return verdict, c.RelativeRMS(), err
 }

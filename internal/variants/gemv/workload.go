@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/fp4bench/fp4bench/internal/quant"
+	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/count"
 	"github.com/fp4bench/fp4bench/internal/workload/source"
@@ -55,10 +56,11 @@ var Workload = &workload.Workload{
 	Suite:    []map[string]string{{"weights": "int4,nvfp4"}},
 	GPUSuite: []map[string]string{{"shape": "4096x14336", "batch": "1,16", "dtype": "bf16"}},
 	Variants: []workload.Variant{
-		workload.Define("atomic", "tiles of K and N, added into the output with atomics", gathering(atomicPlans)),
+		workload.Define("atomic", "tiles of K and N, added into the output with atomics", gathering(atomicPlans)).With(result.SixteenBitSums),
 		workload.Define(dense, "cuBLASLt on the dequantised 16-bit weights", gathering(densePlans)).OnCuBLASLt(),
 		workload.Define("tuned", "repacked weights on tensor cores; the same bits on every run", tunedPlans),
 	},
+	BatchFlag: "batch",
 	Cases:     expand,
 	EdgeCases: edgeCases,
 	Search:    search,

@@ -1,12 +1,15 @@
 package moe
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
+	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/check"
+	"github.com/fp4bench/fp4bench/internal/workload/hard"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -37,10 +40,15 @@ func (p *problem) Kept(passes int64) []tensor.Spec {
 }
 
 // compare allows f32 accumulation, one rounding to the output type, and a further ofNorm * norm.
-func (p *problem) compare(passes workload.Passes, ofNorm float64) (*check.Comparison, error) {
-	c := &check.Comparison{Device: p.dev, Passes: passes, DType: p.DType, Tolerance: check.Tolerance{
+func (p *problem) compare(passes workload.Passes, ofNorm float64, noise *check.Noise) (*check.Comparison, error) {
+	passes.Data = cmp.Or(passes.Data, p.data)
+	ofNorm *= hard.Coherence(passes.Data, min(p.Gate.Group, p.Hidden))
+	c := &check.Comparison{Device: p.dev, Passes: passes, DType: p.DType, Width: p.Hidden, Noise: noise, Tolerance: check.Tolerance{
 		OfValue: p.DType.Roundoff(), OfNorm: ofNorm + check.F32SumError(max(p.Hidden, p.Inter)), Absolute: float64(1+p.TopK) * p.DType.Smallest(),
 	}}
+	if noise != nil {
+		c.Absolute *= math.Sqrt(check.SumRoundings(p.Inter)) // each rounding of a subnormal sum
+	}
 	allTokens, chunk := passes.Count*p.Tokens, p.chunkTokens(passes.Count)
 	for first := int64(0); first < allTokens; first += chunk {
 		r := reference{problem: p, sources: passes.Sources, first: first, count: min(chunk, allTokens-first)}
@@ -60,7 +68,7 @@ func (p *problem) ownCheck(roundsWeights bool) workload.Check {
 		roundings *= math.Sqrt2 // rounded weights add an independent error that is no larger
 	}
 	return func(passes workload.Passes) (workload.Verdict, error) {
-		c, err := p.compare(passes, roundings*p.DType.Roundoff())
+		c, err := p.compare(passes, roundings*p.DType.Roundoff(), nil)
 		if err != nil {
 			return workload.Verdict{}, err
 		}
@@ -69,15 +77,21 @@ func (p *problem) ownCheck(roundsWeights bool) workload.Check {
 }
 
 func (p *problem) UserCheck(claims workload.Claims) workload.Check {
-	return func(passes workload.Passes) (workload.Verdict, error) {
-		c, err := p.compare(passes, p.userRoundings()*p.DType.Roundoff()+claims.Tolerance)
-		if err != nil {
-			return workload.Verdict{}, err
-		}
-		verdict, err := c.Verdict()
-		if verdict.Fault != "" {
-			verdict.Fault += c.Advice(c.OfNorm)
-		}
-		return verdict, err
+	return check.ByPrecision(claims, p.judgeUser)
+}
+
+func (p *problem) judgeUser(passes workload.Passes, claims workload.Claims) (workload.Verdict, float64, error) {
+	strict := p.userRoundings() * p.DType.Roundoff()
+	ofNorm := strict
+	if claims.Allows(result.SixteenBitSums) {
+		// The reference's norms count each GEMM's value too, so they stand for |value| + 2*norm at twice their size.
+		ofNorm = math.Hypot(strict, 2*check.SumsShare(p.DType, check.SumRoundings(max(p.Hidden, p.Inter))))
 	}
+	ofNorm += claims.Tolerance
+	c, err := p.compare(passes, ofNorm, check.NoiseOf(claims, strict/ofNorm, min(p.Hidden, p.Inter)))
+	if err != nil {
+		return workload.Verdict{}, 0, err
+	}
+	verdict, err := c.Verdict()
+	return verdict, c.RelativeRMS(), err
 }

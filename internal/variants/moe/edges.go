@@ -6,6 +6,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/model/activation"
 	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/hard"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
@@ -47,6 +48,9 @@ func edgeCases(large bool) []sweep.Case {
 		grid(along("tokens", 1, 4), sizes(19, 19, 64, 32), int4, f16, biased, evenly),
 		grid(along("tokens", 600), sizes(1100, 2, 8, 8), int4, f16, silu, evenly), // more of both than the sort has threads
 		grid(along("tokens", 3, 9, 17), sizes(40, 3, 96, 64), int4, f16, biased, evenly, sweep.Along("data", specialData...), everyTiling),
+		grid(along("tokens", 5), sizes(4, 2, 288, 160), everyFormat("128"), hard.Axis(dtypes, silu, evenly)),
+		grid(along("tokens", 70), sizes(2, 2, 288, 160), everyFormat("128"), hard.Axis(dtypes, silu, evenly)),
+		grid(along("tokens", 70), sizes(4, 2, 288, 160), everyFormat("128"), f16, silu, evenly, along("data", hard.FirstRow)),
 	)
 	if large {
 		edges = append(edges, grid(along("tokens", 1, 40), sizes(160, 8, 7168, 4096), along("weights", quant.FP8), along("dtype", "bf16"), silu, evenly)...)
@@ -74,14 +78,22 @@ func searchKinds() []sweep.Case {
 		sweep.Along("tokens", 1), sizes(1, 1, 32, 32), everyFormat(quant.GroupSizes...), sweep.Along("dtype", dtypes...),
 		sweep.Along("activation", activations...), sweep.Along("routing", uniform),
 	}
-	return slices.Concat(sweep.Grid(kinds...), sweep.Grid(append(kinds, sweep.Along("data", specialData...))...))
+	special := sweep.Along("data", append(slices.Clip(specialData), hard.FirstRow)...)
+	return slices.Concat(sweep.Grid(kinds...), sweep.Grid(append(kinds, special)...), sweep.Grid(kinds[0], kinds[1], kinds[2], hard.Axis(dtypes, kinds[4:]...)))
 }
 
 func searchTargets(kind sweep.Case) []map[string]int64 {
 	at := func(tokens, experts, topK, hidden, inter int64) map[string]int64 {
 		return map[string]int64{"tokens": tokens, "experts": experts, "top-k": topK, "hidden": hidden, "inter": inter}
 	}
-	if kind.Text("data") != "" {
+	switch data := kind.Text("data"); {
+	case data == hard.FirstRow:
+		return []map[string]int64{at(70, 4, 2, 288, 160)}
+	case data == realRouting:
+		return []map[string]int64{at(5, 13, 3, 97, 65)}
+	case hard.Is(data):
+		return []map[string]int64{at(5, 4, 2, 288, 160)}
+	case data != "":
 		return []map[string]int64{at(17, 7, 3, 97, 65)}
 	}
 	return []map[string]int64{at(1, 1, 1, 1, 1), at(3, 13, 3, 1153, 289), at(131, 3, 3, 97, 161)}

@@ -33,7 +33,7 @@ func TestAKernelThatDoesNotClampIsWrong(t *testing.T) {
 	c := benchtest.Case(t, Workload, "tokens", "16", "experts", "4", "hidden", "64", "inter", "64", limitFlag, "7")
 	unclamped := shapeOf(c)
 	unclamped.GLU.Limit = 0
-	if row := benchtest.RunUserKernel(t, Workload, c, bench.Options{Verify: true}, workload.Claims{}, roundingEverywhere(unclamped, 1)); row.Status != result.Wrong {
+	if row := benchtest.RunUserKernel(t, Workload, c, bench.Options{Verify: true}, workload.Claims{}, roundingEverywhere(unclamped, 1, false)); row.Status != result.Wrong {
 		t.Errorf("it is %s", row.Status)
 	}
 }

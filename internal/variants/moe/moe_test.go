@@ -95,7 +95,7 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 }
 
 // roundingEverywhere is a user's kernel that keeps each weight and each result in 16 bits, as PyTorch's operators do.
-func roundingEverywhere(s shape, gain float32) func(tensor.Host) {
+func roundingEverywhere(s shape, gain float32, roundsSums bool) func(tensor.Host) {
 	round := s.DType.Round
 	multiply := func(h tensor.Host, w projection, expert int64, row []float32) []float32 {
 		own, column, results := tensor.Host{}, make([]float64, w.K), make([]float32, w.N)
@@ -106,6 +106,9 @@ func roundingEverywhere(s shape, gain float32) func(tensor.Host) {
 			w.ReferenceColumn(own, n, column)
 			for k, weight := range column {
 				results[n] += row[k] * round(float32(weight))
+				if roundsSums && k%16 == 15 {
+					results[n] = round(results[n])
+				}
 			}
 			results[n] = round(results[n])
 		}
@@ -135,7 +138,7 @@ func TestOtherRoundingsAreRightAndAFewPercentIsWrong(t *testing.T) {
 	for dtype, wrongGain := range map[string]float32{"bf16": 1.03, "f16": 1.005} {
 		c := benchtest.Case(t, Workload, "tokens", "64", "experts", "8", "top-k", "8", "hidden", "64", "inter", "32", "dtype", dtype)
 		for _, gain := range []float32{1, wrongGain} {
-			row := benchtest.RunUserKernel(t, Workload, c, bench.Options{Verify: true}, workload.Claims{}, roundingEverywhere(shapeOf(c), gain))
+			row := benchtest.RunUserKernel(t, Workload, c, bench.Options{Verify: true}, workload.Claims{}, roundingEverywhere(shapeOf(c), gain, false))
 			if (row.Status == result.OK) != (gain == 1) {
 				t.Errorf("%s times %g is %s %s", dtype, gain, row.Status, row.Reason)
 			}

@@ -15,6 +15,9 @@ import (
 // loopedPlans launches each chosen expert's GEMMs separately. The grids can be fixed in advance, as every pass has the pattern's
 // token counts. The host works out which experts and rows those are, outside the timing.
 func loopedPlans(p *problem) ([]workload.Plan, error) {
+	if p.data == realRouting {
+		return nil, workload.Unsupported("loads that differ from pass to pass, as its launches are fixed on the host")
+	}
 	gpu, onGPU := p.dev.(device.Launcher)
 	if !onGPU {
 		return p.cpuPlans(p.Assignments(), false)

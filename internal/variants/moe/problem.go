@@ -1,6 +1,7 @@
 package moe
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/floor"
+	"github.com/fp4bench/fp4bench/internal/workload/hard"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 	"github.com/fp4bench/fp4bench/internal/workload/synth"
 )
@@ -91,6 +93,10 @@ func (p *problem) Fill(sources device.Buffers) error {
 func (p *problem) synthesise(host tensor.Host, w projection, expert int64) {
 	streamOf := func(name string) synth.Stream { return synth.New(p.seed, fmt.Sprint(w.StackName(name), expert)) }
 	w.Synthesise(host, func(name string) quant.Random { return streamOf(name) })
+	// Only NVFP4 can make up for such scales. In another format, they would leave nothing after two projections.
+	if p.data != hard.SubnormalScales || w.Format.HasGlobalScale() || w.Name == p.Down.Name {
+		hard.Scales(w.Shape, host, p.data)
+	}
 	if global, has := host[quant.GlobalScale.Name]; has {
 		// Vary the global scale by expert, or a kernel that read the wrong expert's would pass.
 		tensor.View[float32](global)[0] *= 0.5 + streamOf(quant.GlobalScale.Name).Uniform(0)
@@ -106,13 +112,28 @@ func (p *problem) synthesise(host tensor.Host, w projection, expert int64) {
 func (p *problem) Draw(sources device.Buffers, passes synth.Passes) error {
 	var ids []int32
 	var shares []float32
-	for pass := range uint64(passes.Count) {
-		ids, shares = append(ids, p.idsOf(passes.First+pass)...), append(shares, p.weightsOf(passes.First+pass)...)
+	data := cmp.Or(passes.Data, p.data)
+	for i := range uint64(passes.Count) {
+		if pass := passes.First + i; data == realRouting {
+			ids, shares = append(ids, p.varyingIDs(pass)...), append(shares, p.unnormalisedWeights(pass)...)
+		} else {
+			ids, shares = append(ids, p.idsOf(pass)...), append(shares, p.weightsOf(pass)...)
+		}
 	}
 	routing := tensor.Host{expertIDs: tensor.View[byte](ids), expertWeights: tensor.View[byte](shares)}
 	if err := device.Upload(p.dev, sources, routing); err != nil {
 		return err
 	}
 	deviation := gateDeviation / quant.SyntheticDeviation / math.Sqrt(float64(p.Hidden))
-	return synth.New(p.seed, input).FillNormal(p.dev, sources[input], p.DType, float32(deviation), passes)
+	random := synth.New(p.seed, input)
+	rows := hard.Rows{DType: p.DType, Count: p.Tokens, Width: p.Hidden, Deviation: float32(deviation), Normalised: true}
+	if err := random.FillNormal(p.dev, sources[input], p.DType, rows.Deviation, passes); err != nil {
+		return err
+	}
+	return rows.Harden(p.dev, sources[input], data, random, passes)
+}
+
+// HardData implements workload.WithHardData. Consecutive passes of realRouting have each of its loads.
+func (p *problem) HardData() []string {
+	return []string{hard.Outliers, hard.Small, realRouting, realRouting, realRouting}
 }

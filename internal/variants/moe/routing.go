@@ -2,9 +2,11 @@ package moe
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/workload/hard"
 	"github.com/fp4bench/fp4bench/internal/workload/synth"
 	"github.com/fp4bench/fp4bench/kernels"
 )
@@ -21,9 +23,11 @@ const (
 	zeroWeight = "zero-weight"
 	// noExpert gives every third assignment, and all of one token's, the id -1.
 	noExpert = "no-expert"
+	// realRouting has routing weights from tiny to above 1, and expert loads that differ from pass to pass.
+	realRouting = "real-routing"
 )
 
-var specialData = []string{oneExpert, repeatedID, zeroWeight, noExpert}
+var specialData = []string{oneExpert, repeatedID, zeroWeight, noExpert, realRouting}
 
 // pattern is the expert ids of pass 0. Every other pass has them with the experts renumbered and the tokens
 // shuffled. So no two share their routing, and yet all do the same work, and touch as many bytes as the floor.
@@ -80,6 +84,8 @@ func (p *problem) withSpecialIDs(ids pattern) pattern {
 	for i := range int64(len(ids)) {
 		token, slot := i/p.TopK, i%p.TopK
 		switch {
+		case p.data == hard.FirstRow && token == 0:
+			ids[i] = int32(slot)
 		case p.data == oneExpert && slot == 0:
 			ids[i] = ids[0]
 		case p.data == repeatedID && token%2 == 0 && slot == p.TopK-1:
@@ -115,6 +121,29 @@ func (p *problem) idsOf(pass uint64) (ids []int32) {
 		}
 	}
 	return ids
+}
+
+// varyingIDs routes consecutive passes to as many experts as can be, to as few, and to about half as many.
+func (p *problem) varyingIDs(pass uint64) []int32 {
+	used := []int64{p.Experts, p.TopK, max(min(p.Experts, p.Assignments())/2, p.TopK)}[pass%3]
+	ids, renumbered := make([]int32, p.Assignments()), p.permutation("experts", p.Experts, pass)
+	for i := range p.Assignments() {
+		ids[i] = renumbered[i%used]
+	}
+	return ids
+}
+
+// unnormalisedWeights spans 1/64 to 1 within a token. Tokens are scaled by 4, 1/256 and 1 in turn, so that some have only light
+// experts, whose absence no heavy one hides.
+func (p *problem) unnormalisedWeights(pass uint64) []float32 {
+	shares, random := make([]float32, p.Assignments()), synth.New(p.seed, expertWeights).OfPass(pass)
+	for i := range p.Assignments() {
+		shares[i] = []float32{4, 0x1p-8, 1}[(uint64(i/p.TopK)+pass%3)%3]
+		if i%p.TopK > 0 {
+			shares[i] *= float32(math.Exp2(-6 * float64(random.Uniform(i))))
+		}
+	}
+	return shares
 }
 
 // weightsOf gives each token routing weights that vary fivefold, and add up to 1.

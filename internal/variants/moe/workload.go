@@ -49,6 +49,7 @@ var Workload = &workload.Workload{
 		workload.Define("sorted", "a sort by expert, two grouped GEMMs, an activation and a sum", sortedPlans),
 		workload.Define("tuned", "the activation fused, and for few tokens no sort and a fused sum", tunedPlans),
 	},
+	BatchFlag: "tokens",
 	Cases:     expand,
 	EdgeCases: edgeCases,
 	Search:    search,

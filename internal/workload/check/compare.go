@@ -3,6 +3,7 @@
 package check
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/hard"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -36,8 +38,13 @@ type Comparison struct {
 	workload.Passes
 	DType tensor.DType
 	Tolerance
+	// Width is the outputs in a row.
+	Width int64
+	// Noise, if set, adds the tests of size, gain and place.
+	Noise *Noise
 
-	found device.Mismatches
+	residuals residuals
+	found     device.Mismatches
 	// firstWrong is what the first mismatch should have been.
 	firstWrong Expected
 	figures    [kernels.FigureCount]float64
@@ -46,18 +53,34 @@ type Comparison struct {
 func (c *Comparison) outputs() device.Pieces { return c.Outputs["output"] }
 func (c *Comparison) passElements() int64    { return c.outputs().Size / c.DType.Size() }
 
-// Add compares count outputs, starting at index first, with the Expected values in the named source.
-func (c *Comparison) Add(expected string, first, count int64) error {
+// Add compares whole rows of count outputs, starting at index first, with the Expected values in the named source.
+func (c *Comparison) Add(source string, first, count int64) error {
+	expected := c.Sources[source].Slice(0, count*kernels.ExpectedBytes)
+	if c.Data != hard.NonFinite {
+		return errors.Join(c.add(expected, first), c.addResiduals(expected, first))
+	}
+	for at := int64(0); at < count; at += c.Width {
+		if hard.IsNonFinite((first + at) % c.passElements() / c.Width) {
+			continue
+		}
+		if err := c.add(expected.Slice(at*kernels.ExpectedBytes, c.Width*kernels.ExpectedBytes), first+at); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Comparison) add(expected device.Buffer, first int64) error {
 	compare := c.compareOnCPU
 	if _, onGPU := c.Device.(device.Launcher); onGPU {
 		compare = c.compareOnGPU
 	}
-	found, err := compare(expected, first, count)
+	found, err := compare(expected, first, expected.Size()/kernels.ExpectedBytes)
 	if err != nil {
 		return err
 	}
 	if found.Count > 0 && c.found.Count == 0 {
-		data, err := device.Download(c.Device, c.Sources[expected].Slice((found.First-first)*kernels.ExpectedBytes, kernels.ExpectedBytes))
+		data, err := device.Download(c.Device, expected.Slice((found.First-first)*kernels.ExpectedBytes, kernels.ExpectedBytes))
 		if err != nil {
 			return err
 		}
@@ -67,18 +90,18 @@ func (c *Comparison) Add(expected string, first, count int64) error {
 	return nil
 }
 
-func (c *Comparison) compareOnGPU(expected string, first, count int64) (device.Mismatches, error) {
+func (c *Comparison) compareOnGPU(expected device.Buffer, first, count int64) (device.Mismatches, error) {
 	// cgo refuses a pointer into a struct that holds other pointers, so the statistics are transferred through a copy.
 	figuresCopy := slices.Clone(c.figures[:])
 	gpu, onHost := c.Device.(device.Launcher), tensor.View[byte](figuresCopy)
-	buffers := device.Buffers{"outputs": c.outputs().Span, expected: c.Sources[expected], figures: c.Sources[figures]}
+	buffers := device.Buffers{"outputs": c.outputs().Span, "expected": expected, figures: c.Sources[figures]}
 	if err := gpu.Write(buffers[figures], onHost); err != nil {
 		return device.Mismatches{}, err
 	}
 	found, err := gpu.Tally(buffers, launch.Launch{
 		Kernel: kernels.ReferenceCompare(launch.TypeOf(c.DType)), Config: gpu.Facts().StridedEach(count, 1),
 		Params: kernels.ReferenceCompareParams{
-			Outputs: c.outputs().In("outputs"), PieceElements: c.passElements(), Expected: kernels.At(expected), First: first, Count: count,
+			Outputs: c.outputs().In("outputs"), PieceElements: c.passElements(), Expected: kernels.At("expected"), First: first, Count: count,
 			OfValue: c.OfValue, OfNorm: c.OfNorm, Absolute: c.Absolute, Exact: c.Exact, Figures: kernels.At(figures), Mismatches: launch.Mismatches,
 		},
 	})
@@ -90,9 +113,9 @@ func (c *Comparison) compareOnGPU(expected string, first, count int64) (device.M
 	return found, err
 }
 
-func (c *Comparison) compareOnCPU(expected string, first, count int64) (found device.Mismatches, _ error) {
+func (c *Comparison) compareOnCPU(expected device.Buffer, first, count int64) (found device.Mismatches, _ error) {
 	outputs, each, f := c.outputs(), c.passElements(), &c.figures
-	for i, e := range ViewExpected(c.Sources[expected].Bytes())[:count] {
+	for i, e := range ViewExpected(expected.Bytes())[:count] {
 		index := first + int64(i)
 		want, allowed := c.of(e, c.DType)
 		off := float64(c.DType.Value(outputs.At(index/each).Bytes(), index%each)) - want
@@ -125,11 +148,14 @@ func (c *Comparison) Gain() float64 {
 // Verdict judges all the outputs added so far.
 func (c *Comparison) Verdict() (workload.Verdict, error) {
 	if c.found.Count == 0 {
-		metrics := map[string]float64{"tolerance_used": c.figures[kernels.MostUsed]}
+		metrics := map[string]float64{result.ToleranceUsed: c.figures[kernels.MostUsed]}
 		if c.figures[kernels.SignalPower] > 0 {
 			metrics[result.RelativeRMS] = c.RelativeRMS()
 		}
-		return workload.Verdict{Metrics: metrics}, nil
+		if fault, pass := c.noiseFault(); fault != "" {
+			return workload.Verdict{Fault: fault, Pass: pass}, nil
+		}
+		return workload.Verdict{Metrics: metrics, Outputs: c.Count * c.passElements()}, nil
 	}
 	each := c.passElements()
 	pass, index := c.found.First/each, c.found.First%each
@@ -140,22 +166,4 @@ func (c *Comparison) Verdict() (workload.Verdict, error) {
 	want, allowed := c.of(c.firstWrong, c.DType)
 	fault := c.found.Describe(each, c.Count, c.DType.Value(got, 0), fmt.Sprintf("%.6g ± %.2g", want, allowed))
 	return workload.Verdict{Fault: fault, Pass: pass}, nil
-}
-
-// Advice reports the measured error of a failed comparison, and a tolerance directive that would pass, if there is one.
-// sumError is the accumulation error that was allowed, as a fraction of the norm.
-func (c *Comparison) Advice(sumError float64) string {
-	rms := c.RelativeRMS()
-	if c.Exact || math.IsNaN(rms) || math.IsInf(rms, 0) {
-		return ""
-	}
-	// The largest error in a few thousand outputs underestimates the largest in a billion.
-	const headroom = 3
-	needed := headroom * (sumError + c.figures[kernels.MostLacking])
-	digit := math.Pow(10, math.Floor(math.Log10(needed)))
-	advice := fmt.Sprintf("; its relative RMS error is %.2g", rms)
-	if tolerance := math.Ceil(needed/digit) * digit; tolerance < 1 {
-		advice += fmt.Sprintf(", and if that is only rounding, as from 16-bit accumulators, `fp4bench tolerance: %.1g` would pass", tolerance)
-	}
-	return advice
 }

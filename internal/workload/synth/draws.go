@@ -14,6 +14,8 @@ import (
 type Passes struct {
 	First uint64
 	Count int64
+	// Data, if set, is a kind of package hard, in place of a case's ordinary values.
+	Data string
 }
 
 // OnlyFirst is pass 0 alone.

@@ -1,0 +1,161 @@
+package check
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/kernels"
+)
+
+// Noise describes the error that a kernel's claims explain. A bound on each output must be several times that noise, so it alone
+// would pass a wrong gain or a bad row. Its fields are RMS errors in units of that bound.
+type Noise struct {
+	// Most is the most that the whole output may have, or 0 for no limit.
+	Most float64
+	// Ordinary is what any row may have, however exact the others are.
+	Ordinary float64
+	// Terms is the length of the shortest dot product. All the outputs of a row share its terms' errors.
+	Terms int64
+}
+
+// The residuals are summed on the host, so a large check looks at evenly spaced rows. A pass that ran alone is not timed, and
+// gets more.
+const (
+	mostAloneOutputs, mostTimedOutputs = 1 << 22, 1 << 16
+	blockColumns                       = 16
+	// fewestOutputs are needed to estimate their noise.
+	fewestOutputs = 16
+)
+
+// moments sums over some outputs, with r = (output - exact) / bound and e = exact / bound.
+type moments struct {
+	count, rr, re, ee float64
+	// These give the gain's standard error.
+	rree, reee, eeee float64
+}
+
+func (m *moments) add(r, e float64) {
+	m.count, m.rr, m.re, m.ee = m.count+1, m.rr+r*r, m.re+r*e, m.ee+e*e
+	m.rree, m.reee, m.eeee = m.rree+r*r*e*e, m.reee+r*e*e*e, m.eeee+e*e*e*e
+}
+
+func (m moments) rms() float64 { return math.Sqrt(m.rr / m.count) }
+
+type residuals struct {
+	all          moments
+	rows, blocks []moments
+	// rowAt numbers each of rows among all the passes' rows.
+	rowAt []int64
+}
+
+func (c *Comparison) addResiduals(expected device.Buffer, first int64) error {
+	if c.Noise == nil || c.Data != "" || c.Exact {
+		return nil
+	}
+	budget, s := int64(mostTimedOutputs), &c.residuals
+	if c.Operands != nil {
+		budget = mostAloneOutputs
+	}
+	if s.blocks == nil {
+		s.blocks = make([]moments, tensor.CeilDiv(c.Width, blockColumns))
+	}
+	rowBytes, rowsInPass := c.Width*kernels.ExpectedBytes, c.passElements()/c.Width
+	// Each row costs two copies from the device, however narrow it is.
+	const copyOutputs = 1 << 10
+	apart := tensor.CeilDiv(c.Count*rowsInPass*max(c.Width, copyOutputs), budget)
+	for i := range expected.Size() / rowBytes {
+		// Counted from the end, so that the last row, where a ragged tile ends, is always among them.
+		row := first/c.Width + i
+		if (c.Count*rowsInPass-1-row)%apart != 0 {
+			continue
+		}
+		exact, err := device.Download(c.Device, expected.Slice(i*rowBytes, rowBytes))
+		if err != nil {
+			return err
+		}
+		got, err := device.Download(c.Device, c.outputs().At(row/rowsInPass).Split(rowsInPass).At(row%rowsInPass))
+		if err != nil {
+			return err
+		}
+		var own moments
+		for column, e := range ViewExpected(exact) {
+			if want, bound := c.of(e, c.DType); e.Norm > 0 {
+				r := (float64(c.DType.Value(got, int64(column))) - want) / bound
+				for _, m := range []*moments{&s.all, &own, &s.blocks[column/blockColumns]} {
+					m.add(r, want/bound)
+				}
+			}
+		}
+		s.rows, s.rowAt = append(s.rows, own), append(s.rowAt, row)
+	}
+	return nil
+}
+
+// noiseFault applies the tests of gain, place and size. It also gives the pass to blame.
+func (c *Comparison) noiseFault() (fault string, pass int64) {
+	s := c.residuals
+	if s.all.count < fewestOutputs {
+		return "", 0
+	}
+	rows, rowsInPass := int64(len(s.rows)), c.passElements()/c.Width
+	if fault := c.gainFault(s.all, min(rows, c.Width)); fault != "" {
+		return "the output as a whole " + fault, 0
+	}
+	if i, fault := c.placeFault(s.rows, 1); fault != "" {
+		return fmt.Sprintf("row %d %s", s.rowAt[i]%rowsInPass, fault), s.rowAt[i] / rowsInPass
+	}
+	if i, fault := c.placeFault(s.blocks, min(rows, blockColumns)); fault != "" {
+		return fmt.Sprintf("the block of columns from %d %s", i*blockColumns, fault), 0
+	}
+	const margin, deviations = 1.15, 8
+	if most := c.Noise.Most * margin * (1 + deviations/math.Sqrt(s.all.count)); most > 0 && s.all.rms() > most {
+		return fmt.Sprintf("its RMS error is %.1f times what its precision explains", s.all.rms()/c.Noise.Most), 0
+	}
+	return "", 0
+}
+
+// gainFault fits output = (1 + gain) * exact. independent counts the rows or columns whose terms err independently.
+func (c *Comparison) gainFault(m moments, independent int64) string {
+	// A few large terms carry most of a sum's power, so its effective length is Terms / kurtosis.
+	const deviations, kurtosis = 7, 15
+	if m.count < fewestOutputs || m.ee == 0 {
+		return ""
+	}
+	gain := m.re / m.ee
+	noisePower := max(m.rr/m.ee-gain*gain, 0)
+	ofOutputs := max((m.rree-2*gain*m.reee+gain*gain*m.eeee)/(m.ee*m.ee), noisePower/m.count)
+	ofTerms := noisePower * kurtosis / float64(c.Noise.Terms*independent)
+	// Truncation biases by up to an ulp, and quantising shrinks values by about its noise's power.
+	allowed := 2*c.DType.Roundoff() + 2*noisePower + deviations*(1+2*fewestOutputs/m.count)*math.Sqrt(ofOutputs+ofTerms)
+	if math.Abs(gain) <= allowed {
+		return ""
+	}
+	return fmt.Sprintf("is off by %+.2f%%, and rounding explains %.2f%%", 100*gain, 100*allowed)
+}
+
+// placeFault finds a part with a wrong gain, or with far more noise than the best quarter of the parts.
+func (c *Comparison) placeFault(parts []moments, independent int64) (int, string) {
+	var errors []float64
+	for _, m := range parts {
+		if m.count >= fewestOutputs {
+			errors = append(errors, m.rms())
+		}
+	}
+	slices.Sort(errors)
+	for i, m := range parts {
+		if m.count < fewestOutputs {
+			continue
+		}
+		if fault := c.gainFault(m, independent); fault != "" {
+			return i, fault
+		}
+		typical := errors[len(errors)/4]
+		if m.rms() > (3+16/math.Sqrt(min(m.count, float64(c.Noise.Terms))))*max(typical, c.Noise.Ordinary) {
+			return i, fmt.Sprintf("errs far more than the others, by %.0f%% of the bound on average against %.2g%%", 100*m.rms(), 100*typical)
+		}
+	}
+	return 0, ""
+}
