@@ -17,3 +17,11 @@ func migrateTolerance(row *Row) {
 		row.Tolerance = tolerance
 	}
 }
+
+// migratePrecision gives gemv's built-in atomic variant the 16-bit accumulation that it has always had, and that older
+// files do not record. Without it, every comparison against such a file would find the row loosened.
+func migratePrecision(row *Row) {
+	if row.Workload == "gemv" && row.Variant == "atomic" && row.SourceSHA256 == "" && len(row.Precision) == 0 {
+		row.Precision = []string{SixteenBitSums}
+	}
+}

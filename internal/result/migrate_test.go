@@ -41,3 +41,18 @@ func TestMigrationKeepsASavedToleranceAndIgnoresOtherText(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyTheBuiltInAtomicGemvIsGivenSixteenBitSums(t *testing.T) {
+	for fields, want := range map[string]string{
+		`"workload": "gemv", "variant": "atomic"`:                               SixteenBitSums,
+		`"workload": "gemv", "variant": "atomic", "source_sha256": "ab"`:        "",
+		`"workload": "gemv", "variant": "tuned"`:                                "",
+		`"workload": "moe", "variant": "atomic"`:                                "",
+		`"workload": "gemv", "variant": "atomic", "precision": ["b", "a", "b"]`: "a b",
+	} {
+		file := must(Parse([]byte(strings.Replace(minimal, minimalRow, `{"params": {}, "status": "ok", `+fields+"}", 1))))
+		if got := strings.Join(file.Results[0].Precision, " "); got != want {
+			t.Errorf("%s: got %q", fields, got)
+		}
+	}
+}

@@ -53,6 +53,7 @@ func Parse(text []byte) (*File, error) {
 		}
 	}
 	f.Results, err = parseRows(top.Results)
+	dropUnrankedSpeedups(f.Results)
 	return f, err
 }
 
@@ -163,6 +164,9 @@ func parseRow(decoder *json.Decoder) (Row, error) {
 		*single.into = *single.value
 	}
 	migrateTolerance(&row)
+	migratePrecision(&row)
+	slices.Sort(row.Precision)
+	row.Precision = slices.Compact(row.Precision)
 	return row, checkRow(row)
 }
 
@@ -180,8 +184,8 @@ func checkRow(row Row) error {
 		return required(map[string]string{"params": ""})
 	case !row.Timed() && len(row.SamplesNS)+len(row.RoundsNS) > 0:
 		return required(map[string]string{"median_ns": ""})
-	case !slices.Contains([]Status{OK, Wrong, Failed, Skipped}, row.Status):
-		return fmt.Errorf("the status %q is not one of ok, wrong, failed, skipped", row.Status)
+	case !slices.Contains(Statuses, row.Status):
+		return fmt.Errorf("the status %q is not one of ok, imprecise, wrong, failed, skipped", row.Status)
 	case row.BytesMoved < 0 || row.PeakBytes < 0 || row.PrepareNS < 0:
 		return errors.New("bytes_moved, peak_bytes and prepare_ns cannot be negative")
 	case row.Operations < 0 || row.Operations > mostOperations:

@@ -19,6 +19,9 @@ const (
 	Skipped   Status = "skipped"
 )
 
+// Statuses lists every Status, in the order that tables count them.
+var Statuses = []Status{OK, Imprecise, Wrong, Failed, Skipped}
+
 // Row is one variant on one case. Workload, Params and Variant identify it.
 type Row struct {
 	Workload string            `json:"workload"`
@@ -123,6 +126,9 @@ func (t Timing) Time(statistic string) float64 {
 // Broken reports whether the row fails a run.
 func (r Row) Broken() bool { return r.Status == Imprecise || r.Status == Wrong || r.Status == Failed }
 
+// Ranked reports whether the row's time may enter a speedup or a total.
+func (r Row) Ranked() bool { return r.Status == OK && r.Timed() }
+
 // Name is the row's workload/case/variant.
 func (r Row) Name() string { return Name(r.Workload, r.Case, r.Variant) }
 
@@ -137,11 +143,26 @@ func (t Timing) Rounds() []float64 {
 // SetSpeedups relates the rows of one case to the baseline's. It keeps the speedup of a row that a
 // worker has already timed beside that baseline.
 func SetSpeedups(rows []Row, baseline, statistic string) {
-	counts := func(r Row) bool { return r.Status == OK && r.Timed() }
-	base := slices.IndexFunc(rows, func(r Row) bool { return r.Variant == baseline && counts(r) })
+	dropUnrankedSpeedups(rows)
+	base := slices.IndexFunc(rows, func(r Row) bool { return r.Variant == baseline && r.Ranked() })
 	for i, row := range rows {
-		if base >= 0 && counts(row) && row.Baseline != baseline {
+		if base >= 0 && row.Ranked() && row.Baseline != baseline {
 			rows[i].Baseline, rows[i].Speedup = baseline, rows[base].Time(statistic)/row.Time(statistic)
+		}
+	}
+}
+
+// dropUnrankedSpeedups clears the speedup of a row that is not OK, and any speedup over an imprecise baseline.
+func dropUnrankedSpeedups(rows []Row) {
+	imprecise := map[string]bool{}
+	for _, row := range rows {
+		if row.Status == Imprecise {
+			imprecise[row.Name()] = true
+		}
+	}
+	for i, row := range rows {
+		if row.Status != OK || imprecise[Name(row.Workload, row.Case, row.Baseline)] {
+			rows[i].Baseline, rows[i].Speedup = "", 0
 		}
 	}
 }

@@ -33,7 +33,7 @@ def run(command: str, /, **flags: object) -> list[dict[str, Any]]:
     >>> table = pandas.json_normalize(rows)
 
     A keyword is a flag, with _ for -. A list is a sweep, a dict is KEY=VALUE pairs, True sets a switch,
-    and None leaves the flag out. A row that is wrong or failed is returned too: look at its "status".
+    and None leaves the flag out. A row that is imprecise, wrong or failed is returned too: look at its "status".
     Messages go to sys.stderr. Raises Error for bad input, a missing device, or a run that stops early.
     """
     if "format" in flags:

@@ -172,7 +172,7 @@ func (r *isolatedRun) message(o order) message {
 		Settings: r.options.Settings, Verify: r.options.Verify, DumpDir: r.options.DumpDir, TimeLimit: r.options.TimeLimit,
 	}
 	for _, v := range o.request.Variants {
-		if v.Name == o.request.BaselineName() && !isUserKernel(v) && r.rows[o.request.RowName(v)].Timed() {
+		if v.Name == o.request.BaselineName() && !isUserKernel(v) && r.rows[o.request.RowName(v)].Ranked() {
 			m.Beside = []string{v.Name}
 		}
 	}

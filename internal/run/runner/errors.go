@@ -15,7 +15,7 @@ type CheckFailure string
 
 func (c CheckFailure) Error() string { return string(c) }
 
-// brokenRows is a CheckFailure if any row is wrong or failed.
+// brokenRows is a CheckFailure if any row is imprecise, wrong or failed.
 func brokenRows(rows []result.Row) error {
 	var broken []result.Row
 	for _, row := range rows {
@@ -29,7 +29,7 @@ func brokenRows(rows []result.Row) error {
 	first := broken[0]
 	message := fmt.Sprintf("%s %s: %s is %s: %s", first.Workload, first.Case, first.Variant, first.Status, first.Reason)
 	if len(broken) > 1 {
-		message += fmt.Sprintf("\nand %d more rows are wrong or failed", len(broken)-1)
+		message += fmt.Sprintf("\nand %d more rows are imprecise, wrong or failed", len(broken)-1)
 	}
 	return CheckFailure(message)
 }
