@@ -33,7 +33,8 @@ Each is a result file, a folder of repeat runs, or a folder of shards.
 
 Exit codes:
   0  nothing failed
-  1  a row is slower, larger in memory, wrong, failed, missing or newly skipped
+  1  a row is slower, larger in memory, less accurate, imprecise, wrong, failed,
+     missing or newly skipped, or its precision or tolerance was loosened
   2  the two cannot be compared
   4  with --strict: nothing failed, but a row is too noisy to tell`,
 		Example: `  fp4bench compare base.json new.json

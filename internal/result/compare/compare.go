@@ -90,7 +90,7 @@ func Files(base, next []*result.File, options Options) (*Comparison, error) {
 	if c.Matched > 0 {
 		c.GeomeanChange = new(math.Expm1(stats.Mean(shifts)))
 	}
-	c.Notices = slices.Concat(c.Notices, toleranceNotices(pairs), c.floorNotice(pairs), c.idlePatterns(options.Accept))
+	c.Notices = slices.Concat(c.Notices, c.floorNotice(pairs), c.idlePatterns(options.Accept))
 	return c, c.conclude(pairs, options.OneShard)
 }
 
@@ -136,18 +136,6 @@ func firstRow(files []*result.File) string {
 		return "has no rows"
 	}
 	return "begins with " + files[0].Results[0].Name()
-}
-
-func toleranceNotices(pairs []pair) (notices []string) {
-	for _, p := range pairs {
-		if before, now := p.base.tolerance(), p.next.tolerance(); p.base.ran() && now > before {
-			notice := fmt.Sprintf("%s %s loosened its tolerance from %g to %g", p.Workload, p.Variant, before, now)
-			if !slices.Contains(notices, notice) {
-				notices = append(notices, notice)
-			}
-		}
-	}
-	return notices
 }
 
 // floorNotice warns that the machine may have changed, where slower rows also have a slower floor. It changes no verdict:

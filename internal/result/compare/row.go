@@ -13,15 +13,16 @@ type Verdict string
 
 // The first four judge times. Missing covers a row that is newly skipped, and Skipped one that never ran.
 const (
-	Slower  Verdict = "slower"
-	Faster  Verdict = "faster"
-	Same    Verdict = "same"
-	Noisy   Verdict = "noisy"
-	Wrong   Verdict = Verdict(result.Wrong)
-	Failed  Verdict = Verdict(result.Failed)
-	Missing Verdict = "missing"
-	New     Verdict = "new"
-	Skipped Verdict = "skipped"
+	Slower    Verdict = "slower"
+	Faster    Verdict = "faster"
+	Same      Verdict = "same"
+	Noisy     Verdict = "noisy"
+	Imprecise Verdict = Verdict(result.Imprecise)
+	Wrong     Verdict = Verdict(result.Wrong)
+	Failed    Verdict = Verdict(result.Failed)
+	Missing   Verdict = "missing"
+	New       Verdict = "new"
+	Skipped   Verdict = "skipped"
 )
 
 // The values of Row.JudgedOn.
@@ -60,6 +61,13 @@ type Row struct {
 	NewError     *float64 `json:"new_error,omitempty"`
 	LessAccurate bool     `json:"less_accurate,omitempty"`
 
+	// Each side's loosest check. Loosened means that NEW adds a word of precision, or has a larger tolerance.
+	BasePrecision []string `json:"base_precision,omitempty"`
+	NewPrecision  []string `json:"new_precision,omitempty"`
+	BaseTolerance float64  `json:"base_tolerance,omitempty"`
+	NewTolerance  float64  `json:"new_tolerance,omitempty"`
+	Loosened      bool     `json:"loosened,omitempty"`
+
 	// LaunchChanges is set only in a slower row.
 	LaunchChanges []LaunchChange `json:"launch_changes,omitempty"`
 
@@ -68,6 +76,11 @@ type Row struct {
 
 // Name is the row's workload/case/variant, which --accept matches.
 func (r Row) Name() string { return result.Name(r.Workload, r.Case, r.Variant) }
+
+// AddedPrecision lists the words that only NEW has.
+func (r Row) AddedPrecision() []string {
+	return slices.DeleteFunc(slices.Clone(r.NewPrecision), func(word string) bool { return slices.Contains(r.BasePrecision, word) })
+}
 
 // pair is a row on both sides.
 type pair struct {
@@ -101,18 +114,21 @@ func (p pair) judge(options Options, others otherRows) Row {
 	} else {
 		row.Verdict, row.Reason = p.judgeStatus()
 	}
+	row.BasePrecision, row.BaseTolerance = p.base.loosest()
+	row.NewPrecision, row.NewTolerance = p.next.loosest()
+	row.Loosened = p.base.ran() && (len(row.AddedPrecision()) > 0 || row.NewTolerance > row.BaseTolerance)
 	if row.Verdict == Slower {
 		row.LaunchChanges = launchChanges(p.base.usualLaunches(), p.next.usualLaunches())
 	}
 	switch v := row.Verdict; {
-	case v == Slower || v == Wrong || v == Failed || v == Missing || row.MoreMemory || row.LessAccurate:
+	case v == Slower || v == Imprecise || v == Wrong || v == Failed || v == Missing || row.MoreMemory || row.LessAccurate || row.Loosened:
 		row.Outcome = Fail
 	case v == Noisy:
 		row.Outcome = Unsure
 	default:
 		row.Outcome = Pass
 	}
-	if row.Outcome != Pass && result.AnyMatches(options.Accept, row.Name()) || row.Verdict == Missing && options.AllowMissing {
+	if row.Outcome != Pass && result.AnyMatches(options.Accept, row.Name()) || row.Verdict == Missing && options.AllowMissing && !row.Loosened {
 		row.Outcome = Waived
 	}
 	return row
@@ -122,7 +138,9 @@ func (p pair) judge(options Options, others otherRows) Row {
 func (p pair) judgeStatus() (verdict Verdict, reason string) {
 	switch broken, skipped := p.next.broken(), p.next.skipped(); {
 	case len(broken) > 0:
-		return Verdict(broken[0].Status), broken[0].Reason
+		// An imprecise run must not hide one that is wrong or failed.
+		worst := append(broken.with(result.Wrong, result.Failed), broken[0])[0]
+		return Verdict(worst.Status), worst.Reason
 	case p.next.absent():
 		return Missing, "it is not in NEW"
 	case len(skipped) > 0 && p.base.ran():

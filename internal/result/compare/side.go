@@ -16,7 +16,7 @@ func (s side) with(statuses ...result.Status) side {
 }
 
 func (s side) ok() side      { return s.with(result.OK) }
-func (s side) broken() side  { return s.with(result.Wrong, result.Failed) }
+func (s side) broken() side  { return s.with(result.Imprecise, result.Wrong, result.Failed) }
 func (s side) skipped() side { return s.with(result.Skipped) }
 func (s side) ran() bool     { return len(s.ok())+len(s.broken()) > 0 }
 func (s side) absent() bool  { return !s.ran() && len(s.skipped()) == 0 }
@@ -41,8 +41,16 @@ func (s side) rounds(statistic string) (ns []float64) {
 	return ns
 }
 
-// timeNS is 0 for a side that has no time.
-func (s side) timeNS(statistic string) float64 { return medianOrZero(s.times(statistic)) }
+// timeNS is only for display, so it covers imprecise runs too. It is 0 for a side that has no time.
+func (s side) timeNS(statistic string) float64 {
+	var ns []float64
+	for _, row := range s.with(result.OK, result.Imprecise) {
+		if row.Timed() {
+			ns = append(ns, row.Time(statistic))
+		}
+	}
+	return medianOrZero(ns)
+}
 
 // relativeErrors lists the relative RMS error of each run that recorded one.
 func (s side) relativeErrors() (all []float64) {
@@ -54,11 +62,13 @@ func (s side) relativeErrors() (all []float64) {
 	return all
 }
 
-func (s side) tolerance() (most float64) {
-	for _, row := range s.with(result.OK, result.Wrong) {
-		most = max(most, row.Tolerance)
+// loosest is every word of precision, and the largest tolerance, that any run was checked under.
+func (s side) loosest() (precision []string, tolerance float64) {
+	for _, row := range slices.Concat(s.ok(), s.broken()) {
+		precision, tolerance = append(precision, row.Precision...), max(tolerance, row.Tolerance)
 	}
-	return most
+	slices.Sort(precision)
+	return slices.Compact(precision), tolerance
 }
 
 // withoutImpossibleTimes marks a row as failed if its time is impossibly far below the floor. A file from an older
@@ -87,7 +97,7 @@ func (s side) floorNS() float64 {
 }
 
 func (s side) peakBytes() (peak int64) {
-	for _, row := range s.ok() {
+	for _, row := range s.with(result.OK, result.Imprecise) {
 		peak = max(peak, row.PeakBytes)
 	}
 	return peak

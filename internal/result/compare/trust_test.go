@@ -34,12 +34,59 @@ func TestLostAccuracyFails(t *testing.T) {
 	}
 }
 
-func TestALoosenedToleranceGetsANotice(t *testing.T) {
-	tight := with(quiet("a", 100), func(r *result.Row) { r.Tolerance = 0.01 })
-	looser := with(quiet("a", 100), func(r *result.Row) { r.Tolerance = 0.5 })
-	if !hasNotice(mustCompare(t, repeats(100), tight, gate), "tolerance from 0 to 0.01") ||
-		!hasNotice(mustCompare(t, tight, looser, gate), "tolerance from 0.01 to 0.5") || hasNotice(mustCompare(t, looser, tight, gate), "tolerance") {
-		t.Error("the notices do not follow the tolerances")
+func TestALoosenedCheckFailsUntilAccepted(t *testing.T) {
+	checked := func(status result.Status, tolerance float64, precision ...string) files {
+		return with(quiet("a", 100), func(r *result.Row) { r.Status, r.Tolerance, r.Precision = status, tolerance, precision })
+	}
+	const ok, sums, weights = result.OK, result.SixteenBitSums, result.EightBitWeights
+	accepting := gate
+	accepting.Accept = []result.Pattern{"demo/a"}
+	for name, test := range map[string]struct {
+		base, next files
+		loosened   bool
+	}{
+		"a tolerance appears":      {checked(ok, 0), checked(ok, 0.01), true},
+		"a tolerance grows":        {checked(ok, 0.01), checked(ok, 0.5), true},
+		"a tolerance shrinks":      {checked(ok, 0.5), checked(ok, 0.01), false},
+		"a word appears":           {checked(ok, 0), checked(ok, 0, sums), true},
+		"a word is swapped":        {checked(ok, 0, sums), checked(ok, 0, weights), true},
+		"a word goes":              {checked(ok, 0, sums, weights), checked(ok, 0, sums), false},
+		"an unknown word":          {checked(ok, 0, sums), checked(ok, 0, sums, "4bit-sums"), true},
+		"a word for a tolerance":   {checked(ok, 0.4), checked(ok, 0, sums), true},
+		"a tolerance for a word":   {checked(ok, 0, sums), checked(ok, 0.01), true},
+		"no change":                {checked(ok, 0.1, sums), checked(ok, 0.1, sums), false},
+		"in one run of two":        {checked(ok, 0), append(checked(ok, 0), checked(ok, 0, sums)...), true},
+		"to pass an imprecise row": {checked(result.Imprecise, 0), checked(ok, 0, sums), true},
+		"to pass a wrong row":      {checked(result.Wrong, 0), checked(ok, 0.5), true},
+		"an imprecise row mended":  {checked(result.Imprecise, 0, sums), checked(ok, 0, sums), false},
+		"a row that never ran":     {checked(result.Skipped, 0), checked(ok, 0, sums), false},
+	} {
+		if c := mustCompare(t, test.base, test.next, gate); c.Rows[0].Loosened != test.loosened || (c.Outcome == Fail) != test.loosened {
+			t.Errorf("%s: %s with %+v", name, c.Outcome, c.Rows[0])
+		}
+		if c := mustCompare(t, test.base, test.next, accepting); c.Outcome != Pass {
+			t.Errorf("%s, accepted: %s", name, c.Outcome)
+		}
+	}
+}
+
+func TestAnImpreciseRowFailsWithItsTimeAndStaysOutOfTheGeomean(t *testing.T) {
+	run := func(status result.Status) *result.File {
+		f := one(quiet("a", 100), quiet("b", 50))[0]
+		f.Results[1].Status, f.Results[1].Reason = status, "why"
+		return f
+	}
+	base := one(quiet("a", 100), quiet("b", 100))
+	c := mustCompare(t, base, files{run(result.Imprecise)}, gate)
+	row := c.Rows[1]
+	if row.Verdict != Imprecise || c.Outcome != Fail || row.Reason != "why" || math.Abs(row.NewNS-50) > 0.01 || row.Change != nil {
+		t.Errorf("%s with %+v", c.Outcome, row)
+	}
+	if c.Matched != 1 || *c.GeomeanChange != 0 {
+		t.Errorf("%g over %d rows", *c.GeomeanChange, c.Matched)
+	}
+	if row := mustCompare(t, base, files{run(result.Imprecise), run(result.Wrong)}, gate).Rows[1]; row.Verdict != Wrong {
+		t.Errorf("beside a wrong run: %+v", row)
 	}
 }
 
