@@ -35,7 +35,7 @@ type mark struct {
 type series struct {
 	Name   string
 	Colour int
-	// Dashes is the class in page.css of a bound's line.
+	// Dashes is the class in page.css of a bound's line, or of imprecise rows' rings.
 	Dashes string
 	points []point
 	// Path and Dots are set in a chart's copy.

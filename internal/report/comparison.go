@@ -33,7 +33,7 @@ func writeComparisonText(w io.Writer, c *compare.Comparison) error {
 				s.notes = append(s.notes, row.Variant+": "+note)
 			}
 		}
-		d = append(d, s)
+		d = append(d, s.withPrecision(newPrecisions(rows)))
 	}
 	closing := section{notes: append([]string{headline(c)}, tally(c)...)}
 	for _, row := range notable(c) {
@@ -75,14 +75,21 @@ func judgementTable(rows []compare.Row, room *int) section {
 	s := section{columns: slices.Concat([]column{{"case", false}}, judgementColumns, []column{{"note", false}})}
 	for i, row := range rows {
 		cells := slices.Concat([]string{row.Workload + " " + row.Case}, judgementCells(row), []string{strings.Join(judgementNotes(row), "; ")})
-		*room -= len(markdownLine(escapeAll(cells, Markdown)))
+		*room -= len(markdownLine(escapeAll(append(slices.Clip(cells), precisionText(row.NewPrecision)), Markdown)))
 		if *room < 0 {
 			s.notes = []string{fmt.Sprintf("%d more would not fit in a comment. --format csv has every row.", len(rows)-i)}
 			break
 		}
 		s.rows = append(s.rows, cells)
 	}
-	return s
+	return s.withPrecision(newPrecisions(rows[:len(s.rows)]))
+}
+
+func newPrecisions(rows []compare.Row) (cells []string) {
+	for _, row := range rows {
+		cells = append(cells, precisionText(row.NewPrecision))
+	}
+	return cells
 }
 
 func isNotable(row compare.Row) bool {
@@ -128,6 +135,9 @@ func verdictText(row compare.Row) string {
 	if row.LessAccurate {
 		text += ", less accurate"
 	}
+	if row.Loosened {
+		text += ", loosened"
+	}
 	text = strings.TrimPrefix(text, string(compare.Same)+", ")
 	switch row.Outcome {
 	case compare.Fail:
@@ -158,6 +168,7 @@ func judgementDetails(row compare.Row) string {
 	if row.LessAccurate {
 		details = append(details, fmt.Sprintf("the relative RMS error rose from %s to %s", relativeError(*row.BaseError), relativeError(*row.NewError)))
 	}
+	details = append(details, precisionDetails(row)...)
 	switch {
 	case max(row.NeedsRounds, row.NeedsRuns) == compare.MostNeeded:
 		details = append(details, "only a quieter machine or a higher --threshold would settle it")
@@ -167,6 +178,20 @@ func judgementDetails(row compare.Row) string {
 		details = append(details, fmt.Sprintf("a folder of about %d runs a side would settle it", row.NeedsRuns))
 	}
 	return strings.Join(details, "; ")
+}
+
+// precisionDetails says how a row's check was loosened.
+func precisionDetails(row compare.Row) (details []string) {
+	if !row.Loosened {
+		return nil
+	}
+	if added := row.AddedPrecision(); len(added) > 0 {
+		details = append(details, "its precision gained "+precisionText(added))
+	}
+	if row.NewTolerance > row.BaseTolerance {
+		details = append(details, fmt.Sprintf("its tolerance rose from %g to %g", row.BaseTolerance, row.NewTolerance))
+	}
+	return append(details, "if that is intended, name the row with --accept")
 }
 
 // Culprits says in two lines at most which rows keep a comparison from passing.

@@ -26,6 +26,7 @@ type comparisonPage struct {
 // changeView is a judged row. Positions are percentages of the width of the axis.
 type changeView struct {
 	Case, Variant, Base, New, Change, Interval, Verdict, Details string
+	Precision                                                    []string
 	Outcome                                                      compare.Outcome
 	Faster, OffAxis                                              bool
 	At, From, To                                                 string
@@ -49,7 +50,8 @@ func newChangeView(row compare.Row, axis changeAxis) changeView {
 	v := changeView{
 		Case: row.Workload + " " + strings.ReplaceAll(row.Case, "/", " "), Variant: cells["variant"], Verdict: cells["verdict"],
 		Base: cells["base"], New: cells["new"], Change: cells["change"], Interval: cells["interval"],
-		Details: judgementDetails(row), Outcome: row.Outcome, Faster: row.Verdict == compare.Faster, Launches: changedLaunches(row),
+		Precision: row.NewPrecision,
+		Details:   judgementDetails(row), Outcome: row.Outcome, Faster: row.Verdict == compare.Faster, Launches: changedLaunches(row),
 	}
 	if row.Change != nil {
 		v.At, v.OffAxis = position(axis.across(*row.Change)), math.Abs(*row.Change) > axis.reach

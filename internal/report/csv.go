@@ -20,12 +20,13 @@ var (
 	runColumns = []string{
 		"workload", "case", "variant", "status", "reason", "median_ns", "mean_ns", "spread", "samples", "rounds", "floor_ns", "baseline", "speedup",
 		"bytes_moved", "peak_bytes", "config", "route", "device_kind", "device", "timing", "cache", "complete", "file",
-		"source_sha256", "defines", "tolerance", "operations", "arithmetic_ns",
+		"source_sha256", "defines", "tolerance", "operations", "arithmetic_ns", "precision",
 	}
 	comparisonColumns = []string{
 		"workload", "case", "variant", "verdict", "outcome", "reason", "base_ns", "new_ns", "change", "interval_low", "interval_high",
 		"judged_on", "count", "needs_rounds", "needs_runs", "base_peak_bytes", "new_peak_bytes", "more_memory",
 		"base_error", "new_error", "less_accurate", "launch_changes",
+		"base_precision", "new_precision", "base_tolerance", "new_tolerance", "loosened",
 	}
 )
 
@@ -49,7 +50,7 @@ func runRecord(f *result.File, row result.Row) record {
 		"device_kind": f.Device.Kind, "device": f.Device.Name, "timing": f.Settings.Timing, "cache": f.Settings.Cache,
 		"complete": strconv.FormatBool(f.Complete), "file": f.Path,
 		"source_sha256": row.SourceSHA256, "defines": strings.Join(row.Defines, " "), "tolerance": unlessZero(row.Tolerance),
-		"operations": unlessZero(row.Operations), "arithmetic_ns": unlessZero(row.ComputeBoundNS),
+		"operations": unlessZero(row.Operations), "arithmetic_ns": unlessZero(row.ComputeBoundNS), "precision": precisionText(row.Precision),
 	}
 	if len(row.SamplesNS) > 1 {
 		r["spread"] = number(stats.Spread(row.SamplesNS))
@@ -71,6 +72,8 @@ func writeComparisonCSV(w io.Writer, c *compare.Comparison) error {
 			"base_ns": unlessZero(row.BaseNS), "new_ns": unlessZero(row.NewNS), "judged_on": row.JudgedOn, "count": unlessZero(row.Count),
 			"needs_rounds": unlessZero(row.NeedsRounds), "needs_runs": unlessZero(row.NeedsRuns), "more_memory": strconv.FormatBool(row.MoreMemory),
 			"base_peak_bytes": unlessZero(row.BasePeakBytes), "new_peak_bytes": unlessZero(row.NewPeakBytes),
+			"base_precision": precisionText(row.BasePrecision), "new_precision": precisionText(row.NewPrecision),
+			"base_tolerance": unlessZero(row.BaseTolerance), "new_tolerance": unlessZero(row.NewTolerance), "loosened": strconv.FormatBool(row.Loosened),
 		}
 		r["less_accurate"] = strconv.FormatBool(row.LessAccurate)
 		r["launch_changes"] = strings.Join(launchNotes(row), "; ")

@@ -83,7 +83,7 @@ func (s sweep) fixed() []string {
 // curve has a point for each case in which a row of one file has a time.
 func (s sweep) curve(file int, timeOf func(result.Row) float64) (points []point) {
 	for _, c := range s.cases {
-		i := slices.IndexFunc(c, func(line result.Line) bool { return measured(line[file]) && timeOf(*line[file]) > 0 })
+		i := slices.IndexFunc(c, func(line result.Line) bool { return hasTime(line[file]) && timeOf(*line[file]) > 0 })
 		if i >= 0 {
 			row := *c[i][file]
 			points = append(points, point{x: s.x(c), ns: timeOf(row), bytes: row.BytesMoved, operations: row.Operations, of: row.Case})
@@ -92,12 +92,19 @@ func (s sweep) curve(file int, timeOf func(result.Row) float64) (points []point)
 	return points
 }
 
-func (s sweep) variantCurve(file int, statistic, variant string) []point {
-	return s.curve(file, func(row result.Row) float64 {
-		if row.Variant != variant {
-			return 0
-		}
-		return row.Time(statistic)
+// variantCurves returns a variant's line, and its imprecise rows as rings off that line, where they have points.
+func (s sweep) variantCurves(file int, statistic, variant, name string, colour int) []series {
+	with := func(status result.Status) []point {
+		return s.curve(file, func(row result.Row) float64 {
+			if row.Variant != variant || row.Status != status {
+				return 0
+			}
+			return row.Time(statistic)
+		})
+	}
+	return drawable([]series{
+		{Name: name, Colour: colour, points: with(result.OK)},
+		{Name: name + " (imprecise)", Dashes: "unranked", Colour: colour, points: with(result.Imprecise)},
 	})
 }
 
@@ -132,9 +139,9 @@ func (r Runs) sweeps(cases []caseLines, names []string) (views []sweepView) {
 
 func (r Runs) chartsOfOne(s sweep, variants []string) (curves []series, charts []chart) {
 	for i, variant := range variants {
-		curves = append(curves, series{Name: variant, Colour: i % colours, points: s.variantCurve(0, r.Files[0].Settings.Statistic, variant)})
+		curves = append(curves, s.variantCurves(0, r.Files[0].Settings.Statistic, variant, variant, i%colours)...)
 	}
-	curves = append(drawable(curves), s.boundCurves(0, -1, "")...)
+	curves = append(curves, s.boundCurves(0, -1, "")...)
 	if len(curves) == 0 {
 		return nil, nil
 	}
@@ -154,14 +161,15 @@ func (r Runs) chartsOfSeveral(s sweep, variants, names []string) (legend []serie
 	for file, f := range r.Files {
 		bounds = append(bounds, s.boundCurves(file, file%colours, " in "+names[file])...)
 		for i, variant := range variants {
-			byVariant[i] = append(byVariant[i], series{Name: names[file], Colour: file % colours, points: s.variantCurve(file, f.Settings.Statistic, variant)})
-		}
-		if slices.ContainsFunc(byVariant, func(curves []series) bool { return len(curves[file].points) > 0 }) {
-			legend = append(legend, series{Name: names[file], Colour: file % colours})
+			for _, curve := range s.variantCurves(file, f.Settings.Statistic, variant, names[file], file%colours) {
+				byVariant[i] = append(byVariant[i], curve)
+				if !slices.ContainsFunc(legend, func(s series) bool { return s.Name == curve.Name && s.Colour == curve.Colour }) {
+					legend = append(legend, curve)
+				}
+			}
 		}
 	}
 	for i, curves := range byVariant {
-		curves = drawable(curves)
 		if len(curves) > 0 {
 			charts = append(charts, newChart(variants[i], timeMeasure, s.along, slices.Concat(bounds, curves), narrow))
 		}

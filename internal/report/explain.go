@@ -45,15 +45,20 @@ func Explain(w io.Writer, files []*result.File, format string) error {
 	return explainers[format](append(d, section{notes: []string{legend}}), w)
 }
 
-// autotuningSection lists a row's configurations, fastest first and untimed last.
+// autotuningSection lists a row's configurations: the right ones fastest first, then the imprecise, then the untimed.
 func autotuningSection(row result.Row, title string) section {
 	s := section{title: title, columns: []column{{"configuration", false}, {"autotuning", true}, {"check", false}}}
+	// Only a user's sweep gives each configuration a status.
+	unstated := result.OK
+	if row.Status == result.Imprecise {
+		unstated = result.Imprecise
+	}
 	for _, t := range rankedCandidates(row) {
 		time := absent
 		if t.MedianNS > 0 {
 			time = duration(t.MedianNS)
 		}
-		s.rows = append(s.rows, []string{t.Config, time, string(cmp.Or(t.Status, result.OK))})
+		s.rows = append(s.rows, []string{t.Config, time, string(cmp.Or(t.Status, unstated))})
 		if t.Reason != "" {
 			s.notes = append(s.notes, t.Config+": "+t.Reason)
 		}
@@ -62,8 +67,16 @@ func autotuningSection(row result.Row, title string) section {
 }
 
 func rankedCandidates(row result.Row) []result.Candidate {
-	rank := func(t result.Candidate) float64 { return cmp.Or(t.MedianNS, math.Inf(1)) }
-	return slices.SortedStableFunc(slices.Values(row.Trials), func(a, b result.Candidate) int { return cmp.Compare(rank(a), rank(b)) })
+	time := func(t result.Candidate) float64 { return cmp.Or(t.MedianNS, math.Inf(1)) }
+	rank := func(t result.Candidate) float64 {
+		if t.Status == result.Imprecise {
+			return math.Inf(1)
+		}
+		return time(t)
+	}
+	return slices.SortedStableFunc(slices.Values(row.Trials), func(a, b result.Candidate) int {
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(time(a), time(b)))
+	})
 }
 
 // sweepSummary counts the configurations of a user's sweep. It is empty for any other row.
@@ -76,13 +89,13 @@ func sweepSummary(row result.Row) string {
 		return ""
 	}
 	var parts []string
-	for _, status := range []result.Status{result.OK, result.Wrong, result.Failed, result.Skipped} {
+	for _, status := range result.Statuses {
 		if counts[status] > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[status], status))
 		}
 	}
 	summary := fmt.Sprintf("of %d configurations, %s, as --explain lists", len(row.Trials), strings.Join(parts, ", "))
-	if fastest := rankedCandidates(row)[0]; row.Broken() && fastest.MedianNS > 0 {
+	if fastest := rankedCandidates(row)[0]; row.Broken() && fastest.Status == result.OK && fastest.MedianNS > 0 {
 		summary += fmt.Sprintf("; the fastest right one is %s, at %s", fastest.Config, duration(fastest.MedianNS))
 	}
 	return summary

@@ -135,13 +135,16 @@ func TestUsersTextStaysText(t *testing.T) {
 	for i := range f.Results {
 		r := &f.Results[i]
 		r.Workload, r.Case, r.Params[awkward], r.Reason, r.Config, r.Route = awkward, r.Case+"/"+awkward, awkward, awkward, awkward, awkward
+		r.Precision = []string{awkward}
 		r.Metrics, r.Launches = map[string]float64{awkward: -1}, []result.Launch{{Kernel: awkward}}
 	}
+	f.Results[1].Status = result.Imprecise
 	slower := resulttest.Slowed(f, 0, 3)
+	slower.Results[0].Precision = []string{awkward + "2"}
 	slower.Results[0].Launches = []result.Launch{{Kernel: awkward + "2", LimitedBy: awkward}, {Kernel: awkward, LimitedBy: awkward}}
 	banned := map[string][]string{"html": {"<script"}, "markdown": {"<script", "[a](", "http://", "@team", "\u202e|"}}
 	for _, format := range slices.DeleteFunc(FormatNames(true), func(name string) bool { return name == "json" }) {
-		outputs := []string{rendered(t, format, f), rendered(t, format, f, f), compared(t, format, f, slower, gate)}
+		outputs := []string{rendered(t, format, f), rendered(t, format, f, slower), compared(t, format, f, slower, gate)}
 		for _, out := range outputs {
 			for _, text := range append(banned[format], "\x1b", "\u202e", "\nBenchmarkFake") {
 				if strings.Contains(out, text) {

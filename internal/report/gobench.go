@@ -38,8 +38,11 @@ func gobench(files []*result.File) []byte {
 		fmt.Fprintf(&out, "device-kind: %s\ndevice: %s\ntiming: %s\ncache: %s\n",
 			Plain(f.Device.Kind), Plain(f.Device.Name), Plain(f.Settings.Timing), Plain(f.Settings.Cache))
 		for _, row := range f.Results {
-			if measured(&row) {
+			if row.Ranked() {
 				writeRounds(&out, row)
+			} else if hasTime(&row) {
+				// A comment, because benchstat would rank a benchmark line and count it in its geomean.
+				fmt.Fprintln(&out, Plain(fmt.Sprintf("# %s is %s, at %s ns/op: %s", row.Name(), row.Status, number(row.Time(f.Settings.Statistic)), row.Reason)))
 			}
 		}
 	}

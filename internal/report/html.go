@@ -72,9 +72,10 @@ type workloadView struct {
 }
 
 type caseView struct {
-	Anchor  string
-	Params  []string
-	Figures []string
+	Anchor       string
+	Params       []string
+	Figures      []string
+	HasPrecision bool
 	// Reach is how far from the median the strips of samples extend.
 	Reach    string
 	Roofline bound
@@ -86,11 +87,11 @@ type caseView struct {
 type rowView struct {
 	Variant, Run, Status, Reason                        string
 	Colour                                              int
-	Measured, Best                                      bool
+	Measured, Imprecise, Best                           bool
 	Time, Spread, Peak, Speedup, Rate, Share            string
 	BarWidth, SolidWidth, RooflineAt, BoxFrom, BoxWidth string
 	Roofline, Range                                     string
-	Dots, Figures                                       []string
+	Dots, Figures, Precision                            []string
 }
 
 func writeHTML(w io.Writer, r Runs) error {
@@ -152,7 +153,7 @@ func newRunCard(f *result.File, name string, colour int) runCard {
 type caseScale struct {
 	longestNS, reach float64
 	figures          []string
-	// bestNS is each file's shortest time.
+	// bestNS is each file's shortest time among its ranked rows.
 	bestNS   []float64
 	roofline bound
 }
@@ -166,11 +167,14 @@ func (r Runs) newCaseScale(c caseLines) caseScale {
 			if row != nil {
 				scale.figures = slices.AppendSeq(scale.figures, maps.Keys(row.Metrics))
 			}
-			if !measured(row) {
+			if !hasTime(row) {
 				continue
 			}
 			ns := row.Time(r.Files[i].Settings.Statistic)
-			scale.longestNS, scale.bestNS[i] = max(scale.longestNS, ns, row.RooflineNS()), min(scale.bestNS[i], ns)
+			scale.longestNS = max(scale.longestNS, ns, row.RooflineNS())
+			if row.Ranked() {
+				scale.bestNS[i] = min(scale.bestNS[i], ns)
+			}
 			timed = append(timed, *row)
 			if len(row.SamplesNS) > 1 {
 				widest = max(widest, stats.Quantile(row.SamplesNS, 0.9)/row.MedianNS-1, 1-stats.Quantile(row.SamplesNS, 0.1)/row.MedianNS)
@@ -193,8 +197,8 @@ func (r Runs) newCaseView(c caseLines, anchor string, names []string) caseView {
 			}
 			statistic := r.Files[i].Settings.Statistic
 			v := scale.newRowView(*row, statistic)
-			v.Run, v.Colour, v.Best = names[i], i%colours, len(c) > 1 && v.Measured && row.Time(statistic) == scale.bestNS[i]
-			rows = append(rows, v)
+			v.Run, v.Colour, v.Best = names[i], i%colours, len(c) > 1 && row.Ranked() && row.Time(statistic) == scale.bestNS[i]
+			rows, view.HasPrecision = append(rows, v), view.HasPrecision || len(row.Precision) > 0
 			if details := strings.Join(rowDetails(*row), "; "); v.Measured && details != "" {
 				subject := row.Variant
 				if len(r.Files) > 1 {
@@ -213,7 +217,7 @@ func (s caseScale) newRowView(row result.Row, statistic string) rowView {
 	v := rowView{
 		Variant: cells["variant"], Time: cells["time"], Spread: cells["spread"], Peak: cells["peak"],
 		Speedup: cells["speedup"], Rate: cells[s.roofline.Unit], Share: cells[s.roofline.Name],
-		Status: string(row.Status), Reason: row.Reason, Measured: measured(&row),
+		Status: string(row.Status), Reason: row.Reason, Measured: hasTime(&row), Imprecise: row.Status == result.Imprecise, Precision: row.Precision,
 	}
 	for _, name := range s.figures {
 		text := absent

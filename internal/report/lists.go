@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 
 	"github.com/fp4bench/fp4bench/internal/result"
@@ -11,18 +12,28 @@ import (
 // mostFaultsShown keeps one kernel that is wrong on hundreds of cases from burying the table.
 const mostFaultsShown = 10
 
-// Verification renders a run of `verify`: counts for each variant, then the wrong and failed rows.
+// Verification renders a run of `verify`: counts for each variant, then the rows that fail it.
 func Verification(w io.Writer, f *result.File) error {
-	s := section{columns: []column{
-		{"workload", false}, {"variant", false}, {"ok", true}, {"wrong", true}, {"failed", true}, {"skipped", true},
-	}}
+	s := section{columns: []column{{"workload", false}, {"variant", false}}, keyColumns: 2}
+	anyImprecise := slices.ContainsFunc(f.Results, func(r result.Row) bool { return r.Status == result.Imprecise })
+	statuses := slices.DeleteFunc(slices.Clone(result.Statuses), func(s result.Status) bool { return s == result.Imprecise && !anyImprecise })
+	for _, status := range statuses {
+		s.columns = append(s.columns, column{string(status), true})
+	}
+	var precisions []string
 	for _, rows := range groupBy(f.Results, func(r result.Row) string { return r.Workload + " " + r.Variant }) {
 		counts := map[result.Status]int{}
+		var words []string
 		for _, row := range rows {
 			counts[row.Status]++
+			words = append(words, row.Precision...)
+			// Imprecise cases have their own allowance, so that they cannot bury a wrong one.
 			broken := counts[result.Wrong] + counts[result.Failed]
+			if row.Status == result.Imprecise {
+				broken = counts[result.Imprecise]
+			}
 			if row.Broken() && broken == mostFaultsShown+1 {
-				s.notes = append(s.notes, fmt.Sprintf("%s %s has more such cases.", row.Workload, row.Variant))
+				s.notes = appendNew(s.notes, fmt.Sprintf("%s %s has more such cases.", row.Workload, row.Variant))
 			} else if row.Broken() && broken <= mostFaultsShown {
 				s.notes = append(s.notes, fmt.Sprintf("%s %s: %s is %s: %s", row.Workload, row.Case, row.Variant, row.Status, row.Reason))
 			} else if row.Status == result.Skipped && counts[row.Status] == 1 {
@@ -35,16 +46,17 @@ func Verification(w io.Writer, f *result.File) error {
 				rows[0].Workload, rows[0].Variant, plural(ran, "case")))
 		}
 		cells := []string{rows[0].Workload, rows[0].Variant}
-		for _, status := range []result.Status{result.OK, result.Wrong, result.Failed, result.Skipped} {
+		for _, status := range statuses {
 			cells = append(cells, strconv.Itoa(counts[status]))
 		}
-		s.rows = append(s.rows, cells)
+		slices.Sort(words)
+		s.rows, precisions = append(s.rows, cells), append(precisions, precisionText(slices.Compact(words)))
 	}
 	closing := fmt.Sprintf("Cases checked on %s.", shortDevice(f.Device))
 	if !f.Complete {
 		closing += " Incomplete: the run stopped early."
 	}
-	return document{s, {notes: []string{closing}}}.writeText(w)
+	return document{s.withPrecision(precisions), {notes: []string{closing}}}.writeText(w)
 }
 
 // Devices renders a line for each device.

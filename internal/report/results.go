@@ -56,8 +56,9 @@ func groupBy[T any](rows []T, key func(T) string) [][]T {
 func caseSection(rows []result.Row, f *result.File) section {
 	roofline := rooflineOf(rows)
 	s := section{title: fmt.Sprintf("%s %s on %s", rows[0].Workload, rows[0].Case, shortDevice(f.Device)), columns: caseColumns(roofline)}
+	var precisions []string
 	for _, row := range rows {
-		s.rows = append(s.rows, rowCells(row, f.Settings.Statistic, roofline))
+		s.rows, precisions = append(s.rows, rowCells(row, f.Settings.Statistic, roofline)), append(precisions, precisionText(row.Precision))
 		if details := rowDetails(row); len(details) > 0 {
 			s.notes = append(s.notes, row.Variant+": "+strings.Join(details, "; "))
 		}
@@ -69,7 +70,7 @@ func caseSection(rows []result.Row, f *result.File) section {
 	if slices.ContainsFunc(rows, func(r result.Row) bool { return r.CacheFlushed && r.SourceSHA256 == "" }) {
 		s.notes = append(s.notes, "This case is too small to evict itself, so the cache was flushed before each sample.")
 	}
-	return s
+	return s.withPrecisionAt(len(s.columns)-1, precisions)
 }
 
 func rowCells(row result.Row, statistic string, roofline bound) []string {
@@ -109,7 +110,7 @@ func speedup(row result.Row) string {
 
 func rowDetails(row result.Row) []string {
 	details := []string{row.Reason}
-	if row.Status == result.OK {
+	if row.Status == result.OK || row.Status == result.Imprecise {
 		details = append(details, row.Config)
 	}
 	details = append(details, sweepSummary(row))

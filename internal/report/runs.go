@@ -51,16 +51,13 @@ func withSpeedups(f *result.File) *result.File {
 		if !seen {
 			baseline, baselines[caseKey(row)] = row, row
 		}
-		if measured(&baseline) && measured(&row) {
+		if baseline.Ranked() && row.Ranked() {
 			filled.Results[i].Baseline = baseline.Variant
 			filled.Results[i].Speedup = baseline.Time(f.Settings.Statistic) / row.Time(f.Settings.Statistic)
 		}
 	}
 	return &filled
 }
-
-// measured reports whether a row has a time that counts.
-func measured(row *result.Row) bool { return row != nil && row.Status == result.OK && row.Timed() }
 
 // names labels the files with the shortest path suffixes that tell them apart.
 func (r Runs) names() []string {
@@ -101,22 +98,34 @@ func (r Runs) sideBySide(c caseLines, names []string) section {
 	for _, name := range names {
 		s.columns = append(s.columns, column{name, true})
 	}
+	var precisions []string
 	for _, line := range c {
 		cells := []string{line.Row().Variant}
 		for i, row := range line {
-			switch {
-			case row == nil:
+			if row == nil {
 				cells = append(cells, absent)
-			case measured(row):
-				cells = append(cells, duration(row.Time(r.Files[i].Settings.Statistic)))
-			default:
-				cells = append(cells, string(row.Status))
+				continue
 			}
-			if row != nil && row.Reason != "" {
+			cells = append(cells, timeOrStatus(*row, r.Files[i].Settings.Statistic))
+			if row.Reason != "" {
 				s.notes = append(s.notes, fmt.Sprintf("%s in %s: %s", row.Variant, names[i], row.Reason))
 			}
 		}
-		s.rows = append(s.rows, cells)
+		s.rows, precisions = append(s.rows, cells), append(precisions, precisionAcross(line, names))
 	}
-	return s
+	return s.withPrecision(precisions)
+}
+
+// precisionAcross is a line's precision. Where the files disagree, it says which has what.
+func precisionAcross(line result.Line, names []string) string {
+	var stated []string
+	for i, row := range line {
+		if row != nil && len(row.Precision) > 0 {
+			stated = append(stated, precisionText(row.Precision)+" in "+names[i])
+		}
+	}
+	if slices.ContainsFunc(line, func(row *result.Row) bool { return row != nil && !slices.Equal(row.Precision, line.Row().Precision) }) {
+		return strings.Join(stated, "; ")
+	}
+	return precisionText(line.Row().Precision)
 }

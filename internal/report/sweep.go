@@ -39,11 +39,8 @@ func sweepSection(cases [][]result.Row, statistic string) section {
 }
 
 func sweepCell(row result.Row, statistic string) string {
-	switch {
-	case row.Status != result.OK || !row.Timed():
-		return string(row.Status)
-	case row.Speedup == 0 || row.Baseline == row.Variant:
-		return duration(row.Time(statistic))
+	if !row.Ranked() || row.Speedup == 0 || row.Baseline == row.Variant {
+		return timeOrStatus(row, statistic)
 	}
 	return strings.TrimSpace(row.Route + " " + speedup(row))
 }

@@ -20,6 +20,7 @@ const TextWidth = 80
 func (d document) writeText(w io.Writer) error {
 	var out bytes.Buffer
 	for i, s := range d {
+		s = s.withPrecisionFitted()
 		if i > 0 {
 			out.WriteString("\n")
 		}
