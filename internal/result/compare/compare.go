@@ -82,7 +82,8 @@ func Files(base, next []*result.File, options Options) (*Comparison, error) {
 		return cmp.Or(cmp.Compare(a.Workload, b.Workload), natural.Compare(a.Case, b.Case), natural.Compare(a.Variant, b.Variant))
 	})
 	slices.Sort(shifts)
-	others := otherRows{len(shifts), scatter(shifts, options.Threshold)}
+	others := otherRows{rows: len(shifts), scatter: scatter(shifts, options.Threshold)}
+	others.drift = driftMargins(pairs, options, others)
 	for _, p := range pairs {
 		c.Rows = append(c.Rows, p.judge(options, others))
 	}

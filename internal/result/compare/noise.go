@@ -85,6 +85,8 @@ type evidence struct {
 	// Rounds cannot show how two processes differ. For that, unseen is the least margin, and scatter
 	// is the standard deviation of the other rows' shifts.
 	unseen, scatter float64
+	// drifted means that scatter is the drift of a run that is too noisy as a whole, which can part all the rounds too.
+	drifted bool
 	// rows is the number of simultaneous intervals, for the Bonferroni correction.
 	rows int
 }
@@ -103,11 +105,13 @@ func (e evidence) margin(rows int) float64 {
 
 // betweenRuns is the margin that no number of rounds removes.
 func (e evidence) betweenRuns(rows int) float64 {
-	return max(e.unseen, -distuv.UnitNormal.Quantile(tail(rows))*e.scatter)
+	return max(e.unseen, normalQuantile(rows)*e.scatter)
 }
 
 // tail is the chance that one interval misses on one side, by Bonferroni's correction.
 func tail(rows int) float64 { return (1 - Confidence) / 2 / float64(rows) }
+
+func normalQuantile(rows int) float64 { return -distuv.UnitNormal.Quantile(tail(rows)) }
 
 func studentsT(freedom float64, rows int) float64 {
 	return -distuv.StudentsT{Sigma: 1, Nu: freedom}.Quantile(tail(rows))
@@ -152,7 +156,7 @@ func (e evidence) judge(threshold float64) (verdict Verdict, low, high float64) 
 	shift, margin := e.shift(), e.margin(e.rows)
 	low, high = shift-margin, shift+margin
 	beyondNoise := math.Abs(shift) > margin
-	if !beyondNoise && e.farApart() {
+	if !beyondNoise && !e.drifted && e.farApart() {
 		beyondNoise = true
 		if e.count() > 1 {
 			low, high = e.next.min()-e.base.max(), e.next.max()-e.base.min()

@@ -100,6 +100,8 @@ func (p pair) timedOnBoth(allowMissing bool) bool {
 type otherRows struct {
 	rows    int
 	scatter float64
+	// drift holds the margins from driftMargins.
+	drift map[*result.Row]float64
 }
 
 func (p pair) judge(options Options, others otherRows) Row {
@@ -162,6 +164,9 @@ func (p pair) evidence(others otherRows) evidence {
 	e.onRuns = e.count() >= FewestRuns
 	if !e.onRuns {
 		e.scatter = others.scatter
+		if margin, drifted := others.drift[p.Row]; drifted {
+			e.scatter, e.drifted = margin/normalQuantile(e.rows), true
+		}
 		e.unseen = max(math.Log1p(unseenShare), base.max()-base.min(), next.max()-next.min())
 		e.base, e.next = newSample(p.base.rounds(p.statistic), p.statistic), newSample(p.next.rounds(p.statistic), p.statistic)
 	}
@@ -192,5 +197,8 @@ func (r *Row) judgeTimes(e evidence, threshold float64) {
 	}
 	if r.Verdict == Noisy {
 		r.NeedsRounds, r.NeedsRuns = e.needs(threshold)
+	}
+	if e.drifted {
+		r.Reason = "the run is too noisy as a whole, and the other rows' drift explains this change"
 	}
 }
