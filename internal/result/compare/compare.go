@@ -82,7 +82,8 @@ func Files(base, next []*result.File, options Options) (*Comparison, error) {
 		return cmp.Or(cmp.Compare(a.Workload, b.Workload), natural.Compare(a.Case, b.Case), natural.Compare(a.Variant, b.Variant))
 	})
 	slices.Sort(shifts)
-	others := otherRows{len(shifts), scatter(shifts, options.Threshold)}
+	others := otherRows{rows: len(shifts), scatter: scatter(shifts, options.Threshold)}
+	others.drift = driftMargins(pairs, options, others)
 	for _, p := range pairs {
 		c.Rows = append(c.Rows, p.judge(options, others))
 	}
@@ -90,7 +91,7 @@ func Files(base, next []*result.File, options Options) (*Comparison, error) {
 	if c.Matched > 0 {
 		c.GeomeanChange = new(math.Expm1(stats.Mean(shifts)))
 	}
-	c.Notices = slices.Concat(c.Notices, toleranceNotices(pairs), c.floorNotice(pairs), c.idlePatterns(options.Accept))
+	c.Notices = slices.Concat(c.Notices, c.floorNotice(pairs), c.idlePatterns(options.Accept))
 	return c, c.conclude(pairs, options.OneShard)
 }
 
@@ -136,18 +137,6 @@ func firstRow(files []*result.File) string {
 		return "has no rows"
 	}
 	return "begins with " + files[0].Results[0].Name()
-}
-
-func toleranceNotices(pairs []pair) (notices []string) {
-	for _, p := range pairs {
-		if before, now := p.base.tolerance(), p.next.tolerance(); p.base.ran() && now > before {
-			notice := fmt.Sprintf("%s %s loosened its tolerance from %g to %g", p.Workload, p.Variant, before, now)
-			if !slices.Contains(notices, notice) {
-				notices = append(notices, notice)
-			}
-		}
-	}
-	return notices
 }
 
 // floorNotice warns that the machine may have changed, where slower rows also have a slower floor. It changes no verdict:
