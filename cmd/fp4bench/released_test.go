@@ -43,6 +43,11 @@ func TestTheFirstReleasesExampleOpensWhole(t *testing.T) {
 	var want, got any
 	benchtest.Must(t, json.Unmarshal(saved, &want))
 	benchtest.Must(t, json.Unmarshal([]byte(output("report", path, "--format=json")), &got))
+	for _, row := range want.(map[string]any)["results"].([]any) {
+		if row := row.(map[string]any); row["variant"] == "atomic" {
+			row["precision"] = []any{"16bit-sums"} // the migration states what it always did
+		}
+	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}

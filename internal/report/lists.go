@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/fp4bench/fp4bench/internal/result"
 )
@@ -45,6 +46,9 @@ func Verification(w io.Writer, f *result.File) error {
 			s.notes = append(s.notes, fmt.Sprintf("%s %s ran %s: the edge cases that it takes, and others found within what it requires.",
 				rows[0].Workload, rows[0].Variant, plural(ran, "case")))
 		}
+		if bits := describeBits(rows); bits != "" {
+			s.notes = append(s.notes, fmt.Sprintf("%s %s is %s.", rows[0].Workload, rows[0].Variant, bits))
+		}
 		cells := []string{rows[0].Workload, rows[0].Variant}
 		for _, status := range statuses {
 			cells = append(cells, strconv.Itoa(counts[status]))
@@ -57,6 +61,23 @@ func Verification(w io.Writer, f *result.File) error {
 		closing += " Incomplete: the run stopped early."
 	}
 	return document{s.withPrecision(precisions), {notes: []string{closing}}}.writeText(w)
+}
+
+// describeBits says what a variant's cases showed of its determinism and batch invariance. One case that lacks either decides.
+func describeBits(rows []result.Row) string {
+	var found []string
+	for name, of := range map[string]func(result.Row) *bool{
+		"deterministic":   func(r result.Row) *bool { return r.Deterministic },
+		"batch-invariant": func(r result.Row) *bool { return r.BatchInvariant },
+	} {
+		if slices.ContainsFunc(rows, func(r result.Row) bool { return of(r) != nil && !*of(r) }) {
+			found = append(found, "not "+name)
+		} else if slices.ContainsFunc(rows, func(r result.Row) bool { return of(r) != nil }) {
+			found = append(found, name)
+		}
+	}
+	slices.Sort(found)
+	return strings.Join(found, " and ")
 }
 
 // Devices renders a line for each device.
