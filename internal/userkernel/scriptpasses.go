@@ -18,7 +18,16 @@ type scriptPasses struct {
 	buffers map[string]string
 	// zero clears the `zeroed` buffers, for the passes that bypass the plan's Run.
 	zero func(device.Buffers) error
+	// outputs names the tensors that a pass produces.
+	outputs []string
+
+	// A pass's outputs are pending until Collect, and then collected until they have been checked.
+	pending, collected passOutputs
+	collectedSum       uint32
 }
+
+func (p *scriptPasses) device() device.Device { return p.script.loader.Device }
+func (p *scriptPasses) self() python.Args     { return python.Args{"number": p.number} }
 
 func (p *scriptPasses) call(method string, args python.Args, result any) error {
 	return p.script.loader.host.Call(method, args, result)
@@ -32,7 +41,21 @@ func (p *scriptPasses) on(operands device.Buffers) python.Args {
 	return python.Args{"number": p.number, "addresses": addresses}
 }
 
-func (p *scriptPasses) run(operands device.Buffers) error { return p.call("run", p.on(operands), nil) }
+func (p *scriptPasses) run(operands device.Buffers) error {
+	// This frees something only after an untimed pass that was not checked at once.
+	if err := p.releaseCollected(); err != nil {
+		return err
+	}
+	var returned map[string]uint64
+	err := p.call("run", p.on(operands), &returned)
+	if err == nil {
+		err = p.record(operands, returned)
+	}
+	if err != nil {
+		p.pending = passOutputs{} // their operands may be freed before the next Collect
+	}
+	return err
+}
 
 func (p *scriptPasses) WarmUp(operands device.Buffers) (notes []string, err error) {
 	what := "its first call"
@@ -59,15 +82,24 @@ func (p *scriptPasses) Memory(operands device.Buffers) (kept, temporary int64, e
 	if err := p.zero(operands); err != nil {
 		return 0, 0, err
 	}
-	var bytes struct{ Kept, Temporary int64 }
-	err = p.call("memory", p.on(operands), &bytes)
-	return bytes.Kept, bytes.Temporary, err
+	var pass struct {
+		Kept, Temporary int64
+		Returned        map[string]uint64
+	}
+	if err := p.call("memory", p.on(operands), &pass); err != nil {
+		return 0, 0, err
+	}
+	if err := p.record(operands, pass.Returned); err != nil {
+		return 0, 0, err
+	}
+	return pass.Kept, pass.Temporary, p.Collect()
 }
-
-func (p *scriptPasses) Collect() error { return p.call("collect", nil, nil) }
 
 // Capture has PyTorch capture the CUDA graph, so that its caching allocator keeps the temporaries in a private pool.
 func (p *scriptPasses) Capture(work func() error) (device.Captured, error) {
+	if err := p.releaseCollected(); err != nil {
+		return device.Captured{}, err
+	}
 	if err := p.call("begin_capture", nil, nil); err != nil {
 		return device.Captured{}, err
 	}
@@ -80,6 +112,8 @@ func (p *scriptPasses) Capture(work func() error) (device.Captured, error) {
 		}
 	}
 	workErr := work()
+	outputs := p.pending
+	p.pending = passOutputs{}
 	endErr := p.call("end_capture", python.Args{"failed": workErr != nil}, &made)
 	if workErr != nil || endErr != nil {
 		p.script.captureFailed = true
@@ -88,7 +122,7 @@ func (p *scriptPasses) Capture(work func() error) (device.Captured, error) {
 	graph := python.Args{"number": made.Number}
 	captured := device.Captured{
 		Graph:    made.Graph,
-		Replayed: func() error { return p.call("replayed", graph, nil) },
+		Replayed: func() error { return outputs.replayed(p.device()) },
 		Release:  func() error { return p.call("release_graph", graph, nil) },
 	}
 	for _, segment := range made.Pool {

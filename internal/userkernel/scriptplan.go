@@ -84,7 +84,7 @@ type scriptPlan struct {
 // planScript completes the plan of a Python file. If the file has prepare, the operands are known only once that has run.
 func (f *file) planScript(plan *workload.Plan, s *scope, problem workload.Problem, buffers map[string]string, zero func(device.Buffers) error) {
 	p := &scriptPlan{s, &scriptPasses{script: f.script, swept: s.swept, zero: zero}, problem, plan.Operands, buffers}
-	plan.Run, plan.Framework = p.passes.run, p.passes
+	plan.Run, plan.Check, plan.Framework = p.passes.run, p.passes.checking(plan.Check), p.passes
 	var err error
 	if f.script.Prepare == nil {
 		plan.Operands, err = p.bind(&preparedValues{})
@@ -163,7 +163,7 @@ func (p *scriptPlan) bind(prepared *preparedValues) ([]workload.Operand, error) 
 	for _, output := range p.problem.Outputs() {
 		args.Tensors[output.Name], outputs = output, append(outputs, output.Name)
 	}
-	p.passes.buffers = map[string]string{}
+	p.passes.outputs, p.passes.buffers = outputs, map[string]string{}
 	for name := range args.Tensors {
 		p.passes.buffers[name] = p.buffers[name]
 	}

@@ -42,7 +42,8 @@ type Framework interface {
 	WarmUp(device.Buffers) (notes []string, err error)
 	// Memory runs a pass. It gives the bytes that the kernel keeps between passes, and the most that a pass adds.
 	Memory(device.Buffers) (kept, temporary int64, err error)
-	// Collect moves the outputs that passes have returned into their operands, outside the timing.
+	// Collect moves the outputs that passes have returned into their operands, outside the timing. It must not
+	// enter the framework, where the user's code could run.
 	Collect() error
 	// Capture is a device.Capturer.
 	Capture(work func() error) (device.Captured, error)

@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 from fp4bench_devices import Cpu, Device, Gpu, Refusal, allocator_segments
-from fp4bench_passes import Passes, Returned, collect
+from fp4bench_passes import Passes
 from fp4bench_script import Reporter, Script, refuse_imports_from_the_working_tree, signature
 from fp4bench_tensors import Layout, bytes_of, is_plain
 
@@ -35,7 +35,7 @@ class Prepared:
 class Graph:
     captured: torch.cuda.CUDAGraph
     # The returned outputs, which each replay overwrites.
-    results: list[Returned] = field(default_factory=list)
+    held: list[torch.Tensor] = field(default_factory=list)
 
 
 def values_of(arguments: Json) -> dict[str, Any]:
@@ -71,7 +71,6 @@ class Host:
         self.scripts: dict[str, Script] = {}
         self.prepared: dict[str, Prepared] = {}
         self.passes: list[Passes] = []
-        self.waiting: list[Returned] = []
         self.graphs: dict[int, Graph] = {}
         self.capturing: Graph | None = None
 
@@ -140,27 +139,29 @@ class Host:
         self.device.free_cached_memory()
         return copied
 
-    def run(self, number: int, addresses: Addresses) -> None:
-        results = self.passes[number].run_pass(addresses)
-        (self.capturing.results if self.capturing else self.waiting).extend(results)
+    def run(self, number: int, addresses: Addresses) -> Addresses:
+        """Returns the addresses of the outputs that Go must copy, which it does without calling Python."""
+        passes = self.passes[number]
+        returned = passes.run_pass(addresses)
+        (self.capturing or passes).held.extend(returned.values())
+        return {name: tensor.data_ptr() for name, tensor in returned.items()}
 
-    def collect(self) -> None:
-        self.device.select_stream()
-        collect(self.waiting, poison=False)
-        self.waiting.clear()
+    def release_returned(self, number: int) -> None:
+        self.passes[number].held.clear()
 
     def memory(self, number: int, addresses: Addresses) -> Json:
         for each in self.passes:
             each.wrapped.clear()
+            each.held.clear()
         gc.collect()
         kept = self.device.kept_bytes()
-        peak = self.device.peak_bytes_of(lambda: self.run(number, addresses))
+        returned: Addresses = {}
+        peak = self.device.peak_bytes_of(lambda: returned.update(self.run(number, addresses)))
         # The harness counts an output once already, whoever allocates it.
         passes = self.passes[number]
         counted = sum(passes.layouts[name].nbytes for name in passes.can_wait if name not in passes.taken)
         self.device.wait()  # work on another stream is rejected later, at graph capture
-        self.collect()
-        return {"kept": kept, "temporary": max(peak - counted, 0)}
+        return {"kept": kept, "temporary": max(peak - counted, 0), "returned": returned}
 
     def begin_capture(self) -> None:
         self.device.select_stream()
@@ -181,10 +182,6 @@ class Host:
         graph.captured.capture_end()
         return {"number": number, "graph": graph.captured.raw_cuda_graph(), "pool": allocator_segments()}
 
-    def replayed(self, number: int) -> None:
-        self.device.select_stream()
-        collect(self.graphs[number].results, poison=True)
-
     def release_graph(self, number: int) -> None:
         self.device.wait()
         del self.graphs[number]
@@ -193,7 +190,6 @@ class Host:
     def release_case(self) -> None:
         self.prepared.clear()
         self.passes.clear()
-        self.waiting.clear()
         if "torch._dynamo" in sys.modules:
             torch.compiler.reset()
         self.device.free_cached_memory()
@@ -207,7 +203,6 @@ def serve(request: str) -> str:
     try:
         return json.dumps({"value": getattr(host, call["method"])(**(call["args"] or {}))})
     except BaseException as error:  # noqa: BLE001 - whatever a user's code raises, sys.exit() too
-        host.waiting.clear()  # their destinations may be freed before the next collect
         return json.dumps({"error": host.reporter.describe(error)})
     finally:
         sys.stderr.flush()

@@ -10,24 +10,6 @@ from fp4bench_devices import Device, Refusal
 from fp4bench_tensors import Layout, bytes_of, is_plain
 from torch.multiprocessing.reductions import StorageWeakRef
 
-POISON = 0xFF
-
-
-@dataclass
-class Returned:
-    """An output that run allocated and returned, and the harness's buffer for it, both as bytes."""
-
-    made: torch.Tensor
-    place: torch.Tensor
-
-
-def collect(results: list[Returned], poison: bool) -> None:
-    for result in results:
-        result.place.copy_(result.made)
-    if poison:
-        for result in results:
-            result.made.fill_(POISON)
-
 
 @dataclass
 class Passes:
@@ -44,6 +26,8 @@ class Passes:
     can_wait: set[str] = field(default_factory=set)
     # A cache: wrapping an address in a tensor takes longer than many kernels, and addresses recur.
     wrapped: dict[tuple[str, int], torch.Tensor] = field(default_factory=dict)
+    # Keeps the returned outputs allocated until Go has copied and checked them.
+    held: list[torch.Tensor] = field(default_factory=list)
 
     def tensor(self, name: str, addresses: Mapping[str, int]) -> torch.Tensor:
         key, layout = (name, addresses[name]), self.layouts[name]
@@ -99,15 +83,15 @@ class Passes:
                 f"which is {want.dtype} {list(want.shape)} on {self.device.device}"
             )
 
-    def run_pass(self, addresses: Mapping[str, int]) -> list[Returned]:
-        """Returns the outputs that collect has yet to copy."""
-        waiting = []
+    def run_pass(self, addresses: Mapping[str, int]) -> dict[str, torch.Tensor]:
+        """Returns the bytes of the outputs that Go has yet to copy."""
+        waiting = {}
         for name, tensor in self.call(addresses).items():
-            result = Returned(bytes_of(tensor.contiguous()), bytes_of(self.tensor(name, addresses)))
+            raw = bytes_of(tensor.contiguous())
             if name in self.can_wait:
-                waiting.append(result)
+                waiting[name] = raw
             else:
-                collect([result], poison=False)
+                bytes_of(self.tensor(name, addresses)).copy_(raw)
         return waiting
 
     def warm_up(self, addresses: Mapping[str, int]) -> list[str]:
