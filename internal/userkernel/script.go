@@ -18,12 +18,15 @@ func (k Kernel) IsPython() bool { return k.kind() == script }
 // signature is the parameters of run or prepare.
 type signature struct {
 	Names, Required []string
-	// TakesAll is set if the function has **kwargs.
-	TakesAll bool
+	// TakesAll is set if the function has **kwargs, and ReadsAll if its body may use them. Otherwise it gets only
+	// what it names, so that the other tensors stay out of its peak memory.
+	TakesAll, ReadsAll bool
 }
 
 func (s *signature) names(name string) bool { return s != nil && slices.Contains(s.Names, name) }
-func (s *signature) takes(name string) bool { return s != nil && s.TakesAll || s.names(name) }
+func (s *signature) takes(name string) bool { return s != nil && s.ReadsAll || s.names(name) }
+
+func (s *signature) accepts(name string) bool { return s != nil && s.TakesAll || s.names(name) }
 
 // loadedScript is an imported Python file.
 type loadedScript struct {
@@ -79,7 +82,7 @@ func (l *Loader) importScript(k Kernel) (*loadedScript, error) {
 	}
 	for _, sweep := range k.Sweeps {
 		inDirective := wholeWord(sweep.Name).MatchString(k.Directives["requires"] + " " + k.Directives[workspace])
-		if !inDirective && !s.Run.takes(sweep.Name) && !s.Prepare.takes(sweep.Name) {
+		if !inDirective && !s.Run.accepts(sweep.Name) && !s.Prepare.accepts(sweep.Name) {
 			return nil, fmt.Errorf("%s is swept, and is no parameter of run or prepare", sweep.Name)
 		}
 	}

@@ -2,6 +2,7 @@ package userkernel
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/cuda"
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
@@ -20,6 +21,8 @@ type scriptPasses struct {
 	zero func(device.Buffers) error
 	// outputs names the tensors that a pass produces.
 	outputs []string
+	// notes are what binding run's arguments found.
+	notes []string
 
 	// A pass's outputs are pending until Collect, and then collected until they have been checked.
 	pending, collected passOutputs
@@ -72,6 +75,7 @@ func (p *scriptPasses) WarmUp(operands device.Buffers) (notes []string, err erro
 			return nil, err
 		}
 	}
+	notes = slices.Clone(p.notes)
 	for _, name := range copied {
 		notes = append(notes, fmt.Sprintf("it returns %s in a tensor that it keeps, so a copy is part of its time; take `%[1]s` as a parameter", name))
 	}
@@ -86,7 +90,9 @@ func (p *scriptPasses) Memory(operands device.Buffers) (kept, temporary int64, e
 		Kept, Temporary int64
 		Returned        map[string]uint64
 	}
-	if err := p.call("memory", p.on(operands), &pass); err != nil {
+	args := p.on(operands)
+	args["named"] = p.script.Run.Names
+	if err := p.call("memory", args, &pass); err != nil {
 		return 0, 0, err
 	}
 	if err := p.record(operands, pass.Returned); err != nil {

@@ -96,12 +96,15 @@ func (f *file) planScript(plan *workload.Plan, s *scope, problem workload.Proble
 	}
 }
 
-func (p *scriptPlan) prepare(inputs device.Buffers, alloc func(string, int64) (device.Buffer, error)) ([]workload.Operand, error) {
-	script := p.passes.script
-	weights := slices.DeleteFunc(slices.Clone(p.problem.Inputs()), func(input tensor.Spec) bool {
+func (p *scriptPlan) weights() []tensor.Spec {
+	return slices.DeleteFunc(slices.Clone(p.problem.Inputs()), func(input tensor.Spec) bool {
 		return slices.ContainsFunc(p.problem.Activations(), func(activation tensor.Spec) bool { return activation.Name == input.Name })
 	})
-	args, err := p.match("prepare", script.Prepare, weights, nil)
+}
+
+func (p *scriptPlan) prepare(inputs device.Buffers, alloc func(string, int64) (device.Buffer, error)) ([]workload.Operand, error) {
+	script := p.passes.script
+	args, err := p.match("prepare", script.Prepare, p.weights(), nil)
 	if err != nil {
 		return nil, fmt.Errorf("%w: it sees the weights, and no activations", err)
 	}
@@ -178,6 +181,22 @@ func (p *scriptPlan) bind(prepared *preparedValues) ([]workload.Operand, error) 
 			operands = append(operands, workload.Operand{Name: "prepared " + name, Role: workload.Input, Bytes: bytes, Source: prepared.source(name)})
 		}
 	}
+	p.passes.notes = p.noteUnnamedWeights(prepared, args)
 	call := python.Args{"path": script.path, "key": prepared.key, "arguments": args, "taken": append([]string{}, taken...), "outputs": outputs}
 	return operands, script.loader.host.Call("bind", call, &p.passes.number)
+}
+
+// noteUnnamedWeights explains the peak of a run whose **kwargs hold the original weights beside the prepared ones.
+func (p *scriptPlan) noteUnnamedWeights(prepared *preparedValues, args arguments) []string {
+	var unnamed []string
+	for _, weight := range p.weights() {
+		if _, isPassed := args.Tensors[weight.Name]; isPassed && !p.passes.script.Run.names(weight.Name) {
+			unnamed = append(unnamed, weight.Name)
+		}
+	}
+	if len(unnamed) == 0 || len(prepared.Sizes)+len(prepared.Others) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("run may read its **kwargs, so its peak counts %s as well as what `prepare` returns; name only the parameters that it uses",
+		strings.Join(unnamed, ", "))}
 }

@@ -149,7 +149,7 @@ class Host:
     def release_returned(self, number: int) -> None:
         self.passes[number].held.clear()
 
-    def memory(self, number: int, addresses: Addresses) -> Json:
+    def memory(self, number: int, addresses: Addresses, named: list[str]) -> Json:
         for each in self.passes:
             each.wrapped.clear()
             each.held.clear()
@@ -159,7 +159,7 @@ class Host:
         peak = self.device.peak_bytes_of(lambda: returned.update(self.run(number, addresses)))
         # The harness counts an output once already, whoever allocates it.
         passes = self.passes[number]
-        counted = sum(passes.layouts[name].nbytes for name in passes.can_wait if name not in passes.taken)
+        counted = sum(passes.layouts[name].nbytes for name in passes.can_wait if name not in named)
         self.device.wait()  # work on another stream is rejected later, at graph capture
         return {"kept": kept, "temporary": max(peak - counted, 0), "returned": returned}
 

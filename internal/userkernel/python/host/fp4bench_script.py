@@ -1,5 +1,6 @@
 """A user's file: its import, its two functions, and its exceptions."""
 
+import dis
 import inspect
 import os
 import sys
@@ -45,15 +46,32 @@ def refuse_imports_from_the_working_tree() -> None:
             )
 
 
+def may_read(function: Callable[..., Any], parameter: str) -> bool:
+    """False only for an undecorated function whose bytecode has no way to reach the parameter."""
+    if not isinstance(function, types.FunctionType) or vars(function).keys() & {
+        "__wrapped__",
+        "__signature__",
+    }:
+        return True
+    code = function.__code__
+    if parameter in code.co_cellvars or {"locals", "vars", "eval", "exec", "f_locals"} & set(code.co_names):
+        return True
+    operands = [each.argval for each in dis.get_instructions(code) if each.opcode in dis.haslocal]
+    # From Python 3.13, one instruction can load two variables.
+    return any(parameter in (each if isinstance(each, tuple) else (each,)) for each in operands)
+
+
 def signature(function: Callable[..., Any]) -> dict[str, Any]:
     parameters = inspect.signature(function).parameters.values()
     if any(p.kind is p.POSITIONAL_ONLY and p.default is p.empty for p in parameters):
         raise Refusal("run and prepare get their arguments by name, so none can be positional-only")
     named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    rest = [p.name for p in parameters if p.kind is p.VAR_KEYWORD]
     return {
         "names": [p.name for p in named],
         "required": [p.name for p in named if p.default is p.empty],
-        "takesAll": any(p.kind is p.VAR_KEYWORD for p in parameters),
+        "takesAll": bool(rest),
+        "readsAll": any(may_read(function, name) for name in rest),
     }
 
 
