@@ -2,8 +2,11 @@ package bench
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
 // These steps apply only to a kernel that runs through a workload.Framework. Preparing and warming up may compile,
@@ -53,6 +56,7 @@ func (j *job) warmUpFramework(e *entry) error {
 	if e.plan().Framework == nil {
 		return nil
 	}
+	e.plan().Framework = ignoringSources{e.plan().Framework, j}
 	s, err := j.runAlone(e, decoy, func(e *entry, operands device.Buffers) error {
 		if err := j.wait(); err != nil {
 			return err
@@ -71,6 +75,24 @@ func (j *job) warmUpFramework(e *entry) error {
 		}
 	}
 	return err
+}
+
+// ignoringSources keeps the harness's own buffers from being counted as a kernel's. inspectGraph takes any word of a
+// launch's parameters for a pointer, and PyTorch passes structs such as OffsetCalculator mostly uninitialised, so they
+// can hold addresses that the harness's driver calls left on the thread's stack.
+type ignoringSources struct {
+	workload.Framework
+	job *job
+}
+
+func (f ignoringSources) Capture(work func() error) (device.Captured, error) {
+	captured, err := f.Framework.Capture(work)
+	sources := maps.Clone(f.job.sources)
+	for _, input := range f.job.problem.Inputs() {
+		delete(sources, lentName(input.Name)) // prepare saw these, so run may really read them
+	}
+	captured.Pool = slices.AppendSeq(append(captured.Pool, f.job.flushed), maps.Values(sources))
+	return captured, err
 }
 
 // collect copies a framework's returned tensors into the operands. Call it before checking or freeing them.
