@@ -87,6 +87,8 @@ type Options struct {
 	// a running kernel, so it should end the process.
 	Overrun   func(reason string)
 	TimeLimit time.Duration
+	// Release, if set, frees what a user kernel kept for a case, before a test of batch invariance gives it another.
+	Release func() error
 	// Progress, if set, receives the fraction of the run that is done, and what is running.
 	Progress func(done float64, doing string)
 }

@@ -75,6 +75,11 @@ func (j *job) compareBatches(ctx context.Context, e *entry) error {
 		if batch >= j.Case.Int(flag) {
 			break
 		}
+		if j.options.Release != nil {
+			if err := j.do(e, j.options.Release); err != nil {
+				return err
+			}
+		}
 		request.Case = j.Case.With(flag, batch)
 		other, err := planJob(j.dev, request, Options{Settings: j.options.Settings, Verify: true, Overrun: j.options.Overrun, TimeLimit: j.options.TimeLimit})
 		if err != nil {

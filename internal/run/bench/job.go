@@ -250,7 +250,7 @@ func (j *job) do(e *entry, work func() error) error {
 	return j.watched(e, func() error { return j.dev.Do(work) })
 }
 
-// rows gives every row of a finished job. Of an unfinished one, only a verdict of wrong or failed is final.
+// rows gives every row of a finished job. Of an unfinished one, only a wrong or failed row is final, as a later pass could make an imprecise one wrong.
 func (j *job) rows(finished bool) []result.Row {
 	var rows []result.Row
 	for _, e := range j.entries {

@@ -75,7 +75,7 @@ func readMessages[K workload.UserKernel]() <-chan envelope[K] {
 
 func (m message) carryOut(dev device.Device, kernel Kernel, overrun func(string)) (r reply) {
 	variant := kernel.Variant()
-	file, err := m.run(dev, variant, overrun)
+	file, err := m.run(dev, kernel, overrun)
 	r.Spent = errors.Is(err, bench.ErrCrashed)
 	if !r.Spent {
 		r.Spent = dev.Do(kernel.Release) != nil
@@ -90,7 +90,8 @@ func (m message) carryOut(dev device.Device, kernel Kernel, overrun func(string)
 	return r
 }
 
-func (m message) run(dev device.Device, variant workload.Variant, overrun func(string)) (*result.File, error) {
+func (m message) run(dev device.Device, kernel Kernel, overrun func(string)) (*result.File, error) {
+	variant := kernel.Variant()
 	workload, err := registry.Find(m.Workload)
 	if err != nil {
 		return nil, err
@@ -99,6 +100,6 @@ func (m message) run(dev device.Device, variant workload.Variant, overrun func(s
 	if err != nil {
 		return nil, err
 	}
-	options := bench.Options{Settings: m.Settings, Verify: m.Verify, DumpDir: m.DumpDir, TimeLimit: m.TimeLimit, Overrun: overrun}
+	options := bench.Options{Settings: m.Settings, Verify: m.Verify, DumpDir: m.DumpDir, TimeLimit: m.TimeLimit, Overrun: overrun, Release: kernel.Release}
 	return bench.Run(context.Background(), dev, []bench.Request{{Workload: workload, Case: m.Case, Variants: selected}}, options)
 }
