@@ -77,6 +77,16 @@ func (integerCodec) synthesise(s Shape, host tensor.Host, streamOf func(string) 
 	streamOf("qzeros").FillBits(host["qzeros"])
 }
 
+// CentreZeroPoints sets every zero point of integer weights to half the range, as in symmetric quantisation.
+func (s Shape) CentreZeroPoints(host tensor.Host) {
+	bits := s.Format.Bits()
+	word := math.MaxUint32 / (uint32(1)<<bits - 1) << (bits - 1)
+	zeros := tensor.View[uint32](host["qzeros"])
+	for i := range zeros {
+		zeros[i] = word
+	}
+}
+
 func (integerCodec) setOddScale(s Shape, host tensor.Host, i int64, odd oddScale) {
 	setOddFloat(s.DType, host["scales"], i, odd)
 }

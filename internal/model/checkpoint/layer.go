@@ -44,6 +44,11 @@ type Layer struct {
 	order []uint32
 }
 
+// IsSymmetric reports whether every zero point must be half the range. Reading the layer holds stored ones to that.
+func (l *Layer) IsSymmetric() bool {
+	return l.Kind == model.Integer && (l.stated.Symmetry == model.Symmetric || !l.zeros.exists())
+}
+
 // errNotLinear marks a module such as a norm or a convolution.
 var errNotLinear = errors.New("it is not a linear layer")
 

@@ -21,6 +21,9 @@ func checkpointCases(v sweep.Values) ([]sweep.Case, error) {
 		if !l.IsQuantised() && strings.Contains(strings.ToLower(v.Text("weights")), unquantised) {
 			return "", nil, errors.New("--weights 16bit has only synthetic weights: choose a format to quantise the layer to")
 		}
+		if err := source.CheckSymmetric(v, l); err != nil {
+			return "", nil, err
+		}
 		flags, err := source.FormatFlags(c, l, v)
 		if err != nil {
 			return "", nil, err

@@ -27,6 +27,9 @@ func (p *problem) hasExactAnswers() bool { return p.data != "" && !hard.Is(p.dat
 func (p *problem) synthesiseWeights() tensor.Host {
 	host := tensor.NewHost(p.Tensors()...)
 	p.Synthesise(host, func(name string) quant.Random { return synth.New(p.seed, name) })
+	if p.symmetric {
+		p.CentreZeroPoints(host)
+	}
 	switch {
 	case hard.Is(p.data):
 		hard.Scales(p.Shape, host, p.data)

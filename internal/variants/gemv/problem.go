@@ -9,6 +9,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/floor"
 	"github.com/fp4bench/fp4bench/internal/workload/hard"
+	"github.com/fp4bench/fp4bench/internal/workload/source"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 	"github.com/fp4bench/fp4bench/internal/workload/synth"
 )
@@ -21,12 +22,13 @@ type problem struct {
 	// checkpoint and layer are empty for synthetic weights.
 	checkpoint, layer string
 	everyTiling       bool
+	symmetric         bool
 }
 
 func open(c sweep.Case, dev device.Device, seed uint64) (workload.Problem, error) {
 	return &problem{
 		shape: shapeOf(c), data: c.Text("data"), dev: dev, seed: seed, checkpoint: c.Path("checkpoint"), layer: c.Text("layer"),
-		everyTiling: slices.Contains(c.Params, workload.EveryTiling),
+		everyTiling: slices.Contains(c.Params, workload.EveryTiling), symmetric: source.IsSymmetric(c),
 	}, nil
 }
 
@@ -61,9 +63,12 @@ func (p *problem) HostBytes() int64 {
 
 // Derived implements workload.WithDerivedNames.
 func (p *problem) Derived() map[string]any {
-	names := map[string]any{"bits": p.Format.Bits(), "group": p.Group, "act_order": "no"}
+	names := map[string]any{"bits": p.Format.Bits(), "group": p.Group, "act_order": "no", "symmetric": "no"}
 	if p.actOrder {
 		names["act_order"] = actOrder.Value
+	}
+	if p.symmetric {
+		names["symmetric"] = source.Symmetric.Value
 	}
 	if p.unquantised {
 		names["bits"] = 8 * p.DType.Size()

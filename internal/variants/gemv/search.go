@@ -5,10 +5,21 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/workload/hard"
+	"github.com/fp4bench/fp4bench/internal/workload/source"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
-var search = sweep.Search{Kinds: searchKinds, Targets: searchTargets, Validate: func(c sweep.Case) error { return shapeOf(c).validate() }}
+var search = sweep.Search{
+	Kinds: searchKinds, Otherwise: asSymmetric, Targets: searchTargets, Validate: func(c sweep.Case) error { return shapeOf(c).validate() },
+}
+
+// asSymmetric leaves out the data that sets zero points of its own.
+func asSymmetric(kind sweep.Case) []sweep.Case {
+	if data := kind.Text("data"); data == codesAtZero || data == cancelling {
+		return nil
+	}
+	return source.AsSymmetric(kind)
+}
 
 func searchKinds() []sweep.Case {
 	sizes, bothDTypes := sweep.Axis{Points: [][]sweep.Param{{sweep.P("k", 1), sweep.P("n", 1), sweep.P("batch", 1)}}}, sweep.Along("dtype", dtypes...)

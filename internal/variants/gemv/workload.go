@@ -52,6 +52,7 @@ var Workload = &workload.Workload{
 		{Name: "group-size", Usage: "`counts` of integer weights to a scale, where -1 is all of K", Choices: quant.GroupSizes},
 		{Name: "dtype", Usage: "`types` of the activations and the output", Choices: dtypes},
 		{Name: actOrder.Name, Usage: "`whether` integer groups are scattered along K", Choices: []string{"no", actOrder.Value}},
+		source.SymmetricFlag,
 	}, sweep.ModelFlags, source.LayerFlags),
 	Suite:    []map[string]string{{"weights": "int4,nvfp4"}},
 	GPUSuite: []map[string]string{{"shape": "4096x14336", "batch": "1,16", "dtype": "bf16"}},
@@ -61,7 +62,7 @@ var Workload = &workload.Workload{
 		workload.Define("tuned", "repacked weights on tensor cores; the same bits on every run", tunedPlans),
 	},
 	BatchFlag: "batch",
-	Cases:     expand,
+	Cases:     source.SymmetricNeedsIntegers(expand),
 	EdgeCases: edgeCases,
 	Search:    search,
 	Open:      open,
@@ -132,10 +133,10 @@ func shapes(list string) sweep.Axis {
 	return axis
 }
 
-// formats pairs each integer format with each group size and order. Any other format has neither.
+// formats pairs each integer format with each group size, order and symmetry. Any other format has none of them.
 func formats(v sweep.Values) sweep.Axis {
-	chosen, groups, orders := v.Choices("weights"), v.Choices("group-size"), v.Choices(actOrder.Name)
-	for _, axis := range []sweep.Axis{chosen, groups, orders} {
+	chosen, groups, orders, symmetries := v.Choices("weights"), v.Choices("group-size"), v.Choices(actOrder.Name), source.SymmetricAxis(v)
+	for _, axis := range []sweep.Axis{chosen, groups, orders, symmetries} {
 		if axis.Err != nil {
 			return axis
 		}
@@ -146,7 +147,7 @@ func formats(v sweep.Values) sweep.Axis {
 			axis.Points = append(axis.Points, format)
 			continue
 		}
-		for _, c := range sweep.Grid(sweep.Axis{Points: [][]sweep.Param{format}}, groups, orders) {
+		for _, c := range sweep.Grid(sweep.Axis{Points: [][]sweep.Param{format}}, groups, orders, symmetries) {
 			axis.Points = append(axis.Points, slices.DeleteFunc(c.Params, func(p sweep.Param) bool { return p.Name == actOrder.Name && p != actOrder }))
 		}
 	}

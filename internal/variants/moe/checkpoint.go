@@ -25,6 +25,11 @@ func checkpointCases(v sweep.Values) ([]sweep.Case, error) {
 		if err := checkSuits(experts); err != nil {
 			return "", nil, err
 		}
+		for _, expert := range experts.Each {
+			if err := source.CheckSymmetric(v, expert.Layers()...); err != nil {
+				return "", nil, err
+			}
+		}
 		first := experts.Each[0]
 		own, err := source.FormatFlags(c, first.Layers()[0], v)
 		if err != nil {

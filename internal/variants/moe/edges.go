@@ -7,6 +7,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/hard"
+	"github.com/fp4bench/fp4bench/internal/workload/source"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
@@ -59,7 +60,17 @@ func edgeCases(large bool) []sweep.Case {
 }
 
 var search = sweep.Search{
-	Kinds: searchKinds, Otherwise: withModelsLimits, Targets: searchTargets, Validate: func(c sweep.Case) error { return shapeOf(c).validate() },
+	Kinds: searchKinds, Otherwise: narrowerKinds, Targets: searchTargets, Validate: func(c sweep.Case) error { return shapeOf(c).validate() },
+}
+
+// narrowerKinds serves a kernel that requires a clamp, symmetric weights, or both.
+func narrowerKinds(kind sweep.Case) []sweep.Case {
+	clamped := withModelsLimits(kind)
+	kinds := slices.Clone(clamped)
+	for _, c := range append(clamped, kind) {
+		kinds = append(kinds, source.AsSymmetric(c)...)
+	}
+	return kinds
 }
 
 // withModelsLimits serves a kernel that requires a clamp. The limits are those of public models.

@@ -13,6 +13,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/floor"
 	"github.com/fp4bench/fp4bench/internal/workload/hard"
+	"github.com/fp4bench/fp4bench/internal/workload/source"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 	"github.com/fp4bench/fp4bench/internal/workload/synth"
 )
@@ -31,13 +32,14 @@ type problem struct {
 	// checkpoint and layer are empty for synthetic weights.
 	checkpoint, layer string
 	everyTiling       bool
+	symmetric         bool
 	// pattern is worked out when it is first needed, as verify's search opens thousands of cases.
 	pattern func() pattern
 }
 
 func open(c sweep.Case, dev device.Device, seed uint64) (workload.Problem, error) {
 	p := &problem{shape: shapeOf(c), data: c.Text("data"), dev: dev, seed: seed, checkpoint: c.Path("checkpoint"), layer: c.Text("layer")}
-	p.everyTiling = slices.Contains(c.Params, workload.EveryTiling)
+	p.everyTiling, p.symmetric = slices.Contains(c.Params, workload.EveryTiling), source.IsSymmetric(c)
 	routing := func() []int32 { return p.syntheticRouting(c.Text("routing")) }
 	if path := c.Path("routing"); path != "" {
 		recorded, err := readRecording(path)
@@ -70,7 +72,11 @@ func (p *problem) HostBytes() int64 { return 3 * p.expertBytes() }
 
 // Derived implements workload.WithDerivedNames.
 func (p *problem) Derived() map[string]any {
-	return map[string]any{"bits": p.gate().Format.Bits(), "group": max(p.gate().Group, p.down().Group), "swiglu_limit": p.GLU.Limit, "swiglu_alpha": p.GLU.Alpha}
+	names := map[string]any{"bits": p.gate().Format.Bits(), "group": max(p.gate().Group, p.down().Group), "swiglu_limit": p.GLU.Limit, "swiglu_alpha": p.GLU.Alpha, "symmetric": "no"}
+	if p.symmetric {
+		names["symmetric"] = source.Symmetric.Value
+	}
+	return names
 }
 
 // Fill goes an expert at a time, so that a layer need not fit the host's memory.
@@ -93,6 +99,9 @@ func (p *problem) Fill(sources device.Buffers) error {
 func (p *problem) synthesise(host tensor.Host, w projection, expert int64) {
 	streamOf := func(name string) synth.Stream { return synth.New(p.seed, fmt.Sprint(w.StackName(name), expert)) }
 	w.Synthesise(host, func(name string) quant.Random { return streamOf(name) })
+	if p.symmetric {
+		w.CentreZeroPoints(host)
+	}
 	// Only NVFP4 can make up for such scales. In another format, they would leave nothing after two projections.
 	if p.data != hard.SubnormalScales || w.Format.HasGlobalScale() || w.Name == p.Down.Name {
 		hard.Scales(w.Shape, host, p.data)

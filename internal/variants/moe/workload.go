@@ -31,6 +31,7 @@ var flags = slices.Concat([]sweep.Flag{
 	{Name: "weights", Usage: "weight `formats`", Choices: formats},
 	{Name: "group-size", Usage: "`counts` of int4 weights to a scale, where -1 is all of K", Choices: quant.GroupSizes},
 	{Name: "dtype", Usage: "`types` of the activations and the output", Choices: dtypes},
+	source.SymmetricFlag,
 }, gluFlags, []sweep.Flag{routingFlag}, sweep.ModelFlags, source.LayerFlags)
 
 // Workload is the expert layer.
@@ -50,7 +51,7 @@ var Workload = &workload.Workload{
 		workload.Define("tuned", "the activation fused, and for few tokens no sort and a fused sum", tunedPlans),
 	},
 	BatchFlag: "tokens",
-	Cases:     expand,
+	Cases:     source.SymmetricNeedsIntegers(expand),
 	EdgeCases: edgeCases,
 	Search:    search,
 	Open:      open,
@@ -117,17 +118,19 @@ func cases(v sweep.Values) ([]sweep.Case, error) {
 
 func isInt4(point []sweep.Param) bool { return point[0].Value == string(quant.Int4) }
 
-// formatAxis pairs int4 with each group size.
+// formatAxis pairs int4 with each group size and symmetry.
 func formatAxis(v sweep.Values) sweep.Axis {
-	chosen, groups := v.Choices("weights"), v.Choices("group-size")
-	axis := sweep.Axis{Err: errors.Join(chosen.Err, groups.Err)}
+	chosen, groups, symmetries := v.Choices("weights"), v.Choices("group-size"), source.SymmetricAxis(v)
+	axis := sweep.Axis{Err: errors.Join(chosen.Err, groups.Err, symmetries.Err)}
 	for _, format := range chosen.Points {
 		if !isInt4(format) {
 			axis.Points = append(axis.Points, format)
 			continue
 		}
 		for _, group := range groups.Points {
-			axis.Points = append(axis.Points, slices.Concat(format, group))
+			for _, symmetry := range symmetries.Points {
+				axis.Points = append(axis.Points, slices.Concat(format, group, symmetry))
+			}
 		}
 	}
 	return axis
