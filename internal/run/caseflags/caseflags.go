@@ -3,6 +3,7 @@
 package caseflags
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -49,6 +50,9 @@ func (c *Flags) ApplyPreset(flags *pflag.FlagSet, preset string) error {
 
 // Entry reads the user's kernels, and returns what the parsed flags ask for.
 func (c *Flags) Entry(flags *pflag.FlagSet, notice func(string)) (suite.Entry, error) {
+	if c.Workload.Exact && len(c.kernels.precision) > 0 {
+		return suite.Entry{}, fmt.Errorf("%s is checked bit for bit, so it takes no --precision", c.Workload.Name)
+	}
 	kernels, err := c.kernels.Read(notice)
 	if err != nil {
 		return suite.Entry{}, err

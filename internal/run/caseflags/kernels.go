@@ -51,6 +51,9 @@ func (f *Kernels) Read(notice func(string)) (kernels []userkernel.Kernel, err er
 	if len(options) > 0 && !slices.ContainsFunc(kernels, func(k userkernel.Kernel) bool { return k.Options != nil }) {
 		return nil, errors.New("-I and -D apply only to a --kernel that ends in .cu")
 	}
+	if len(precision) > 0 && len(kernels) == 0 {
+		return nil, errors.New("--precision applies only to a --kernel")
+	}
 	return kernels, f.addSweeps(kernels, notice)
 }
 
