@@ -14,6 +14,10 @@ type Scheme struct {
 	Group int64
 	// Activations is also the type of the output, and of integer weights' scales.
 	Activations tensor.DType
+	// ActQuant quantises the activations before the GEMM.
+	ActQuant ActQuant
+	// Symmetric says that every zero point of integer weights is half their range.
+	Symmetric bool
 }
 
 // Shape is a matrix in the scheme, with K inputs and N outputs.
@@ -25,7 +29,7 @@ func (s Scheme) Shape(k, n int64) Shape {
 	case group < 0:
 		group = k
 	}
-	return Shape{K: k, N: n, Format: s.Weights, Group: group, DType: s.Activations}
+	return Shape{K: k, N: n, Format: s.Weights, Group: group, DType: s.Activations, ActQuant: s.ActQuant, Symmetric: s.Symmetric}
 }
 
 // Shape is a weight matrix of K inputs and N columns.
@@ -37,6 +41,9 @@ type Shape struct {
 	Group int64 `json:"group"`
 	// DType is that of the activations, and of integer weights' scales.
 	DType tensor.DType `json:"dtype"`
+	// These two are the Scheme's. Neither changes the weights' tensors, or their packed layout.
+	ActQuant  ActQuant `json:"act_quant,omitempty"`
+	Symmetric bool     `json:"symmetric,omitempty"`
 }
 
 // GroupSizes lists the groups of integer weights that have kernels, as --group-size spells them. -1 is all of K.

@@ -41,6 +41,8 @@ type Problem struct {
 	ActOrder bool
 	// AddsBias and AddsResidual make the epilogue add those operands, before it rounds.
 	AddsBias, AddsResidual bool
+	// MayRoundWeights is the precision 8bit-weights.
+	MayRoundWeights bool
 }
 
 // Weights lists the operands that do not change between passes. They do not depend on Rows.
