@@ -16,7 +16,22 @@ type Pass struct {
 	RoundsWeights bool
 	// FP8Accumulation says that it uses the FP8 wgmma, whose accumulators have fewer bits than f32.
 	FP8Accumulation bool
-	Description     string
+	// FP8AccumulationK is how many terms those accumulators sum before they are promoted to f32.
+	FP8AccumulationK int64
+	// RoundsActivations says that the GEMM reads quantised activations as code * scale, rounded to 16 bits.
+	RoundsActivations bool
+	// RoundsWeightsTo8Bits says that it uses the precision 8bit-weights.
+	RoundsWeightsTo8Bits bool
+	// Untimed is set where the planner was asked to leave the quantiser out of Launches.
+	Untimed     *Quantiser
+	Description string
+}
+
+// Quantiser reads only the problem's own inputs, and writes one buffer, which the pass then reads.
+type Quantiser struct {
+	Launch launch.Launch
+	// Writes has a multiple of 256 bytes, so that those of several passes can lie back to back.
+	Writes Workspace
 }
 
 // Workspace is scratch memory, which may hold anything when a pass starts.

@@ -1,4 +1,4 @@
-// Package gemm plans the tuned kernels of kernels/gemv: 16-bit activations times quantised weights.
+// Package gemm plans the tuned kernels of kernels/gemv: activations times quantised weights.
 package gemm
 
 import (
@@ -43,6 +43,8 @@ type Problem struct {
 	AddsBias, AddsResidual bool
 	// MayRoundWeights is the precision 8bit-weights.
 	MayRoundWeights bool
+	// GemmOnly moves the activations' quantiser from the pass's Launches to its Untimed.
+	GemmOnly bool
 }
 
 // Weights lists the operands that do not change between passes. They do not depend on Rows.
@@ -53,6 +55,9 @@ func (p Problem) Weights() []ops.Weight {
 	}}
 	if p.Format.HasGlobalScale() {
 		weights = append(weights, ops.Unpacked(quant.GlobalScale))
+	}
+	if p.ActQuant.HasGlobalScale() {
+		weights = append(weights, ops.Unpacked(quant.ActGlobalScale(Input)))
 	}
 	if p.ActOrder {
 		weights = append(weights, ops.Unpacked(tensor.New(Order, tensor.I32, p.K)))
@@ -75,8 +80,11 @@ func Gather(from, to kernels.Pointer, rows, k int64) launch.Launch {
 
 func (p planner) pass(chosen mainLaunches) ops.Pass {
 	pass := ops.Pass{RoundsWeights: chosen.roundsWeights, Description: chosen.description + chosen.splitNote()}
+	if p.ActQuant != quant.ActNone {
+		p.quantiseToValues(&pass)
+	}
 	if p.ActOrder {
-		pass.Launches = append(pass.Launches, Gather(kernels.At(Input), p.input(), p.Rows, p.K))
+		pass.Launches = append(pass.Launches, Gather(p.ungathered(), p.input(), p.Rows, p.K))
 	}
 	if p.paddedK != p.K {
 		pass.Workspaces = append(pass.Workspaces, ops.Workspace{Name: padded, Bytes: 2 * p.Rows * p.paddedK})
@@ -121,6 +129,13 @@ func (p planner) withTMA() planner {
 func (p planner) input() kernels.Pointer {
 	if p.ActOrder {
 		return kernels.At(Gathered)
+	}
+	return p.ungathered()
+}
+
+func (p planner) ungathered() kernels.Pointer {
+	if p.ActQuant != quant.ActNone {
+		return kernels.At(quantised)
 	}
 	return kernels.At(Input)
 }

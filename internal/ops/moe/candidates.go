@@ -49,9 +49,9 @@ func (p planner) groupings() (all []groups) {
 func (p planner) unsorted() ops.Candidate {
 	each := groups{kernels.Null, p.Assignments(), 1, false}
 	gateUp, downSum := p.gateUp(each, true), p.downSum()
-	return p.candidate("unsorted", ops.Pass{
-		Launches: []launch.Launch{gateUp, downSum}, Workspaces: p.workspaces(gatedRows), Description: "no sort, and the sum fused",
-	}, p.groupedWork(each, gateUp, p.Gate, 2), p.downSumWork(downSum))
+	return p.candidate("unsorted", p.on16Bits(steps{gateUp: []launch.Launch{gateUp}, down: []launch.Launch{downSum}}, ops.Pass{
+		Workspaces: p.workspaces(gatedRows), Description: "no sort, and the sum fused",
+	}), p.groupedWork(each, gateUp, p.Gate, 2), p.downSumWork(downSum))
 }
 
 func (p planner) sortedInto(g groups) ops.Candidate {
@@ -60,12 +60,12 @@ func (p planner) sortedInto(g groups) ops.Candidate {
 		name = "wgmma"
 	}
 	sortAndSum := ops.Work{Kernel: ops.Elementwise, CTAs: 1, SMs: 1, CTAsPerSM: 1, DRAMBytes: float64(p.Assignments() * p.Hidden * p.DType.Size())}
-	return p.candidate(fmt.Sprint(name, " ", g.rows()), ops.Pass{
-		Launches:      []launch.Launch{p.sort(g), gateUp, down, p.sum()},
+	all := steps{[]launch.Launch{p.sort(g)}, []launch.Launch{gateUp}, []launch.Launch{down, p.sum()}}
+	return p.candidate(fmt.Sprint(name, " ", g.rows()), p.on16Bits(all, ops.Pass{
 		Workspaces:    append(p.workspaces(gatedRows, resultsRows), g.workspace()),
 		Description:   fmt.Sprintf("groups of %d rows", g.rows()),
 		RoundsWeights: pack.Of(p.Gate.Shape).RoundsWeights(g.n8Tiles),
-	}, p.groupedWork(g, gateUp, p.Gate, 2), p.groupedWork(g, down, p.Down, 1), sortAndSum)
+	}), p.groupedWork(g, gateUp, p.Gate, 2), p.groupedWork(g, down, p.Down, 1), sortAndSum)
 }
 
 // candidate chains the launches with PDL.

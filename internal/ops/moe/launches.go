@@ -11,7 +11,7 @@ import (
 // The workspaces. All but the first have a row for each assignment.
 const (
 	paddedInput                              = "padded x"
-	gateRows, upRows, gatedRows, resultsRows = "gate", "up", "gated", "results"
+	gateRows, upRows, gatedRows, resultsRows = "gate", "up", Gated, "results"
 )
 
 const (
@@ -66,9 +66,20 @@ func (p planner) routing() kernels.Routing {
 	return kernels.Routing{Ids: kernels.At(ExpertIDs), Weights: kernels.At(ExpertWeights), TopK: int32(p.TopK), Experts: int32(p.Experts)}
 }
 
-func (p planner) needsPadding() bool { return p.Hidden%runLength != 0 }
+func (p planner) needsPadding() bool { return p.Hidden%runLength != 0 && !p.quantises() }
+
+// downRows is the down GEMM's input.
+func (p planner) downRows() kernels.Rows {
+	if p.quantises() {
+		return rowsOf(quantisedGated, p.Inter)
+	}
+	return rowsOf(gatedRows, p.Inter)
+}
 
 func (p planner) inputRows() kernels.Rows {
+	if p.quantises() {
+		return rowsOf(quantisedInput, p.Hidden)
+	}
 	if p.needsPadding() {
 		return rowsOf(paddedInput, p.Hidden)
 	}
@@ -116,7 +127,7 @@ func (p planner) groupedDown(g groups) launch.Launch {
 	blocksEach := tensor.CeilDiv(layout.Tiles, 2*g.sideTiles())
 	return p.grouped(g, layout, blocksEach, kernels.MoeGroupedParams{
 		Left: p.Down.params(), Right: p.Down.params(), N: int32(p.Hidden), TilesApart: int32(g.sideTiles()), Table: g.table, Routing: p.routing(),
-		Input: rowsOf(gatedRows, p.Inter), AssignmentsPerRow: 1, LeftOutput: results, RightOutput: results, Glu: noGLU,
+		Input: p.downRows(), AssignmentsPerRow: 1, LeftOutput: results, RightOutput: results, Glu: noGLU,
 		Order: g.blockOrder(blocksEach), TableIsReady: true,
 	})
 }
@@ -201,7 +212,7 @@ func (p planner) downSumWith(layout pack.Layout, maxWarps int64) launch.Launch {
 		Kernel: kernels.MoeDownSum(layout.Decoder),
 		Config: launch.Config{Grid: launch.Dim{X: layout.Tiles, Y: p.Tokens}, Block: launch.Warps(warps), SharedBytes: warps * launch.SharedAccumulatorBytes(1, 1)},
 		Params: kernels.MoeDownSumParams{
-			Routing: p.routing(), Down: p.Down.params(), Input: rowsOf(gatedRows, p.Inter), Output: kernels.At(Output), Hidden: int32(p.Hidden), KSplits: int32(kSplits),
+			Routing: p.routing(), Down: p.Down.params(), Input: p.downRows(), Output: kernels.At(Output), Hidden: int32(p.Hidden), KSplits: int32(kSplits),
 		},
 	}
 }

@@ -19,6 +19,8 @@ const (
 	Output        = "output"
 	// Table lists the groups of a grouped GEMM: for each, its expert and its assignments.
 	Table = "table"
+	// Gated is the down GEMM's input, before it is quantised.
+	Gated = "gated"
 )
 
 // Bias is the name of an expert's bias among its tensors.
@@ -35,6 +37,9 @@ type Problem struct {
 
 // Assignments counts the pairs of a token and one of its experts.
 func (p Problem) Assignments() int64 { return p.Tokens * p.TopK }
+
+// ActQuant applies before both GEMMs.
+func (p Problem) ActQuant() quant.ActQuant { return p.Gate.ActQuant }
 
 // Projections lists gate, up and down.
 func (p Problem) Projections() []Projection { return []Projection{p.Gate, p.Up, p.Down} }
@@ -55,6 +60,9 @@ func (p Problem) Weights() (weights []ops.Weight) {
 				weights = append(weights, ops.Unpacked(w.Stack(one)))
 			}
 		}
+	}
+	if p.ActQuant().HasGlobalScale() {
+		weights = append(weights, ops.Unpacked(quant.ActGlobalScale(Input)), ops.Unpacked(quant.ActGlobalScale(Gated)))
 	}
 	return weights
 }

@@ -20,11 +20,11 @@ func (p Problem) Plan(gpu launch.GPU) ops.Pass {
 func (p Problem) Sorted(gpu launch.GPU) ops.Pass {
 	plan := planner{p, gpu}
 	g := plan.sortedGroups(plan.n8Tiles())
-	return plan.afterPadding(ops.Pass{
-		Launches:    []launch.Launch{plan.sort(g), plan.gateUp(g, false), plan.activate(), plan.groupedDown(g), plan.sum()},
+	all := steps{[]launch.Launch{plan.sort(g)}, []launch.Launch{plan.gateUp(g, false), plan.activate()}, []launch.Launch{plan.groupedDown(g), plan.sum()}}
+	return plan.afterPadding(plan.on16Bits(all, ops.Pass{
 		Workspaces:  append(plan.workspaces(gateRows, upRows, gatedRows, resultsRows), g.workspace()),
 		Description: fmt.Sprintf("groups of %d rows", g.rows()),
-	})
+	}))
 }
 
 // Looped launches each chosen expert's GEMMs separately. loads counts each one's assignments. The caller must write Table, which
@@ -38,11 +38,10 @@ func (p Problem) Looped(gpu launch.GPU, loads []int64) (_ ops.Pass, groupRows, t
 		gateUps, downs = append(gateUps, plan.gateUp(own, false)), append(downs, plan.groupedDown(own))
 		all.count += own.count
 	}
-	return plan.afterPadding(ops.Pass{
-		Launches:    slices.Concat(gateUps, []launch.Launch{plan.activate()}, downs, []launch.Launch{plan.sum()}),
+	return plan.afterPadding(plan.on16Bits(steps{gateUp: append(gateUps, plan.activate()), down: append(downs, plan.sum())}, ops.Pass{
 		Workspaces:  plan.workspaces(gateRows, upRows, gatedRows, resultsRows),
 		Description: fmt.Sprintf("%d experts one by one, sorted on the host outside the timing", len(loads)),
-	}), all.rows(), all.tableBytes()
+	})), all.rows(), all.tableBytes()
 }
 
 func (g groups) workspace() ops.Workspace { return ops.Workspace{Name: Table, Bytes: g.tableBytes()} }

@@ -1,0 +1,39 @@
+package gemm
+
+import (
+	"github.com/fp4bench/fp4bench/internal/gpu/launch"
+	"github.com/fp4bench/fp4bench/internal/ops"
+	"github.com/fp4bench/fp4bench/internal/ops/actquant"
+	"github.com/fp4bench/fp4bench/internal/ops/pack"
+	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/kernels"
+)
+
+// quantised is the workspace that the activations' quantiser writes.
+const quantised = "quantised"
+
+// prefetchBytes is about what DRAM delivers while the quantiser takes a few rows.
+const prefetchBytes = 4 << 20
+
+func (p planner) quantiser() actquant.Problem { return actquant.Of(p.ActQuant, Input, p.DType, p.Rows, p.K) }
+
+// quantiseToValues puts the quantiser before a GEMM that takes 16-bit activations. Those kernels cannot start under PDL, so the
+// quantiser prefetches their first weights.
+func (p planner) quantiseToValues(pass *ops.Pass) {
+	q := p.quantiser()
+	if !p.GemmOnly {
+		q.Prefetch, q.PrefetchBytes = kernels.At(pack.Packed), min(p.Bytes(), prefetchBytes)
+	}
+	pass.RoundsActivations = true
+	p.addQuantiser(pass, q.Values(p.gpu, kernels.At(quantised), p.K), p.Rows*p.K*p.DType.Size())
+}
+
+func (p planner) addQuantiser(pass *ops.Pass, l launch.Launch, bytes int64) {
+	const alignment = 256
+	writes := ops.Workspace{Name: quantised, Bytes: tensor.RoundUp(bytes, alignment)}
+	if p.GemmOnly {
+		pass.Untimed = &ops.Quantiser{Launch: l, Writes: writes}
+		return
+	}
+	pass.Launches, pass.Workspaces = append(pass.Launches, l), append(pass.Workspaces, writes)
+}
