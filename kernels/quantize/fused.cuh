@@ -2,9 +2,11 @@
 // half an mxfp4 block, so a warp writes whole sectors of codes and nothing goes through shared memory.
 #pragma once
 
-#include "amax.cuh"
+#include "../common/pdl.cuh"
 #include "e2m1.cuh"
 #include "elements.cuh"
+#include "layouts.cuh"
+#include "params.cuh"
 #include "schemes.cuh"
 
 static_assert(kRunElements == 2 * kCodesPerWord, "a run is two words of codes");
@@ -36,14 +38,14 @@ __device__ inline void quantize_leftover(const T* input, uint8_t* codes, int64_t
   codes[i / 2] = Encoder::encode(pair, true);
 }
 
-template <template <class> class SchemeOf, class Encoder, class T>
-__global__ void quantize_fused(const QuantizeParams p) {
-  using Scheme = SchemeOf<T>;
+template <class Scheme, class Encoder, class T, class Layout>
+__device__ inline void quantize_run(const QuantizeParams p, const Layout layout) {
   const T* input = static_cast<const T*>(p.input);
   constexpr bool kScaled = Scheme::kBlock > 0;
   if (!kScaled && blockIdx.x == 0) quantize_leftover<Encoder>(input, p.codes, p.count);
   const int64_t run = own_run(p.backwards);
-  if (run >= static_cast<uint64_t>(p.count) / kRunElements) return;
+  const uint64_t runs = static_cast<uint64_t>(p.count) / kRunElements;
+  if (run >= runs) return layout.pad(p.scales, run, runs);
 
   const Run<T> loaded(input, run);
   float values[kRunElements];
@@ -57,11 +59,16 @@ __global__ void quantize_fused(const QuantizeParams p) {
     const Scheme scheme(p.amax);
     if (run == 0) scheme.save(p.global_scale);
     const Scale scale = scheme.scale(largest_among<kLanes>(largest_magnitude(values)));
-    if (threadIdx.x % kLanes == 0) p.scales[static_cast<uint64_t>(run) / kLanes] = scale.byte;
+    if (threadIdx.x % kLanes == 0) p.scales[layout.offset(static_cast<uint64_t>(run) / kLanes)] = scale.byte;
     Scheme::apply(values, scale.factor);
   }
   reinterpret_cast<uint2*>(p.codes)[run] = {Encoder::encode(values, !kScaled),
                                             Encoder::encode(values + kCodesPerWord, !kScaled)};
+}
+
+template <template <class> class Scheme, class Encoder, class T>
+__global__ void quantize_fused(const QuantizeParams p) {
+  quantize_run<Scheme<T>, Encoder, T>(p, RowMajor{});
 }
 
 // The floor: quantize_fused's loads and stores in the same order, with XORs to keep the loads live.
@@ -78,4 +85,22 @@ __global__ void quantize_floor(const QuantizeParams p) {
   if constexpr (kLanes > 0) {
     if (threadIdx.x % kLanes == 0) p.scales[static_cast<uint64_t>(run) / kLanes] = folded.x;
   }
+}
+
+// The floor of the other schemes and layouts: the same runs, and the scales' bytes as consecutive words.
+template <int CodeBits, class T>
+__global__ void quantize_copy(const QuantizeCopyParams p) {
+  const int64_t run = own_run(p.quantize.backwards);
+  uint4 folded = {};
+  if (run < p.quantize.count / kRunElements) {
+#pragma unroll
+    for (const uint4 v : Run<T>(static_cast<const T*>(p.quantize.input), run).vectors)
+      folded = {folded.x ^ v.x, folded.y ^ v.y, folded.z ^ v.z, folded.w ^ v.w};
+    if constexpr (CodeBits == 8) {
+      reinterpret_cast<uint4*>(p.quantize.codes)[run] = folded;
+    } else {
+      reinterpret_cast<uint2*>(p.quantize.codes)[run] = {folded.x ^ folded.y, folded.z ^ folded.w};
+    }
+  }
+  if (run < p.scale_words) reinterpret_cast<uint32_t*>(p.quantize.scales)[run] = folded.x;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../common/params.cuh"
+#include "../swizzle/params.cuh"
 
 // A thread's work: elements in quantize_fused, and vectors in find_amax.
 constexpr int kRunElements = 16, kAmaxThreadVectors = 4;
@@ -24,6 +25,16 @@ struct QuantizeParams {
   float* global_scale;
   int64_t count;
   uint32_t backwards;  // CTAs that start from the tensor's end
+};
+
+struct QuantizeSwizzledParams {
+  QuantizeParams quantize;
+  ScaleTiles tiles;
+};
+
+struct QuantizeCopyParams {
+  QuantizeParams quantize;
+  int64_t scale_words;
 };
 
 struct NaiveMaximaParams {

@@ -134,6 +134,13 @@ struct ReferenceQuantizeParams {
   int32_t block, rule;
 };
 
+// blockIdx.y is the pass here too.
+struct ReferenceSwizzleParams {
+  const uint8_t* row_major;  // [rows, columns]
+  uint8_t* swizzled;
+  int64_t rows, columns;
+};
+
 // Indices of the doubles that each warp of reference_loss writes.
 constexpr int kWarpNoise = 0, kWarpLargestError = 1, kWarpClipped = 2, kWarpFlushed = 3, kWarpFigures = 4;
 

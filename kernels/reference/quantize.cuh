@@ -55,3 +55,14 @@ __global__ void reference_quantize(const ReferenceQuantizeParams p) {
   add_to(p.loss + kNoisePower, noise_power);
   add_to(p.loss + kNotFinite, not_finite);
 }
+
+// Reads the swizzled bytes as [row tiles, column tiles, 32, 4, 4], and finds the scale that each holds.
+__global__ void reference_swizzle(const ReferenceSwizzleParams p) {
+  const int64_t pass = blockIdx.y, across = (p.columns + 3) / 4, bytes = (p.rows + 127) / 128 * across * 512;
+  for (int64_t i = grid_thread(); i < bytes; i += grid_threads()) {
+    const int64_t row = i / 512 / across * 128 + i / 4 % 4 * 32 + i / 16 % 32;
+    const int64_t column = i / 512 % across * 4 + i % 4;
+    const bool is_scale = row < p.rows && column < p.columns;
+    p.swizzled[pass * bytes + i] = is_scale ? p.row_major[(pass * p.rows + row) * p.columns + column] : 0;
+  }
+}

@@ -35,6 +35,9 @@ func walkFlags() map[string][]map[string]string {
 		"ffn":      {{"m": "1,8,9,17,33,16384", "hidden": "128,5120,2^18", "inter": "128,17408,2^18", "stage": "gate-up,full"}},
 		"gemv":     {{"shape": "160x1,4096x8192,1024x30000,2^20x2^20", "batch": "1,9,17,16384", "weights": formats, "group-size": groups, "dtype": dtypes}},
 	}
+	flags["quantize"] = append(flags["quantize"], map[string]string{
+		"size": "32,2^34", "k": "32", "dtype": "bf16,f16,f32", "scheme": "nvfp4,mxfp4", "amax": "given,compute", "recipe": "torchao,compressed-tensors,modelopt", "scale-layout": "swizzled",
+	})
 	flags["gemv"] = append(flags["gemv"], map[string]string{"shape": "77x19,2^20x8", "batch": "1,16384", "act-order": "yes"})
 	flags["moe"] = []map[string]string{
 		{"tokens": "1,3,16", "experts": "4", "top-k": "2", "hidden": "64,2^17", "inter": "32,2^17", "weights": "int4,nvfp4,mxfp4,fp8", "group-size": groups, "dtype": dtypes},

@@ -4,6 +4,7 @@ package quantize
 import (
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/ops"
+	"github.com/fp4bench/fp4bench/internal/ops/swizzle"
 	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/kernels"
@@ -18,7 +19,29 @@ type Planner struct {
 	Input  tensor.Spec
 	// ComputesAmax makes amax a workspace, where otherwise it is an input.
 	ComputesAmax bool
-	GPU          launch.GPU
+	// Tiles is set for swizzled scales.
+	Tiles *quant.ScaleTiles
+	GPU   launch.GPU
+}
+
+// RowMajorScales is the workspace from which the naive kernels swizzle.
+const RowMajorScales = "row-major scales"
+
+// naiveScales gives where the naive kernels write row-major scales, and any launch that must follow.
+func naiveScales(tiles *quant.ScaleTiles) (kernels.Pointer, []launch.Launch) {
+	if tiles == nil {
+		return kernels.At("scales"), nil
+	}
+	return kernels.At(RowMajorScales), []launch.Launch{swizzle.Scales(*tiles, kernels.At("scales"), kernels.At(RowMajorScales))}
+}
+
+// runsAndPadding counts a fused kernel's threads: whole warps for the runs, and then one for each byte of padding.
+func runsAndPadding(count int64, tiles *quant.ScaleTiles) int64 {
+	runs := tensor.CeilDiv(count, kernels.RunElements)
+	if tiles == nil {
+		return runs
+	}
+	return tensor.RoundUp(runs, kernels.WarpLanes) + tiles.Padding()
 }
 
 type recipe struct {
@@ -90,19 +113,26 @@ func (p Planner) naiveScaling() []launch.Launch {
 	if p.ComputesAmax {
 		launches = append(launches, clearAmax(), threadEach(blocks, kernels.NaiveAmax, kernels.NaiveAmaxParams{Maxima: maxima, Amax: amax, Blocks: blocks}))
 	}
-	return append(launches,
+	scales, swizzling := naiveScales(p.Tiles)
+	launches = append(launches,
 		threadEach(blocks, kernels.NaiveScales(p.schemeType(), p.element()), kernels.NaiveScalesParams{
-			Maxima: maxima, Amax: amax, Scales: kernels.At("scales"), Factors: factors, GlobalScale: globalScale, Blocks: blocks,
+			Maxima: maxima, Amax: amax, Scales: scales, Factors: factors, GlobalScale: globalScale, Blocks: blocks,
 		}),
 		threadEach(count, kernels.NaiveApply(p.schemeType(), p.element()), kernels.NaiveApplyParams{
 			Input: source, Factors: factors, Scaled: kernels.At("scaled"), Count: count,
 		}),
 	)
+	return append(launches, swizzling...)
 }
 
 // Fused quantises in one kernel, with an encoder of kernels/quantize/e2m1.cuh.
 func (p Planner) Fused(encoder kernels.Type) []launch.Launch {
-	quantize := p.fusedLaunch(kernels.QuantizeFused(p.schemeType(), encoder, p.element()), blockThreads)
+	config, params := p.overRuns(runsAndPadding(p.Input.Elements(), p.Tiles), blockThreads)
+	quantize := launch.Launch{Kernel: kernels.QuantizeFused(p.schemeType(), encoder, p.element()), Config: config, Params: params}
+	if p.Tiles != nil {
+		quantize.Kernel = kernels.QuantizeSwizzled(p.schemeType(), encoder, p.element())
+		quantize.Params = kernels.QuantizeSwizzledParams{Quantize: params, Tiles: kernels.ScaleTiles(*p.Tiles)}
+	}
 	if !p.ComputesAmax {
 		return []launch.Launch{quantize}
 	}
@@ -120,13 +150,22 @@ func (p Planner) Floor(threads int64) (launches []launch.Launch) {
 	if p.ComputesAmax {
 		launches = append(launches, launch.Touch(kernels.At("input"), p.Input.Bytes()))
 	}
-	return append(launches, p.fusedLaunch(kernels.QuantizeFloor(p.Format.Block(), p.element()), threads))
+	runs := runsAndPadding(p.Input.Elements(), nil)
+	if p.Tiles == nil {
+		config, params := p.overRuns(runs, threads)
+		return append(launches, launch.Launch{Kernel: kernels.QuantizeFloor(p.Format.Block(), p.element()), Config: config, Params: params})
+	}
+	words := p.Tiles.Spec("").Bytes() / 4
+	config, params := p.overRuns(max(runs, words), threads)
+	return append(launches, launch.Launch{
+		Kernel: kernels.QuantizeCopy(p.Format.Bits(), p.element()), Config: config, Params: kernels.QuantizeCopyParams{Quantize: params, ScaleWords: words},
+	})
 }
 
-// fusedLaunch starts some CTAs from the tensor's end, which the amax pass left in L2. Going backwards all the way would finish
+// overRuns starts some CTAs from the tensor's end, which the amax pass left in L2. Going backwards all the way would finish
 // where the next timed pass begins, and warm its cache.
-func (p Planner) fusedLaunch(kernel kernels.Kernel, threads int64) launch.Launch {
-	config := launch.Covering(p.Input.Elements(), threads, kernels.RunElements)
+func (p Planner) overRuns(runs, threads int64) (launch.Config, kernels.QuantizeParams) {
+	config := launch.Covering(runs, threads, 1)
 	amax, globalScale := p.globals()
 	params := kernels.QuantizeParams{
 		Input: kernels.At("input"), Amax: amax, Codes: kernels.At("codes"), Scales: kernels.Null, GlobalScale: globalScale,
@@ -139,5 +178,5 @@ func (p Planner) fusedLaunch(kernel kernels.Kernel, threads int64) launch.Launch
 		blockBytes := threads * kernels.RunElements * p.Input.DType.Size()
 		params.Backwards = uint32(min(config.Grid.X, p.GPU.CacheBytes/blockBytes))
 	}
-	return launch.Launch{Kernel: kernel, Config: config, Params: params}
+	return config, params
 }

@@ -1,10 +1,12 @@
 package quantize
 
 import (
+	"maps"
 	"math"
 	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	quantizeop "github.com/fp4bench/fp4bench/internal/ops/quantize"
 	"github.com/fp4bench/fp4bench/internal/parallel"
 	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
@@ -51,6 +53,17 @@ func (p *problem) naiveOnCPU(b device.Buffers) error {
 	return nil
 }
 
+// thenSwizzling gives run a workspace for its row-major scales, and swizzles them from there.
+func (p *problem) thenSwizzling(run func(device.Buffers) error) func(device.Buffers) error {
+	return func(b device.Buffers) error {
+		staged := maps.Clone(b)
+		staged["scales"] = b[quantizeop.RowMajorScales]
+		err := run(staged)
+		p.tiles.Swizzle(b["scales"].Bytes(), staged["scales"].Bytes())
+		return err
+	}
+}
+
 func (p *problem) fusedOnCPU(b device.Buffers, encode func(float32) uint8) {
 	dtype, input, block := p.input.DType, b["input"].Bytes(), p.scheme.Block()
 	if p.computesAmax() {
@@ -61,12 +74,15 @@ func (p *problem) fusedOnCPU(b device.Buffers, encode func(float32) uint8) {
 		scale = p.newScaler(b)
 	}
 	codes, scales := b["codes"].Bytes(), b["scales"].Bytes()
+	if p.tiles != nil && p.tiles.Padding() > 0 {
+		clear(scales)
+	}
 	forBatches(dtype, input, func(first int64, batch []float32) {
 		if scale != nil {
 			index := first / block
 			for elements := range slices.Chunk(batch, int(block)) {
 				var factor float32
-				scales[index], factor = scale(quant.Largest(elements))
+				scales[p.scaleIndex(index)], factor = scale(quant.Largest(elements))
 				p.apply(elements, elements, factor)
 				index++
 			}
@@ -148,6 +164,7 @@ func (p *problem) floorOnCPU(b device.Buffers) error {
 			codes[i] = input[i*ratio]
 		}
 	})
-	copy(b["scales"].Bytes(), b["codes"].Bytes())
+	scales := b["scales"].Bytes()
+	clear(scales[copy(scales, b["codes"].Bytes()):])
 	return nil
 }

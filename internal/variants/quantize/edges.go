@@ -54,7 +54,15 @@ func edgeCases(large bool) (edges []sweep.Case) {
 		addBy(recipes[1:], s, given, []string{"f32"}, nearTies, nearTieCount)
 		addBy(recipes[1:], s, given, dtypes, everyPattern, synth.Patterns)
 	}
+	addRows := func(s quant.Format, layout, dtype, data string, rows, k int64) {
+		rules := withLayouts(ruleAxis(sweep.Along("scheme", s), sweep.Along("amax", amaxComputed), sweep.Along("recipe", torchao)), sweep.Along("scale-layout", layout))
+		edges = append(edges, sweep.Grid(rules, sweep.Along("k", k), sweep.Along("size", rows*k), sweep.Along("dtype", dtype), sweep.Along("data", data))...)
+	}
+	addRows(nvfp4, quant.Swizzled, "f16", peakLast, 1, 16)     // nearly all padding
+	addRows(nvfp4, quant.Swizzled, "bf16", peakLast, 131, 208) // ragged tiles along both axes
+	addRows(mxfp4, quant.Swizzled, "f32", peakLast, 256, 256)  // no padding
 	if large {
+		addRows(nvfp4, quant.Swizzled, "bf16", peakLast, 1<<20+1, 4112)
 		add(nvfp4, computed, []string{"bf16"}, peakLast, 1<<32+144)
 		add(mxfp4, nil, []string{"f16"}, peakLast, 1<<32+160)
 		add(e2m1, nil, []string{"bf16"}, peakLast, 1<<32+129)

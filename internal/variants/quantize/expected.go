@@ -13,7 +13,7 @@ import (
 )
 
 // The problem keeps the reference's outputs on the device, and what it needs on the way to them.
-const referenceAmax, referenceLoss = "reference amax", "reference loss"
+const referenceAmax, referenceLoss, referenceScales = "reference amax", "reference loss", "reference scales"
 
 func expected(output string) string { return "expected " + output }
 
@@ -22,7 +22,18 @@ func (p *problem) Kept(passes int64) []tensor.Spec {
 	for _, output := range p.Outputs() {
 		kept = append(kept, check.Scratch(expected(output.Name), passes, output.Bytes()))
 	}
+	if p.tiles != nil {
+		kept = append(kept, check.Scratch(referenceScales, passes, p.rowMajorScales().Bytes()))
+	}
 	return kept
+}
+
+// rowMajorExpected gives the source in which the reference writes an output before any swizzle, and the bytes of one pass.
+func (p *problem) rowMajorExpected(output tensor.Spec) (name string, bytes int64) {
+	if output.Name == "scales" && p.tiles != nil {
+		return referenceScales, p.rowMajorScales().Bytes()
+	}
+	return expected(output.Name), output.Bytes()
 }
 
 // findAmaxes writes the largest magnitude of each pass's input to the named source.
@@ -57,13 +68,17 @@ func (p *problem) writeExpected(r rule, passes workload.Passes) (lost loss, err 
 	for pass := range passes.Count {
 		own := tensor.Host{}
 		for _, output := range p.Outputs() {
-			own[output.Name] = sources[expected(output.Name)].Bytes()[pass*output.Bytes():]
+			name, bytes := p.rowMajorExpected(output)
+			own[output.Name] = sources[name].Bytes()[pass*bytes:]
 		}
 		ref := newReference(r, p.input.DType, floats(sources[referenceAmax])[pass])
 		if p.scheme == nvfp4 {
 			tensor.F32.SetValue(own["global_scale"], 0, ref.Global)
 		}
 		lost = lost.plus(ref.quantizeAll(sources["input"].Split(passes.Count).At(pass).Bytes(), own["codes"], own["scales"]))
+		if p.tiles != nil {
+			p.tiles.Swizzle(sources[expected("scales")].Bytes()[pass*p.tiles.Spec("").Bytes():], own["scales"])
+		}
 	}
 	return lost, nil
 }
@@ -71,13 +86,14 @@ func (p *problem) writeExpected(r rule, passes workload.Passes) (lost loss, err 
 func (p *problem) writeExpectedOnGPU(gpu device.Launcher, r rule, passes workload.Passes) (loss, error) {
 	outputs := map[string]kernels.Pointer{} // null for those that the scheme lacks
 	for _, output := range p.Outputs() {
-		outputs[output.Name] = kernels.At(expected(output.Name))
+		name, _ := p.rowMajorExpected(output)
+		outputs[output.Name] = kernels.At(name)
 	}
 	block, sums := cmp.Or(p.scheme.Block(), kernels.RunElements), passes.Sources[referenceLoss]
 	if err := gpu.Set(sums, 0); err != nil {
 		return loss{}, err
 	}
-	err := gpu.Launch(passes.Sources, launch.Launch{
+	launches := []launch.Launch{{
 		Kernel: kernels.ReferenceQuantize(launch.TypeOf(p.input.DType)),
 		Config: gpu.Facts().StridedEach(tensor.CeilDiv(p.input.Elements(), block), passes.Count),
 		Params: kernels.ReferenceQuantizeParams{
@@ -85,8 +101,16 @@ func (p *problem) writeExpectedOnGPU(gpu device.Launcher, r rule, passes workloa
 			GlobalScale: outputs["global_scale"], Loss: kernels.At(referenceLoss),
 			Count: p.input.Elements(), Block: int32(block), Rule: newReference(r, p.input.DType, 0).ReferenceRule(),
 		},
-	})
-	if err != nil {
+	}}
+	if p.tiles != nil {
+		launches = append(launches, launch.Launch{
+			Kernel: kernels.ReferenceSwizzle, Config: gpu.Facts().StridedEach(p.tiles.Spec("").Bytes(), passes.Count),
+			Params: kernels.ReferenceSwizzleParams{
+				RowMajor: outputs["scales"], Swizzled: kernels.At(expected("scales")), Rows: p.tiles.Rows, Columns: p.tiles.Columns,
+			},
+		})
+	}
+	if err := gpu.Launch(passes.Sources, launches...); err != nil {
 		return loss{}, err
 	}
 	data, err := device.Download(gpu, sums)

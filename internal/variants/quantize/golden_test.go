@@ -82,6 +82,22 @@ func TestBytesEqualThoseOfCompressedTensorsAndModelOpt(t *testing.T) {
 	})
 }
 
+func TestSwizzledScalesEqualTorchaos(t *testing.T) {
+	const path = "testdata/swizzled.safetensors"
+	golden := benchtest.ReadTensors(t, path)
+	benchtest.OnEachDevice(t, func(t *testing.T, dev device.Device) {
+		matched := map[string]bool{"input": true}
+		for _, c := range expand(t, "input", path, "tensor", "input", "scheme", "nvfp4,mxfp4", "scale-layout", "swizzled") {
+			compareVariants(t, dev, c, golden, c.Text("scheme")+".", matched)
+		}
+		for key := range golden {
+			if !matched[key] && !strings.HasPrefix(key, "mxfp8") {
+				t.Errorf("nothing was compared with %s", key)
+			}
+		}
+	})
+}
+
 // compareVariants compares every variant's outputs with the golden tensors of a prefix, and marks those as matched.
 func compareVariants(t *testing.T, dev device.Device, c sweep.Case, golden map[string][]byte, prefix string, matched map[string]bool) {
 	for _, variant := range Workload.VariantNames() {

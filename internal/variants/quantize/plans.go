@@ -13,7 +13,7 @@ import (
 )
 
 func (p *problem) plannerFor(gpu launch.GPU) quantizeop.Planner {
-	return quantizeop.Planner{Format: p.scheme, Recipe: p.recipe, Input: p.input, ComputesAmax: p.computesAmax(), GPU: gpu}
+	return quantizeop.Planner{Format: p.scheme, Recipe: p.recipe, Input: p.input, ComputesAmax: p.computesAmax(), Tiles: p.tiles, GPU: gpu}
 }
 
 // TunedPass implements workload.Operator.
@@ -28,6 +28,10 @@ func naivePlans(p *problem) ([]workload.Plan, error) {
 			tensor.New("maxima", tensor.F32, blocks), tensor.New("factors", tensor.F32, blocks), tensor.New("scaled", tensor.F32, count))
 	}
 	run := p.naiveOnCPU
+	if p.tiles != nil {
+		workspaces = append(workspaces, tensor.New(quantizeop.RowMajorScales, tensor.U8, p.rowMajorScales().Shape...))
+		run = p.thenSwizzling(run)
+	}
 	if gpu, onGPU := p.dev.(device.Launcher); onGPU {
 		run = device.OnGPU(gpu, p.plannerFor(gpu.Facts()).Naive()...)
 	}

@@ -1,6 +1,7 @@
 package quantize
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
@@ -21,11 +22,20 @@ type problem struct {
 	seed uint64
 	rule
 	input tensor.Spec
+	// tiles is set for swizzled scales.
+	tiles *quant.ScaleTiles
 }
 
 func open(c sweep.Case, dev device.Device, seed uint64) (workload.Problem, error) {
-	spec, err := source.Spec(c)
-	return &problem{Case: c, dev: dev, seed: seed, rule: newRule(quant.Format(c.Text("scheme")), c.Text("recipe")), input: spec}, err
+	spec, err := inputOf(c)
+	if err != nil {
+		return nil, err
+	}
+	p := &problem{Case: c, dev: dev, seed: seed, rule: newRule(schemeOf(c), c.Text("recipe")), input: spec}
+	if slices.Contains(c.Params, swizzled) {
+		p.tiles = new(quant.ScaleTilesOf(p.rowMajorScales()))
+	}
+	return p, nil
 }
 
 func (p *problem) computesAmax() bool { return p.Text("amax") == amaxComputed }
@@ -39,13 +49,42 @@ func (p *problem) Inputs() []tensor.Spec {
 
 func (p *problem) Activations() []tensor.Spec { return p.Inputs() }
 
-// Derived implements workload.WithDerivedNames. A case leaves out the default recipe.
-func (p *problem) Derived() map[string]any { return map[string]any{"recipe": p.recipe} }
+// Derived implements workload.WithDerivedNames. A case leaves out the default recipe and layout.
+func (p *problem) Derived() map[string]any {
+	names := map[string]any{"recipe": p.recipe, "scale_layout": cmp.Or(p.Text("scale-layout"), quant.RowMajor)}
+	if dependsOnRows(p.Case) {
+		names["k"], names["rows"] = p.k(), p.rows()
+	}
+	return names
+}
+
+// OptIn implements workload.WithOptIn.
+func (p *problem) OptIn() string {
+	if p.tiles != nil {
+		return "scale_layout"
+	}
+	return ""
+}
+
+func (p *problem) k() int64    { return lastAxis(p.input) }
+func (p *problem) rows() int64 { return p.input.Elements() / p.k() }
+
+func (p *problem) rowMajorScales() tensor.Spec { return p.bytePer("scales", p.scheme.Block()) }
+
+// scaleIndex is where a block's scale goes.
+func (p *problem) scaleIndex(block int64) int64 {
+	if p.tiles == nil {
+		return block
+	}
+	return p.tiles.Index(block/p.tiles.Columns, block%p.tiles.Columns)
+}
 
 func (p *problem) Outputs() []tensor.Spec {
 	outputs := []tensor.Spec{p.bytePer("codes", 2)}
-	if p.scheme != e2m1 {
-		outputs = append(outputs, p.bytePer("scales", p.scheme.Block()))
+	if p.tiles != nil {
+		outputs = append(outputs, p.tiles.Spec("scales"))
+	} else if p.scheme != e2m1 {
+		outputs = append(outputs, p.rowMajorScales())
 	}
 	if p.scheme == nvfp4 {
 		outputs = append(outputs, tensor.New("global_scale", tensor.F32, 1))

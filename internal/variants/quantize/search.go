@@ -3,6 +3,7 @@ package quantize
 import (
 	"slices"
 
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 	"github.com/fp4bench/fp4bench/internal/workload/synth"
 )
@@ -16,11 +17,15 @@ func searchKinds() []sweep.Case {
 	return slices.Concat(
 		sweep.Grid(scaled, size, everyDType, sweep.Along("data", peakLast, hardBlocks, zeros, everyPattern)),
 		sweep.Grid(scaled, size, sweep.Along("dtype", "f32"), sweep.Along("data", nearTies)),
+		sweep.Grid(withLayouts(scaled, sweep.Along("scale-layout", quant.Swizzled)), sweep.Along("k", 1), size, everyDType, sweep.Along("data", peakLast)),
 		sweep.Grid(bare, size, everyDType, sweep.Along("data", peakLast, everyPattern)),
 	)
 }
 
 func searchTargets(kind sweep.Case) (targets []map[string]int64) {
+	if dependsOnRows(kind) {
+		return []map[string]int64{{"k": 1, "size": 1}, {"k": 160, "size": 131 * 160}, {"k": 4096, "size": 256 * 4096}}
+	}
 	sizes := map[string][]int64{
 		peakLast: {1, 3001, 1_300_001}, hardBlocks: {4096}, zeros: {64}, everyPattern: {synth.Patterns}, nearTies: {nearTieCount},
 	}

@@ -2,13 +2,8 @@
 package quantize
 
 import (
-	"fmt"
-	"slices"
-
 	"github.com/fp4bench/fp4bench/internal/quant"
-	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
-	"github.com/fp4bench/fp4bench/internal/workload/count"
 	"github.com/fp4bench/fp4bench/internal/workload/source"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 	"github.com/fp4bench/fp4bench/kernels"
@@ -29,12 +24,15 @@ var Workload = &workload.Workload{
 	Example: `  fp4bench quantize
   fp4bench quantize --scheme nvfp4,mxfp4,e2m1 --amax given,compute
   fp4bench quantize --scheme nvfp4,mxfp4 --recipe compressed-tensors,modelopt
+  fp4bench quantize --scheme nvfp4 --scale-layout swizzled --size 2^24 --k 8192
   fp4bench quantize --input model.safetensors --tensor lm_head.weight`,
 	Flags: append([]sweep.Flag{
 		{Name: "scheme", Usage: "4-bit `formats`", Choices: []string{string(nvfp4), string(mxfp4), string(e2m1)}},
 		{Name: "amax", Usage: "`ways` that nvfp4 gets the tensor's largest magnitude", Choices: []string{amaxGiven, amaxComputed}},
 		{Name: "recipe", Usage: "`libraries` whose rounding of scales and ties to follow", Choices: recipes},
+		{Name: "scale-layout", Usage: "`layouts` of one-byte scales; swizzled is Blackwell's 128x4 tiles", Choices: quant.ScaleLayouts},
 		{Name: "size", Usage: "`counts` of elements, such as 2^28, 8.44e9 or 16M,256Mi", Default: "2^28", CPUDefault: "2^20"},
+		{Name: "k", Usage: "`lengths` of a row, where the scheme or the layout depends on that", Default: "4096"},
 		{Name: "dtype", Usage: "element `types`", Choices: dtypes},
 	}, source.Flags...),
 	Suite:    []map[string]string{{"scheme": "nvfp4,mxfp4"}},
@@ -50,72 +48,4 @@ var Workload = &workload.Workload{
 	EdgeCases: edgeCases,
 	Search:    search,
 	Open:      open,
-}
-
-func cases(v sweep.Values) (all []sweep.Case, err error) {
-	rules := ruleAxis(v.Choices("scheme"), v.Choices("amax"), v.Choices("recipe"))
-	if source.IsGiven(v) {
-		all, err = source.Cases(v, rules)
-	} else {
-		all, err = sweep.Combine(rules, v.Counts("size", count.ParseSizes), v.Choices("dtype"))
-	}
-	for _, c := range all {
-		if err := checkShape(c); err != nil {
-			return nil, err
-		}
-	}
-	return all, err
-}
-
-// ruleAxis pairs only nvfp4 with the --amax values, as no other scheme has a global scale, and only schemes with scales with the
-// recipes. Cases omit the default recipe, so that their result rows keep their names.
-func ruleAxis(schemes, amaxModes, chosen sweep.Axis) sweep.Axis {
-	for _, axis := range []sweep.Axis{schemes, amaxModes, chosen} {
-		if axis.Err != nil {
-			return axis
-		}
-	}
-	var axis sweep.Axis
-	for _, point := range schemes.Points {
-		parts := []sweep.Axis{{Points: [][]sweep.Param{point}}}
-		if quant.Format(point[0].Value) == nvfp4 {
-			parts = append(parts, amaxModes)
-		}
-		if quant.Format(point[0].Value) != e2m1 {
-			parts = append(parts, chosen)
-		}
-		for _, c := range sweep.Grid(parts...) {
-			axis.Points = append(axis.Points, slices.DeleteFunc(c.Params, func(p sweep.Param) bool { return p == sweep.P("recipe", torchao) }))
-		}
-	}
-	return axis
-}
-
-func checkShape(c sweep.Case) error {
-	s := quant.Format(c.Text("scheme"))
-	spec, err := source.Spec(c)
-	switch {
-	case err != nil || s == e2m1 || lastAxis(spec)%s.Block() == 0:
-		return err
-	case c.Path("input") == "":
-		return fmt.Errorf("--size %d is not a multiple of %d, the block of %s: try %d",
-			spec.Elements(), s.Block(), s, tensor.RoundUp(spec.Elements(), s.Block()))
-	}
-	return fmt.Errorf("%s has shape %v, and %s needs a last axis that is a multiple of %d: choose another tensor, or --scheme e2m1",
-		describeInput(c), spec.Shape, s, s.Block())
-}
-
-func describeInput(c sweep.Case) string {
-	if c.Path("input") == "" {
-		return "the input"
-	}
-	return fmt.Sprintf("%s: tensor %q", c.Path("input"), c.Text("tensor"))
-}
-
-// lastAxis takes a scalar as one element.
-func lastAxis(spec tensor.Spec) int64 {
-	if len(spec.Shape) == 0 {
-		return 1
-	}
-	return spec.Shape[len(spec.Shape)-1]
 }
