@@ -65,7 +65,7 @@ func (j *job) checkPlans(ctx context.Context, e *entry) error {
 			return unfit{err}
 		}
 		e.chosen.checked = true
-		if !e.userKernel || j.options.Profile || j.forFirstRow {
+		if !e.userKernel || j.options.Profile || j.comparedPasses > 0 {
 			return nil
 		}
 		return j.probeUserKernel(ctx, e)

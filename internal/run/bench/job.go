@@ -40,8 +40,8 @@ type job struct {
 	// arena is the one allocation in which every variant's operands are laid out, in turn.
 	arena, flushed device.Buffer
 
-	// forFirstRow marks a job that only serves another's test of batch invariance.
-	forFirstRow bool
+	// comparedPasses is above 0 in a job that only serves another's test of batch invariance.
+	comparedPasses int64
 
 	conditions result.Conditions
 	progress   func(done float64, variant string)
@@ -61,8 +61,8 @@ type entry struct {
 	passesRun int64
 	// samplePasses is how many passes it has in a sample, once its speed is known.
 	samplePasses int64
-	// firstRow is the start of pass 0's output, in a case that tests batch invariance.
-	firstRow []byte
+	// bits is the outputs of the job's comparedPasses.
+	bits [][]byte
 	// persisting is set if it uses a persisting-L2 access policy window.
 	persisting bool
 }
@@ -166,6 +166,9 @@ func (j *job) measure(ctx context.Context) error {
 	}
 	if err := j.each(ctx, j.live(), j.checkPlans); err != nil {
 		return err
+	}
+	if j.comparedPasses > 0 {
+		return j.each(ctx, j.live(), j.keepBits)
 	}
 	if err := j.each(ctx, j.live(), j.repeatFirstPass); err != nil {
 		return err

@@ -72,7 +72,7 @@ func (j *job) rotation(e *entry, plan *workload.Plan, passes int64) rotation {
 // wantedPasses is the most passes per sample for any variant of the case.
 func (j *job) wantedPasses() int64 {
 	if !j.options.timed() || j.options.Timing == result.EndToEndTiming {
-		return 1
+		return max(j.comparedPasses, 1)
 	}
 	info, sampleBytes := j.dev.Info(), int64(gpuSampleBytes)
 	if info.Kind == result.CPU {

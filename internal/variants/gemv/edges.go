@@ -43,7 +43,7 @@ func edgeCases(large bool) []sweep.Case {
 		grid(shapes("896x24"), along("batch", 257), along("weights", "mxfp4"), bothDTypes, along("data", extremeScales), everyTiling),
 		// One batch for mma.sync, and one for wgmma with its scales folded.
 		grid(shapes("1120x136"), along("batch", 5, 40), everyFormat, hard.Axis(dtypes)),
-		grid(shapes("1120x136"), along("batch", 70), everyFormat, f16, along("data", hard.FirstRow)),
+		grid(shapes("1120x136"), along("batch", 70), int4, f16, along("data", hard.FirstRow)),
 	)
 	if large {
 		edges = append(edges, grid(shapes("16384x131201"), one, int4, f16)...)

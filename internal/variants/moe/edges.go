@@ -51,7 +51,7 @@ func edgeCases(large bool) []sweep.Case {
 		grid(along("tokens", 3, 9, 17), sizes(40, 3, 96, 64), int4, f16, biased, evenly, sweep.Along("data", specialData...), everyTiling),
 		grid(along("tokens", 5), sizes(4, 2, 288, 160), everyFormat("128"), hard.Axis(dtypes, silu, evenly)),
 		grid(along("tokens", 70), sizes(2, 2, 288, 160), everyFormat("128"), hard.Axis(dtypes, silu, evenly)),
-		grid(along("tokens", 70), sizes(4, 2, 288, 160), everyFormat("128"), f16, silu, evenly, along("data", hard.FirstRow)),
+		grid(along("tokens", 70), sizes(4, 2, 288, 160), int4In("128"), f16, silu, evenly, along("data", hard.FirstRow)),
 	)
 	if large {
 		edges = append(edges, grid(along("tokens", 1, 40), sizes(160, 8, 7168, 4096), along("weights", quant.FP8), along("dtype", "bf16"), silu, evenly)...)

@@ -84,8 +84,8 @@ func (p *problem) withSpecialIDs(ids pattern) pattern {
 	for i := range int64(len(ids)) {
 		token, slot := i/p.TopK, i%p.TopK
 		switch {
-		case p.data == hard.FirstRow && token == 0:
-			ids[i] = int32(slot)
+		case p.data == hard.FirstRow:
+			ids[i] = int32((token + slot) % p.Experts)
 		case p.data == oneExpert && slot == 0:
 			ids[i] = ids[0]
 		case p.data == repeatedID && token%2 == 0 && slot == p.TopK-1:
@@ -112,7 +112,11 @@ func (p *problem) permutation(of string, count int64, pass uint64) []int32 {
 
 func (p *problem) idsOf(pass uint64) (ids []int32) {
 	renumbered := p.permutation("experts", p.Experts, pass)
-	for _, token := range p.permutation("tokens", p.Tokens, pass) {
+	tokens := p.permutation("tokens", p.Tokens, pass)
+	if p.data == hard.FirstRow {
+		slices.Sort(tokens) // a shuffle depends on their count
+	}
+	for _, token := range tokens {
 		for _, id := range p.pattern()[int64(token)*p.TopK:][:p.TopK] {
 			if id != kernels.None {
 				id = renumbered[id]

@@ -28,7 +28,7 @@ const (
 	SubnormalScales = "subnormal-scales"
 )
 
-// FirstRow has ordinary values, and the same first row in a batch of any size. verify tests batch invariance on it.
+// FirstRow has ordinary values, and a larger batch starts with the rows of a smaller one. verify tests batch invariance on it.
 const FirstRow = "first-row"
 
 // KindsOf lists every kind that activations of the dtype can have, and the kinds of weights.
