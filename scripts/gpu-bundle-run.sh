@@ -18,8 +18,10 @@ export FP4BENCH_TEST_REQUIRE_GPU=1
 exclusive_packages=(internal/gpu/device internal/run/bench)
 # Its scripts have time limits, and already run in parallel.
 command_package=cmd/fp4bench
-# The longest of those scripts only checks results, so it runs in the third phase.
-untimed_script=triton-templates
+# The longest of those scripts only check results, so the third phase does not wait for them.
+long_scripts=(triton-templates python-templates kernel-templates)
+# CI runs these tests and the scripts that use no GPU.
+cpu_tests='^TestEveryLaunchSuitsTheManifest|/^cpu$'
 
 refuse() {
   echo "$1" >&2
@@ -58,6 +60,11 @@ for part in "${parts[@]}"; do
   done
 done
 wanted() { [[ " ${parts[*]} " == *" $1 "* ]]; }
+for tool in memcheck racecheck; do
+  if wanted $tool && ! command -v compute-sanitizer >/dev/null; then
+    refuse "$tool needs compute-sanitizer on PATH: add it, or name the other parts"
+  fi
+done
 
 # Each step appends one line: its seconds, its start, its verdict and its name.
 steps=$(mktemp) || exit
@@ -83,32 +90,36 @@ step() {
   run_step "$@" &
 }
 
-# scripts_of PACKAGE is a pattern for -test.run. gorgonia differs only in how it calls the driver, so it runs only the
-# scripts with steps that need a GPU.
+# scripts_of PACKAGE is a pattern for -test.run: the scripts with a step that needs a GPU. purego also gets those that use
+# one if it is there. gorgonia differs only in how it calls the driver.
 scripts_of() {
-  [[ $1 == gorgonia/* ]] || return 0
-  echo "TestScripts/^($(grep -lE '^\[!?(gpu|nvrtc)\]' "$1"/testdata/script/* | xargs basename -s .txtar | paste -sd'|'))\$"
+  local steps='^\[!?(gpu|nvrtc)\]'
+  [[ $1 == gorgonia/* ]] || steps+='|^(exits [01]|exec fp4bench) (?!template|report|compare|list)(?!.*--device cpu)'
+  local names
+  names=$(grep -lP "$steps" "$1"/testdata/script/* | xargs basename -s .txtar | grep -vxF "${long_scripts[@]/#/-e}" | paste -sd'|')
+  echo "^TestScripts\$/^($names)\$"
 }
 
 for package in "${exclusive[@]}"; do
-  step "$package" env -C "$package" ./gpu.test -test.skip '/^cpu$'
+  step "$package" env -C "$package" ./gpu.test -test.skip "$cpu_tests"
   wait
 done
 
+short_scripts=()
 for package in "${commands[@]}"; do
-  step "$package" env -C "$package" ./gpu.test -test.skip "/^(cpu|$untimed_script)\$" -test.run "$(scripts_of "$package")"
+  step "$package" env -C "$package" ./gpu.test -test.run "$(scripts_of "$package")"
+  short_scripts+=($!)
 done
-wait
+for package in "${commands[@]}"; do
+  [[ $package == purego/* ]] || continue
+  for script in "${long_scripts[@]}"; do
+    step "$package $script" env -C "$package" ./gpu.test -test.run "^TestScripts\$/^$script\$"
+  done
+done
+((${#short_scripts[@]} == 0)) || wait "${short_scripts[@]}" 2>/dev/null # step may have reaped them
 
 # cuBLASLt's kernels are not ours to check, and racecheck reports hazards in them.
 own_kernels=(env FP4BENCH_CUBLASLT=none)
-
-can_sanitize() {
-  wanted "$1" || return
-  command -v compute-sanitizer >/dev/null && return
-  echo "== compute-sanitizer is not on PATH, so $1 did not run"
-  return 1
-}
 
 # sanitize NAME TOOL ARGUMENT...
 sanitize() { step "$1" "${own_kernels[@]}" compute-sanitizer --error-exitcode 1 --tool "${@:2}" --device cuda; }
@@ -120,32 +131,35 @@ sanitize_shards() {
   for ((i = 1; i <= count; i++)); do sanitize "$1 $i/$count" "$@" purego/fp4bench verify --shard "$i/$count"; done
 }
 
+# pytest_shards COUNT FILE
+pytest_shards() {
+  local i
+  for ((i = 1; i <= $1; i++)); do
+    step "torch ${2##*/} $i/$1" env PYTHONPATH="$PWD/purego/python" FP4BENCH_TEST_SHARD="$i/$1" python3 -m pytest -q "$2"
+  done
+}
+
 # The third phase starts its longest steps first.
 if wanted torch; then
   for file in purego/python/tests/test_*_gpu.py; do
-    step "torch ${file##*/}" env PYTHONPATH="$PWD/purego/python" python3 -m pytest -q "$file"
+    if [[ $file == */test_convert_gpu.py ]]; then pytest_shards 3 "$file"; else pytest_shards 1 "$file"; fi
   done
 fi
-for package in "${commands[@]}"; do
-  [[ $package == purego/* ]] || continue
-  step "$package $untimed_script" env -C "$package" ./gpu.test -test.run "^TestScripts\$/^$untimed_script\$"
-done
-if can_sanitize memcheck; then sanitize_shards "$MEMCHECK_SHARDS" memcheck; fi
+if wanted memcheck; then sanitize_shards "$MEMCHECK_SHARDS" memcheck; fi
 if wanted portable; then
-  jit=("${own_kernels[@]}" CUDA_FORCE_PTX_JIT=1)
-  step "portable same bits" "${jit[@]}" env -C purego/internal/variants/registry ./gpu.test -test.run SameBitsOnTheEdgeCases
   # By workload, not by shard: every shard would JIT-compile every module.
   for workload in $(purego/fp4bench __complete verify '' 2>/dev/null | grep -v '^:'); do
-    step "portable $workload" "${jit[@]}" purego/fp4bench verify "$workload" --device cuda
+    step "portable $workload" "${own_kernels[@]}" CUDA_FORCE_PTX_JIT=1 \
+      env -C "purego/internal/variants/$workload" ./gpu.test -test.run '^TestEdgeCases$/^gpu$'
   done
 fi
 for package in "${others[@]}"; do
-  step "$package" env -C "$package" ./gpu.test -test.skip '/^cpu$'
+  step "$package" env -C "$package" ./gpu.test -test.skip "$cpu_tests"
 done
 wait
 
 # racecheck starves any other process of the GPU.
-if can_sanitize racecheck; then
+if wanted racecheck; then
   # The reference GEMMs would take most of the time, so each gets one case of its own. A bf16 instance accesses shared memory
   # as its f16 twin does, and the rest use none.
   unchecked=()

@@ -18,6 +18,8 @@ build() {
   "$@" go build -trimpath -ldflags=-s -o "$bundle/$binding/fp4bench" ./cmd/fp4bench
   for package in $packages; do
     local dir=${package#"$module/"}
+    # gorgonia differs only in how it calls the driver, and ffn has every kind of launch: TMA, clusters and PDL.
+    [[ $binding/$dir != gorgonia/internal/variants/@(gemv|moe|registry) ]] || continue
     "$@" go test -c -trimpath -ldflags=-s -o "$bundle/$binding/$dir/gpu.test" "$package"
     # The linker keeps this name, benchtest.RequireGPU, only in tests that can open a GPU.
     grep -q FP4BENCH_TEST_REQUIRE_GPU "$bundle/$binding/$dir/gpu.test" || rm "$bundle/$binding/$dir/gpu.test"

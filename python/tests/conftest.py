@@ -6,6 +6,12 @@ import pytest
 import torch
 
 
+def pytest_collection_modifyitems(items):
+    """FP4BENCH_TEST_SHARD=i/n keeps every nth test, starting with the ith."""
+    index, count = map(int, os.environ.get("FP4BENCH_TEST_SHARD", "1/1").split("/"))
+    items[:] = items[index - 1 :: count]
+
+
 @pytest.fixture
 def gpu():
     """Seeds the generators and turns gradients off."""

@@ -101,12 +101,16 @@ def test_quantize_gives_the_bits_of_tuned(tmp_path, scheme, amax):
         assert name not in dump if tensor is None else torch.equal(tensor.flatten(), dump[name])
 
 
-def test_the_operator_races_as_a_kernel_with_the_error_of_tuned():
+@pytest.mark.parametrize("batch", [1, 40])
+def test_the_operator_races_as_a_kernel_with_the_bits_of_tuned(tmp_path, batch):
+    safetensors = pytest.importorskip("safetensors.torch")
     kernel = ROOT / "examples/pytorch/fp4bench_linear.py"
-    rows = fp4bench.run("gemv", shape="1024x512", batch=[1, 40], variant="tuned", kernel=kernel, runs=2)
-    assert [row["status"] for row in rows] == ["ok"] * 4
-    for tuned, operator in rows[:2], rows[2:]:
-        assert operator["errors"]["relative_rms"] == pytest.approx(tuned["errors"]["relative_rms"], rel=1e-9)
+    rows = fp4bench.run(
+        "gemv", shape="1024x512", batch=batch, variant="tuned", kernel=kernel, runs=2, dump=tmp_path
+    )
+    assert [row["status"] for row in rows] == ["ok"] * 2
+    tuned, operator = (safetensors.load_file(tmp_path / f"{row['variant']}.safetensors") for row in rows)
+    assert torch.equal(operator["output"], tuned["output"])
 
 
 def test_any_layout_of_the_input_gives_the_same_bits(monkeypatch):

@@ -4,7 +4,6 @@ package benchtest
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"os"
@@ -19,6 +18,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/run/bench"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/hard"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
@@ -95,12 +95,21 @@ func Run(t *testing.T, dev device.Device, options bench.Options, requests ...ben
 	return file.Results
 }
 
-// VerifyEdgeCases is `fp4bench verify` for one workload.
+// VerifyEdgeCases is `fp4bench verify` for one workload. On a GPU, tuned must also give the same bits on every run: the edge
+// cases reach each tiling and each split, which the planners choose only for large shapes.
 func VerifyEdgeCases(t *testing.T, w *workload.Workload) {
 	t.Helper()
 	OnEachDevice(t, func(t *testing.T, dev device.Device) {
 		for _, c := range w.EdgeCases(false) {
-			for i, row := range Run(t, dev, bench.Options{Verify: true}, Request(t, w, c)) {
+			request := Request(t, w, c)
+			request.Variants = slices.Clone(request.Variants)
+			for i, v := range request.Variants {
+				// verify itself repeats the passes of FirstRow.
+				if v.Name == "tuned" && dev.Info().Kind == result.CUDA && c.Text("data") != hard.FirstRow {
+					request.Variants[i] = Tamper(v, SameBits(dev, gpuRuns))
+				}
+			}
+			for i, row := range Run(t, dev, bench.Options{Verify: true}, request) {
 				mustRun := i == 0 && c.Text("data") == "" || row.Variant == "tuned"
 				if row.Broken() || mustRun && row.Status != result.OK {
 					t.Errorf("%s: %s is %s: %s", row.Case, row.Variant, row.Status, row.Reason)
@@ -131,31 +140,39 @@ func After(more func(device.Buffers) error) func(*workload.Plan) {
 	}
 }
 
+const gpuRuns = 10
+
 // SameBits makes a change for Tamper that runs every pass many times, and fails it if an output ever differs.
-func SameBits(dev device.Device, runs int) func(*workload.Plan) {
+// It keeps the outputs on the device until the last run, as synchronising is slow on a shared GPU.
+func SameBits(dev device.Device, runs int64) func(*workload.Plan) {
 	return func(plan *workload.Plan) {
 		run := plan.Run
 		plan.Run = func(b device.Buffers) error {
-			first := map[string][]byte{}
-			for range runs {
-				if err := run(b); err != nil {
-					return err
-				}
-				for _, o := range plan.Operands {
-					if o.Role != workload.Output && o.Role != workload.InPlace {
-						continue
-					}
-					written, err := device.Download(dev, b[o.Name])
-					if err != nil {
-						return err
-					}
-					if first[o.Name] != nil && !bytes.Equal(written, first[o.Name]) {
-						return fmt.Errorf("%s differs between two runs", o.Name)
-					}
-					first[o.Name] = written
+			var outputs []device.Buffer
+			var runBytes int64
+			for _, o := range plan.Operands {
+				if o.Role == workload.Output || o.Role == workload.InPlace {
+					outputs, runBytes = append(outputs, b[o.Name]), runBytes+b[o.Name].Size()
 				}
 			}
-			return nil
+			return device.WithScratch(dev, runs*runBytes, func(kept device.Buffer) error {
+				for at := int64(0); at < kept.Size(); {
+					if err := run(b); err != nil {
+						return err
+					}
+					for _, output := range outputs {
+						if err := dev.Copy(kept.Slice(at, output.Size()), output); err != nil {
+							return err
+						}
+						at += output.Size()
+					}
+				}
+				all, err := device.Download(dev, kept)
+				if err == nil && !bytes.Equal(all[runBytes:], all[:(runs-1)*runBytes]) {
+					return errors.New("an output differs between two runs")
+				}
+				return err
+			})
 		}
 	}
 }
@@ -163,7 +180,7 @@ func SameBits(dev device.Device, runs int) func(*workload.Plan) {
 // CheckTunedIsRightAndSteady verifies every configuration of tuned on the cases, each run many times.
 func CheckTunedIsRightAndSteady(t *testing.T, dev device.Device, w *workload.Workload, cases []sweep.Case) {
 	t.Helper()
-	runs := 10
+	runs := int64(gpuRuns)
 	if dev.Info().Kind == result.CPU {
 		runs = 2
 	}

@@ -24,13 +24,3 @@ func TestTunedGivesTheSameBitsOnEveryRun(t *testing.T) {
 		}
 	})
 }
-
-// The edge cases reach each tiling and each split, which the planners choose only for large shapes.
-func TestTunedGivesTheSameBitsOnTheEdgeCases(t *testing.T) {
-	gpu := benchtest.GPU(t)
-	for _, name := range []string{"gemv", "ffn", "moe"} {
-		w, err := Find(name)
-		benchtest.Must(t, err)
-		benchtest.CheckTunedIsRightAndSteady(t, gpu, w, w.EdgeCases(false))
-	}
-}
