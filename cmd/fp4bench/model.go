@@ -63,7 +63,7 @@ func (o *modelOptions) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	selection, err := modeltime.Select(m, modeltime.Options{
-		Flags: givenSweepFlags(cmd, modeltime.Flags), Variants: o.variants, Baseline: o.baseline, Kernels: kernels,
+		Flags: givenSweepFlags(cmd, modeltime.Flags), Variants: o.variants, Baseline: o.baseline, Kernels: kernels, Precision: o.kernels.Precision(),
 	})
 	if err != nil {
 		return err

@@ -59,7 +59,9 @@ func (o *verifyOptions) run(cmd *cobra.Command, names []string) error {
 	if err != nil {
 		return err
 	}
-	plan, err := verify.NewPlan(verify.Options{Workloads: names, Variants: o.variants, Kernels: kernels, Large: o.large, Shard: o.shard.Shard})
+	plan, err := verify.NewPlan(verify.Options{
+		Workloads: names, Variants: o.variants, Kernels: kernels, Precision: o.kernels.Precision(), Large: o.large, Shard: o.shard.Shard,
+	})
 	if err != nil {
 		return err
 	}

@@ -53,6 +53,16 @@ func (f *file) plan(problem workload.Problem, s *scope) workload.Plan {
 		plan.Unfit = workload.Unsupported("it requires " + f.Directives["requires"])
 		return plan
 	}
+	inputs, adapt := problem.Inputs(), func(plan workload.Plan) workload.Plan { return plan }
+	if adapter, adapts := problem.(workload.WithUserPlans); adapts {
+		own, err := adapter.ForUserKernel(workload.UserNeeds{Claims: f.claims(), Names: func(name string) bool { return f.asksFor(s, name) }})
+		if err != nil {
+			s.err = cmp.Or(s.err, err)
+			plan.Unfit = s.err
+			return plan
+		}
+		problem, adapt = own, own.Adapt
+	}
 	plan.Claims, plan.Check = f.claims(), problem.UserCheck(f.claims())
 	var tensors map[string]string
 	plan.Operands, tensors = s.operands(problem)
@@ -66,7 +76,7 @@ func (f *file) plan(problem workload.Problem, s *scope) workload.Plan {
 		}
 	case library:
 		description = "a shared library"
-		f.planLibrary(&plan, s, problem.Inputs(), tensors)
+		f.planLibrary(&plan, s, inputs, tensors)
 	default:
 		description = f.planLaunch(&plan, s, tensors)
 	}
@@ -81,17 +91,16 @@ func (f *file) plan(problem workload.Problem, s *scope) workload.Plan {
 		}
 		return call(b)
 	}
-	if adapter, adapts := problem.(workload.WithUserPlans); adapts {
-		plan = adapter.AdaptUserPlan(plan, func(name string) bool { return f.asksFor(s, name) })
-	}
+	plan = adapt(plan)
 	plan.Unfit = s.err
 	return plan
 }
 
-// asksFor reports whether the name is an argument of the kernel or of its prepare step.
+// asksFor reports whether the name is an argument of the kernel or of its prepare step. A Python file that is not yet
+// imported may ask for any.
 func (f *file) asksFor(s *scope, name string) bool {
-	if f.script != nil {
-		return f.script.Run.names(name) || f.script.Prepare.names(name)
+	if f.kind() == script {
+		return f.script == nil || f.script.Run.names(name) || f.script.Prepare.names(name)
 	}
 	return slices.ContainsFunc(slices.Concat(s.list("args"), s.list("prepare-args")), func(e ast.Expr) bool { return bareName(e) == name })
 }

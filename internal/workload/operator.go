@@ -4,6 +4,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/ops"
+	"github.com/fp4bench/fp4bench/internal/result"
 )
 
 // Operator is a Problem whose tuned variant also runs outside the benchmark, in fp4bench.torch.
@@ -57,5 +58,9 @@ func PlanOf(gpu device.Launcher, pass ops.Pass, operands []Operand, check Check)
 	for _, w := range pass.Workspaces {
 		operands = append(operands, Scratch(w.Name, w.Bytes)...)
 	}
-	return Plan{Config: pass.Description, Operands: operands, Run: device.OnGPU(gpu, pass.Launches...), Check: check}
+	plan := Plan{Config: pass.Description, Operands: operands, Run: device.OnGPU(gpu, pass.Launches...), Check: check}
+	if pass.RoundsWeightsTo8Bits {
+		plan.Source.Precision = []string{result.EightBitWeights}
+	}
+	return plan
 }

@@ -18,12 +18,12 @@ type Plan struct {
 	Check Check
 	// TouchedBytes, if set, is what a pass reads and writes of operands that it does not use whole.
 	TouchedBytes int64
+	// Source goes into the row, in place of the variant's, if it has a hash or a precision.
+	Source result.Source
 
 	// The rest is for users' kernels.
 
 	Claims Claims
-	// Source goes into the row.
-	Source result.Source
 	// Swept says that the plan is part of a sweep, which drops a plan that does not compile or fit.
 	Swept bool
 	// Unfit, if set, says why a swept plan cannot run. It is an Unsupported where the kernel itself rules it out.

@@ -30,6 +30,8 @@ type Workload struct {
 	Recipes []string
 	// Variants begins with the baseline.
 	Variants []Variant
+	// Precision is what Allowing was given.
+	Precision []string
 
 	// Cases validates flag values and expands their sweeps.
 	Cases func(sweep.Values) ([]sweep.Case, error)
@@ -127,8 +129,28 @@ type WithOptIn interface {
 
 // WithUserPlans is a Problem that adds work of its own to a user's kernel.
 type WithUserPlans interface {
-	// AdaptUserPlan is told whether the kernel asks for a tensor by name.
-	AdaptUserPlan(plan Plan, asksFor func(name string) bool) Plan
+	// ForUserKernel returns Unsupported for a kernel that cannot take the case.
+	ForUserKernel(UserNeeds) (UserProblem, error)
+}
+
+// UserNeeds is what a user's kernel says of itself.
+type UserNeeds struct {
+	Claims
+	// Names reports whether the kernel asks for a tensor by name.
+	Names func(name string) bool
+}
+
+// UserProblem is a problem as one kernel sees it. Its Inputs include those that Adapt derives.
+type UserProblem interface {
+	Problem
+	// Adapt adds the problem's own work to the kernel's plan.
+	Adapt(Plan) Plan
+}
+
+// WithPrecision is a Problem whose built-in variants can use a looser precision than their own.
+type WithPrecision interface {
+	// Allow is called before they are planned.
+	Allow(Claims)
 }
 
 // Variant is one method of solving a workload's problems.
@@ -205,6 +227,19 @@ func (w *Workload) VariantNames() []string {
 // With is the workload with more variants.
 func (w Workload) With(more ...Variant) *Workload {
 	w.Variants = slices.Concat(w.Variants, more)
+	return &w
+}
+
+// Allowing is the workload with a precision that its built-in variants may use.
+func (w Workload) Allowing(precision []string) *Workload {
+	open := w.Open
+	w.Precision, w.Open = precision, func(c sweep.Case, dev device.Device, seed uint64) (Problem, error) {
+		p, err := open(c, dev, seed)
+		if loose, takesPrecision := p.(WithPrecision); takesPrecision {
+			loose.Allow(Claims{Precision: precision})
+		}
+		return p, err
+	}
 	return &w
 }
 

@@ -40,6 +40,33 @@ struct ReferenceWidenParams {
   int64_t count;
 };
 
+// How a block of activations gets its scale, and what reference_activations leaves in their place.
+constexpr int kAmaxScaling = 0, kStaticScaling = 1, kNVFP4Scaling = 2, kMXScaling = 3;
+constexpr int kQuantisedValues = 0, kQuantiserErrors = 1, kQuantiserErrorBounds = 2;
+
+// The codes are a float format with subnormals, which saturates. INT8 is one whose least normal value is 64.
+struct ReferenceActivationsParams {
+  double* values;  // [rows, k]
+  const float* global_scale;
+  int64_t rows, k, block;
+  double least_normal, largest;
+  int32_t mantissa_bits, scaling, part;
+};
+
+struct ReferencePermuteParams {
+  const double* from;  // [rows, k]
+  const int32_t* order;
+  double* to;
+  int64_t rows, k;
+};
+
+struct ReferenceSlackenParams {
+  Expected* expected;
+  const Expected* by;
+  int64_t count;
+  double factor;
+};
+
 struct ReferenceDequantiseParams {
   const uint8_t* codes;
   const float* scales;

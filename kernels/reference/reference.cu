@@ -1,5 +1,6 @@
 // The references, which check every timed pass on the device. They are plain f64 code, and share none with
 // the kernels that they check. Tests compare each with its Go version.
+#include "activations.cuh"
 #include "compare.cuh"
 #include "ffn.cuh"
 #include "gemm.cuh"
@@ -9,6 +10,7 @@
 
 void list_kernels() {
   instantiate(reference_widen<f16>, reference_widen<bf16>, reference_compare<f16>, reference_compare<bf16>);
+  instantiate(reference_activations<f16>, reference_activations<bf16>);
   instantiate(reference_experts<f16>, reference_experts<bf16>);
   instantiate(reference_loss<f16>, reference_loss<bf16>, reference_loss<f32>);
   instantiate(reference_amax<f16>, reference_amax<bf16>, reference_amax<f32>);

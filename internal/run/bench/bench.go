@@ -4,6 +4,7 @@ package bench
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/source"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
@@ -67,11 +69,23 @@ func Requests(w *workload.Workload, flags map[string]string, names []string, bas
 		return nil, err
 	}
 	cases, err := w.Expand(flags, cpu)
+	if err != nil {
+		return nil, err
+	}
 	requests := make([]Request, len(cases))
 	for i, c := range cases {
 		requests[i] = Request{w, c, selected, baseline}
 	}
-	return requests, err
+	return requests, CheckPrecision(requests)
+}
+
+// CheckPrecision refuses a --precision that can have no effect on the requests.
+func CheckPrecision(requests []Request) error {
+	given := slices.ContainsFunc(requests, func(r Request) bool { return r.Workload.Precision != nil })
+	if !given || UserKernels(requests...) != nil || slices.ContainsFunc(requests, func(r Request) bool { return source.ActQuantOf(r.Case).Is8Bit() }) {
+		return nil
+	}
+	return errors.New("--precision 8bit-weights applies only to a --kernel, or with an 8-bit --act-quant")
 }
 
 // Options applies to all the cases of a run.

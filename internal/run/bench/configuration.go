@@ -67,7 +67,7 @@ func (e *entry) configure(plans []workload.Plan, onlyFirst bool) {
 	if onlyFirst {
 		e.configurations = []*configuration{e.chosen}
 	}
-	if e.chosen.Source.SourceSHA256 != "" {
+	if e.chosen.Source.SourceSHA256 != "" || e.chosen.Source.Precision != nil {
 		e.row.Source = e.chosen.Source
 	}
 }

@@ -67,6 +67,6 @@ func (c *Flags) Entry(flags *pflag.FlagSet, notice func(string)) (suite.Entry, e
 		entry.Variants = append(entry.Variants, strings.TrimSpace(name))
 	}
 	entry.Variants = suite.WithKernels(entry.Variants, kernels)
-	entry.Workload, err = userkernel.Join(c.Workload, kernels)
+	entry.Workload, err = userkernel.Join(c.Workload.Allowing(c.kernels.Precision()), kernels)
 	return entry, err
 }

@@ -8,13 +8,18 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/userkernel"
 )
 
 // Kernels holds the flags that name and configure the user's kernels.
 type Kernels struct {
 	paths, includes, defines, sweeps, precision []string
+	words                                       []string
 }
+
+// Precision has the words of --precision, once Read has run.
+func (f *Kernels) Precision() []string { return f.words }
 
 // Register adds --kernel, -I, -D, --sweep and --precision.
 func (f *Kernels) Register(flags *pflag.FlagSet) {
@@ -34,9 +39,8 @@ func (f *Kernels) Read(notice func(string)) (kernels []userkernel.Kernel, err er
 	for _, macro := range lastDefinitions("-D", f.defines, notice) {
 		options = append(options, "-D"+macro)
 	}
-	var precision []string
 	if len(f.precision) > 0 {
-		if precision, err = userkernel.ParsePrecision(strings.Join(f.precision, ",")); err != nil {
+		if f.words, err = userkernel.ParsePrecision(strings.Join(f.precision, ",")); err != nil {
 			return nil, fmt.Errorf("--precision: %w", err)
 		}
 	}
@@ -46,13 +50,13 @@ func (f *Kernels) Read(notice func(string)) (kernels []userkernel.Kernel, err er
 		if err != nil {
 			return nil, err
 		}
-		kernels[i] = kernels[i].WithPrecision(precision)
+		kernels[i] = kernels[i].WithPrecision(f.words)
 	}
 	if len(options) > 0 && !slices.ContainsFunc(kernels, func(k userkernel.Kernel) bool { return k.Options != nil }) {
 		return nil, errors.New("-I and -D apply only to a --kernel that ends in .cu")
 	}
-	if len(precision) > 0 && len(kernels) == 0 {
-		return nil, errors.New("--precision applies only to a --kernel")
+	if slices.Contains(f.words, result.SixteenBitSums) && len(kernels) == 0 {
+		return nil, errors.New("--precision 16bit-sums applies only to a --kernel")
 	}
 	return kernels, f.addSweeps(kernels, notice)
 }

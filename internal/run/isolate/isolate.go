@@ -168,7 +168,7 @@ func (r *isolatedRun) runQueue(ctx context.Context, s server, queue []order, con
 // the two processes stays out of its speedup.
 func (r *isolatedRun) message(o order) message {
 	m := message{
-		Workload: o.request.Workload.Name, Case: o.request.Case,
+		Workload: o.request.Workload.Name, Case: o.request.Case, Precision: o.request.Workload.Precision,
 		Settings: r.options.Settings, Verify: r.options.Verify, DumpDir: r.options.DumpDir, TimeLimit: r.options.TimeLimit,
 	}
 	for _, v := range o.request.Variants {

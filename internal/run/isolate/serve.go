@@ -96,6 +96,7 @@ func (m message) run(dev device.Device, kernel Kernel, overrun func(string)) (*r
 	if err != nil {
 		return nil, err
 	}
+	workload = workload.Allowing(m.Precision)
 	selected, err := workload.With(variant).Select(append(m.Beside, variant.Name))
 	if err != nil {
 		return nil, err

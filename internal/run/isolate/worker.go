@@ -24,12 +24,12 @@ const outputGrace = 2 * time.Second
 type message struct {
 	Workload string
 	Case     sweep.Case
-	// Beside names the built-in variants to run with the kernel.
-	Beside    []string
-	Settings  result.Settings
-	Verify    bool
-	DumpDir   string
-	TimeLimit time.Duration
+	// Beside names the built-in variants to run with the kernel, and Precision is what they may use.
+	Beside, Precision []string
+	Settings          result.Settings
+	Verify            bool
+	DumpDir           string
+	TimeLimit         time.Duration
 }
 
 // envelope is a message on the pipe. Each one names the kernel, so that a restarted worker can load it.

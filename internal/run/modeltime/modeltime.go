@@ -46,11 +46,13 @@ type Options struct {
 	Variants []string
 	Baseline string
 	Kernels  []userkernel.Kernel
+	// Precision is what the built-in variants may use.
+	Precision []string
 }
 
 // Select returns a request for each distinct layer. It refuses a named variant that would run no layer.
 func Select(m *model.Model, o Options) (suite.Selection, error) {
-	workloads, err := joinKernels(o.Kernels)
+	workloads, err := joinKernels(o.Kernels, o.Precision)
 	if err != nil {
 		return suite.Selection{}, err
 	}
@@ -74,17 +76,17 @@ func Select(m *model.Model, o Options) (suite.Selection, error) {
 		own := slices.IndexFunc(workloads, func(w *workload.Workload) bool { return w.Name == cmp.Or(c.Workload, gemv.Workload.Name) })
 		requests = append(requests, o.layerRequest(workloads[own], c, raced))
 	}
-	return suite.Selection{Whole: requests, Required: named}, checkEachRuns(m, named, requests)
+	return suite.Selection{Whole: requests, Required: named}, cmp.Or(checkEachRuns(m, named, requests), bench.CheckPrecision(requests))
 }
 
 // joinKernels refuses a kernel of a workload that runs no layer.
-func joinKernels(kernels []userkernel.Kernel) ([]*workload.Workload, error) {
+func joinKernels(kernels []userkernel.Kernel, precision []string) ([]*workload.Workload, error) {
 	for _, k := range kernels {
 		if !slices.ContainsFunc(layerWorkloads, func(w *workload.Workload) bool { return w.Name == k.Workload() }) {
 			return nil, fmt.Errorf("%s declares that its workload is %s, not gemv or moe", k.Path, k.Workload())
 		}
 	}
-	return suite.JoinKernels(layerWorkloads, kernels)
+	return suite.JoinKernels(layerWorkloads, kernels, precision)
 }
 
 func (o Options) namedVariants() (named []string) {

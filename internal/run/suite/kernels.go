@@ -17,11 +17,11 @@ func WithKernels(names []string, kernels []userkernel.Kernel) []string {
 	return names
 }
 
-// JoinKernels adds each kernel, as a variant, to the workload that its directive names.
-func JoinKernels(workloads []*workload.Workload, kernels []userkernel.Kernel) (joined []*workload.Workload, _ error) {
+// JoinKernels adds each kernel, as a variant, to the workload that its directive names. The built-in variants may use the precision.
+func JoinKernels(workloads []*workload.Workload, kernels []userkernel.Kernel, precision []string) (joined []*workload.Workload, _ error) {
 	for _, w := range workloads {
 		own := slices.DeleteFunc(slices.Clone(kernels), func(k userkernel.Kernel) bool { return k.Workload() != w.Name })
-		withOwn, err := userkernel.Join(w, own)
+		withOwn, err := userkernel.Join(w.Allowing(precision), own)
 		if err != nil {
 			return nil, err
 		}

@@ -22,6 +22,8 @@ type Options struct {
 	// Variants narrows the check to these and the kernels. Each may be of any of the workloads.
 	Variants []string
 	Kernels  []userkernel.Kernel
+	// Precision is what the built-in variants may use.
+	Precision []string
 	// Large adds the cases past 2^31 elements.
 	Large bool
 	// Shard is the part to check. The zero value checks all cases.
@@ -99,7 +101,7 @@ func (o Options) workloads() (workloads []*workload.Workload, err error) {
 			workloads = append(workloads, w)
 		}
 	}
-	return suite.JoinKernels(workloads, o.Kernels)
+	return suite.JoinKernels(workloads, o.Kernels, o.Precision)
 }
 
 func (o Options) edgeCases() ([]bench.Request, error) {
@@ -128,5 +130,5 @@ func (o Options) edgeCases() ([]bench.Request, error) {
 	if len(unknown) > 0 {
 		return nil, fmt.Errorf("these workloads have no variant %q: `fp4bench list` shows theirs", unknown[0])
 	}
-	return requests, nil
+	return requests, bench.CheckPrecision(requests)
 }

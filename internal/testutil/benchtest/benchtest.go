@@ -239,22 +239,34 @@ func (GoKernel) NeedsGPU() bool { return false }
 func (GoKernel) NeedsPython() bool { return false }
 
 // UserKernel stands in for a user's kernel on the CPU. It has the problem's tensors as operands, and is checked
-// as such a kernel is. change gives it its Run.
-func UserKernel(claims workload.Claims, change func(*workload.Plan)) workload.Variant {
+// as such a kernel is. change gives it its Run. names are the tensors that it asks for, where that matters.
+func UserKernel(claims workload.Claims, change func(*workload.Plan), names ...string) workload.Variant {
 	return workload.Variant{Name: "mine", UserKernel: GoKernel{}, Plans: func(p workload.Problem, _ sweep.Case, _ result.Device) ([]workload.Plan, error) {
+		if adapter, adapts := p.(workload.WithUserPlans); adapts {
+			own, err := adapter.ForUserKernel(workload.UserNeeds{Claims: claims, Names: func(name string) bool { return slices.Contains(names, name) }})
+			if err != nil {
+				return nil, err
+			}
+			p = own
+		}
 		plan := workload.Plan{Operands: workload.Reads(p.Inputs()...), Claims: claims, Check: p.UserCheck(claims)}
 		for _, output := range p.Outputs() {
 			plan.Operands = append(plan.Operands, workload.Writes(output))
 		}
 		change(&plan)
+		if own, adapts := p.(workload.UserProblem); adapts {
+			plan = own.Adapt(plan)
+		}
 		return []workload.Plan{plan}, nil
 	}}
 }
 
 // RunUserKernel gives the row of a Go kernel that stands in for a user's.
-func RunUserKernel(t *testing.T, w *workload.Workload, c sweep.Case, options bench.Options, claims workload.Claims, kernel func(tensor.Host)) result.Row {
+func RunUserKernel(t *testing.T, w *workload.Workload, c sweep.Case, options bench.Options, claims workload.Claims, kernel func(tensor.Host),
+	names ...string,
+) result.Row {
 	t.Helper()
-	v := UserKernel(claims, func(plan *workload.Plan) { plan.Run = device.OnCPU(kernel) })
+	v := UserKernel(claims, func(plan *workload.Plan) { plan.Run = device.OnCPU(kernel) }, names...)
 	return Run(t, device.NewCPU(), options, bench.Request{Workload: w, Case: c, Variants: []workload.Variant{v}})[0]
 }
 

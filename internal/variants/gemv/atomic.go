@@ -30,7 +30,7 @@ func atomicPlans(p *problem) ([]workload.Plan, error) {
 		}
 		plan := workload.Plan{
 			Operands: append(workload.Reads(p.Inputs()...), workload.Writes(p.output())),
-			Check:    p.checker(p.sumsTolerance(float64(tensor.CeilDiv(p.K, tileK)))),
+			Check:    p.checker(p.plainRounding(), p.sumsTolerance(float64(tensor.CeilDiv(p.K, tileK)))),
 		}
 		gpu, onGPU := p.dev.(device.Launcher)
 		if !onGPU {

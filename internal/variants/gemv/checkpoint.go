@@ -51,6 +51,7 @@ func (p *problem) ReadLayer(send workload.Sender) error {
 		if w.Order != nil {
 			w.Tensors[order] = tensor.View[byte](w.Order)
 		}
+		p.addStaticScale(w.Tensors)
 		if err := source.CheckUnchanged(p.checkpoint, w.Tensors, p.Inputs()[1:]); err != nil {
 			return err
 		}

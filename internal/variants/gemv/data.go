@@ -27,7 +27,7 @@ func (p *problem) hasExactAnswers() bool { return p.data != "" && !hard.Is(p.dat
 func (p *problem) synthesiseWeights() tensor.Host {
 	host := tensor.NewHost(p.Tensors()...)
 	p.Synthesise(host, func(name string) quant.Random { return synth.New(p.seed, name) })
-	if p.symmetric {
+	if p.Symmetric {
 		p.CentreZeroPoints(host)
 	}
 	switch {
@@ -44,7 +44,15 @@ func (p *problem) synthesiseWeights() tensor.Host {
 	if p.actOrder {
 		host[order] = tensor.View[byte](p.synthesiseOrder())
 	}
+	p.addStaticScale(host)
 	return host
+}
+
+// addStaticScale calibrates one for the case's activations, if the format needs it and the weights came without.
+func (p *problem) addStaticScale(host tensor.Host) {
+	if p.ActQuant.HasGlobalScale() && host[staticScale.Name] == nil {
+		host[staticScale.Name] = tensor.View[byte]([]float32{p.rows().Calibrate(p.data)})
+	}
 }
 
 func (p *problem) specialActivations() tensor.Host {

@@ -34,7 +34,7 @@ func densePlans(p *problem) ([]workload.Plan, error) {
 	operands := append(workload.Reads(p.activations()), matrix, workload.Writes(p.output()))
 	// Each weight is rounded to 16 bits, and so may split-K's partial sums be. Together their standard deviation is under
 	// roundoff * norm.
-	judge := p.checker(check.Tolerance{OfNorm: 6 * p.DType.Roundoff()})
+	judge := p.checker(p.plainRounding(), check.Tolerance{OfNorm: 6 * p.DType.Roundoff()})
 	if _, onGPU := p.dev.(device.Launcher); !onGPU {
 		return []workload.Plan{{Operands: operands, Run: p.denseOnCPU(matrix.Name), Check: judge}}, nil
 	}

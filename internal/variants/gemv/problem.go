@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/floor"
@@ -22,13 +23,15 @@ type problem struct {
 	// checkpoint and layer are empty for synthetic weights.
 	checkpoint, layer string
 	everyTiling       bool
-	symmetric         bool
+	mayRoundWeights   bool
+	// globalScale is the value of staticScale, once Fill has run.
+	globalScale float32
 }
 
 func open(c sweep.Case, dev device.Device, seed uint64) (workload.Problem, error) {
 	return &problem{
 		shape: shapeOf(c), data: c.Text("data"), dev: dev, seed: seed, checkpoint: c.Path("checkpoint"), layer: c.Text("layer"),
-		everyTiling: slices.Contains(c.Params, workload.EveryTiling), symmetric: source.IsSymmetric(c),
+		everyTiling: slices.Contains(c.Params, workload.EveryTiling),
 	}, nil
 }
 
@@ -40,13 +43,28 @@ func (p *problem) Inputs() []tensor.Spec {
 	if p.actOrder {
 		inputs = append(inputs, p.order())
 	}
+	if p.ActQuant.HasGlobalScale() {
+		inputs = append(inputs, staticScale)
+	}
 	return inputs
 }
 
 func (p *problem) Activations() []tensor.Spec { return []tensor.Spec{p.activations()} }
 func (p *problem) Outputs() []tensor.Spec     { return []tensor.Spec{p.output()} }
-func (p *problem) BytesMoved() int64          { return tensor.TotalBytes(p.Inputs()...) + p.output().Bytes() }
 func (p *problem) Floor() []workload.Plan     { return floor.Read(p.dev, p.BytesMoved()) }
+
+func (p *problem) BytesMoved() int64 {
+	bytes := tensor.TotalBytes(p.Inputs()...) + p.output().Bytes()
+	if p.gemmOnly {
+		bytes += tensor.TotalBytes(p.activationCodes(), p.activationScales()) - p.activations().Bytes()
+	}
+	return bytes
+}
+
+// Allow implements workload.WithPrecision.
+func (p *problem) Allow(claims workload.Claims) {
+	p.mayRoundWeights = claims.Allows(result.EightBitWeights)
+}
 
 // ComputeBound implements workload.WithComputeBound.
 func (p *problem) ComputeBound() workload.ComputeBound {
@@ -63,11 +81,14 @@ func (p *problem) HostBytes() int64 {
 
 // Derived implements workload.WithDerivedNames.
 func (p *problem) Derived() map[string]any {
-	names := map[string]any{"bits": p.Format.Bits(), "group": p.Group, "act_order": "no", "symmetric": "no"}
+	names := map[string]any{"bits": p.Format.Bits(), "group": p.Group, "act_order": "no", "symmetric": "no", "act_quant": p.ActQuant.Flag()}
+	if names[gemmStage.Name] = stageFlag.Choices[0]; p.gemmOnly {
+		names[gemmStage.Name] = gemmStage.Value
+	}
 	if p.actOrder {
 		names["act_order"] = actOrder.Value
 	}
-	if p.symmetric {
+	if p.Symmetric {
 		names["symmetric"] = source.Symmetric.Value
 	}
 	if p.unquantised {
@@ -77,6 +98,17 @@ func (p *problem) Derived() map[string]any {
 }
 
 func (p *problem) Fill(sources device.Buffers) error {
+	if err := p.fillWeights(sources); err != nil || !p.ActQuant.HasGlobalScale() {
+		return err
+	}
+	data, err := device.Download(p.dev, sources[staticScale.Name])
+	if err == nil {
+		p.globalScale = tensor.F32.Value(data, 0)
+	}
+	return err
+}
+
+func (p *problem) fillWeights(sources device.Buffers) error {
 	if p.checkpoint != "" {
 		return p.ReadLayer(workload.Uploader(p.dev, sources))
 	}
@@ -90,12 +122,22 @@ func (p *problem) Draw(sources device.Buffers, passes synth.Passes) error {
 	if p.hasExactAnswers() && p.data != codesAtZero {
 		return synth.WriteEach(p.dev, sources, p.specialActivations(), passes)
 	}
-	random, rows := synth.New(p.seed, "a"), hard.Rows{DType: p.DType, Count: p.batch, Width: p.K, Deviation: 1}
+	kind := cmp.Or(passes.Data, p.data)
+	random, rows := synth.New(p.seed, "a"), p.rows().Fitted(kind)
 	if err := random.FillNormal(p.dev, sources["a"], p.DType, rows.Deviation, passes); err != nil {
 		return err
 	}
-	return rows.Harden(p.dev, sources["a"], cmp.Or(passes.Data, p.data), random, passes)
+	return rows.Harden(p.dev, sources["a"], kind, random, passes)
+}
+
+func (p *problem) rows() hard.Rows {
+	return hard.Rows{DType: p.DType, Count: p.batch, Width: p.K, Deviation: 1, ActQuant: p.ActQuant, GlobalScale: p.globalScale}
 }
 
 // HardData implements workload.WithHardData.
-func (p *problem) HardData() []string { return []string{hard.Outliers, hard.Small} }
+func (p *problem) HardData() []string {
+	if p.quantisesActivations() {
+		return []string{hard.Outliers, hard.Small, hard.ExactCodes, hard.RowEnds}
+	}
+	return []string{hard.Outliers, hard.Small}
+}

@@ -1,11 +1,13 @@
 package gemv
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/fp4bench/fp4bench/internal/model"
 	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/workload/source"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
@@ -14,6 +16,8 @@ type shape struct {
 	quant.Shape
 	batch    int64
 	actOrder bool
+	// gemmOnly is --stage gemm.
+	gemmOnly bool
 	// unquantised weights are drawn as int8 values that are exact in 16 bits, so that the reference can read them as int8.
 	unquantised bool
 }
@@ -24,8 +28,13 @@ func shapeOf(c sweep.Case) shape {
 	if isUnquantised {
 		format, group = quant.Int8, model.UsualGroup
 	}
-	s := quant.Scheme{Weights: format, Group: group, Activations: tensor.FromFlag(c.Text("dtype"))}.Shape(c.Int("k"), c.Int("n"))
-	return shape{Shape: s, batch: c.Int("batch"), actOrder: c.Text(actOrder.Name) == actOrder.Value, unquantised: isUnquantised}
+	s := quant.Scheme{
+		Weights: format, Group: group, Activations: tensor.FromFlag(c.Text("dtype")), ActQuant: source.ActQuantOf(c), Symmetric: source.IsSymmetric(c),
+	}.Shape(c.Int("k"), c.Int("n"))
+	return shape{
+		Shape: s, batch: c.Int("batch"), actOrder: c.Text(actOrder.Name) == actOrder.Value, gemmOnly: c.Text(gemmStage.Name) == gemmStage.Value,
+		unquantised: isUnquantised,
+	}
 }
 
 func (s shape) validate() error {
@@ -36,8 +45,10 @@ func (s shape) validate() error {
 		return fmt.Errorf("--batch %d is too large: the limit is %d", s.batch, maxBatch)
 	case !s.FitsBlocks():
 		return fmt.Errorf("%s weights need K to be a multiple of their block, %d, and it is %d", s.Format, s.Group, s.K)
+	case s.unquantised && s.quantisesActivations():
+		return errors.New("--act-quant needs quantised weights, and 16bit is not")
 	}
-	return nil
+	return source.CheckActBlocks(s.ActQuant, "K", s.K)
 }
 
 func (s shape) activations() tensor.Spec { return tensor.New("a", s.DType, s.batch, s.K) }

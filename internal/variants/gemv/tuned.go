@@ -8,6 +8,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/ops"
 	"github.com/fp4bench/fp4bench/internal/ops/gemm"
 	"github.com/fp4bench/fp4bench/internal/ops/pack"
+	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/check"
 )
@@ -18,11 +19,11 @@ func tunedPlans(p *problem) ([]workload.Plan, error) {
 	}
 	gpu, onGPU := p.dev.(device.Launcher)
 	if !onGPU {
-		return gathering(tunedCPUPlans)(p)
+		return onPlainRows(tunedCPUPlans)(p)
 	}
 	plans := []workload.Plan{p.PlanOf(gpu, p.TunedPass(gpu.Facts()))}
 	if p.everyTiling {
-		for _, pass := range p.op().OtherPasses(gpu.Facts()) {
+		for _, pass := range p.otherPasses(gpu.Facts()) {
 			plans = append(plans, p.PlanOf(gpu, pass))
 		}
 	}
@@ -31,15 +32,29 @@ func tunedPlans(p *problem) ([]workload.Plan, error) {
 
 func tunedCPUPlans(p *problem) ([]workload.Plan, error) {
 	operands := append(workload.Reads(p.Inputs()...), workload.Writes(p.output()))
-	return []workload.Plan{{Operands: operands, Run: p.sumTilesOnCPU(p.K), Check: p.checker(check.Tolerance{})}}, nil
+	return []workload.Plan{{Operands: operands, Run: p.sumTilesOnCPU(p.K), Check: p.checker(p.plainRounding(), check.Tolerance{})}}, nil
 }
 
 func (s shape) op() gemm.Problem {
-	return gemm.Problem{Layout: pack.Of(s.Shape), Rows: s.batch, ActOrder: s.actOrder}
+	return gemm.Problem{Layout: pack.Of(s.Shape), Rows: s.batch, ActOrder: s.actOrder, GemmOnly: s.gemmOnly}
+}
+
+// allowedOp is op at the run's precision.
+func (p *problem) allowedOp() gemm.Problem {
+	op := p.op()
+	op.MayRoundWeights = p.mayRoundWeights
+	return op
+}
+
+// otherPasses includes those that round the weights, so that verify reaches their kernels too.
+func (s shape) otherPasses(gpu launch.GPU) []ops.Pass {
+	op := s.op()
+	op.MayRoundWeights = s.ActQuant.Is8Bit()
+	return op.OtherPasses(gpu)
 }
 
 // TunedPass implements workload.Operator.
-func (p *problem) TunedPass(gpu launch.GPU) ops.Pass { return p.op().Plan(gpu) }
+func (p *problem) TunedPass(gpu launch.GPU) ops.Pass { return p.allowedOp().Plan(gpu) }
 
 // TunedWeights implements workload.QuantisedLayer.
 func (p *problem) TunedWeights() ([]ops.Weight, error) {
@@ -50,15 +65,16 @@ func (p *problem) TunedWeights() ([]ops.Weight, error) {
 }
 
 // Candidates implements workload.Modelled.
-func (p *problem) Candidates(gpu launch.GPU) []ops.Candidate { return p.op().Candidates(gpu) }
+func (p *problem) Candidates(gpu launch.GPU) []ops.Candidate { return p.allowedOp().Candidates(gpu) }
 
 // PlanOf implements workload.Modelled.
 func (p *problem) PlanOf(gpu device.Launcher, pass ops.Pass) workload.Plan {
-	var own check.Tolerance
-	if pass.RoundsWeights {
-		own.OfNorm = weightRoundings * p.DType.Roundoff()
-	}
 	weights := workload.WeightOperands(gpu, p.op().Weights())
 	operands := slices.Concat(workload.Reads(p.activations()), weights[:1], []workload.Operand{workload.Writes(p.output())}, weights[1:])
-	return workload.PlanOf(gpu, pass, operands, p.checker(own))
+	plan := workload.PlanOf(gpu, pass, operands, p.checker(check.RoundingOf(pass), check.Tolerance{}))
+	if pass.Untimed == nil {
+		return plan
+	}
+	writes := tensor.New(pass.Untimed.Writes.Name, tensor.U8, pass.Untimed.Writes.Bytes)
+	return p.afterQuantiser(frontStep{writes: []tensor.Spec{writes}, run: device.OnGPU(gpu, pass.Untimed.Launch), replacesA: true}, plan)
 }

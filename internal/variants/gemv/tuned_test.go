@@ -96,7 +96,7 @@ func TestTheEdgeCasesReachEveryTunedKernel(t *testing.T) {
 	reached := map[kernels.Kernel]bool{}
 	for _, c := range edgeCases(false) {
 		if slices.Contains(c.Params, workload.EveryTiling) {
-			for _, pass := range slices.Concat(shapeOf(c).op().OtherPasses(gputest.H100), shapeOf(c).op().OtherPasses(portable)) {
+			for _, pass := range slices.Concat(shapeOf(c).otherPasses(gputest.H100), shapeOf(c).otherPasses(portable)) {
 				for _, l := range pass.Launches {
 					reached[l.Kernel] = true
 				}

@@ -1,4 +1,4 @@
-// Package gemv is the workload that multiplies rows of 16-bit activations by quantised weights.
+// Package gemv is the workload that multiplies rows of activations by quantised weights.
 package gemv
 
 import (
@@ -41,6 +41,7 @@ var Workload = &workload.Workload{
   fp4bench gemv --shape 4096x4096,8192x28672 --batch 1,16
   fp4bench gemv --weights int2,int8 --group-size 64 --dtype bf16
   fp4bench gemv --weights nvfp4,mxfp4 --batch 1..16 --variant dense,tuned
+  fp4bench gemv --weights fp8 --act-quant none,fp8-block --batch 1,256
   fp4bench gemv --model Llama-3.1-8B/config.json --tp 2
   fp4bench gemv --checkpoint Llama-3.1-8B-AWQ --layer model.layers.0.mlp.up_proj`,
 	Flags: slices.Concat([]sweep.Flag{
@@ -53,12 +54,14 @@ var Workload = &workload.Workload{
 		{Name: "dtype", Usage: "`types` of the activations and the output", Choices: dtypes},
 		{Name: actOrder.Name, Usage: "`whether` integer groups are scattered along K", Choices: []string{"no", actOrder.Value}},
 		source.SymmetricFlag,
+		source.ActQuantFlag,
+		stageFlag,
 	}, sweep.ModelFlags, source.LayerFlags),
 	Suite:    []map[string]string{{"weights": "int4,nvfp4"}},
 	GPUSuite: []map[string]string{{"shape": "4096x14336", "batch": "1,16", "dtype": "bf16"}},
 	Variants: []workload.Variant{
-		workload.Define("atomic", "tiles of K and N, added into the output with atomics", gathering(atomicPlans)).With(result.SixteenBitSums),
-		workload.Define(dense, "cuBLASLt on the dequantised 16-bit weights", gathering(densePlans)).OnCuBLASLt(),
+		workload.Define("atomic", "tiles of K and N, added into the output with atomics", onPlainRows(atomicPlans)).With(result.SixteenBitSums),
+		workload.Define(dense, "cuBLASLt on the dequantised 16-bit weights", onPlainRows(densePlans)).OnCuBLASLt(),
 		workload.Define("tuned", "repacked weights on tensor cores; the same bits on every run", tunedPlans),
 	},
 	BatchFlag: "batch",
@@ -72,10 +75,15 @@ func expand(v sweep.Values) ([]sweep.Case, error) {
 	if err := checkFormatFlags(v); err != nil {
 		return nil, err
 	}
+	casesOf := modelUse.Expand
 	if source.IsLayerGiven(v) {
-		return checkpointCases(v)
+		casesOf = checkpointCases
 	}
-	return modelUse.Expand(v)
+	all, err := casesOf(v)
+	if err != nil {
+		return nil, err
+	}
+	return all, checkStage(v, all)
 }
 
 // checkFormatFlags refuses a flag of integer weights where there are none.
@@ -101,7 +109,7 @@ func cases(v sweep.Values) ([]sweep.Case, error) {
 		}
 		extents = []sweep.Axis{shapes(v.Text("shape"))}
 	}
-	all, err := sweep.Combine(append(extents, v.Counts("batch", count.ParseList), formats(v), v.Choices("dtype"))...)
+	all, err := sweep.Combine(append(extents, v.Counts("batch", count.ParseList), formats(v), v.Choices("dtype"), activationFormats(v))...)
 	for _, c := range all {
 		if err := shapeOf(c).validate(); err != nil {
 			return nil, err

@@ -25,6 +25,11 @@ type Tolerance struct {
 	Exact bool
 }
 
+// Plus allows both errors.
+func (t Tolerance) Plus(more Tolerance) Tolerance {
+	return Tolerance{OfValue: t.OfValue + more.OfValue, OfNorm: t.OfNorm + more.OfNorm, Absolute: t.Absolute + more.Absolute}
+}
+
 func (t Tolerance) of(e Expected, dtype tensor.DType) (want, allowed float64) {
 	if t.Exact {
 		return float64(dtype.Round(float32(e.Value))), 0

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/tensor"
@@ -41,11 +42,20 @@ func NoiseOf(claims workload.Claims, strict float64, terms int64) *Noise {
 	return n
 }
 
-// ByPrecision checks a user's kernel under its claims. Outputs that fail them, but pass with 16bit-sums, are imprecise and no
-// fault. judge also gives their relative RMS error.
-func ByPrecision(claims workload.Claims, judge func(workload.Passes, workload.Claims) (workload.Verdict, float64, error)) workload.Check {
-	looser := claims
-	looser.Precision = append(slices.Clip(claims.Precision), result.SixteenBitSums)
+// looserPrecisions lists what a kernel could add to its claims, with the fewest words first.
+func looserPrecisions(claims workload.Claims, words []string) [][]string {
+	sets := [][]string{nil}
+	for _, word := range slices.DeleteFunc(words, claims.Allows) {
+		for _, set := range sets {
+			sets = append(sets, append(slices.Clip(set), word))
+		}
+	}
+	return sets[1:]
+}
+
+// ByPrecision checks a user's kernel under its claims. Outputs that fail them, but pass with 16bit-sums or more of the words, are
+// imprecise and no fault. judge also gives their relative RMS error.
+func ByPrecision(claims workload.Claims, judge func(workload.Passes, workload.Claims) (workload.Verdict, float64, error), words ...string) workload.Check {
 	return func(passes workload.Passes) (workload.Verdict, error) {
 		verdict, rms, err := judge(passes, claims)
 		if err != nil || verdict.Fault == "" {
@@ -55,10 +65,12 @@ func ByPrecision(claims workload.Claims, judge func(workload.Passes, workload.Cl
 		if !math.IsNaN(rms) && !math.IsInf(rms, 0) {
 			measured = fmt.Sprintf("; its relative RMS error is %.2g", rms)
 		}
-		if !claims.Allows(result.SixteenBitSums) {
+		for _, more := range looserPrecisions(claims, append([]string{result.SixteenBitSums}, words...)) {
+			looser := claims
+			looser.Precision = slices.Sorted(slices.Values(slices.Concat(claims.Precision, more)))
 			loose, _, err := judge(passes, looser)
 			if err != nil || loose.Fault == "" {
-				loose.Imprecise = fmt.Sprintf("it fails its precision, and passes with `fp4bench precision: %s`%s", result.SixteenBitSums, measured)
+				loose.Imprecise = fmt.Sprintf("it fails its precision, and passes with `fp4bench precision: %s`%s", strings.Join(looser.Precision, ","), measured)
 				return loose, err
 			}
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/workload/hard"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -19,6 +20,8 @@ type Noise struct {
 	Ordinary float64
 	// Terms is the length of the shortest dot product. All the outputs of a row share its terms' errors.
 	Terms int64
+	// Explained, if set, takes the place of Most and Ordinary.
+	Explained *Explained
 }
 
 // The residuals are summed on the host, so a large check looks at evenly spaced rows. A pass that ran alone is not timed, and
@@ -28,6 +31,8 @@ const (
 	blockColumns                       = 16
 	// fewestOutputs are needed to estimate their noise.
 	fewestOutputs = 16
+	// sizeMargin is how much more RMS error a right kernel may have than is explained.
+	sizeMargin = 1.15
 )
 
 // moments sums over some outputs, with r = (output - exact) / bound and e = exact / bound.
@@ -35,9 +40,12 @@ type moments struct {
 	count, rr, re, ee float64
 	// These give the gain's standard error.
 	rree, reee, eeee float64
+	// x is the RMS error that is Explained, and d the reference quantiser's error, both over the bound.
+	xx, de float64
 }
 
-func (m *moments) add(r, e float64) {
+func (m *moments) add(r, e, x, d float64) {
+	m.xx, m.de = m.xx+x*x, m.de+d*e
 	m.count, m.rr, m.re, m.ee = m.count+1, m.rr+r*r, m.re+r*e, m.ee+e*e
 	m.rree, m.reee, m.eeee = m.rree+r*r*e*e, m.reee+r*e*e*e, m.eeee+e*e*e*e
 }
@@ -52,7 +60,7 @@ type residuals struct {
 }
 
 func (c *Comparison) addResiduals(expected device.Buffer, first int64) error {
-	if c.Noise == nil || c.Data != "" || c.Exact {
+	if c.Noise == nil || c.Data != "" && c.Data != hard.ExactCodes || c.Exact {
 		return nil
 	}
 	budget, s := int64(mostTimedOutputs), &c.residuals
@@ -80,12 +88,17 @@ func (c *Comparison) addResiduals(expected device.Buffer, first int64) error {
 		if err != nil {
 			return err
 		}
+		quantiser, err := c.quantiserErrors(i*rowBytes, rowBytes)
+		if err != nil {
+			return err
+		}
 		var own moments
 		for column, e := range ViewExpected(exact) {
 			if want, bound := c.of(e, c.DType); e.Norm > 0 {
 				r := (float64(c.DType.Value(got, int64(column))) - want) / bound
+				x, d := c.Noise.Explained.of(e, quantiser, column)
 				for _, m := range []*moments{&s.all, &own, &s.blocks[column/blockColumns]} {
-					m.add(r, want/bound)
+					m.add(r, want/bound, x/bound, d/bound)
 				}
 			}
 		}
@@ -97,28 +110,31 @@ func (c *Comparison) addResiduals(expected device.Buffer, first int64) error {
 // noiseFault applies the tests of gain, place and size. It also gives the pass to blame.
 func (c *Comparison) noiseFault() (fault string, pass int64) {
 	s := c.residuals
-	if s.all.count < fewestOutputs {
+	if s.all.count < fewestOutputs || c.Noise.Explained != nil && c.Noise.Terms < fewestTerms {
 		return "", 0
 	}
 	rows, rowsInPass := int64(len(s.rows)), c.passElements()/c.Width
-	if fault := c.gainFault(s.all, min(rows, c.Width)); fault != "" {
+	if fault := c.gainFault(s.all, rows, c.Width); fault != "" {
 		return "the output as a whole " + fault, 0
 	}
-	if i, fault := c.placeFault(s.rows, 1); fault != "" {
+	if i, fault := c.placeFault(s.rows, 1, c.Width); fault != "" {
 		return fmt.Sprintf("row %d %s", s.rowAt[i]%rowsInPass, fault), s.rowAt[i] / rowsInPass
 	}
-	if i, fault := c.placeFault(s.blocks, min(rows, blockColumns)); fault != "" {
+	if i, fault := c.placeFault(s.blocks, rows, blockColumns); fault != "" {
 		return fmt.Sprintf("the block of columns from %d %s", i*blockColumns, fault), 0
 	}
-	const margin, deviations = 1.15, 8
-	if most := c.Noise.Most * margin * (1 + deviations/math.Sqrt(s.all.count)); most > 0 && s.all.rms() > most {
+	if c.Noise.Explained != nil {
+		return c.Noise.sizeFault(s.all, rows, c.Width), 0
+	}
+	const deviations = 8
+	if most := c.Noise.Most * sizeMargin * (1 + deviations/math.Sqrt(s.all.count)); most > 0 && s.all.rms() > most {
 		return fmt.Sprintf("its RMS error is %.1f times what its precision explains", s.all.rms()/c.Noise.Most), 0
 	}
 	return "", 0
 }
 
-// gainFault fits output = (1 + gain) * exact. independent counts the rows or columns whose terms err independently.
-func (c *Comparison) gainFault(m moments, independent int64) string {
+// gainFault fits output = (1 + gain) * exact, over outputs from so many rows and columns.
+func (c *Comparison) gainFault(m moments, rows, columns int64) string {
 	// A few large terms carry most of a sum's power, so its effective length is Terms / kurtosis.
 	const deviations, kurtosis = 7, 15
 	if m.count < fewestOutputs || m.ee == 0 {
@@ -127,17 +143,24 @@ func (c *Comparison) gainFault(m moments, independent int64) string {
 	gain := m.re / m.ee
 	noisePower := max(m.rr/m.ee-gain*gain, 0)
 	ofOutputs := max((m.rree-2*gain*m.reee+gain*gain*m.eeee)/(m.ee*m.ee), noisePower/m.count)
-	ofTerms := noisePower * kurtosis / float64(c.Noise.Terms*independent)
+	if c.Noise.Explained != nil {
+		return c.Noise.explainedGainFault(m, ofOutputs, c.DType.Roundoff(), rows, columns)
+	}
+	ofTerms := noisePower * kurtosis / float64(c.Noise.Terms*min(rows, columns))
 	// Truncation biases by up to an ulp, and quantising shrinks values by about its noise's power.
 	allowed := 2*c.DType.Roundoff() + 2*noisePower + deviations*(1+2*fewestOutputs/m.count)*math.Sqrt(ofOutputs+ofTerms)
 	if math.Abs(gain) <= allowed {
 		return ""
 	}
+	return describeGain(gain, allowed)
+}
+
+func describeGain(gain, allowed float64) string {
 	return fmt.Sprintf("is off by %+.2f%%, and rounding explains %.2f%%", 100*gain, 100*allowed)
 }
 
 // placeFault finds a part with a wrong gain, or with far more noise than the best quarter of the parts.
-func (c *Comparison) placeFault(parts []moments, independent int64) (int, string) {
+func (c *Comparison) placeFault(parts []moments, rows, columns int64) (int, string) {
 	var errors []float64
 	for _, m := range parts {
 		if m.count >= fewestOutputs {
@@ -149,11 +172,11 @@ func (c *Comparison) placeFault(parts []moments, independent int64) (int, string
 		if m.count < fewestOutputs {
 			continue
 		}
-		if fault := c.gainFault(m, independent); fault != "" {
+		if fault := c.gainFault(m, rows, columns); fault != "" {
 			return i, fault
 		}
 		typical := errors[len(errors)/4]
-		if m.rms() > (3+16/math.Sqrt(min(m.count, float64(c.Noise.Terms))))*max(typical, c.Noise.Ordinary) {
+		if m.rms() > (3+16/math.Sqrt(min(m.count, float64(c.Noise.Terms))))*max(typical, c.Noise.Ordinary, math.Sqrt(m.xx/m.count)) {
 			return i, fmt.Sprintf("errs far more than the others, by %.0f%% of the bound on average against %.2g%%", 100*m.rms(), 100*typical)
 		}
 	}

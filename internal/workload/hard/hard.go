@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload/synth"
 )
@@ -41,7 +42,9 @@ func KindsOf(dtype tensor.DType) []string {
 }
 
 // Is reports whether a case's data is one of this package's.
-func Is(data string) bool { return data == FirstRow || slices.Contains(KindsOf(tensor.BF16), data) }
+func Is(data string) bool {
+	return data == FirstRow || QuantisesExactly(data) || slices.Contains(KindsOf(tensor.BF16), data)
+}
 
 // In the inputs of SmolLM2-135M's linear layers, 1 to 8% of the channels are outliers, of up to 83 times a typical one. Its largest
 // activation is 2,580, and a typical channel can be as small as 0.004.
@@ -53,7 +56,7 @@ const (
 	small, verySmall, huge = 0x1p-7, 0x1p-13, 0x1p17
 )
 
-// maxElements bounds the host's work for one pass. Later rows stay ordinary.
+// maxElements bounds the host's work for one pass. Later rows stay ordinary, or repeat the first ones if all must be of the kind.
 const maxElements = 1 << 21
 
 // Rows describes one pass's Gaussian activations.
@@ -63,16 +66,20 @@ type Rows struct {
 	Deviation    float32
 	// Normalised keeps each row's RMS when it gains outliers, as the norm before an FFN does.
 	Normalised bool
+	// ActQuant is the format that they will be quantised to, and GlobalScale its static scale, if it has one.
+	ActQuant    quant.ActQuant
+	GlobalScale float32
 }
 
 // Harden turns each pass's Gaussian rows in dst into that kind. Any other kind leaves them alone.
 func (r Rows) Harden(dev device.Device, dst device.Buffer, kind string, random synth.Stream, passes synth.Passes) error {
-	if !slices.Contains([]string{Outliers, Small, NonzeroMean, Huge, NonFinite}, kind) {
+	if !slices.Contains([]string{Outliers, Small, NonzeroMean, Huge, NonFinite, ExactCodes, RowEnds}, kind) {
 		return nil
 	}
 	rows, row := min(r.Count, max(maxElements/r.Width, 3)), make([]float32, r.Width)
 	for pass := range passes.Count {
-		own := dst.Split(passes.Count).At(pass).Slice(0, rows*r.Width*r.DType.Size())
+		all := dst.Split(passes.Count).At(pass)
+		own := all.Slice(0, rows*r.Width*r.DType.Size())
 		data, err := device.Download(dev, own)
 		if err != nil {
 			return err
@@ -86,6 +93,12 @@ func (r Rows) Harden(dev device.Device, dst device.Buffer, kind string, random s
 		}
 		if err := dev.Write(own, data); err != nil {
 			return err
+		}
+		for at := own.Size(); QuantisesExactly(kind) && at < all.Size(); at += own.Size() {
+			size := min(own.Size(), all.Size()-at)
+			if err := dev.Copy(all.Slice(at, size), own.Slice(0, size)); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -104,6 +117,13 @@ func (r Rows) harden(row []float32, index int64, kind string, random synth.Strea
 		}
 		if after := rms(row); r.Normalised && after > 0 {
 			scale(row, before/after)
+		}
+	case ExactCodes:
+		r.setExactCodes(row, index, random)
+	case RowEnds:
+		const kept = 8
+		if r.setExactCodes(row, index, random); len(row) > 2*kept {
+			clear(row[kept : len(row)-kept])
 		}
 	case Small:
 		scale(row, []float32{verySmall, small}[index%2])

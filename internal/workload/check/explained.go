@@ -1,0 +1,96 @@
+package check
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+)
+
+// Explained is the RMS error of a right kernel with quantised activations. Its parts add in quadrature.
+type Explained struct {
+	OfValue, OfNorm, Absolute float64
+	// OfWeights is relative to the norm too, and is from rounding the weights to 8 bits.
+	OfWeights float64
+	// Shrinks is the gain that truncation may lose.
+	Shrinks float64
+	// RoundedScales counts a column's scales, if they may be rounded to 8 bits. Each one's error is a gain on its terms.
+	RoundedScales int64
+	// Quantiser is for a kernel that quantises by its own rule, and is compared with the product of unquantised activations. It names
+	// a source with an Expected for each of those that Add gets: the product of the QuantiserErrors and the weights. Its Value is the
+	// reference quantiser's error in that output, and its Norm is the RMS of such errors.
+	Quantiser string
+}
+
+// AddSums also explains the roundings of a running sum, which that tolerance bounds.
+func (x *Explained) AddSums(bound Tolerance) {
+	const share = SumsNoise * math.Sqrt2 // the bound's parts add linearly
+	x.OfValue, x.OfNorm = math.Hypot(x.OfValue, share*bound.OfValue), math.Hypot(x.OfNorm, share*bound.OfNorm)
+	x.Absolute += share * bound.Absolute
+}
+
+// fewestTerms are needed for the tests of Explained noise. In a shorter row, the largest value carries the output, and one rule keeps
+// it exact where another rounds it.
+const fewestTerms = 32
+
+func (c *Comparison) quantiserErrors(offset, bytes int64) ([]Expected, error) {
+	if c.Noise.Explained == nil || c.Noise.Explained.Quantiser == "" {
+		return nil, nil
+	}
+	data, err := device.Download(c.Device, c.Sources[c.Noise.Explained.Quantiser].Slice(offset, bytes))
+	return ViewExpected(data), err
+}
+
+// of gives one output's RMS error, and the reference quantiser's own error in it.
+func (x *Explained) of(e Expected, quantiser []Expected, column int) (rms, own float64) {
+	if x == nil {
+		return 0, 0
+	}
+	rms = math.Hypot(math.Hypot(x.OfValue*e.Value, math.Hypot(x.OfNorm, x.OfWeights)*e.Norm), x.Absolute)
+	if quantiser == nil {
+		return rms, 0
+	}
+	return math.Hypot(rms, quantiser[column].Norm), quantiser[column].Value
+}
+
+// sharedVariance is the relative variance of a statistic of the noise, from errors that many outputs share: those of a row's
+// activations, or of a column's weights and scales.
+func (n *Noise) sharedVariance(rows, columns int64) float64 {
+	// Errors grow with the values, so a sum's effective length is Terms / kurtosis.
+	const kurtosis = 5
+	variance := kurtosis / float64(n.Terms*min(rows, columns))
+	if scales := n.Explained.RoundedScales; scales > 0 {
+		variance += 1 / float64(scales*columns)
+	}
+	return variance
+}
+
+const explainedDeviations = 6
+
+func (n *Noise) sizeFault(m moments, rows, columns int64) string {
+	spread := math.Sqrt(1/m.count + n.sharedVariance(rows, columns)/2)
+	// Only a scale that is a power of two rounds a row's largest value, which has about this share of the row's power.
+	largest := 8 / float64(n.Terms)
+	if ratio := math.Sqrt(m.rr / m.xx); ratio > sizeMargin*(1+largest+explainedDeviations*spread) {
+		return fmt.Sprintf("its RMS error is %.1f times what its formats and precision explain", ratio)
+	}
+	return ""
+}
+
+// explainedGainFault allows a gain between 0 and the reference quantiser's. ofOutputs is its variance, were all errors independent.
+func (n *Noise) explainedGainFault(m moments, ofOutputs, roundoff float64, rows, columns int64) string {
+	gain, reference := m.re/m.ee, m.de/m.ee
+	noisePower := max(m.rr/m.ee-gain*gain, m.xx/m.ee)
+	variance := max(ofOutputs, noisePower/m.count) + noisePower*n.sharedVariance(rows, columns)
+	allowed := 2*roundoff + explainedDeviations*(1+2*fewestOutputs/m.count)*math.Sqrt(variance)
+	if gain > 0 {
+		allowed += max(reference, 0)
+	} else {
+		// A quantiser that minimises its error shrinks values by its noise's power.
+		allowed += max(-reference, noisePower) + n.Explained.Shrinks
+	}
+	if math.Abs(gain) <= allowed {
+		return ""
+	}
+	return describeGain(gain, allowed)
+}
