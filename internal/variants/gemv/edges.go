@@ -6,6 +6,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/hard"
+	"github.com/fp4bench/fp4bench/internal/workload/source"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
@@ -44,9 +45,28 @@ func edgeCases(large bool) []sweep.Case {
 		// One batch for mma.sync, and one for wgmma with its scales folded.
 		grid(shapes("1120x136"), along("batch", 5, 40), everyFormat, hard.Axis(dtypes)),
 		grid(shapes("1120x136"), along("batch", 70), int4, f16, along("data", hard.FirstRow)),
+		quantisedEdgeCases(),
 	)
 	if large {
 		edges = append(edges, grid(shapes("16384x131201"), one, int4, f16)...)
 	}
 	return edges
+}
+
+// quantisedEdgeCases are those with --act-quant.
+func quantisedEdgeCases() []sweep.Case {
+	along, grid := sweep.Along[any], sweep.Grid
+	int4 := sweep.Axis{Points: [][]sweep.Param{{sweep.P("weights", "int4"), sweep.P("group-size", 128)}}}
+	f16, bf16, fp8Weights := along("dtype", "f16"), along("dtype", "bf16"), along("weights", fp8)
+	formats := func(formats ...quant.ActQuant) sweep.Axis { return sweep.Along(source.ActQuantFlag.Name, formats...) }
+	return slices.Concat(
+		// Each rule's scales, with a partial block of 128, and each rule beside rows that are not finite.
+		grid(shapes("1120x40"), along("batch", 5), int4, bf16, source.EveryActQuant(), along("data", hard.ExactCodes, hard.NonFinite)),
+		// Rows that start on no vector, and rows longer than one CTA takes at once.
+		grid(shapes("77x19,17000x8"), along("batch", 3), int4, f16, formats(quant.ActFP8Block, quant.ActInt8Token)),
+		// Blocks are of the activations' own order.
+		grid(shapes("352x24"), along("batch", 3), int4, along(actOrder.Name, actOrder.Value), f16, formats(quant.ActNVFP4)),
+		grid(shapes("384x136"), along("batch", 3), fp8Weights, bf16, formats(quant.ActFP8Block), along(gemmStage.Name, gemmStage.Value)),
+		grid(shapes("384x136"), along("batch", 70), fp8Weights, bf16, formats(quant.ActFP8Block), along("data", hard.Outliers, hard.FirstRow)),
+	)
 }
