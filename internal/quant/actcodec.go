@@ -83,7 +83,7 @@ func (c ActCodec) Quantise(codes, scales []byte, values []float32) {
 		scale := max(amax/c.Format.LargestCode(), 1e-12)
 		switch c.Format {
 		case ActMXFP8:
-			scales[i] = byte(max(int(math.Float32bits(amax)>>23)-8, 0))
+			scales[i] = MXFP8Scale(amax)
 			EncodeFP8(codes[first:], block, minifloat.DecodeE8M0(scales[i]))
 			return
 		case ActInt8Token:

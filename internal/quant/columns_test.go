@@ -11,7 +11,7 @@ import (
 )
 
 func TestSelectedColumnsKeepTheirValues(t *testing.T) {
-	for _, format := range []quant.Format{quant.Int4, quant.NVFP4, quant.MXFP4, quant.FP8} {
+	for _, format := range []quant.Format{quant.Int4, quant.NVFP4, quant.MXFP4, quant.FP8, quant.FP8Channel, quant.MXFP8} {
 		whole := quant.Scheme{Weights: format, Group: 32, Activations: tensor.F16}.Shape(160, 300)
 		host := tensor.NewHost(whole.Tensors()...)
 		whole.Synthesise(host, func(name string) quant.Random { return synth.New(1, name) })

@@ -21,6 +21,9 @@ const (
 	MXFP4 Format = "mxfp4"
 	// FP8 is E4M3 with an F32 scale for each FP8Block by FP8Block.
 	FP8 Format = "fp8"
+	// FP8Channel is E4M3 with an F32 scale for each column, and MXFP8 with an E8M0 scale for each 32 along K.
+	FP8Channel Format = "fp8-channel"
+	MXFP8      Format = "mxfp8"
 	// E2M1 is FP4 codes with no scale. It is not a weight format.
 	E2M1 Format = "e2m1"
 )
@@ -31,7 +34,7 @@ const FP8Block = kernels.FP8Block
 type definition struct {
 	format Format
 	bits   int64
-	// block is how many weights along K share a scale, or 0 where --group-size sets that.
+	// block is how many weights along K share a scale, or 0 where --group-size or K sets that.
 	block          int64
 	hasGlobalScale bool
 	codec          codec
@@ -44,7 +47,9 @@ var table = []definition{
 	{format: Int8, bits: 8, codec: integerCodec{}},
 	{format: NVFP4, bits: 4, block: 16, hasGlobalScale: true, codec: fp4Codec{nvfp4Scales{}}},
 	{format: MXFP4, bits: 4, block: 32, codec: fp4Codec{mxfp4Scales{}}},
-	{format: FP8, bits: 8, block: FP8Block, codec: fp8Codec{}},
+	{format: FP8, bits: 8, block: FP8Block, codec: fp8Codec{blockScales{}}},
+	{format: FP8Channel, bits: 8, codec: fp8Codec{channelScales{}}},
+	{format: MXFP8, bits: 8, block: 32, codec: fp8Codec{mxfp8Scales{}}},
 	{format: E2M1, bits: 4},
 }
 
@@ -100,6 +105,15 @@ func (f Format) IsFP4() bool {
 	_, is := f.definition().codec.(fp4Codec)
 	return is
 }
+
+// IsFP8 holds for the formats of E4M3 codes.
+func (f Format) IsFP8() bool {
+	_, is := f.definition().codec.(fp8Codec)
+	return is
+}
+
+// HasByteScales holds for the formats with a byte of scale for each short block.
+func (f Format) HasByteScales() bool { return f.IsFP4() || f == MXFP8 }
 
 // IsInteger holds for the formats with a group size and zero points.
 func (f Format) IsInteger() bool { return f.definition().codec == integerCodec{} }

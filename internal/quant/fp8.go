@@ -4,45 +4,55 @@ import (
 	"bytes"
 	"errors"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/fp4bench/fp4bench/internal/parallel"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/tensor/minifloat"
-	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// fp8Codec is E4M3 codes with an F32 scale for each FP8Block by FP8Block, as DeepSeek V3 stores them.
-type fp8Codec struct{}
+// fp8Codec is E4M3 codes as [N, K], with a matrix of scales.
+type fp8Codec struct{ fp8Scales }
 
-func (fp8Codec) tensors(s Shape) []tensor.Spec {
-	return []tensor.Spec{tensor.New("codes", tensor.E4M3, s.N, s.K), tensor.New("scales", tensor.F32, tensor.CeilDiv(s.N, FP8Block), s.Groups())}
+func (f fp8Codec) tensors(s Shape) []tensor.Spec {
+	return []tensor.Spec{tensor.New("codes", tensor.E4M3, s.N, s.K), tensor.New("scales", f.dtype(), tensor.CeilDiv(s.N, f.height()), s.Groups())}
 }
 
-func (fp8Codec) encoder(s Shape, host tensor.Host, _ float32) (func(int64, []float32), error) {
+// firstScale is the index of column n's first scale.
+func (f fp8Codec) firstScale(s Shape, n int64) int64 { return n / f.height() * s.Groups() }
+
+func (f fp8Codec) encoder(s Shape, host tensor.Host, _ float32) (func(int64, []float32), error) {
 	return func(first int64, band []float32) {
-		codes, scales := host["codes"], tensor.View[float32](host["scales"])[first/FP8Block*s.Groups():][:s.Groups()]
-		FP8Scales(scales, band, s.K)
-		s.eachGroup(first, band, func(n, g int64, values []float32, _ []uint8) {
-			EncodeFP8(codes[n*s.K+g*s.Group:], values, scales[g])
-		})
+		codes, scales := host["codes"], host["scales"]
+		for block := range slices.Chunk(band, int(f.height()*s.K)) {
+			for g, largest := range largestOfGroups(block, s.K, s.Group) {
+				f.fit(scales, f.firstScale(s, first)+int64(g), largest)
+			}
+			s.eachGroup(first, block, func(n, g int64, values []float32, _ []uint8) {
+				EncodeFP8(codes[n*s.K+g*s.Group:], values, f.value(scales, f.firstScale(s, n)+g))
+			})
+			first += f.height()
+		}
 	}, nil
 }
 
-func (fp8Codec) decoder(s Shape, host tensor.Host) func(*Column) {
-	codes, scales := host["codes"], tensor.View[float32](host["scales"])
+func (f fp8Codec) decoder(s Shape, host tensor.Host) func(*Column) {
+	codes, scales := host["codes"], host["scales"]
 	return func(c *Column) {
-		copy(c.Scales, scales[c.Index/FP8Block*s.Groups():])
+		for g := range c.Scales {
+			c.Scales[g] = f.value(scales, f.firstScale(s, c.Index)+int64(g))
+		}
 		for k, code := range codes[c.Index*s.K:][:s.K] {
 			c.Levels[k] = minifloat.DecodeE4M3(code)
 		}
 	}
 }
 
-func (fp8Codec) referenceColumn(s Shape, host tensor.Host, n int64, column []float64) {
+func (f fp8Codec) referenceColumn(s Shape, host tensor.Host, n int64, column []float64) {
 	codes := host["codes"]
 	for g := range s.Groups() {
-		scale := float64(tensor.F32.Value(host["scales"], n/FP8Block*s.Groups()+g))
+		scale := float64(f.value(host["scales"], n/f.height()*s.Groups()+g))
 		for k := g * s.Group; k < min((g+1)*s.Group, s.K); k++ {
 			column[k] = scale * float64(minifloat.DecodeE4M3(codes[n*s.K+k]))
 		}
@@ -60,9 +70,9 @@ var normalE4M3 = sync.OnceValue(func() (codes [256]uint8) {
 	return codes
 })
 
-func (fp8Codec) synthesise(s Shape, host tensor.Host, streamOf func(string) Random) {
+func (f fp8Codec) synthesise(s Shape, host tensor.Host, streamOf func(string) Random) {
 	codes, scales, random, gaussian := host["codes"], host["scales"], streamOf("scales"), normalE4M3()
-	s.eachScale(func(i int64) { tensor.F32.SetValue(scales, i, SyntheticDeviation/fp8Deviation*(0.5+random.Uniform(i))) })
+	s.eachScale(func(i int64) { f.draw(scales, i, random) })
 	parallel.For(int64(len(codes)), syntheticGrain, func(start, end int64) {
 		part := codes[start:end]
 		for i, bits := range part {
@@ -71,21 +81,13 @@ func (fp8Codec) synthesise(s Shape, host tensor.Host, streamOf func(string) Rand
 	})
 }
 
-func (fp8Codec) setOddScale(_ Shape, host tensor.Host, i int64, odd oddScale) {
-	setOddFloat(tensor.F32, host["scales"], i, odd)
-}
-
-func (fp8Codec) makeScalesSubnormal(s Shape, host tensor.Host) {
-	s.eachScale(func(i int64) { tensor.F32.SetValue(host["scales"], i, subnormalInF16(i)) })
-}
-
 // selectColumns fails if columns that come to share a block had different scales.
-func (fp8Codec) selectColumns(s Shape, host tensor.Host, columns Columns) (tensor.Host, error) {
+func (f fp8Codec) selectColumns(s Shape, host tensor.Host, columns Columns) (tensor.Host, error) {
 	var scales []byte
-	rowBytes := s.Groups() * tensor.F32.Size()
+	rowBytes := s.Groups() * f.dtype().Size()
 	for i := range columns.Count {
-		own := host["scales"][columns.At(i)/FP8Block*rowBytes:][:rowBytes]
-		if i%FP8Block == 0 {
+		own := host["scales"][columns.At(i)/f.height()*rowBytes:][:rowBytes]
+		if i%f.height() == 0 {
 			scales = append(scales, own...)
 		}
 		if !bytes.HasSuffix(scales, own) {
@@ -95,22 +97,22 @@ func (fp8Codec) selectColumns(s Shape, host tensor.Host, columns Columns) (tenso
 	return tensor.Host{"codes": columns.ofEachRow(host["codes"], s.N, s.K), "scales": scales}, nil
 }
 
-func (fp8Codec) kernel(s Shape) Kernel {
-	return Kernel{Source: kernels.FP8Source, Decoder: kernels.FP8(s.element()), ReferenceKind: kernels.FP8Weights, TileScalesBytes: kernels.FP8ScaleBytes}
+// largestOfGroups gives the largest magnitude of each group along K, over all the rows of k values.
+func largestOfGroups(rows []float32, k, group int64) []float32 {
+	largest := make([]float32, tensor.CeilDiv(k, group))
+	for row := range slices.Chunk(rows, int(k)) {
+		for i := range largest {
+			start := int64(i) * group
+			largest[i] = max(largest[i], Largest(row[start:min(start+group, k)]))
+		}
+	}
+	return largest
 }
 
 // FP8Scales gives the scale of each block in a band: up to a block's height of rows, each of k values.
 func FP8Scales(scales, band []float32, k int64) {
-	clear(scales)
-	for first := int64(0); first < int64(len(band)); first += k {
-		row := band[first : first+k]
-		for i := range scales {
-			start := int64(i) * FP8Block
-			scales[i] = max(scales[i], Largest(row[start:min(start+FP8Block, k)]))
-		}
-	}
-	for i, largest := range scales {
-		scales[i] = max(largest/minifloat.MaxE4M3, 1e-12)
+	for i, largest := range largestOfGroups(band, k, FP8Block) {
+		scales[i] = FP8Scale(largest)
 	}
 }
 

@@ -32,7 +32,7 @@ func shapeIn(format string) quant.Shape {
 }
 
 func TestEveryFormatLosesWhatItsBitsExplain(t *testing.T) {
-	relativeRMS := map[string]float64{"int2": 0.45, "int4": 0.09, "int8": 0.0054, "nvfp4": 0.095, "mxfp4": 0.115, "fp8": 0.026}
+	relativeRMS := map[string]float64{"int2": 0.45, "int4": 0.09, "int8": 0.0054, "nvfp4": 0.095, "mxfp4": 0.115, "fp8": 0.026, "fp8-channel": 0.026, "mxfp8": 0.029}
 	for _, format := range quant.WeightFormats() {
 		s := shapeIn(format)
 		values, column := gaussian(s.N*s.K), make([]float64, s.K)

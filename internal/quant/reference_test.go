@@ -29,4 +29,18 @@ func TestReferenceFollowsTheDocumentedLayouts(t *testing.T) {
 	if column[16] != 0.5 || column[17] != -6 {
 		t.Errorf("nvfp4: got %v and %v", column[16], column[17])
 	}
+
+	for format, want := range map[Format][2]float64{FP8Channel: {-4.5, 1344}, MXFP8: {-0.75, 1792}} {
+		fp8 := Scheme{Weights: format}.Shape(64, 2)
+		host, column = tensor.NewHost(fp8.Tensors()...), make([]float64, 64)
+		host["codes"][64+31], host["codes"][64+32] = 0xbc, 0x7e // column 1: -1.5 and 448
+		if format == MXFP8 {
+			host["scales"][2], host["scales"][3] = 126, 129
+		} else {
+			tensor.F32.SetValue(host["scales"], 1, 3)
+		}
+		if fp8.ReferenceColumn(host, 1, column); [2]float64(column[31:]) != want {
+			t.Errorf("%s: got %v, want %v", format, column[31:33], want)
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package quant
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -25,7 +26,7 @@ func (s Scheme) Shape(k, n int64) Shape {
 	group := s.Group
 	switch {
 	case !s.Weights.IsInteger():
-		group = s.Weights.Block()
+		group = cmp.Or(s.Weights.Block(), k)
 	case group < 0:
 		group = k
 	}
@@ -37,7 +38,7 @@ type Shape struct {
 	K      int64  `json:"k"`
 	N      int64  `json:"n"`
 	Format Format `json:"format"`
-	// Group is how many weights share a scale: an integer format's group size, or another format's block size.
+	// Group is how many weights share a scale: an integer format's group size, K for FP8Channel, or else the block size.
 	Group int64 `json:"group"`
 	// DType is that of the activations, and of integer weights' scales.
 	DType tensor.DType `json:"dtype"`
@@ -74,5 +75,5 @@ func (s Shape) codec() codec { return s.Format.definition().codec }
 // Tensors lists the codes, the scales, and then any zero points or global scale.
 func (s Shape) Tensors() []tensor.Spec { return s.codec().tensors(s) }
 
-// FitsBlocks reports whether K suits the format: FP4 has no partial block.
-func (s Shape) FitsBlocks() bool { return !s.Format.IsFP4() || s.K%s.Group == 0 }
+// FitsBlocks reports whether K suits the format: FP4 and MXFP8 have no partial block.
+func (s Shape) FitsBlocks() bool { return !s.Format.HasByteScales() || s.K%s.Group == 0 }

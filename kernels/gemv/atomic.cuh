@@ -53,7 +53,7 @@ __device__ inline void load_words(uint32_t (&words)[kAtomicThreadColumns], const
 
 template <class Weights, class T, int TileK>
 __global__ void __launch_bounds__(512) gemv_atomic(const GemvAtomicParams p) {
-  // The values of k that share a scale: a block for FP4, and otherwise the whole K tile.
+  // The values of k that share a scale: a block for FP4 and MXFP8, and otherwise the whole K tile.
   constexpr int kSpan = Weights::kBlock == 0 ? TileK : Weights::kBlock;
   const Weights w{p.weights};
   const T* a = static_cast<const T*>(p.a);

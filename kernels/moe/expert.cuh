@@ -74,6 +74,13 @@ struct LaneSources {
 // Not ld.global.nc: under PDL the previous kernel may write the rows after this one starts.
 LOAD_VECTOR(load_rows, "")
 
+template <class T>
+struct FP8Channel;
+
+// Knowing this at compile time frees the register that its second scale needs.
+template <class Format>
+constexpr bool kHasOneScaleRow = std::is_same_v<Format, FP8Channel<typename Format::Element>>;
+
 template <class Format, int Tiles, int N8Tiles>
 struct ExpertFragments {
   PackedTile<Format> packed_tiles[Tiles];
@@ -88,10 +95,10 @@ struct ExpertFragments {
       for (int v = 0; v < PackedTile<Format>::kVectors; ++v)
         packed_tiles[tile].vectors[v] = load_once(codes + v * kVectorStride);
     }
+    const uint32_t scale_row = kHasOneScaleRow<Format> ? 0 : k_tile >> from.weights.scale_shift;
 #pragma unroll
     for (int tile = 0; tile < Tiles; ++tile)
-      packed_tiles[tile].format =
-          Format(from.tile_scales[tile][(k_tile >> from.weights.scale_shift) * tiles], lane);
+      packed_tiles[tile].format = Format(from.tile_scales[tile][scale_row * tiles], lane);
 #pragma unroll
     for (int run = 0; run < kRunsPerKTile; ++run) {
       // Runs past the row's end repeat its last, and multiply zero weights.

@@ -15,9 +15,11 @@ __global__ void reference_widen(const ReferenceWidenParams p) {
 template <class Use>
 __device__ inline auto in_group(const ReferenceWeights& w, int g, int64_t n, Use use) {
   const auto* code_bytes = static_cast<const uint8_t*>(w.codes);
-  if (w.kind == kFP8Weights) {
-    const float scale =
-        static_cast<const float*>(w.scales)[n / kFP8Block * ((w.k + kFP8Block - 1) / kFP8Block) + g];
+  if (w.kind == kFP8Weights || w.kind == kFP8ChannelWeights || w.kind == kMXFP8Weights) {
+    const int64_t at = (w.kind == kFP8Weights ? n / kFP8Block : n) * ((w.k + w.group - 1) / w.group) + g;
+    const double scale = w.kind == kMXFP8Weights
+                             ? power_of_two(static_cast<const uint8_t*>(w.scales)[at] - 127)
+                             : static_cast<const float*>(w.scales)[at];
     return use([&](int k) { return e4m3_value(code_bytes[n * w.k + k]) * scale; });
   }
   if (w.kind == kNVFP4Weights || w.kind == kMXFP4Weights) {

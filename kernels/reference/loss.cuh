@@ -52,6 +52,17 @@ __device__ inline Loss fp4_loss(const Group& group, const ReferenceLossParams& p
                     [&](float x) { return e2m1_value(element_code<T>(p.rule, x, scale.factor)); });
 }
 
+__device__ inline Loss e4m3_loss(const Group& group, float scale) {
+  return group.loss(scale, -kLargestE4M3, kLargestE4M3, [&](float x) { return round_e4m3(x / scale); });
+}
+
+__device__ inline float fp8_scale(float largest) { return fmaxf(largest / float{kLargestE4M3}, 1e-12f); }
+
+// E4M3's largest power of two is 2^8.
+__device__ inline float mxfp8_scale(float largest) {
+  return power_of_two(ilogbf(fmaxf(largest, 0x1p-119f)) - 8);
+}
+
 // All the band's rows share the scale.
 __device__ inline Loss fp8_loss(const Group& group) {
   __shared__ double largest;
@@ -59,8 +70,7 @@ __device__ inline Loss fp8_loss(const Group& group) {
   __syncthreads();
   raise_to(&largest, group.largest());
   __syncthreads();
-  const float scale = fmaxf(static_cast<float>(largest) / float{kLargestE4M3}, 1e-12f);
-  return group.loss(scale, -kLargestE4M3, kLargestE4M3, [&](float x) { return round_e4m3(x / scale); });
+  return e4m3_loss(group, fp8_scale(largest));
 }
 
 __device__ inline Loss integer_loss(const Group& group, const ReferenceLossParams& p) {
@@ -78,9 +88,11 @@ __global__ void __launch_bounds__(kFP8Block) reference_loss(const ReferenceLossP
   const int64_t row = threadIdx.x, first = blockIdx.x * p.group;
   const Group group{p.band + row * p.k + first, row < p.rows ? min(p.group, p.k - first) : 0};
   const bool is_fp4 = p.kind == kNVFP4Weights || p.kind == kMXFP4Weights;
-  const Loss own = is_fp4                  ? fp4_loss<T>(group, p)
-                   : p.kind == kFP8Weights ? fp8_loss(group)
-                                           : integer_loss(group, p);
+  const Loss own = is_fp4                         ? fp4_loss<T>(group, p)
+                   : p.kind == kFP8Weights        ? fp8_loss(group)
+                   : p.kind == kFP8ChannelWeights ? e4m3_loss(group, fp8_scale(group.largest()))
+                   : p.kind == kMXFP8Weights      ? e4m3_loss(group, mxfp8_scale(group.largest()))
+                                                  : integer_loss(group, p);
   const Loss all{warp_sum(own.noise), warp_max(own.largest_error), warp_sum(own.clipped),
                  warp_sum(own.flushed)};
   if (threadIdx.x % kWarpLanes != 0) return;

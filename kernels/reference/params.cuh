@@ -14,7 +14,8 @@ constexpr int kExpectedBytes = sizeof(Expected);
 // The CTA tile of reference_product is kReferenceTile x kReferenceTile x kReferenceTileK.
 constexpr int kReferenceTile = 64, kReferenceTileK = 32, kReferenceThreads = 256;
 
-constexpr int kF16Integers = 0, kBF16Integers = 1, kNVFP4Weights = 2, kMXFP4Weights = 3, kFP8Weights = 4;
+constexpr int kF16Integers = 0, kBF16Integers = 1, kNVFP4Weights = 2, kMXFP4Weights = 3, kFP8Weights = 4,
+              kFP8ChannelWeights = 5, kMXFP8Weights = 6;
 
 // `extra` is qzeros for integers, and global_scale for NVFP4.
 struct ReferenceWeights {

@@ -168,7 +168,7 @@ struct WgmmaTile<Format, true> {
 
   template <int N8Tiles>
   __device__ static WgmmaTile load(const WgmmaStage<N8Tiles>& staged) {
-    WgmmaTile packed{{Format(shared_at<typename Format::TileScales>(staged.scales()), 0)},
+    WgmmaTile packed{{Format(shared_at<typename Format::TileScales>(staged.scales()), threadIdx.x % 32)},
                      staged.stage + staged.own.vector};
     packed.load_slice(0);
     packed.load_slice(1);

@@ -15,7 +15,7 @@ from fp4bench.torch import Experts, Linear, _operators
 DEVICE = "cuda"
 ROOT = Path(__file__).parents[2]
 CHECKPOINTS = ROOT / "internal/model/checkpoint/testdata"
-FORMATS = ["int4", "int2", "int8", "nvfp4", "mxfp4", "fp8"]
+FORMATS = ["int4", "int2", "int8", "nvfp4", "mxfp4", "fp8", "fp8-channel", "mxfp8"]
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -42,9 +42,8 @@ def dump_of(folder, workload, **flags):
 def test_a_layer_is_its_dequantised_twin(weights):
     linear = nn.Linear(384, 72, True, DEVICE, torch.bfloat16)
     layer = Linear.quantize(linear, weights)
-    assert error(layer.dequantize(), linear.weight) < {"int2": 0.4, "int8": 0.01, "fp8": 0.04}.get(
-        weights, 0.15
-    )
+    bound = 0.04 if "fp8" in weights else {"int2": 0.4, "int8": 0.01}.get(weights, 0.15)
+    assert error(layer.dequantize(), linear.weight) < bound
     for rows in 1, 9, 33, 1025:
         x = random(rows, 384)
         assert error(layer(x), x.double() @ layer.dequantize().double().T + linear.bias) < 2**-7

@@ -5,7 +5,6 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/ops"
-	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/kernels"
 )
@@ -77,7 +76,7 @@ func (p planner) fitsTwoGroups(t tiling) bool {
 // kernels.MaxExactN8Tiles never rounds its weights. Heights below that are listed only if they hold all the rows.
 func (p planner) blockShapes() (all []tiling) {
 	for _, n8Tiles := range wgmmaN8Tiles {
-		if p.Format == quant.FP8 && n8Tiles > maxFP8N8Tiles {
+		if p.Format.IsFP8() && n8Tiles > maxFP8N8Tiles {
 			break
 		}
 		if n8Tiles < min(kernels.MaxExactN8Tiles, p.directN8Tiles()) {

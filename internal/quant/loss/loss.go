@@ -71,6 +71,8 @@ func (s Scheme) Title() string {
 	switch {
 	case s.Recipe != "":
 		return fmt.Sprintf("%s, %s", s.Format, s.Recipe)
+	case s.Format == quant.FP8Channel || s.Format == quant.MXFP8:
+		return string(s.Format)
 	case s.Group < 0:
 		return fmt.Sprintf("%s, one group", s.Format)
 	case s.Group > 0:

@@ -95,6 +95,7 @@ func TestTheLossIsThatOfTheWeightsThatAWorkloadGets(t *testing.T) {
 	benchtest.Must(t, err)
 	for s, about := range map[loss.Scheme]float64{
 		{Format: quant.NVFP4, Recipe: quant.Torchao}: 20.4, mxfp4: 18.8, {Format: quant.FP8}: 31.5,
+		{Format: quant.FP8Channel}: 31.7, {Format: quant.MXFP8}: 30.6,
 		{Format: quant.Int4, Group: 64}: 21.1, {Format: quant.Int8, Group: -1}: 44.3, {Format: quant.Int2, Group: 32}: 8.1,
 	} {
 		r, err := Measure(t.Context(), device.NewCPU(), c, []loss.Scheme{s}, silent)

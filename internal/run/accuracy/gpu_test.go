@@ -31,7 +31,7 @@ func uneven(count int64) []float32 {
 func TestTheGPUFindsWhatTheCPUDoes(t *testing.T) {
 	gpu := benchtest.GPU(t)
 	schemes, err := Schemes(sweep.NewValues(Flags, map[string]string{
-		"scheme": "nvfp4,mxfp4,fp8,int2,int4,int8", "recipe": "torchao,compressed-tensors,modelopt", "group-size": "16,128,256,-1",
+		"scheme": "nvfp4,mxfp4,fp8,fp8-channel,mxfp8,int2,int4,int8", "recipe": "torchao,compressed-tensors,modelopt", "group-size": "16,128,256,-1",
 	}, true))
 	benchtest.Must(t, err)
 	for k, dtype := range map[int64]tensor.DType{416: tensor.BF16, 160: tensor.F16, 96: tensor.F32, 77: tensor.F32} {

@@ -98,12 +98,12 @@ func measureOnCPU(meters []*meter, band []float32) error {
 }
 
 func (m *meter) measure(band []float32) {
-	var fp8Scales []float32
+	var blockScales []float32
 	if m.Format == quant.FP8 {
-		fp8Scales = make([]float32, m.Groups())
-		quant.FP8Scales(fp8Scales, band, m.K)
+		blockScales = make([]float32, m.Groups())
+		quant.FP8Scales(blockScales, band, m.K)
 	}
-	isFP4, bits := m.Format.IsFP4(), m.Format.Bits()
+	isFP4, isFP8, bits := m.Format.IsFP4(), m.Format.IsFP8(), m.Format.Bits()
 	for row := range slices.Chunk(band, int(m.K)) {
 		for g := range m.Groups() {
 			values := row[g*m.Group : min((g+1)*m.Group, m.K)]
@@ -112,9 +112,10 @@ func (m *meter) measure(band []float32) {
 				scale := m.fp4.Scale(quant.Largest(values))
 				m.fp4.Encode(m.codes, values, scale)
 				m.tally(values, m.codes, e2m1Levels, scale.Unit, -quant.MaxE2M1, quant.MaxE2M1)
-			case fp8Scales != nil:
-				quant.EncodeFP8(m.codes, values, fp8Scales[g])
-				m.tally(values, m.codes, e4m3Levels, float64(fp8Scales[g]), -minifloat.MaxE4M3, minifloat.MaxE4M3)
+			case isFP8:
+				scale := m.fp8Scale(values, blockScales, g)
+				quant.EncodeFP8(m.codes, values, scale)
+				m.tally(values, m.codes, e4m3Levels, float64(scale), -minifloat.MaxE4M3, minifloat.MaxE4M3)
 			default:
 				grid := quant.NewGrid(values, bits, m.DType)
 				grid.Encode(m.codes, values)
@@ -123,6 +124,17 @@ func (m *meter) measure(band []float32) {
 			}
 		}
 	}
+}
+
+// fp8Scale is that of a row's group g. Only block FP8 shares its scales among the rows.
+func (m *meter) fp8Scale(values, blockScales []float32, g int64) float32 {
+	switch m.Format {
+	case quant.FP8Channel:
+		return quant.FP8Scale(quant.Largest(values))
+	case quant.MXFP8:
+		return minifloat.DecodeE8M0(quant.MXFP8Scale(quant.Largest(values)))
+	}
+	return blockScales[g]
 }
 
 func sumOfSquares(values []float32) (sum float64) {

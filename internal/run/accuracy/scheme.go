@@ -11,7 +11,7 @@ import (
 
 // Flags choose the schemes.
 var Flags = []sweep.Flag{
-	{Name: "scheme", Usage: "`formats` to quantise to", Default: "nvfp4,mxfp4,int4,fp8", Choices: []string{"nvfp4", "mxfp4", "int4", "fp8", "int8", "int2"}},
+	{Name: "scheme", Usage: "`formats` to quantise to", Default: "nvfp4,mxfp4,int4,fp8", Choices: []string{"nvfp4", "mxfp4", "int4", "fp8", "int8", "int2", "fp8-channel", "mxfp8"}},
 	{Name: "recipe", Usage: "`libraries` whose FP4 rounding to follow", Default: quant.Torchao, Choices: quant.Recipes},
 	{Name: "group-size", Usage: "`counts` of integer weights to a scale, where -1 is all of K", Default: "128", Choices: []string{"128", "16", "32", "64", "256", "-1"}},
 }

@@ -5,7 +5,6 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
-	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/kernels"
@@ -20,12 +19,13 @@ func atomicPlans(p *problem) ([]workload.Plan, error) {
 	if p.data == cancelling {
 		return nil, workload.Unsupported("partial sums past f16's range, which its 16-bit output cannot hold")
 	}
-	if p.Format == quant.FP8 && p.K%p.PerWord() != 0 {
+	if p.Format.IsFP8() && p.K%p.PerWord() != 0 {
 		return nil, workload.Unsupported("FP8 columns that do not start on a word")
 	}
 	var plans []workload.Plan
 	for _, tileK := range []int64{64, 32} {
-		if !p.Format.IsFP4() && !p.OneScaleSpans(tileK) {
+		kernel := kernels.GemvAtomic(p.Kernel().Source, launch.TypeOf(p.DType), tileK)
+		if _, missing := kernel.Find(); missing != nil || !p.Format.HasByteScales() && !p.OneScaleSpans(tileK) {
 			continue
 		}
 		plan := workload.Plan{
@@ -42,7 +42,7 @@ func atomicPlans(p *problem) ([]workload.Plan, error) {
 				continue // it would only add idle threads to a narrower one
 			}
 			tiles := launch.Launch{
-				Kernel: kernels.GemvAtomic(p.Kernel().Source, launch.TypeOf(p.DType), tileK),
+				Kernel: kernel,
 				Config: launch.Config{
 					Grid:  launch.Dim{X: tensor.CeilDiv(p.K, tileK), Y: tensor.CeilDiv(p.N, tileN), Z: p.batch},
 					Block: launch.Dim{X: tileN / kernels.AtomicThreadColumns},

@@ -36,7 +36,7 @@ func (p *problem) synthesiseWeights() tensor.Host {
 	case p.Format.IsInteger():
 		p.adjustIntegers(host)
 	case p.data == "":
-	case p.Format == quant.FP8:
+	case p.Format.IsFP8():
 		p.makeFP8Exact(host)
 	default:
 		p.makeFP4Exact(host)
@@ -105,13 +105,17 @@ func (p *problem) adjustIntegers(host tensor.Host) {
 
 // makeFP8Exact uses every code but NaN, with power-of-two scales that add no rounding.
 func (p *problem) makeFP8Exact(host tensor.Host) {
-	codes, scales := host["codes"], tensor.View[float32](host["scales"])
+	codes := host["codes"]
 	synth.New(p.seed, "codes").FillBits(codes)
 	for i, code := range codes {
 		if minifloat.IsNaNE4M3(code) {
 			codes[i] = 0
 		}
 	}
+	if p.Format == quant.MXFP8 {
+		return
+	}
+	scales := tensor.View[float32](host["scales"])
 	for i := range scales {
 		scales[i] = 0x1p-9 * float32(int(1)<<(i%7))
 	}

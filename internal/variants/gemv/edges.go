@@ -13,14 +13,14 @@ import (
 func edgeCases(large bool) []sweep.Case {
 	along, grid := sweep.Along[any], sweep.Grid
 	int4 := sweep.Axis{Points: [][]sweep.Param{{sweep.P("weights", "int4"), sweep.P("group-size", 128)}}}
-	fp4, integers := sweep.Along("weights", fp4Weights...), sweep.Along("weights", integerWeights...)
+	fp4, fp8, integers := sweep.Along("weights", fp4Weights...), sweep.Along("weights", fp8Weights...), sweep.Along("weights", integerWeights...)
 	one, f16, bothDTypes := along("batch", 1), along("dtype", "f16"), sweep.Along("dtype", dtypes...)
 	everyTiling := along(workload.EveryTiling.Name, workload.EveryTiling.Value)
 	var everyDecoder, everyFormat sweep.Axis
-	for _, c := range slices.Concat(grid(integers, along("group-size", 128)), grid(fp4), grid(along("weights", fp8))) {
+	for _, c := range slices.Concat(grid(integers, along("group-size", 128)), grid(fp4), grid(along("weights", quant.FP8))) {
 		everyFormat.Points = append(everyFormat.Points, c.Params)
 	}
-	for _, c := range slices.Concat(grid(integers, along("group-size", 32, 64, 256)), grid(fp4), grid(along("weights", fp8))) {
+	for _, c := range slices.Concat(grid(integers, along("group-size", 32, 64, 256)), grid(fp4), grid(fp8)) {
 		everyDecoder.Points = append(everyDecoder.Points, c.Params)
 	}
 	edges := slices.Concat(
@@ -34,8 +34,9 @@ func edgeCases(large bool) []sweep.Case {
 		grid(shapes("256x8"), one, int4, bothDTypes, along("data", cancelling)),
 		grid(shapes("32x1,1120x72"), along("batch", 1, 9), fp4, f16),
 		grid(shapes("896x24"), along("batch", 128), fp4, bothDTypes, along("data", oneHot, extremeScales)),
-		grid(shapes("76x19,332x136"), along("batch", 1, 9, 33), along("weights", fp8), f16),
-		grid(shapes("384x136"), along("batch", 128), along("weights", fp8), bothDTypes, along("data", oneHot)),
+		grid(shapes("76x19,332x136"), along("batch", 1, 9, 33), along("weights", quant.FP8), f16),
+		grid(shapes("332x19"), along("batch", 1, 33), along("weights", quant.FP8Channel), f16),
+		grid(shapes("384x136"), along("batch", 128), fp8, bothDTypes, along("data", oneHot)),
 		grid(shapes("1100x69"), along("batch", 33, 49, 65, 97, 129), int4, f16),
 		grid(shapes("65536x8"), along("batch", 1, 17), int4, f16),
 		grid(shapes("1160x277"), along("batch", 257), int4, f16, everyTiling),
@@ -44,6 +45,8 @@ func edgeCases(large bool) []sweep.Case {
 		grid(shapes("896x24"), along("batch", 257), along("weights", "mxfp4"), bothDTypes, along("data", extremeScales), everyTiling),
 		// One batch for mma.sync, and one for wgmma with its scales folded.
 		grid(shapes("1120x136"), along("batch", 5, 40), everyFormat, hard.Axis(dtypes)),
+		// These decode as fp8 does, and differ only in their scales.
+		grid(shapes("1120x136"), along("batch", 5, 40), along("weights", quant.FP8Channel, quant.MXFP8), f16, along("data", hard.SignedScales)),
 		grid(shapes("1120x136"), along("batch", 70), int4, f16, along("data", hard.FirstRow)),
 		quantisedEdgeCases(),
 	)
@@ -57,7 +60,7 @@ func edgeCases(large bool) []sweep.Case {
 func quantisedEdgeCases() []sweep.Case {
 	along, grid := sweep.Along[any], sweep.Grid
 	int4 := sweep.Axis{Points: [][]sweep.Param{{sweep.P("weights", "int4"), sweep.P("group-size", 128)}}}
-	f16, bf16, fp8Weights := along("dtype", "f16"), along("dtype", "bf16"), along("weights", fp8)
+	f16, bf16, fp8Weights := along("dtype", "f16"), along("dtype", "bf16"), along("weights", quant.FP8)
 	formats := func(formats ...quant.ActQuant) sweep.Axis { return sweep.Along(source.ActQuantFlag.Name, formats...) }
 	return slices.Concat(
 		// Each rule's scales, with a partial block of 128, and each rule beside rows that are not finite.

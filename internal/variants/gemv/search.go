@@ -24,17 +24,17 @@ func asSymmetric(kind sweep.Case) []sweep.Case {
 func searchKinds() []sweep.Case {
 	sizes, bothDTypes := sweep.Axis{Points: [][]sweep.Param{{sweep.P("k", 1), sweep.P("n", 1), sweep.P("batch", 1)}}}, sweep.Along("dtype", dtypes...)
 	groups, fp4 := sweep.Along("group-size", quant.GroupSizes...), sweep.Along("weights", fp4Weights...)
-	integers := sweep.Along("weights", integerWeights...)
+	integers, fp8 := sweep.Along("weights", integerWeights...), sweep.Along("weights", fp8Weights...)
 	firstRow := sweep.Along("data", hard.FirstRow)
 	var hardKinds []sweep.Case
-	for _, format := range [][]sweep.Axis{{sizes, integers, groups}, {sizes, fp4}, {sizes, sweep.Along("weights", fp8)}} {
+	for _, format := range [][]sweep.Axis{{sizes, integers, groups}, {sizes, fp4}, {sizes, fp8}} {
 		hardKinds = slices.Concat(hardKinds, sweep.Grid(append(format, hard.Axis(dtypes))...), sweep.Grid(append(format, bothDTypes, firstRow)...))
 	}
 	return slices.Concat(
 		sweep.Grid(sizes, integers, groups, bothDTypes),
 		sweep.Grid(sizes, fp4, bothDTypes),
-		sweep.Grid(sizes, sweep.Along("weights", fp8), bothDTypes),
-		sweep.Grid(sizes, sweep.Along("weights", fp8), bothDTypes, sweep.Along("data", oneHot)),
+		sweep.Grid(sizes, fp8, bothDTypes),
+		sweep.Grid(sizes, fp8, bothDTypes, sweep.Along("data", oneHot)),
 		sweep.Grid(sizes, integers, groups, bothDTypes, sweep.Along("data", oneHot)),
 		sweep.Grid(sizes, sweep.Along("weights", "int4"), groups, bothDTypes, sweep.Along("data", codesAtZero, cancelling)),
 		sweep.Grid(sizes, fp4, bothDTypes, sweep.Along("data", oneHot, extremeScales)),

@@ -19,7 +19,6 @@ const (
 	maxExtent = 1 << 20 // of K and N; a vocabulary is about a quarter of it
 	maxBatch  = 16_384
 
-	fp8 = string(quant.FP8)
 	// unquantised is the value of --weights that only the variant dense can run.
 	unquantised, dense = "16bit", "dense"
 )
@@ -28,6 +27,7 @@ var (
 	dtypes         = []string{"f16", "bf16"}
 	integerWeights = quant.WeightFormats(quant.Format.IsInteger)
 	fp4Weights     = quant.WeightFormats(quant.Format.IsFP4)
+	fp8Weights     = quant.WeightFormats(quant.Format.IsFP8)
 
 	quantisedWeights = quant.WeightFormats()
 	allWeights       = append(slices.Clip(quantisedWeights), unquantised)
@@ -94,7 +94,7 @@ func checkFormatFlags(v sweep.Values) error {
 	case chosen.Err != nil || slices.ContainsFunc(chosen.Points, isInteger):
 		return chosen.Err
 	case v.Given("group-size"):
-		return errors.New("--group-size does not apply to FP4 weights, fp8 or 16bit: nvfp4 has blocks of 16, mxfp4 of 32, and fp8 of 128x128")
+		return errors.New("--group-size does not apply to FP4 weights, FP8 or 16bit: nvfp4 has blocks of 16, mxfp4 and mxfp8 of 32, and fp8 of 128x128")
 	case v.Given(actOrder.Name):
 		return errors.New("--act-order applies only to integer weights")
 	}

@@ -22,6 +22,11 @@ func everyFormat(groups ...string) sweep.Axis {
 	return axis
 }
 
+// everyArithmetic leaves out the formats that differ from fp8 only in where their scales lie.
+func everyArithmetic(groups ...string) sweep.Axis {
+	return sweep.Axis{Points: slices.Concat(int4In(groups...).Points, sweep.Along("weights", quant.MXFP4, quant.NVFP4, quant.FP8).Points)}
+}
+
 func int4In(groups ...string) (axis sweep.Axis) {
 	for _, group := range groups {
 		axis.Points = append(axis.Points, []sweep.Param{sweep.P("weights", quant.Int4), sweep.P("group-size", group)})
@@ -39,8 +44,8 @@ func edgeCases(large bool) []sweep.Case {
 		// Most experts have no token, and then all have partly filled groups.
 		grid(along("tokens", 2, 45), sizes(9, 2, 160, 96), everyFormat("128", "32", "64"), bothDTypes, biased, evenly, everyTiling),
 		grid(along("tokens", 1, 19), sizes(6, 3, 352, 288), int4In("256", "-1"), f16, sweep.Along("activation", activations[:3]...), along("routing", skewed)),
-		grid(along("tokens", 1, 5), sizes(4, 2, 139, 45), sweep.Axis{Points: slices.Concat(int4.Points, along("weights", quant.FP8).Points)}, f16, biased, evenly),
-		grid(along("tokens", 7, 100), sizes(3, 2, 160, 96), everyFormat("32"), f16, clamped, evenly, everyTiling),
+		grid(along("tokens", 1, 5), sizes(4, 2, 139, 45), sweep.Axis{Points: slices.Concat(int4.Points, along("weights", quant.FP8, quant.FP8Channel).Points)}, f16, biased, evenly),
+		grid(along("tokens", 7, 100), sizes(3, 2, 160, 96), everyArithmetic("32"), f16, clamped, evenly, everyTiling),
 		grid(along("tokens", 1, 3), sizes(5, 2, 1184, 2208), int4, f16, silu, evenly),
 		grid(along("tokens", 1, 8, 9, 16, 17, 33), sizes(1, 1, 128, 32), int4, f16, silu, evenly),
 		// Full groups of each size, and a last one with a single row.
@@ -49,8 +54,8 @@ func edgeCases(large bool) []sweep.Case {
 		grid(along("tokens", 1, 4), sizes(19, 19, 64, 32), int4, f16, biased, evenly),
 		grid(along("tokens", 600), sizes(1100, 2, 8, 8), int4, f16, silu, evenly), // more of both than the sort has threads
 		grid(along("tokens", 3, 9, 17), sizes(40, 3, 96, 64), int4, f16, biased, evenly, sweep.Along("data", specialData...), everyTiling),
-		grid(along("tokens", 5), sizes(4, 2, 288, 160), everyFormat("128"), hard.Axis(dtypes, silu, evenly)),
-		grid(along("tokens", 70), sizes(2, 2, 288, 160), everyFormat("128"), hard.Axis(dtypes, silu, evenly)),
+		grid(along("tokens", 5), sizes(4, 2, 288, 160), everyArithmetic("128"), hard.Axis(dtypes, silu, evenly)),
+		grid(along("tokens", 70), sizes(2, 2, 288, 160), everyArithmetic("128"), hard.Axis(dtypes, silu, evenly)),
 		grid(along("tokens", 70), sizes(4, 2, 288, 160), int4In("128"), f16, silu, evenly, along("data", hard.FirstRow)),
 	)
 	if large {

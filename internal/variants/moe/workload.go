@@ -17,7 +17,7 @@ import (
 const name = "moe"
 
 var (
-	formats    = []string{string(quant.Int4), string(quant.MXFP4), string(quant.NVFP4), string(quant.FP8)}
+	formats    = append([]string{string(quant.Int4), string(quant.MXFP4), string(quant.NVFP4)}, quant.WeightFormats(quant.Format.IsFP8)...)
 	dtypes     = []string{"bf16", "f16"}
 	shapeFlags = []string{"experts", "top-k", "hidden", "inter"}
 )
@@ -60,7 +60,7 @@ var Workload = &workload.Workload{
 func expand(v sweep.Values) ([]sweep.Case, error) {
 	chosen := v.Choices("weights")
 	if chosen.Err == nil && v.Given("group-size") && !slices.ContainsFunc(chosen.Points, isInt4) {
-		return nil, errors.New("--group-size applies only to int4 weights: mxfp4 has blocks of 32, nvfp4 of 16, and fp8 of 128x128")
+		return nil, errors.New("--group-size applies only to int4 weights: mxfp4 and mxfp8 have blocks of 32, nvfp4 of 16, and fp8 of 128x128")
 	}
 	if v.Given("activation") || !v.Given("model") && !source.IsLayerGiven(v) {
 		if err := checkGLUFlags(v); err != nil {
