@@ -89,6 +89,14 @@ type Operand struct {
 	Prepare func(device.Buffers) error
 	// PerPass says that Prepare derives Source from the activations, once for each pass.
 	PerPass bool
+	// Padding is how many of an Output's Bytes lie past the problem's tensor. They may hold anything.
+	Padding int64
+}
+
+// Padded is an output with so many more bytes.
+func (o Operand) Padded(bytes int64) Operand {
+	o.Bytes, o.Padding = o.Bytes+bytes, o.Padding+bytes
+	return o
 }
 
 // Reads makes operands of a problem's inputs.

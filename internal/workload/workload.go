@@ -158,6 +158,8 @@ type Variant struct {
 	Name, Summary string
 	// OnlyWhenNamed keeps a variant that is known to be wrong out of default runs.
 	OnlyWhenNamed bool
+	// Concerns, if set, picks the cases in which the variant has a row without being named.
+	Concerns func(sweep.Case) bool
 	// RunsCuBLASLt keeps a variant out of the default suite. That library's time can differ
 	// by 7% between two processes, which would trip a regression gate.
 	RunsCuBLASLt bool
@@ -192,6 +194,19 @@ func Define[P Problem](name, summary string, plans func(P) ([]Plan, error)) Vari
 func (v Variant) OnCuBLASLt() Variant {
 	v.RunsCuBLASLt = true
 	return v
+}
+
+// OnlyFor is the variant with Concerns set.
+func (v Variant) OnlyFor(concerns func(sweep.Case) bool) Variant {
+	v.Concerns = concerns
+	return v
+}
+
+// ForCase leaves out the variants that a case does not concern, unless they are named.
+func ForCase(c sweep.Case, variants []Variant, named []string) []Variant {
+	return slices.DeleteFunc(slices.Clone(variants), func(v Variant) bool {
+		return v.Concerns != nil && !v.Concerns(c) && !slices.Contains(named, v.Name)
+	})
 }
 
 // With is the variant with a precision.

@@ -3,6 +3,7 @@ package cuda
 import (
 	"errors"
 	"fmt"
+	"math"
 	"runtime"
 	"sync"
 	"unsafe"
@@ -14,24 +15,27 @@ import (
 // Values from cublasLt.h and library_types.h.
 const (
 	ltComputeF32   = 68
+	ltComputeI32   = 72
 	ltTransposeA   = 3
 	ltScalesOfA    = 17
 	ltScalesOfB    = 18
+	ltFastAccum    = 25
 	ltScaleModeOfA = 31
 	ltScaleModeOfB = 32
 	ltMaxWorkspace = 1
 
+	ltScalePerRow         = 3 // an outer vector
 	ltScalePerRowBlock    = 4 // 1x128
 	ltScalePerSquareBlock = 5 // 128x128
 
-	// firstWithBlockScales is cuBLASLt 12.9, the first version with FP8 block scaling.
-	firstWithBlockScales = 120900
+	// firstWithScalings is cuBLASLt 12.9, the first version with BlockScales and VectorScales.
+	firstWithScalings = 120900
 	// workspaceLimit is what NVIDIA recommends for Hopper.
 	workspaceLimit = 32 << 20
 	maxAlgorithms  = 4
 )
 
-var ltTypes = map[tensor.DType]int32{tensor.F32: 0, tensor.F16: 2, tensor.BF16: 14, tensor.E4M3: 28}
+var ltTypes = map[tensor.DType]int32{tensor.F32: 0, tensor.F16: 2, tensor.I8: 3, tensor.I32: 10, tensor.BF16: 14, tensor.E4M3: 28}
 
 var (
 	ltVersion          func() int64
@@ -45,7 +49,7 @@ var (
 	ltPreferenceCreate func(preference *uintptr) int32
 	ltPreferenceSet    func(preference uintptr, attribute int32, value unsafe.Pointer, bytes uintptr) int32
 	ltHeuristic        func(handle, desc, a, b, c, d, preference uintptr, wanted int32, found *Algorithm, count *int32) int32
-	ltMatmul           func(handle, desc uintptr, alpha *float32, a Pointer, aLayout uintptr, b Pointer, bLayout uintptr, beta *float32,
+	ltMatmul           func(handle, desc uintptr, alpha *uint32, a Pointer, aLayout uintptr, b Pointer, bLayout uintptr, beta *uint32,
 		c Pointer, cLayout uintptr, d Pointer, dLayout uintptr, algorithm *Algorithm, workspace Pointer, workspaceBytes int64, s Stream) int32
 
 	ltSymbols = dynlib.Symbols{
@@ -100,15 +104,30 @@ var loadCublasLt = sync.OnceValues(func() (lt cublasLt, err error) {
 	return lt, checkLt("cublasLtMatmulPreferenceSetAttribute", ltPreferenceSet(lt.preference, ltMaxWorkspace, unsafe.Pointer(&limit), 8))
 })
 
+// Scaling is how a GEMM of E4M3 codes is scaled. Every scale is an F32.
+type Scaling int
+
+// The scalings.
+const (
+	NoScales Scaling = iota
+	// BlockScales has one for each 1x128 of a, as [K/128, Rows], and for each 128x128 of the weights, as [N/128, K/128] with each
+	// row padded to a multiple of 4.
+	BlockScales
+	// VectorScales has one for each row of a, and for each row of the weights.
+	VectorScales
+)
+
 // MatmulShape is output[Rows,N] = a[Rows,K] times the transpose of weights[N,K], all row-major.
-// E4M3 inputs have scales: one for each 1x128 of a, and each 128x128 of the weights.
+// I8 inputs have an I32 output.
 type MatmulShape struct {
 	Input, Output tensor.DType
 	Rows, N, K    int64
+	Scaling       Scaling
+	// FastAccumulation leaves FP8 accumulators in the tensor cores for all of K.
+	FastAccumulation bool
 }
 
-// MatmulOperands are the addresses of one call. The scales are for E4M3 only: AScales is
-// [K/128, Rows], and WeightScales is [N/128, K/128] with each row padded to a multiple of 4.
+// MatmulOperands are the addresses of one call. NoScales ignores the scales.
 type MatmulOperands struct {
 	A, Weights, Output, Workspace Pointer
 	AScales, WeightScales         Pointer
@@ -123,12 +142,12 @@ type Algorithm struct {
 
 // Matmul is a GEMM that cuBLASLt supports.
 type Matmul struct {
+	MatmulShape
 	// Algorithms are the results of cuBLASLt's heuristic, best first.
 	Algorithms []Algorithm
 
 	library string
 	lt      cublasLt
-	scaled  bool
 	descriptors
 }
 
@@ -150,9 +169,9 @@ func NewMatmul(shape MatmulShape) (*Matmul, error) {
 		return nil, err
 	}
 	version := ltVersion()
-	m := &Matmul{lt: lt, scaled: shape.Input == tensor.E4M3, library: fmt.Sprintf("cuBLASLt %d.%d", version/10000, version/100%100)}
-	if m.scaled && version < firstWithBlockScales {
-		return nil, fmt.Errorf("%s lacks block scales, which came in 12.9", m.library)
+	m := &Matmul{MatmulShape: shape, lt: lt, library: fmt.Sprintf("cuBLASLt %d.%d", version/10000, version/100%100)}
+	if m.Scaling != NoScales && version < firstWithScalings {
+		return nil, fmt.Errorf("%s lacks block scales and scale vectors, which came in 12.9", m.library)
 	}
 	if err := m.describe(shape); err != nil {
 		return nil, err
@@ -171,7 +190,11 @@ func NewMatmul(shape MatmulShape) (*Matmul, error) {
 }
 
 func (d *descriptors) describe(shape MatmulShape) error {
-	if err := checkLt("cublasLtMatmulDescCreate", ltDescCreate(&d.operation, ltComputeF32, ltTypes[tensor.F32])); err != nil {
+	compute, alpha := int32(ltComputeF32), tensor.F32
+	if shape.Output == tensor.I32 {
+		compute, alpha = ltComputeI32, tensor.I32
+	}
+	if err := checkLt("cublasLtMatmulDescCreate", ltDescCreate(&d.operation, compute, ltTypes[alpha])); err != nil {
 		return err
 	}
 	for _, matrix := range []struct {
@@ -188,14 +211,20 @@ func (d *descriptors) describe(shape MatmulShape) error {
 }
 
 func (m *Matmul) setAttributes() error {
-	if err := set(m, ltTransposeA, int32(1)); err != nil || !m.scaled {
+	if err := set(m, ltTransposeA, int32(1)); err != nil || m.Scaling == NoScales {
 		return err
 	}
-	if err := set(m, ltScaleModeOfA, int32(ltScalePerSquareBlock)); err != nil {
+	var ofWeights, ofA int32 = ltScalePerSquareBlock, ltScalePerRowBlock
+	if m.Scaling == VectorScales {
+		ofWeights, ofA = ltScalePerRow, ltScalePerRow
+	}
+	if err := errors.Join(set(m, ltScaleModeOfA, ofWeights), set(m, ltScaleModeOfB, ofA)); err != nil {
 		return err
 	}
-	if err := set(m, ltScaleModeOfB, int32(ltScalePerRowBlock)); err != nil {
-		return err
+	if m.FastAccumulation {
+		if err := set(m, ltFastAccum, int8(1)); err != nil {
+			return err
+		}
 	}
 	const placeholder = 256 // the heuristic looks only at whether scales are there, and their alignment
 	return m.setScales(MatmulOperands{AScales: placeholder, WeightScales: placeholder})
@@ -203,10 +232,13 @@ func (m *Matmul) setAttributes() error {
 
 // Describe names the library's version and one of Algorithms.
 func (m *Matmul) Describe(rank int) string {
+	if m.FastAccumulation {
+		return fmt.Sprintf("%s with fast accumulation, its choice %d", m.library, rank+1)
+	}
 	return fmt.Sprintf("%s, its choice %d", m.library, rank+1)
 }
 
-func set[T int32 | Pointer](m *Matmul, attribute int32, value T) error {
+func set[T int8 | int32 | Pointer](m *Matmul, attribute int32, value T) error {
 	return checkLt("cublasLtMatmulDescSetAttribute", ltDescSet(m.operation, attribute, unsafe.Pointer(&value), unsafe.Sizeof(value)))
 }
 
@@ -220,12 +252,15 @@ func (m *Matmul) setScales(o MatmulOperands) error {
 // Run enqueues the GEMM.
 func (m *Matmul) Run(algorithm *Algorithm, o MatmulOperands, s Stream) error {
 	defer runtime.KeepAlive(m)
-	if m.scaled {
+	if m.Scaling != NoScales {
 		if err := m.setScales(o); err != nil {
 			return err
 		}
 	}
-	alpha, beta := float32(1), float32(0)
+	alpha, beta := math.Float32bits(1), uint32(0)
+	if m.Output == tensor.I32 {
+		alpha = 1
+	}
 	return checkLt("cublasLtMatmul", ltMatmul(m.lt.handle, m.operation, &alpha, o.Weights, m.weights, o.A, m.a, &beta,
 		o.Output, m.output, o.Output, m.output, algorithm, o.Workspace, algorithm.WorkspaceBytes, s))
 }

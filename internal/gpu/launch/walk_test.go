@@ -14,6 +14,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
 	"github.com/fp4bench/fp4bench/internal/model/safetensors"
 	"github.com/fp4bench/fp4bench/internal/ops/pack"
+	"github.com/fp4bench/fp4bench/internal/ops/rescale"
 	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/quant/loss"
 	"github.com/fp4bench/fp4bench/internal/run/accuracy"
@@ -129,8 +130,15 @@ func walkDevice(gpu *fakeGPU) error {
 	)
 }
 
-// walkDequantise stands in for the variant dense, which has no plans without cuBLASLt.
-func walkDequantise(gpu *fakeGPU) error {
+// walkAroundCuBLASLt stands in for the variants dense and cublaslt, which have no plans without cuBLASLt.
+func walkAroundCuBLASLt(gpu *fakeGPU) error {
+	for _, dtype := range []tensor.DType{tensor.F16, tensor.BF16} {
+		at := kernels.At("any")
+		largest := rescale.Problem{DType: dtype, Rows: 16384, N: 1 << 20, Accumulators: at, RowScales: at, ColumnScales: at, Output: at}
+		if err := gpu.Launch(device.Buffers{"any": device.BufferAt(256, 1<<36)}, largest.Launch(gpu.facts)); err != nil {
+			return err
+		}
+	}
 	for _, format := range quant.WeightFormats() {
 		for _, dtype := range []tensor.DType{tensor.F16, tensor.BF16} {
 			s := quant.Scheme{Weights: quant.Format(format), Group: 128, Activations: dtype}.Shape(4096, 8192)
@@ -169,7 +177,7 @@ func walk(t *testing.T, facts launch.GPU) []launch.Launch {
 			}
 		}
 	}
-	benchtest.Must(t, walkDequantise(gpu))
+	benchtest.Must(t, walkAroundCuBLASLt(gpu))
 	benchtest.Must(t, walkDevice(gpu))
 	benchtest.Must(t, walkAccuracy(t, gpu))
 	return gpu.launches

@@ -57,6 +57,7 @@ func UserKernels(requests ...Request) (kernels []workload.UserKernel) {
 // Requests expands a workload's flag values into one request a case. No names means the default
 // variants, and a baseline runs whether or not it is among them.
 func Requests(w *workload.Workload, flags map[string]string, names []string, baseline string, cpu bool) ([]Request, error) {
+	named := append(slices.Clone(names), baseline)
 	selected, err := w.Select(names)
 	if err == nil && baseline != "" {
 		names = []string{baseline}
@@ -74,7 +75,7 @@ func Requests(w *workload.Workload, flags map[string]string, names []string, bas
 	}
 	requests := make([]Request, len(cases))
 	for i, c := range cases {
-		requests[i] = Request{w, c, selected, baseline}
+		requests[i] = Request{w, c, workload.ForCase(c, selected, named), baseline}
 	}
 	return requests, CheckPrecision(requests)
 }

@@ -161,7 +161,7 @@ func (j *job) verdict(plan *workload.Plan, s series, alone bool) (verdict worklo
 func (l layout) outputs() map[string]device.Pieces {
 	outputs := map[string]device.Pieces{}
 	for _, p := range l.ofPass {
-		outputs[p.Name] = p.pieces
+		outputs[p.Name] = p.pieces.Span.Pieces(0, p.pieces.Size-p.Padding, p.pieces.Stride, p.pieces.Count)
 	}
 	return outputs
 }

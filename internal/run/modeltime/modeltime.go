@@ -108,7 +108,7 @@ func (o Options) layerRequest(w *workload.Workload, c sweep.Case, raced []string
 	if only := gemv.OnlyVariant(c); only != "" {
 		raced = []string{only}
 	}
-	for _, v := range w.Variants {
+	for _, v := range workload.ForCase(c, w.Variants, o.namedVariants()) {
 		if !slices.Contains(raced, v.Name) {
 			continue
 		}

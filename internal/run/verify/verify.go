@@ -124,7 +124,7 @@ func (o Options) edgeCases() ([]bench.Request, error) {
 			return nil, err
 		}
 		for _, c := range w.EdgeCases(o.Large) {
-			requests = append(requests, bench.Request{Workload: w, Case: c, Variants: selected})
+			requests = append(requests, bench.Request{Workload: w, Case: c, Variants: workload.ForCase(c, selected, o.Variants)})
 		}
 	}
 	if len(unknown) > 0 {

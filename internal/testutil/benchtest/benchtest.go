@@ -84,7 +84,7 @@ func Request(t *testing.T, w *workload.Workload, c sweep.Case, names ...string) 
 	t.Helper()
 	selected, err := w.Select(names)
 	Must(t, err)
-	return bench.Request{Workload: w, Case: c, Variants: selected}
+	return bench.Request{Workload: w, Case: c, Variants: workload.ForCase(c, selected, names)}
 }
 
 // Run returns the rows of the requests.
@@ -102,7 +102,6 @@ func VerifyEdgeCases(t *testing.T, w *workload.Workload) {
 	OnEachDevice(t, func(t *testing.T, dev device.Device) {
 		for _, c := range w.EdgeCases(false) {
 			request := Request(t, w, c)
-			request.Variants = slices.Clone(request.Variants)
 			for i, v := range request.Variants {
 				// verify itself repeats the passes of FirstRow.
 				if v.Name == "tuned" && dev.Info().Kind == result.CUDA && c.Text("data") != hard.FirstRow {

@@ -56,7 +56,7 @@ func (p *problem) cublasLtPlans(planOn func(engine) workload.Plan) ([]workload.P
 	}
 	choices := 0
 	for _, shape := range shapes {
-		matmul, err := cuda.NewMatmul(cuda.MatmulShape{Input: tensor.E4M3, Output: tensor.BF16, Rows: e.rows(), N: shape[0], K: shape[1]})
+		matmul, err := cuda.NewMatmul(cuda.MatmulShape{Input: tensor.E4M3, Output: tensor.BF16, Rows: e.rows(), N: shape[0], K: shape[1], Scaling: cuda.BlockScales})
 		if err != nil && gpu.Facts().Capability != launch.Hopper {
 			return nil, workload.Unsupported(fmt.Sprintf("cuBLASLt's 128x128 block scales need a Hopper GPU, and this one has compute capability %s: %v",
 				gpu.Info().Capability, err))

@@ -62,6 +62,7 @@ var Workload = &workload.Workload{
 	Variants: []workload.Variant{
 		workload.Define("atomic", "tiles of K and N, added into the output with atomics", onPlainRows(atomicPlans)).With(result.SixteenBitSums),
 		workload.Define(dense, "cuBLASLt on the dequantised 16-bit weights", onPlainRows(densePlans)).OnCuBLASLt(),
+		workload.Define("cublaslt", "cuBLASLt's FP8 or INT8 GEMM, in cases with --act-quant", cublasLtPlans).OnCuBLASLt().OnlyFor(hasActQuant),
 		workload.Define("tuned", "repacked weights on tensor cores; the same bits on every run", tunedPlans),
 	},
 	BatchFlag: "batch",
