@@ -24,9 +24,13 @@ func (integerCodec) encoder(s Shape, host tensor.Host, amax float32) (func(int64
 		return nil, fmt.Errorf("its largest magnitude, %g, is past the range of %s", amax, s.DType.Flag())
 	}
 	words, zeros, scales, bits := tensor.View[uint32](host["qweight"]), tensor.View[uint32](host["qzeros"]), host["scales"], s.Format.Bits()
+	gridOf := NewGrid
+	if s.Symmetric {
+		gridOf = newSymmetricGrid
+	}
 	return func(first int64, band []float32) {
 		s.eachGroup(first, band, func(n, g int64, values []float32, codes []uint8) {
-			grid := NewGrid(values, bits, s.DType)
+			grid := gridOf(values, bits, s.DType)
 			grid.Encode(codes, values)
 			s.DType.SetValue(scales, g*s.N+n, grid.Scale)
 			zeros[g*bits/32*s.N+n] |= uint32(grid.Zero) << (g * bits % 32)
@@ -135,6 +139,12 @@ func NewGrid(values []float32, bits int64, dtype tensor.DType) Grid {
 	high, low, top := math.Float32frombits(uint32(highest)), math.Float32frombits(lowest), float32(int(1)<<bits-1)
 	scale := max(dtype.Round(float32((float64(high)-float64(low))/float64(top))), float32(dtype.Smallest()))
 	return Grid{Scale: scale, Zero: min(roundToEven(-low/scale), top), Top: top}
+}
+
+// newSymmetricGrid spans the largest magnitude on both sides of zero, as GPTQ and compressed-tensors do.
+func newSymmetricGrid(values []float32, bits int64, dtype tensor.DType) Grid {
+	top := float32(int(1)<<bits - 1)
+	return Grid{Scale: max(dtype.Round(Largest(values)/(top/2)), float32(dtype.Smallest())), Zero: (top + 1) / 2, Top: top}
 }
 
 // roundToEven holds for magnitudes under 2^22.

@@ -31,6 +31,27 @@ func shapeIn(format string) quant.Shape {
 	return quant.Scheme{Weights: quant.Format(format), Group: 64, Activations: tensor.BF16}.Shape(224, 300)
 }
 
+func TestSymmetricIntegersHaveCentredZeroPointsAndTheNearestCodes(t *testing.T) {
+	for _, format := range quant.WeightFormats(quant.Format.IsInteger) {
+		s := shapeIn(format)
+		s.Symmetric = true
+		values := gaussian(s.N * s.K)
+		host, err := s.Quantize(rowsOf(values, s.K))
+		benchtest.Must(t, err)
+		s.CentreZeroPoints(host)
+		s.EachColumn(host, func(c quant.Column) {
+			for k, want := range values[c.Index*s.K:][:s.K] {
+				// The scale's own rounding can clamp the largest value by up to half a step more.
+				scale := c.Scales[int64(k)/s.Group]
+				if got := c.Levels[k] * scale; math.Abs(float64((got-want)/scale)) > 0.5+float64(int(1)<<s.Format.Bits())/2*s.DType.Roundoff() {
+					t.Errorf("%s has %g for %g, in steps of %g", format, got, want, scale)
+					return
+				}
+			}
+		})
+	}
+}
+
 func TestEveryFormatLosesWhatItsBitsExplain(t *testing.T) {
 	relativeRMS := map[string]float64{"int2": 0.45, "int4": 0.09, "int8": 0.0054, "nvfp4": 0.095, "mxfp4": 0.115, "fp8": 0.026, "fp8-channel": 0.026, "mxfp8": 0.029}
 	for _, format := range quant.WeightFormats() {

@@ -9,6 +9,7 @@ import (
 	moeop "github.com/fp4bench/fp4bench/internal/ops/moe"
 	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/workload/source"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
@@ -33,7 +34,7 @@ func shapeOf(c sweep.Case) shape {
 		Tokens: c.Int("tokens"), Experts: c.Int("experts"), TopK: c.Int("top-k"), Hidden: c.Int("hidden"), Inter: c.Int("inter"),
 		DType: tensor.FromFlag(c.Text("dtype")), GLU: gluOf(c),
 	}
-	scheme := quant.Scheme{Weights: quant.Format(c.Text("weights")), Group: c.Int("group-size"), Activations: s.DType}
+	scheme := quant.Scheme{Weights: quant.Format(c.Text("weights")), Group: c.Int("group-size"), Activations: s.DType, Symmetric: source.IsSymmetric(c)}
 	project := func(name string, k, n int64) moeop.Projection {
 		return moeop.Projection{Shape: scheme.Shape(k, n), Name: name, Experts: s.Experts, Biased: s.GLU.Name == activation.GPTOSS}
 	}

@@ -51,11 +51,11 @@ func AsSymmetric(c sweep.Case) []sweep.Case {
 	return []sweep.Case{sweep.NewCase(append(slices.Clip(c.Params), Symmetric)...)}
 }
 
-// CheckSymmetric holds the flag against real layers, which keep their own zero points.
+// CheckSymmetric holds the flag against quantised layers, which keep their own zero points.
 func CheckSymmetric(v sweep.Values, layers ...*checkpoint.Layer) error {
 	asked := slices.ContainsFunc(SymmetricAxis(v).Points, func(point []sweep.Param) bool { return point != nil })
 	for _, l := range layers {
-		if asked && !l.IsSymmetric() {
+		if asked && l.IsQuantised() && !l.IsSymmetric() {
 			return fmt.Errorf("%s is not stored as symmetric integers: leave out --symmetric", l.Name)
 		}
 	}
