@@ -48,8 +48,9 @@ def test_a_default_limit_is_no_part_of_a_layers_description():
     assert described(swiglu_limit=10.0) == described() | {"swiglu-limit": "10"}
 
 
-def test_code_that_reads_a_weight_compiles_whole():
-    layer = Linear(256, 64, device="meta")
+@pytest.mark.parametrize("act_quant", [None, "fp8-tensor"])
+def test_code_that_reads_a_weight_compiles_whole(act_quant):
+    layer = Linear(256, 64, act_quant=act_quant, device="meta")
 
     def reading(x):
         return layer(x.to(layer.weight.dtype)) + x.bfloat16() @ layer.weight.T
@@ -79,6 +80,47 @@ def test_a_saved_layer_loads_only_into_its_like(tmp_path):
         same.load_state_dict(state | {"_extra_state": torch.tensor(list(older), dtype=torch.uint8)})
 
 
+def test_act_quant_and_its_scale_are_saved_with_the_layer():
+    plain = Linear(256, 64, act_quant="none")
+    assert plain.description().keys() == {"layout-version", "k", "n", "dtype", "weights", "group-size"}
+    saved, same = (Linear(256, 64, act_quant="fp8-tensor") for _ in range(2))
+    saved.a_global_scale.view(torch.float32).fill_(0.25)
+    same.load_state_dict(saved.state_dict())
+    assert same.half().a_global_scale.view(torch.float32) == 0.25
+    with pytest.raises(ValueError, match="saved with act-quant=fp8-tensor, and this one has None"):
+        plain.load_state_dict(saved.state_dict())
+
+
+@pytest.mark.parametrize(
+    ("act_quant", "input_scale", "message"),
+    [
+        ("fp8-tensor", None, "needs a calibrated scale"),
+        ("nvfp4", 0.0, "must be a positive number"),
+        ("nvfp4", torch.inf, "must be a positive number"),
+        ("nvfp4", torch.ones(2), "must be a positive number"),
+        ("fp8-token", 1.0, "has no static scale"),
+    ],
+)
+def test_a_static_scale_is_never_made_up_or_ignored(act_quant, input_scale, message):
+    with _weights.as_checkpoint({"layer.weight": torch.ones(16, 128).bfloat16()}) as folder:
+        _, read = tensors_read("gemv", checkpoint=folder, layer="layer", **{"act-quant": act_quant})
+    tensors = {name: torch.frombuffer(data, dtype=torch.uint8) for name, data in read.items()}
+    with pytest.raises(ValueError, match=message):
+        Linear(128, 16, act_quant=act_quant)._load_read(tensors, input_scale)
+
+
+@pytest.mark.parametrize("weights", ["int2", "int4", "int8"])
+def test_a_symmetric_layer_takes_only_centred_zero_points(weights):
+    with _weights.as_checkpoint({"layer.weight": torch.randn(16, 384).bfloat16()}) as folder:
+        flags = {"checkpoint": folder, "layer": "layer", "weights": weights}
+        read = {each: tensors_read("gemv", symmetric=each, **flags)[1] for each in ("yes", "no")}
+    # Packing comes next, and needs a GPU.
+    for symmetric, message in ("yes", "on a CUDA device"), ("no", "has other zero points"):
+        tensors = {name: torch.frombuffer(data, dtype=torch.uint8) for name, data in read[symmetric].items()}
+        with pytest.raises(ValueError, match=message):
+            Linear(384, 16, weights, symmetric=True).load_tensors(**tensors)
+
+
 @pytest.mark.parametrize(
     ("x", "error", "message"),
     [
@@ -106,6 +148,9 @@ def test_no_rows_need_no_gpu():
         (lambda: Linear(250, 64, "nvfp4"), "multiple of their block"),
         (lambda: Linear(256, 64, "int4,int8"), "one value for each"),
         (lambda: Linear(256, 64, "16bit"), "only quantised weights"),
+        (lambda: Linear(256, 64, act_quant="fp8"), "fp8-block"),
+        (lambda: Linear(250, 64, act_quant="mxfp8"), "multiple of their block"),
+        (lambda: Linear(256, 64, "fp8", symmetric=True), "only to integer weights"),
         (lambda: Experts(4, 256, 64, activation="relu"), "relu"),
         (lambda: Experts(4, 256, 64, activation="gelu", swiglu_limit=7), "applies only to"),
         (lambda: fp4bench.torch.quantize(torch.zeros(2, 24)), "multiple of 16"),

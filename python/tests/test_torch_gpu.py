@@ -68,6 +68,38 @@ def test_real_experts_give_the_bits_of_tuned(tmp_path, name, tokens):
     assert torch.equal(experts(dump["x"], dump["expert_ids"].long(), dump["expert_weights"]), dump["output"])
 
 
+@pytest.mark.parametrize(
+    ("name", "act_quant", "rows"),
+    [("fp8-block", "fp8-block", 3), ("fp8-block", "fp8-block", 300), ("gptq-actorder", "nvfp4", 40)],
+)
+def test_a_layer_with_act_quant_gives_the_bits_of_tuned(tmp_path, name, act_quant, rows):
+    folder, layer = CHECKPOINTS / name, "model.layers.0.self_attn.k_proj"
+    dump = dump_of(tmp_path, "gemv", checkpoint=folder, layer=layer, batch=rows, act_quant=act_quant)
+    made = Linear.from_checkpoint(folder, layer, act_quant=act_quant, input_scale=dump.get("a_global_scale"))
+    assert torch.equal(made(dump["a"]), dump["output"])
+    assert torch.equal(made.dequantize(), Linear.from_checkpoint(folder, layer).dequantize())
+
+
+@pytest.mark.parametrize(
+    ("options", "noise"),
+    [
+        ({"weights": "int8", "group_size": -1, "symmetric": True, "act_quant": "int8-token"}, 0.007),
+        ({"weights": "fp8-channel", "act_quant": "fp8-tensor", "input_scales": {"0": 6 / 448}}, 0.027),
+    ],
+)
+def test_converted_layers_quantise_their_input_in_a_graph_and_after_a_write(options, noise):
+    model = fp4bench.torch.convert(
+        nn.Sequential(nn.Linear(384, 72, False, DEVICE, torch.bfloat16)), **options
+    )
+    x, graph = random(70, 384), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = model(x)
+    graph.replay()
+    assert 0.7 * noise < error(y, x.double() @ model[0].dequantize().double().T) < 1.4 * noise
+    model[0].weight.data.div_(4)
+    assert error(4 * model(x), y) < 0.02
+
+
 @pytest.mark.parametrize("tokens", [1, 19, 300])
 def test_an_id_that_is_no_experts_adds_nothing(tokens):
     experts = Experts.from_checkpoint(

@@ -3,6 +3,8 @@ package operators
 import (
 	"bytes"
 	"encoding/json"
+	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -45,6 +47,52 @@ func TestAPlanIsTheBenchmarksAfterItsGather(t *testing.T) {
 	if start := got.Calls[1].Maps[0].Value.Start; start != kernels.At("gathered") {
 		t.Errorf("the product reads %+v", start)
 	}
+}
+
+// Python has only the layer's weights, the workspaces, and the tensors of the call.
+func TestQuantisedActivationsKeepThePackedWeightsAndNeedNoOtherOperand(t *testing.T) {
+	for workload, own := range map[string]struct {
+		flags    map[string]string
+		rows     string
+		operands []string
+	}{
+		"gemv": {map[string]string{"shape": "1024x512"}, "batch", []string{"a", "output"}},
+	} {
+		for _, weights := range quant.WeightFormats() {
+			flags := maps.Clone(own.flags)
+			if flags["weights"] = weights; quant.Format(weights).IsInteger() {
+				flags["symmetric"] = "yes"
+			}
+			r := request{Workload: workload, Flags: flags, GPU: h100}
+			plain := must(r.pack())
+			for _, flags["act-quant"] = range quant.ActQuants()[1:] {
+				packed := must(r.pack())
+				if !reflect.DeepEqual(packed.Calls, plain.Calls) {
+					t.Errorf("%s %v packs its weights differently", workload, flags)
+				}
+				for _, flags[own.rows] = range []string{"1", "300"} {
+					planned := must(r.plan())
+					for _, name := range operandsOf(planned) {
+						if packed.Weights[name] == 0 && planned.Workspaces[name] == 0 && !slices.Contains(own.operands, name) {
+							t.Errorf("%s %v needs %q", workload, flags, name)
+						}
+					}
+				}
+			}
+		}
+	}
+}
+
+func operandsOf(p pass) (names []string) {
+	for _, c := range p.Calls {
+		for _, gap := range c.Pointers {
+			names = append(names, gap.Value.Operand)
+		}
+		for _, gap := range c.Maps {
+			names = append(names, gap.Value.Start.Operand)
+		}
+	}
+	return names
 }
 
 func TestCastLeavesItsInput(t *testing.T) {

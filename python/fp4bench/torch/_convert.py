@@ -1,14 +1,14 @@
 """Swaps a model's layers for packed ones."""
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 
 import torch
 from torch import nn
 
 from fp4bench.torch._experts import Experts
-from fp4bench.torch._layer import SIXTEEN_BITS, PackedLayer, refuse_to_save
+from fp4bench.torch._layer import SIXTEEN_BITS, InputScale, PackedLayer, refuse_to_save
 from fp4bench.torch._linear import Linear
 from fp4bench.torch._transformers import NotExperts, is_linear
 
@@ -28,6 +28,9 @@ def convert(
     weights: str = "int4",
     *,
     group_size: int | None = None,
+    symmetric: bool = False,
+    act_quant: str | None = None,
+    input_scales: Mapping[str, InputScale] | None = None,
     dtype: torch.dtype | None = None,
     skip: Collection[str] = (),
     include: Collection[str] = (),
@@ -38,6 +41,9 @@ def convert(
     covers its submodules. Modules that match `skip` are not converted. Nor are lm_head and the routers,
     unless `include` matches them.
 
+    `act_quant` quantises each layer's input as it runs. A format with a static scale takes that of each layer
+    from `input_scales`, by the layer's qualified name.
+
     `dtype` is the kernels' dtype, by default each layer's own. Without it, f32 layers are not converted.
     The model's other parameters are frozen, as the new layers have no backward pass. If a layer is refused,
     the model is left unchanged.
@@ -46,10 +52,21 @@ def convert(
     if dtype is None and any(dtype_of(module) in SIXTEEN_BITS for module in paths):
         paths = {module: own for module, own in paths.items() if dtype_of(module) in SIXTEEN_BITS}
     swaps: dict[nn.Module, PackedLayer] = {}
-    for module, (path, *_) in paths.items():
+    for module, (path, *aliases) in paths.items():
         kind = Linear if is_linear(module) else Experts
+        scale = next(
+            (input_scales[name] for name in (path, *aliases) if input_scales and name in input_scales), None
+        )
         try:
-            swaps[module] = kind.quantize(module, weights, group_size=group_size, dtype=dtype)
+            swaps[module] = kind.quantize(
+                module,
+                weights,
+                group_size=group_size,
+                symmetric=symmetric,
+                act_quant=act_quant,
+                input_scale=scale,
+                dtype=dtype,
+            )
         except NotExperts as reason:
             warnings.warn(f"{path} stays as it is: {reason}", stacklevel=2)
         except (TypeError, ValueError) as error:

@@ -6,7 +6,7 @@ import os
 import torch
 from torch import Tensor, nn
 
-from fp4bench.torch._layer import PackedLayer, format_flags, format_of, layer_flags, target_of
+from fp4bench.torch._layer import InputScale, PackedLayer, format_flags, format_of, layer_flags, target_of
 from fp4bench.torch._operators import dtype_flag, refuse_gradients, shape_of
 from fp4bench.torch._transformers import NotExperts, glu_of
 from fp4bench.torch._weights import Device, as_checkpoint, as_text, read_layer
@@ -22,6 +22,7 @@ class Experts(PackedLayer):
     """
 
     WORKLOAD = "moe"
+    INPUT_SCALES = ("x_global_scale", "gated_global_scale")
 
     def __init__(
         self,
@@ -31,6 +32,8 @@ class Experts(PackedLayer):
         weights: str = "int4",
         *,
         group_size: int = 128,
+        symmetric: bool = False,
+        act_quant: str | None = None,
         activation: str = "silu",
         swiglu_limit: float | None = None,
         swiglu_alpha: float | None = None,
@@ -44,7 +47,7 @@ class Experts(PackedLayer):
             "activation": activation,
             "dtype": dtype_flag(dtype),
         }
-        flags |= format_flags(weights, group_size)
+        flags |= format_flags(weights, group_size, symmetric, act_quant)
         if swiglu_limit is not None or swiglu_alpha is not None:
             # Default values are dropped, so that equal layers can load each other's state dicts.
             given = flags | dict(zip(GLU_FLAGS, (swiglu_limit, swiglu_alpha), strict=True))
@@ -60,14 +63,18 @@ class Experts(PackedLayer):
         weights: str | None = None,
         *,
         group_size: int | None = None,
+        symmetric: bool = False,
+        act_quant: str | None = None,
+        input_scale: InputScale | None = None,
         dtype: torch.dtype | None = None,
         device: Device = "cuda",
     ) -> "Experts":
         """Reads a layer as `fp4bench moe --checkpoint` does. `weights` quantises a 16-bit layer."""
-        return cls._read(layer_flags(folder, layer, weights, group_size, dtype), device)
+        flags = layer_flags(folder, layer, weights, group_size, dtype, symmetric, act_quant)
+        return cls._read(flags, input_scale, device)
 
     @classmethod
-    def _read(cls, flags: dict[str, object], device: Device) -> "Experts":
+    def _read(cls, flags: dict[str, object], input_scale: InputScale | None, device: Device) -> "Experts":
         params, tensors = read_layer(cls.WORKLOAD, flags | {"top-k": 1}, device)  # set on each call
         limit, alpha = (float(params[name]) if name in params else None for name in GLU_FLAGS)
         made = cls(
@@ -80,7 +87,7 @@ class Experts(PackedLayer):
             device="meta",
             **format_of(params),
         )
-        made.load_tensors(**tensors)
+        made._load_read(tensors, input_scale)
         return made
 
     @classmethod
@@ -90,6 +97,9 @@ class Experts(PackedLayer):
         weights: str = "int4",
         *,
         group_size: int | None = None,
+        symmetric: bool = False,
+        act_quant: str | None = None,
+        input_scale: InputScale | None = None,
         dtype: torch.dtype | None = None,
         device: Device | None = None,
     ) -> "Experts":
@@ -103,7 +113,8 @@ class Experts(PackedLayer):
         dtype, device = target_of(experts.down_proj, dtype, device)
         config = {"model_type": "gpt_oss"} if glu.interleaved else None  # implies interleaved gate and up
         with as_checkpoint(tensors, config) as folder:
-            return cls._read(layer_flags(folder, layer, weights, group_size, dtype) | glu.flags(), device)
+            flags = layer_flags(folder, layer, weights, group_size, dtype, symmetric, act_quant)
+            return cls._read(flags | glu.flags(), input_scale, device)
 
     def forward(self, x: Tensor, expert_ids: Tensor, expert_weights: Tensor) -> Tensor:
         """expert_ids and expert_weights are [..., top-k]. An id that is out of range contributes nothing."""

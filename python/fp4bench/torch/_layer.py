@@ -3,8 +3,8 @@
 import json
 import os
 import traceback
-from collections.abc import Callable
-from typing import Any, ClassVar, NoReturn
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NoReturn, TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -16,10 +16,18 @@ from fp4bench.torch._weights import Device, as_text, pack
 
 SIXTEEN_BITS = (torch.bfloat16, torch.float16)
 
+# A static scale, which multiplies the codes of a layer's input. Experts have one for each of their two GEMMs.
+InputScale: TypeAlias = float | Tensor | Sequence[float | Tensor]
 
-def format_flags(weights: str, group_size: int) -> dict[str, object]:
-    """Only integers have a group size."""
-    return {"weights": weights, "group-size": group_size if weights.startswith("int") else None}
+
+def format_flags(weights: str, group_size: int, symmetric: bool, act_quant: str | None) -> dict[str, object]:
+    """Only integers have a group size. Defaults are left out, as they are in what earlier releases saved."""
+    return {
+        "weights": weights,
+        "group-size": group_size if weights.startswith("int") else None,
+        "symmetric": "yes" if symmetric else None,
+        "act-quant": None if act_quant == "none" else act_quant,
+    }
 
 
 def refuse_to_save(*_args: object, **_kwargs: object) -> NoReturn:
@@ -36,6 +44,8 @@ class PackedLayer(nn.Module):
     """
 
     WORKLOAD: ClassVar[str]
+    # The tensors that hold the static scale of each GEMM's input, in the formats that have one.
+    INPUT_SCALES: ClassVar[tuple[str, ...]]
 
     def __init__(self, flags: dict[str, object], device: Device | None) -> None:
         super().__init__()
@@ -53,6 +63,24 @@ class PackedLayer(nn.Module):
         """Packs the weights from the workload's input tensors, on the GPU that holds them."""
         for name, packed in pack(self.WORKLOAD, self.flags, tensors).items():
             setattr(self, name, packed)
+
+    def _load_read(self, tensors: dict[str, Tensor], input_scale: InputScale | None) -> None:
+        """load_tensors for what read_layer gave. `input_scale` overrides the checkpoint's static scales."""
+        act_quant = json.loads(self.flags).get("act-quant", "none")
+        weights = {name: tensor for name, tensor in tensors.items() if name not in self.INPUT_SCALES}
+        if self.INPUT_SCALES[0] not in self.weight_names:
+            if input_scale is not None:
+                raise ValueError(f"act_quant={act_quant} has no static scale: leave out input_scale")
+            tensors = weights
+        elif input_scale is not None:
+            device = next(iter(weights.values())).device
+            scales = static_scales(input_scale, len(self.INPUT_SCALES)).to(device)
+            tensors = weights | dict(zip(self.INPUT_SCALES, scales.split(1), strict=True))
+        elif not tensors.keys() >= set(self.INPUT_SCALES):
+            raise ValueError(
+                f"act_quant={act_quant} needs a calibrated scale: give input_scale, or convert's input_scales"
+            )
+        self.load_tensors(**tensors)
 
     def for_kernel(self, x: Tensor) -> Tensor:
         """Casts an input to `kernel_dtype`. An input in a wrong dtype is left for the operator to refuse."""
@@ -131,12 +159,25 @@ class PackedLayer(nn.Module):
         """Does nothing: _load_from_state_dict has checked the extra state."""
 
 
+def static_scales(input_scale: InputScale, count: int) -> Tensor:
+    values = input_scale if isinstance(input_scale, Sequence) else [input_scale]
+    scales = torch.cat(
+        [torch.as_tensor(value).detach().to("cpu", torch.float32).view(-1) for value in values]
+    )
+    if len(scales) != count or not (scales.isfinite() & (scales > 0)).all():
+        wanted = "a positive number" if count == 1 else "two positive numbers, for gate and up and for down"
+        raise ValueError(f"input_scale must be {wanted}")
+    return scales
+
+
 def layer_flags(
     folder: str | os.PathLike[str],
     layer: str,
     weights: str | None,
     group_size: int | None,
     dtype: torch.dtype | None,
+    symmetric: bool,
+    act_quant: str | None,
 ) -> dict[str, object]:
     # The path is absolute because the helper process does not follow os.chdir.
     flags = {
@@ -144,6 +185,8 @@ def layer_flags(
         "layer": layer,
         "weights": weights,
         "group-size": group_size,
+        "symmetric": "yes" if symmetric else None,
+        "act-quant": act_quant or "none",
     }
     return {**flags, "dtype": dtype and dtype_flag(dtype)}
 
@@ -153,6 +196,8 @@ def format_of(params: dict[str, str]) -> dict[str, Any]:
     return {
         "weights": params["weights"],
         "group_size": int(params.get("group-size", 0)),
+        "symmetric": "symmetric" in params,
+        "act_quant": params.get("act-quant"),
         "dtype": DTYPES[params["dtype"]],
     }
 

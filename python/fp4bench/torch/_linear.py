@@ -7,7 +7,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from fp4bench.torch._layer import PackedLayer, format_flags, format_of, layer_flags, target_of
+from fp4bench.torch._layer import InputScale, PackedLayer, format_flags, format_of, layer_flags, target_of
 from fp4bench.torch._lazy import LazyWeight
 from fp4bench.torch._operators import DTYPES, dtype_flag, linear
 from fp4bench.torch._transformers import is_conv1d
@@ -15,6 +15,12 @@ from fp4bench.torch._weights import Device, as_checkpoint, read_layer
 
 # dequantize multiplies an identity matrix, in slices of this many elements.
 IDENTITY_ELEMENTS = 2**23
+
+
+@torch.compiler.assume_constant_result
+def weight_only(flags: str) -> str:
+    """A layer's flags with 16-bit activations, which take the same packed weights."""
+    return json.dumps({name: value for name, value in json.loads(flags).items() if name != "act-quant"})
 
 
 class Linear(PackedLayer):
@@ -25,6 +31,7 @@ class Linear(PackedLayer):
     """
 
     WORKLOAD = "gemv"
+    INPUT_SCALES = ("a_global_scale",)
     # True if the layer replaces a Conv1D, whose `weight` is [in_features, out_features].
     weight_is_transposed = False
     # The dequantised `weight`, cached on first use, and its version counter at that time.
@@ -38,6 +45,8 @@ class Linear(PackedLayer):
         weights: str = "int4",
         *,
         group_size: int = 128,
+        symmetric: bool = False,
+        act_quant: str | None = None,
         act_order: bool = False,
         bias: bool = False,
         dtype: torch.dtype = torch.bfloat16,
@@ -49,7 +58,7 @@ class Linear(PackedLayer):
             "dtype": dtype_flag(dtype),
             "act-order": "yes" if act_order else None,
         }
-        super().__init__(flags | format_flags(weights, group_size), device)
+        super().__init__(flags | format_flags(weights, group_size, symmetric, act_quant), device)
         self.in_features, self.out_features = in_features, out_features
         self.register_buffer("bias", torch.zeros(out_features, dtype=dtype, device=device) if bias else None)
 
@@ -61,12 +70,15 @@ class Linear(PackedLayer):
         weights: str | None = None,
         *,
         group_size: int | None = None,
+        symmetric: bool = False,
+        act_quant: str | None = None,
+        input_scale: InputScale | None = None,
         dtype: torch.dtype | None = None,
         device: Device = "cuda",
     ) -> "Linear":
         """Reads a layer as `fp4bench gemv --checkpoint` does. `weights` quantises a 16-bit layer."""
         params, tensors = read_layer(
-            cls.WORKLOAD, layer_flags(folder, layer, weights, group_size, dtype), device
+            cls.WORKLOAD, layer_flags(folder, layer, weights, group_size, dtype, symmetric, act_quant), device
         )
         made = cls(
             int(params["k"]),
@@ -77,7 +89,7 @@ class Linear(PackedLayer):
         )
         if "bias" in tensors:
             made.bias = tensors.pop("bias").view(torch.float32).to(DTYPES[params["dtype"]])
-        made.load_tensors(**tensors)
+        made._load_read(tensors, input_scale)
         return made
 
     @classmethod
@@ -87,33 +99,31 @@ class Linear(PackedLayer):
         weights: str = "int4",
         *,
         group_size: int | None = None,
+        symmetric: bool = False,
+        act_quant: str | None = None,
+        input_scale: InputScale | None = None,
         dtype: torch.dtype | None = None,
         device: Device | None = None,
     ) -> "Linear":
         """Quantises by round-to-nearest, with the quantisers that `fp4bench accuracy` measures."""
         transposed = is_conv1d(module)
-        made = cls._of_matrix(
-            module.weight.T if transposed else module.weight, module.bias, weights, group_size, dtype, device
-        )
-        made.weight_is_transposed = transposed
-        return made
-
-    @classmethod
-    def _of_matrix(
-        cls,
-        weight: Tensor,
-        bias: Tensor | None,
-        weights: str,
-        group_size: int | None,
-        dtype: torch.dtype | None,
-        device: Device | None = None,
-    ) -> "Linear":
-        tensors = {"layer.weight": weight} | ({} if bias is None else {"layer.bias": bias})
+        weight = module.weight.T if transposed else module.weight
+        tensors = {"layer.weight": weight} | ({} if module.bias is None else {"layer.bias": module.bias})
         dtype, device = target_of(weight, dtype, device)
         with as_checkpoint(tensors) as folder:
-            return cls.from_checkpoint(
-                folder, "layer", weights, group_size=group_size, dtype=dtype, device=device
+            made = cls.from_checkpoint(
+                folder,
+                "layer",
+                weights,
+                group_size=group_size,
+                symmetric=symmetric,
+                act_quant=act_quant,
+                input_scale=input_scale,
+                dtype=dtype,
+                device=device,
             )
+        made.weight_is_transposed = transposed
+        return made
 
     def forward(self, x: Tensor) -> Tensor:
         if x.dtype == self.kernel_dtype and not torch.is_autocast_enabled():
@@ -127,12 +137,17 @@ class Linear(PackedLayer):
     def dequantize(self) -> Tensor:
         """The weights as [out_features, in_features], each rounded to the layer's dtype."""
         weights, inputs = self.weight_list(), self.in_features
+        weights = [
+            each
+            for name, each in zip(self.weight_names, weights, strict=True)
+            if name not in self.INPUT_SCALES
+        ]
         dense = weights[0].new_empty((self.out_features, inputs), dtype=self.dtype)
         rows = max(IDENTITY_ELEMENTS // inputs, 1)
         for first in range(0, inputs, rows):
             identity = dense.new_zeros((min(rows, inputs - first), inputs), dtype=self.kernel_dtype)
             identity.diagonal(first).fill_(1)
-            dense[:, first : first + rows] = linear(identity, weights, self.flags).T
+            dense[:, first : first + rows] = linear(identity, weights, weight_only(self.flags)).T
         return dense
 
     @property
@@ -165,8 +180,16 @@ class Linear(PackedLayer):
             flags = json.loads(self.flags)
             if "act-order" in flags:
                 raise RuntimeError("the weight of a layer with act-order cannot be written")
-            again = self._of_matrix(dense, None, flags["weights"], flags.get("group-size"), self.kernel_dtype)
-            self._buffers.update(zip(self.weight_names, again.weight_list(), strict=True))
+            written = nn.Linear(self.in_features, self.out_features, bias=False, device="meta")
+            written.weight = nn.Parameter(dense, requires_grad=False)
+            again = self.quantize(
+                written,
+                flags["weights"],
+                group_size=flags.get("group-size"),
+                symmetric="symmetric" in flags,
+                dtype=self.kernel_dtype,
+            )
+            self._buffers.update(zip(again.weight_names, again.weight_list(), strict=True))
             self._dense = None
         return [self._buffers[name] for name in self.weight_names]
 

@@ -53,6 +53,8 @@ def pack(workload: str, flags: str, sources: Mapping[str, Tensor]) -> dict[str, 
     if others:
         raise ValueError(f"the tensors must be on one device, and are on {device} and {others[0]}")
     tensors = {name: dense(tensor.detach()).view(-1).view(torch.uint8) for name, tensor in sources.items()}
+    if "symmetric" in packing["params"]:
+        check_zero_points(tensors, packing["params"])
     weights = {
         name: tensors[name].clone()
         if name in tensors
@@ -61,6 +63,19 @@ def pack(workload: str, flags: str, sources: Mapping[str, Tensor]) -> dict[str, 
     }
     Work(device, packing).run({name: tensor.data_ptr() for name, tensor in (tensors | weights).items()})
     return weights
+
+
+def check_zero_points(tensors: Mapping[str, Tensor], params: Mapping[str, str]) -> None:
+    """Kernels for symmetric weights read no zero points. Fields past the last group may be 0."""
+    bits = int(params["weights"].removeprefix("int"))
+    for name, zeros in tensors.items():
+        if not name.endswith("qzeros"):
+            continue
+        fields = torch.stack([zeros >> shift & (1 << bits) - 1 for shift in range(0, 8, bits)])
+        groups = tensors[name.replace("qzeros", "scales")].nbytes // torch.float16.itemsize
+        centred = int((fields == 1 << bits - 1).sum())
+        if centred < groups or centred + int((fields == 0).sum()) < fields.numel():
+            raise ValueError(f"the layer is symmetric, and {name} has other zero points than {1 << bits - 1}")
 
 
 @contextlib.contextmanager
