@@ -37,7 +37,7 @@ func (k Kernel) tolerance() float64 {
 
 func (k Kernel) claims() workload.Claims {
 	return workload.Claims{
-		Tolerance: k.tolerance(), Precision: k.Precision, Recipe: k.Directives["recipe"],
+		Tolerance: k.tolerance(), Precision: k.Precision, Recipe: k.Directives["recipe"], ScaleLayout: k.Directives[scaleLayout],
 		Deterministic: k.Directives["deterministic"] == "yes", BatchInvariant: k.Directives["batch-invariant"] == "yes",
 	}
 }

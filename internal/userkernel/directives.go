@@ -25,6 +25,8 @@ const (
 	// sidecar is the suffix of a separate file of directives, as in mine.cubin.fp4bench.
 	sidecar = ".fp4bench"
 
+	scaleLayout = "scale-layout"
+
 	maxFileMiB      = 256
 	maxDirectiveLen = 1000
 )
@@ -33,7 +35,9 @@ const (
 const source, ptx, cubin, library, script = ".cu", ".ptx", ".cubin", ".so", ".py"
 
 var (
-	commonKeys  = []string{"workload", "name", "requires", "sweep", "in-place", "workspace", "zeroed", "precision", "tolerance", "deterministic", "batch-invariant", "recipe"}
+	commonKeys = []string{
+		"workload", "name", "requires", "sweep", "in-place", "workspace", "zeroed", "precision", "tolerance", "deterministic", "batch-invariant", "recipe", scaleLayout,
+	}
 	yesOrNoKeys = []string{"in-place", "deterministic", "batch-invariant"}
 	launchKeys  = []string{"entry", "args", "grid", "block", "shared"}
 	libraryKeys = []string{"args", "prepare-args", "prepared"}

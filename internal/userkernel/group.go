@@ -51,6 +51,10 @@ func Join(w *workload.Workload, kernels []Kernel) (*workload.Workload, error) {
 			return nil, fmt.Errorf("%s: %s is checked bit for bit, so it takes no precision", k.Path, w.Name)
 		case w.BatchFlag == "" && k.claims().BatchInvariant:
 			return nil, fmt.Errorf("%s: %s has no batch, so nothing tests batch-invariant", k.Path, w.Name)
+		case k.Directives[scaleLayout] != "" && len(w.ScaleLayouts) == 0:
+			return nil, fmt.Errorf("%s: %s takes no %s directive", k.Path, w.Name, scaleLayout)
+		case k.Directives[scaleLayout] != "" && !slices.Contains(w.ScaleLayouts, k.Directives[scaleLayout]):
+			return nil, fmt.Errorf("%s: there is no %s %q: choose from %s", k.Path, scaleLayout, k.Directives[scaleLayout], strings.Join(w.ScaleLayouts, ", "))
 		case k.Directives["recipe"] != "" && len(w.Recipes) == 0:
 			return nil, fmt.Errorf("%s: %s has no recipes", k.Path, w.Name)
 		case k.Directives["recipe"] != "" && !slices.Contains(w.Recipes, k.Directives["recipe"]):

@@ -39,7 +39,9 @@ func (k Kernel) SearchCases(w *workload.Workload, dev device.Device) []sweep.Cas
 		}
 		numbers = appendNumbers(numbers, conditions, constants)
 	}
-	return w.Search.Find(sweep.Requirement{Unmet: unmet, Numbers: numbers})
+	return w.Search.Find(sweep.Requirement{
+		Unmet: unmet, Numbers: numbers, Mentions: func(name string) bool { return wholeWord(name).MatchString(k.Directives["requires"]) },
+	})
 }
 
 func (s *scope) countUnmet(conditions []ast.Expr) (count int) {

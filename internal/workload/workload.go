@@ -28,6 +28,8 @@ type Workload struct {
 	BatchFlag string
 	// Recipes lists the quantisation recipes that a kernel's directive may name.
 	Recipes []string
+	// ScaleLayouts lists the layouts in which a kernel's directive may ask for its scales.
+	ScaleLayouts []string
 	// Variants begins with the baseline.
 	Variants []Variant
 	// Precision is what Allowing was given.
@@ -74,7 +76,7 @@ type Problem interface {
 	UserCheck(Claims) Check
 }
 
-// Claims is what a user kernel's directives say about its numerics.
+// Claims is what a user kernel's directives say about its numerics and its layouts.
 type Claims struct {
 	// Tolerance is extra error allowed in each dot product, relative to the norm of its terms.
 	Tolerance float64
@@ -84,6 +86,8 @@ type Claims struct {
 	Deterministic, BatchInvariant bool
 	// Recipe overrides the case's quantisation recipe.
 	Recipe string
+	// ScaleLayout is how it takes block scales, or empty for row-major.
+	ScaleLayout string
 }
 
 // Allows reports whether the precision has that word.

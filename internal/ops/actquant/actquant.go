@@ -52,7 +52,9 @@ func (p Problem) Codes(gpu launch.GPU, codes, scales kernels.Pointer) launch.Lau
 }
 
 // CodesIn writes codes and scales in a GEMM's own layout.
-func (p Problem) CodesIn(gpu launch.GPU, to Layout) launch.Launch { return p.launch(gpu, kernels.Null, to) }
+func (p Problem) CodesIn(gpu launch.GPU, to Layout) launch.Launch {
+	return p.launch(gpu, kernels.Null, to)
+}
 
 // Values writes code * scale, rounded to the dtype, for a GEMM that takes 16-bit activations. Rows are zero-padded to pitch.
 func (p Problem) Values(gpu launch.GPU, to kernels.Pointer, pitch int64) launch.Launch {

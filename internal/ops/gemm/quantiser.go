@@ -15,7 +15,9 @@ const quantised = "quantised"
 // prefetchBytes is about what DRAM delivers while the quantiser takes a few rows.
 const prefetchBytes = 4 << 20
 
-func (p planner) quantiser() actquant.Problem { return actquant.Of(p.ActQuant, Input, p.DType, p.Rows, p.K) }
+func (p planner) quantiser() actquant.Problem {
+	return actquant.Of(p.ActQuant, Input, p.DType, p.Rows, p.K)
+}
 
 // quantiseToValues puts the quantiser before a GEMM that takes 16-bit activations. Those kernels cannot start under PDL, so the
 // quantiser prefetches their first weights.

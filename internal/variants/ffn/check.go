@@ -16,8 +16,6 @@ import (
 )
 
 const (
-	// fp8MMAError is relative to the norm. Hopper's FP8 tensor cores accumulate a block with about 14 bits.
-	fp8MMAError = 0x1p-8
 	// e4m3Step is E4M3's largest relative spacing: how far a term of the down projection moves when a last-bit difference
 	// upstream rounds to the next E4M3 value.
 	e4m3Step = 0x1p-3
@@ -38,7 +36,7 @@ func (p *problem) Kept(passes int64) []tensor.Spec {
 
 // allowance is the error that a variant may have beyond that of f32 accumulation.
 type allowance struct {
-	// fp8MMA is fp8MMAError or 0, and more is a user's claims. Both are relative to the norm.
+	// fp8MMA is check.FP8MMAError or 0, and more is a user's claims. Both are relative to the norm.
 	fp8MMA, more float64
 	// anyRounding is for a user's kernel, which may round in other places.
 	anyRounding bool
@@ -50,7 +48,7 @@ func (p *problem) UserCheck(claims workload.Claims) workload.Check {
 }
 
 func (p *problem) judgeUser(passes workload.Passes, claims workload.Claims) (workload.Verdict, float64, error) {
-	a := allowance{fp8MMA: fp8MMAError, more: claims.Tolerance, anyRounding: true}
+	a := allowance{fp8MMA: check.FP8MMAError, more: claims.Tolerance, anyRounding: true}
 	if p.data == oneHot {
 		a.fp8MMA = 0
 	}
@@ -59,7 +57,7 @@ func (p *problem) judgeUser(passes workload.Passes, claims workload.Claims) (wor
 		a.more += 3 * check.SumsShare(tensor.BF16, check.SumRoundings(p.longestSum()))
 	}
 	// FP8 accumulation widens even the strict bound past a gain of 1%, so every kernel gets the tests of noise.
-	const strict, terms = 4 * fp8MMAError, block
+	const strict, terms = 4 * check.FP8MMAError, block
 	a.noise = cmp.Or(check.NoiseOf(claims, strict/(strict+a.more), terms), &check.Noise{Ordinary: 0.25, Terms: terms})
 	if p.full {
 		// Requantising turns the smallest difference into whole E4M3 steps, in some rows and not in others.

@@ -12,6 +12,7 @@ import (
 	ffnop "github.com/fp4bench/fp4bench/internal/ops/ffn"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/check"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -28,12 +29,12 @@ type cublasLtEngine struct {
 }
 
 func cublasLtUnfusedPlans(p *problem) ([]workload.Plan, error) {
-	return p.cublasLtPlans(func(e engine) workload.Plan { return p.plan(e, p.unfusedPath(e), fp8MMAError) })
+	return p.cublasLtPlans(func(e engine) workload.Plan { return p.plan(e, p.unfusedPath(e), check.FP8MMAError) })
 }
 
 func cublasLtFusedPlans(p *problem) ([]workload.Plan, error) {
 	return p.cublasLtPlans(func(e engine) workload.Plan {
-		plan := p.plan(e, p.fusedPath(e), fp8MMAError)
+		plan := p.plan(e, p.fusedPath(e), check.FP8MMAError)
 		p.alsoCompareWithUnfused(&plan, e, func(v *workload.Verdict, differing int64) {
 			v.Notes = []string{"byte-equal to cublaslt-unfused"}
 			if differing > 0 {

@@ -6,6 +6,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/ops"
 	ffnop "github.com/fp4bench/fp4bench/internal/ops/ffn"
 	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/check"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -73,7 +74,7 @@ func (p *problem) PlanOf(gpu device.Launcher, gated ops.Pass) workload.Plan {
 	e, tolerance := p.packedEngine(gpu.Facts()), 0.0
 	e.launcher = gpu
 	if gated.FP8Accumulation || p.full && e.planner.Down(e.matrix("h", p.inter), e.matrix("w_down", p.inter), kernels.Null, p.hidden).FP8Accumulation {
-		tolerance = fp8MMAError
+		tolerance = check.FP8MMAError
 	}
 	plan := p.plan(e, path{steps: []step{{launch: gated.Launches[0]}}}, tolerance)
 	plan.Config = gated.Description

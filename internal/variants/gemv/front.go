@@ -74,9 +74,9 @@ func (s frontStep) seenAfter(b device.Buffers) device.Buffers {
 	return b
 }
 
-// withOperands drops a plan's operands by name, and adds or replaces others, even if they are known only once it is prepared.
+// withOperands drops a plan's operands by name, and adds or replaces others.
 func withOperands(plan workload.Plan, dropped []string, added []workload.Operand) workload.Plan {
-	change := func(operands []workload.Operand) []workload.Operand {
+	return changeOperands(plan, func(operands []workload.Operand) []workload.Operand {
 		operands = slices.DeleteFunc(slices.Clone(operands), func(o workload.Operand) bool { return slices.Contains(dropped, o.Name) })
 		for _, o := range added {
 			if i := slices.IndexFunc(operands, func(own workload.Operand) bool { return own.Name == o.Name }); i >= 0 {
@@ -86,7 +86,11 @@ func withOperands(plan workload.Plan, dropped []string, added []workload.Operand
 			}
 		}
 		return operands
-	}
+	})
+}
+
+// changeOperands also reaches those that are known only once the plan is prepared.
+func changeOperands(plan workload.Plan, change func([]workload.Operand) []workload.Operand) workload.Plan {
 	plan.Operands = change(plan.Operands)
 	if prepare := plan.Prepare; prepare != nil {
 		plan.Prepare = func(inputs device.Buffers, alloc func(string, int64) (device.Buffer, error)) ([]workload.Operand, error) {

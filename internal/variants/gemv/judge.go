@@ -16,8 +16,8 @@ type userJudge struct {
 	*problem
 	// takesCodes says that the kernel reads the harness's codes, and has no quantiser of its own.
 	takesCodes bool
-	// exactCodesError is the kernel's relative RMS error on hard.ExactCodes, once known. Rounding the weights shows there in full, so it
-	// cannot explain a larger error elsewhere.
+	// exactCodesError is the kernel's relative RMS error on hard.ExactCodes, once known. What its precision allows shows there in
+	// full, so stating one cannot excuse a bad quantiser.
 	exactCodesError float64
 }
 
@@ -49,7 +49,7 @@ func (j *userJudge) judge(passes workload.Passes, claims workload.Claims) (workl
 	if a.anyRule {
 		verdict.Notes = []string{"it takes no a_codes, so its error is measured against unquantised activations"}
 	}
-	const steadyColumns = 256
+	const steadyColumns = 64
 	if data == hard.ExactCodes && j.N >= steadyColumns {
 		j.exactCodesError = c.RelativeRMS()
 	}
@@ -73,19 +73,19 @@ func (j *userJudge) allowance(claims workload.Claims, data string) allowance {
 	a.noise = a.Noise(j.Shape)
 	explained := a.noise.Explained
 	explained.AddSums(sums)
-	if j.exactCodesError > 0 && data != hard.ExactCodes {
-		const margin = 1.5
-		explained.OfWeights = min(explained.OfWeights, margin*j.exactCodesError)
-	}
 	switch {
 	case j.takesCodes:
 	case !hard.QuantisesExactly(data):
 		a.anyRule, explained.Quantiser = true, quantiserProducts
+		if j.exactCodesError > 0 {
+			margin := 1.2 + 6/math.Sqrt(float64(j.N))
+			explained.Stated = min(explained.Stated, margin*j.exactCodesError)
+		}
 	case j.ActQuant == quant.ActInt8Token:
-		// A scale of amax / 127.5 or amax / 128 moves each value by up to twice this.
-		const unit = 0x1p-8
-		a.more.OfValue, a.more.OfNorm = a.more.OfValue+unit, a.more.OfNorm+6*unit
-		explained.OfNorm, explained.Shrinks = math.Hypot(explained.OfNorm, 1.5*unit), explained.Shrinks+unit
+		// A scale of amax / 127.5 or amax / 128 gives the same codes, and so shrinks every value by up to this.
+		const shrinks = 0x1p-7
+		a.more.OfValue += shrinks
+		explained.OfValue, explained.Shrinks = math.Hypot(explained.OfValue, shrinks), explained.Shrinks+shrinks
 	}
 	return a
 }

@@ -10,7 +10,8 @@ import (
 )
 
 var search = sweep.Search{
-	Kinds: searchKinds, Otherwise: asSymmetric, Targets: searchTargets, Validate: func(c sweep.Case) error { return shapeOf(c).validate() },
+	Kinds: searchKinds, More: source.QuantisedKinds, Otherwise: asSymmetric, Targets: searchTargets,
+	Validate: func(c sweep.Case) error { return shapeOf(c).validate() },
 }
 
 // asSymmetric leaves out the data that sets zero points of its own.

@@ -65,11 +65,12 @@ var Workload = &workload.Workload{
 		workload.Define("cublaslt", "cuBLASLt's FP8 or INT8 GEMM, in cases with --act-quant", cublasLtPlans).OnCuBLASLt().OnlyFor(hasActQuant),
 		workload.Define("tuned", "repacked weights on tensor cores; the same bits on every run", tunedPlans),
 	},
-	BatchFlag: "batch",
-	Cases:     source.SymmetricNeedsIntegers(expand),
-	EdgeCases: edgeCases,
-	Search:    search,
-	Open:      open,
+	BatchFlag:    "batch",
+	ScaleLayouts: quant.ScaleLayouts,
+	Cases:        source.SymmetricNeedsIntegers(expand),
+	EdgeCases:    edgeCases,
+	Search:       search,
+	Open:         open,
 }
 
 func expand(v sweep.Values) ([]sweep.Case, error) {

@@ -10,8 +10,8 @@ import (
 // Explained is the RMS error of a right kernel with quantised activations. Its parts add in quadrature.
 type Explained struct {
 	OfValue, OfNorm, Absolute float64
-	// OfWeights is relative to the norm too, and is from rounding the weights to 8 bits.
-	OfWeights float64
+	// Stated is relative to the norm too, and is from the words of a precision.
+	Stated float64
 	// Shrinks is the gain that truncation may lose.
 	Shrinks float64
 	// RoundedScales counts a column's scales, if they may be rounded to 8 bits. Each one's error is a gain on its terms.
@@ -24,9 +24,8 @@ type Explained struct {
 
 // AddSums also explains the roundings of a running sum, which that tolerance bounds.
 func (x *Explained) AddSums(bound Tolerance) {
-	const share = SumsNoise * math.Sqrt2 // the bound's parts add linearly
-	x.OfValue, x.OfNorm = math.Hypot(x.OfValue, share*bound.OfValue), math.Hypot(x.OfNorm, share*bound.OfNorm)
-	x.Absolute += share * bound.Absolute
+	// The RMS of the values is that of their norms.
+	x.Stated, x.Absolute = math.Hypot(x.Stated, SumsNoise*(bound.OfValue+bound.OfNorm)), x.Absolute+SumsNoise*bound.Absolute
 }
 
 // fewestTerms are needed for the tests of Explained noise. In a shorter row, the largest value carries the output, and one rule keeps
@@ -46,7 +45,7 @@ func (x *Explained) of(e Expected, quantiser []Expected, column int) (rms, own f
 	if x == nil {
 		return 0, 0
 	}
-	rms = math.Hypot(math.Hypot(x.OfValue*e.Value, math.Hypot(x.OfNorm, x.OfWeights)*e.Norm), x.Absolute)
+	rms = math.Hypot(math.Hypot(x.OfValue*e.Value, math.Hypot(x.OfNorm, x.Stated)*e.Norm), x.Absolute)
 	if quantiser == nil {
 		return rms, 0
 	}

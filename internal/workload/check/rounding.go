@@ -76,6 +76,7 @@ func (r Rounding) Tolerance(dtype tensor.DType) Tolerance {
 	}
 	if r.WeightsTo8Bits {
 		t.OfValue, t.OfNorm = t.OfValue+eightBitRoundoff, math.Hypot(t.OfNorm, roundingsBound*eightBitRoundoff)
+		t.Absolute = 0x1p-100 // a scale that is subnormal in f32 may be lost
 	}
 	return t
 }
@@ -91,7 +92,7 @@ func (r Rounding) Noise(s quant.Shape) *Noise {
 		Shrinks: r.fp8Shrink() + r.fp8Noise()/4,
 	}}
 	if r.WeightsTo8Bits {
-		n.Explained.OfWeights, n.Explained.RoundedScales = eightBitNoise, s.Groups()
+		n.Explained.Stated, n.Explained.RoundedScales = eightBitNoise, s.Groups()
 	}
 	return n
 }

@@ -49,7 +49,8 @@ func (r Rows) Fitted(kind string) Rows {
 }
 
 // setExactCodes uses 1.5 times a power of two, which E2M1 and E4M3 hold under any scale that is such a number or a power of two.
-// Rows and blocks differ in size, so that a wrong scale shows.
+// For INT8, the codes are the same under amax / 127, amax / 127.5 and amax / 128. Rows and blocks differ in size, so that a wrong
+// scale shows.
 func (r Rows) setExactCodes(row []float32, index int64, random synth.Stream) {
 	top := 1.5 * 32 * powerOfTwoBelow(r.Deviation)
 	if r.ActQuant.HasGlobalScale() {
@@ -58,11 +59,14 @@ func (r Rows) setExactCodes(row []float32, index int64, random synth.Stream) {
 	top *= []float32{1, 0x1p-9, 0x1p-5, 0x1p-2, 0x1p-7}[index%5]
 	levels, block := []float32{1, -1, 0.5, -0.5, 0.25, -0.25, 1, -1, 0}, r.ActQuant.Block()
 	if r.ActQuant == quant.ActInt8Token {
-		levels = levels[6:] // no other level is whole under both amax / 127 and amax / 127.5
+		top, levels = top/1.5/64, []float32{63, -63, 0}
 	}
 	for k := range r.Width {
 		at := index*r.Width + k
 		row[k] = top * levels[random.Bits(at)%uint64(len(levels))]
+		if r.ActQuant == quant.ActInt8Token && k%32 == 0 {
+			row[k] = top * 127
+		}
 		if block > 0 {
 			row[k] /= float32(int(1) << (random.Bits(at-k%block) >> 32 % 3))
 		}

@@ -2,9 +2,11 @@ package source
 
 import (
 	"fmt"
+	"hash/crc32"
 	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/quant"
+	"github.com/fp4bench/fp4bench/internal/workload/hard"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
@@ -32,6 +34,30 @@ func EveryActQuant() sweep.Axis { return sweep.Along(ActQuantFlag.Name, quant.Ac
 func WithActQuant(c sweep.Case, format quant.ActQuant) sweep.Case {
 	c.Params = append(slices.Clip(c.Params), sweep.P(ActQuantFlag.Name, format))
 	return c
+}
+
+// QuantisedKinds is a Search's More, for a kernel whose requirements mention act_quant. A kind with ordinary data gets every format
+// that suits them best. One with hard values gets one of those, to keep verify short, and one with exact answers gets none.
+func QuantisedKinds(kind sweep.Case, r sweep.Requirement) (kinds []sweep.Case) {
+	data := kind.Text("data")
+	if !r.Mentions("act_quant") || data != "" && !hard.Is(data) {
+		return nil
+	}
+	fewest := r.Unmet(kind)
+	for _, format := range quant.ActQuants()[1:] {
+		quantised := WithActQuant(kind, quant.ActQuantOf(format))
+		unmet := r.Unmet(quantised)
+		if unmet < fewest {
+			kinds, fewest = nil, unmet
+		}
+		if unmet == fewest {
+			kinds = append(kinds, quantised)
+		}
+	}
+	if data == "" || kinds == nil {
+		return kinds
+	}
+	return kinds[int(crc32.ChecksumIEEE([]byte(kind.String()))>>1)%len(kinds):][:1]
 }
 
 // CheckActBlocks refuses a GEMM's K, which the user knows by that name, if it does not fill the format's blocks.

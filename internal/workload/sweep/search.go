@@ -15,6 +15,8 @@ type Search struct {
 	// Kinds lists each combination of the parameters that are not sizes, special data included.
 	// A kind's own sizes are only placeholders.
 	Kinds func() []Case
+	// More, if set, gives further kinds that follow from one, for a kernel that asks for them.
+	More func(kind Case, r Requirement) []Case
 	// Otherwise, if set, gives the kinds to try in place of one that has no case.
 	Otherwise func(kind Case) []Case
 	// Targets gives the sizes to approach for a kind: the smallest, ragged ones, several rows, a long K.
@@ -29,6 +31,8 @@ type Requirement struct {
 	Unmet func(Case) int
 	// Numbers are the constants in the conditions, which sizes may have to equal or be multiples of.
 	Numbers []int64
+	// Mentions reports whether the conditions use a name.
+	Mentions func(name string) bool
 }
 
 // largestSought bounds a size that no condition names.
@@ -56,7 +60,13 @@ func (s Search) Find(r Requirement) (found []Case) {
 		}
 		return started
 	}
-	for _, kind := range s.Kinds() {
+	kinds := s.Kinds()
+	if s.More != nil {
+		for _, kind := range kinds {
+			kinds = append(kinds, s.More(kind, r)...)
+		}
+	}
+	for _, kind := range kinds {
 		if !add(kind) && s.Otherwise != nil {
 			for _, other := range s.Otherwise(kind) {
 				add(other)
