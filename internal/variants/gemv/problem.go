@@ -137,7 +137,8 @@ func (p *problem) rows() hard.Rows {
 // HardData implements workload.WithHardData.
 func (p *problem) HardData() []string {
 	if p.quantisesActivations() {
-		return []string{hard.Outliers, hard.Small, hard.ExactCodes, hard.RowEnds}
+		// The last call has ordinary values again, to be judged by what ExactCodes showed.
+		return []string{hard.Outliers, hard.Small, hard.ExactCodes, hard.RowEnds, ""}
 	}
 	return []string{hard.Outliers, hard.Small}
 }
