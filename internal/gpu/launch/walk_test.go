@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -40,6 +41,9 @@ func walkFlags() map[string][]map[string]string {
 		"size": "32,2^34", "k": "32", "dtype": "bf16,f16,f32", "scheme": "nvfp4,mxfp4", "amax": "given,compute", "recipe": "torchao,compressed-tensors,modelopt", "scale-layout": "swizzled",
 	})
 	flags["gemv"] = append(flags["gemv"], map[string]string{"shape": "77x19,2^20x8", "batch": "1,16384", "act-order": "yes"})
+	flags["gemv"] = append(flags["gemv"], map[string]string{
+		"shape": "160x1,2^20x4096", "batch": "1,16384", "act-quant": strings.Join(quant.ActQuants(), ","), "stage": "full,gemm", "dtype": dtypes,
+	})
 	flags["moe"] = []map[string]string{
 		{"tokens": "1,3,16", "experts": "4", "top-k": "2", "hidden": "64,2^17", "inter": "32,2^17", "weights": "int4,nvfp4,mxfp4,fp8", "group-size": groups, "dtype": dtypes},
 		{"tokens": "40,80,140,400", "experts": "4", "top-k": "2", "weights": "int4,nvfp4,mxfp4,fp8", "group-size": "32,64,128", "dtype": dtypes},
@@ -89,6 +93,7 @@ func walkCase(gpu *fakeGPU, w *workload.Workload, c sweep.Case) error {
 			if operand.Prepare == nil {
 				continue
 			}
+			operand.Name = operand.Source
 			if err := operand.Prepare(buffersOf(problem.Inputs(), []workload.Operand{operand})); err != nil {
 				return err
 			}
