@@ -58,6 +58,7 @@ func (o *benchmarkOptions) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	entry.Workload = entry.Workload.AskingGPU(o.lacksFP4Cores)
 	// Expanding once now refuses bad input before the slow start of a GPU.
 	requests, err := entry.Requests(false)
 	if err != nil {

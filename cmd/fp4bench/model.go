@@ -63,7 +63,8 @@ func (o *modelOptions) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	selection, err := modeltime.Select(m, modeltime.Options{
-		Flags: givenSweepFlags(cmd, modeltime.Flags), Variants: o.variants, Baseline: o.baseline, Kernels: kernels, Precision: o.kernels.Precision(),
+		Flags: givenSweepFlags(cmd, modeltime.Flags), Variants: o.variants, Baseline: o.baseline, Kernels: kernels,
+		LacksFP4Cores: o.lacksFP4Cores, Precision: o.kernels.Precision(),
 	})
 	if err != nil {
 		return err
@@ -79,7 +80,7 @@ func (o *modelOptions) run(cmd *cobra.Command, args []string) error {
 }
 
 func (o *modelOptions) printLayers(cmd *cobra.Command, m *model.Model) error {
-	for _, name := range []string{"weights", "group-size", "out"} {
+	for _, name := range []string{"weights", "group-size", "act-quant", "out"} {
 		if cmd.Flags().Changed(name) {
 			return fmt.Errorf("--list only prints the layers as they are: leave out --%s", name)
 		}

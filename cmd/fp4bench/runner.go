@@ -30,6 +30,12 @@ func baseRunner(cmd *cobra.Command, choice device.Choice, worker workerFlags, re
 	}
 }
 
+// lacksFP4Cores leaves a bad --device to newRunner.
+func (f *runFlags) lacksFP4Cores() bool {
+	choice, err := device.ParseChoice(f.device)
+	return err == nil && choice.LacksFP4Cores()
+}
+
 // newRunner validates the flags and the output path, before any device is opened.
 func (f *runFlags) newRunner(cmd *cobra.Command) (*runner.Runner, error) {
 	choice, err := device.ParseChoice(f.device)

@@ -80,19 +80,31 @@ func (o *suiteOptions) selection(cmd *cobra.Command, cpu bool) (_ suite.Selectio
 	entries := suite.Default(registry.Workloads, cpu)
 	// An empty path, as from an unset variable, must not quietly mean the default suite.
 	if cmd.Flags().Changed("cases") {
-		entries, err = caseflags.ReadFile(o.cases, noticesOf(cmd))
+		entries, err = o.readCases(o.cases, noticesOf(cmd))
 		if err != nil {
 			return suite.Selection{}, err
 		}
 	}
 	options := suite.Options{Filters: o.filters, Shard: o.shard.Shard}
 	if o.otherCases != "" {
-		options.OtherRevision, err = caseflags.ReadRequests(o.otherCases, cpu)
+		other, err := o.readCases(o.otherCases, func(string) {})
+		if err != nil {
+			return suite.Selection{}, err
+		}
+		options.OtherRevision, err = suite.Requests(other, cpu)
 		if err != nil {
 			return suite.Selection{}, err
 		}
 	}
 	return suite.Select(entries, cpu, options)
+}
+
+func (o *suiteOptions) readCases(path string, notice func(string)) ([]suite.Entry, error) {
+	entries, err := caseflags.ReadFile(path, notice)
+	for i, entry := range entries {
+		entries[i].Workload = entry.Workload.AskingGPU(o.lacksFP4Cores)
+	}
+	return entries, err
 }
 
 func listRows(stdout io.Writer, requests []bench.Request) error {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/testutil/mutate"
 )
 
@@ -60,6 +61,7 @@ func sorted(entries []Entry) (lines []string) {
 }
 
 func TestLayersAreThoseThatTransformersBuilds(t *testing.T) {
+	activations := map[string]quant.ActQuant{"deepseek-v3.2": quant.ActFP8Block, "deepseek-v4-flash": quant.ActFP8Block, "qwen3-235b-nvfp4": quant.ActNVFP4}
 	for name, expected := range readExpected(t) {
 		var want []Entry
 		for _, e := range expected.Linears {
@@ -69,6 +71,11 @@ func TestLayersAreThoseThatTransformersBuilds(t *testing.T) {
 		for _, e := range expected.Experts {
 			e.Role, e.Weights = Expert, e.Experts*(e.Up.K*e.Up.N+e.Down.K*e.Down.N)
 			want = append(want, e)
+		}
+		for i, e := range want {
+			if e.IsQuantised() {
+				want[i].ActQuant = activations[name]
+			}
 		}
 		if diff := cmp.Diff(sorted(want), sorted(listFamily(t, name, 1))); diff != "" {
 			t.Errorf("%s:\n%s", name, diff)

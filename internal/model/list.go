@@ -67,6 +67,9 @@ func (m *Model) List(tp int64) (Listing, error) {
 func (m *Model) entries() (all []Entry) {
 	linears := slices.Clone(m.Linears)
 	slices.SortStableFunc(linears, func(a, b Linear) int { return cmp.Or(inExecutionOrder(a, b), cmp.Compare(a.Layer, b.Layer)) })
+	for i, l := range linears {
+		linears[i].Format = l.WithActivations(l.ActQuant)
+	}
 	experts := map[string][]Linear{}
 	for _, l := range linears {
 		if l.Role == Expert {

@@ -26,7 +26,7 @@ func findQuantConfig(top, text object) (object, error) {
 
 // sideFiles lists the files beside config.json in which some libraries keep or repeat their quantization config.
 var sideFiles = []struct{ name, method, under string }{
-	{"hf_quant_config.json", modelOpt, "quantization"},
+	{"hf_quant_config.json", ModelOpt, "quantization"},
 	{"quantize_config.json", GPTQ, ""},
 	{"quant_config.json", AWQ, ""},
 }
@@ -91,8 +91,8 @@ func methodOf(quantConfig object) string {
 	switch {
 	case len(quantConfig.fields) == 0:
 		return ""
-	case quantConfig.has("quant_algo") || strings.HasPrefix(method, modelOpt):
-		return modelOpt
+	case quantConfig.has("quant_algo") || strings.HasPrefix(method, ModelOpt):
+		return ModelOpt
 	case quantConfig.has("config_groups"):
 		return CompressedTensors
 	case method == "" && (quantConfig.has("load_in_4bit") || quantConfig.has("load_in_8bit")):

@@ -14,7 +14,7 @@ const (
 	AutoRound         = "auto-round"
 	CompressedTensors = "compressed-tensors"
 	MLX               = "mlx"
-	modelOpt          = "modelopt"
+	ModelOpt          = "modelopt"
 	BitsAndBytes      = "bitsandbytes"
 	fbgemmFP8         = "fbgemm_fp8"
 )
@@ -43,7 +43,7 @@ const (
 	Asymmetric
 )
 
-// Stated is what a config says of one layer's weights.
+// Stated is what a config says of one layer.
 type Stated struct {
 	Format
 	Symmetry Symmetry
@@ -63,7 +63,7 @@ func (c *Config) Quantization() *Quantization {
 		q.rule = q.integerRule()
 	case CompressedTensors:
 		q.rule = q.compressedTensorsRule()
-	case modelOpt:
+	case ModelOpt:
 		q.rule = q.modelOptRule()
 	case MLX:
 		q.rule = q.mlxRule()
@@ -112,7 +112,11 @@ func (q *Quantization) Of(name string) Stated {
 }
 
 // FormatOf is the format that Of states.
-func (q *Quantization) FormatOf(name string) Format { return q.Of(name).Format }
+func (q *Quantization) FormatOf(name string) Format {
+	s := q.Of(name)
+	s.Symmetric = s.Kind == Integer && s.Symmetry == Symmetric
+	return s.Format
+}
 
 // Setting is the lower-case value of the first of these fields that the quantization config has, or "".
 func (q *Quantization) Setting(names ...string) string {

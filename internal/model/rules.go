@@ -46,6 +46,8 @@ func (q *Quantization) integers(o object, inherited Stated) Stated {
 		return unquantised
 	case strings.HasPrefix(kind, "mx_fp") && f.Bits == MXFP4Format.Bits: // AutoRound's floats have bits and a group too
 		return Stated{Format: MXFP4Format}
+	case strings.HasPrefix(kind, "mx_fp") && f.Bits == MXFP8Format.Bits:
+		return Stated{Format: MXFP8Format}
 	case strings.HasPrefix(kind, "nv_fp"):
 		return Stated{Format: NVFP4Format}
 	case kind != "" && !strings.HasPrefix(kind, Integer):
@@ -78,11 +80,14 @@ func (q *Quantization) dynamic(read func(own object) Stated) (overrides []target
 
 // integerRule is the rule of GPTQ, AWQ and AutoRound.
 func (q *Quantization) integerRule() rule {
-	usual := q.integers(q.quantConfig, Stated{})
-	overrides := q.dynamic(func(own object) Stated { return q.integers(own, usual) })
+	read := func(o object, inherited Stated) Stated {
+		return q.integers(o, inherited).withActivations(q.integerActivations(o))
+	}
+	usual := read(q.quantConfig, Stated{})
+	overrides := q.dynamic(func(own object) Stated { return read(own, usual) })
 	extra, byName := q.quantConfig.child("extra_config"), map[string]Stated{}
 	for _, key := range extra.names() {
-		byName[key] = q.integers(extra.child(key), usual)
+		byName[key] = read(extra.child(key), usual)
 		if strings.ContainsAny(key, regexSigns) {
 			overrides = append(overrides, targeted{q.regex(key), byName[key]})
 		}
@@ -136,7 +141,7 @@ func (q *Quantization) compressedTensorsRule() rule {
 			targets = []string{"Linear"}
 		}
 		for _, target := range targets {
-			byTarget[target] = q.scheme(group.child("weights"))
+			byTarget[target] = q.scheme(group.child("weights")).withActivations(q.inputActivations(group.child("input_activations")))
 		}
 	}
 	var patterns []targeted
@@ -172,10 +177,13 @@ func (q *Quantization) scheme(weights object) Stated {
 		f.ActOrder = f.Group != WholeRow && slices.Contains([]string{"group", "dynamic", "true"}, weights.word("actorder"))
 		return f
 	}
-	for _, known := range []Format{NVFP4Format, MXFP4Format, mxfp8Format} {
+	for _, known := range []Format{NVFP4Format, MXFP4Format, MXFP8Format} {
 		if known.Bits == f.Bits && known.Group == f.Group {
 			return Stated{Format: known}
 		}
+	}
+	if f.Bits == ChannelFP8Format.Bits && weights.word("strategy") == "channel" {
+		return Stated{Format: ChannelFP8Format}
 	}
 	f.Kind = fmt.Sprint("fp", f.Bits)
 	return f
@@ -217,6 +225,11 @@ func (q *Quantization) mixedPrecisionRule(exempt matcher) rule {
 }
 
 func (q *Quantization) algorithm(o object) Stated {
+	return q.algorithmWeights(o).withActivations(modelOptActivations[o.word("quant_algo")])
+}
+
+// algorithmWeights has integers that are always symmetric.
+func (q *Quantization) algorithmWeights(o object) Stated {
 	switch name := o.word("quant_algo"); {
 	case name == "": // only the KV cache is quantised
 		return unquantised
@@ -224,17 +237,19 @@ func (q *Quantization) algorithm(o object) Stated {
 		return Stated{Format: NVFP4Format}
 	case strings.Contains(name, MXFP4):
 		return Stated{Format: MXFP4Format}
-	case name == mxfp8Format.Kind:
-		return Stated{Format: mxfp8Format}
+	case name == MXFP8:
+		return Stated{Format: MXFP8Format}
 	case strings.HasPrefix(name, "fp8_pb"), name == "fp8_block_scales":
 		side := q.integers(o, Stated{Format: BlockFP8Format}).Group
 		return Stated{Format: Format{Kind: FP8, Bits: 8, Group: side}, BlockRows: side}
+	case name == "fp8_per_channel_per_token":
+		return Stated{Format: ChannelFP8Format}
 	case strings.HasPrefix(name, FP8):
 		return Stated{Format: Format{Kind: FP8, Bits: 8, Group: WholeRow}}
 	case strings.HasPrefix(name, "w8a"):
-		return Stated{Format: Format{Kind: Integer, Bits: 8, Group: WholeRow}}
+		return Stated{Format: Format{Kind: Integer, Bits: 8, Group: WholeRow}, Symmetry: Symmetric}
 	case strings.HasPrefix(name, "w4a"), name == "int4_awq":
-		inGroup := q.integers(o.child("config_groups").child("group_0").child("weights"), Stated{Format: Format{Bits: 4, Group: 128}})
+		inGroup := q.integers(o.child("config_groups").child("group_0").child("weights"), Stated{Format: Format{Bits: 4, Group: 128}, Symmetry: Symmetric})
 		return q.integers(o, inGroup)
 	}
 	q.fail(fmt.Errorf("%s is %.40q, a format that is not known", o.path("quant_algo"), o.word("quant_algo")))
@@ -244,7 +259,7 @@ func (q *Quantization) algorithm(o object) Stated {
 // mlxRule looks for a per-layer entry, where false means not quantised.
 func (q *Quantization) mlxRule() rule {
 	read := func(o object) Stated {
-		for _, known := range []Format{NVFP4Format, MXFP4Format, mxfp8Format} {
+		for _, known := range []Format{NVFP4Format, MXFP4Format, MXFP8Format} {
 			if known.Kind == o.word("mode") {
 				return Stated{Format: known}
 			}
@@ -287,10 +302,13 @@ func (q *Quantization) fp8Rule() rule {
 	usual := Stated{Format: Format{Kind: FP8, Bits: 8, Group: WholeRow}}
 	if rows, columns, given := blockOf(q.quantConfig, "weight_block_size"); given {
 		usual.BlockRows, usual.Group = rows, columns
+	} else if q.Method == fbgemmFP8 || q.quantConfig.word("weight_scale_method") == "row" {
+		usual.Format = ChannelFP8Format
 	}
 	// Only GPTQModel writes these fields, and it always divides by the scale. In other libraries weight_scale_inv
 	// multiplies.
 	usual.InverseScales = q.quantConfig.has("weight_scale_semantics") || q.quantConfig.has("weight_scale_method")
+	usual.ActQuant = q.fp8Activations(usual)
 	overrides := q.dynamic(func(object) Stated { return usual })
 	kept := q.config.family().keptFromFP8
 	fp4Experts := cmp.Or(q.quantConfig.word("expert_dtype"), q.config.text.word("expert_dtype")) == "fp4"
@@ -299,7 +317,7 @@ func (q *Quantization) fp8Rule() rule {
 		case slices.ContainsFunc(kept, func(ending string) bool { return strings.HasSuffix(name, ending) }):
 			return unquantised
 		case fp4Experts && strings.Contains(name, ".experts."):
-			return Stated{Format: MXFP4Format}
+			return Stated{Format: MXFP4Format}.withActivations(usual.ActQuant)
 		}
 		return firstMatch(overrides, name, usual)
 	})

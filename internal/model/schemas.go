@@ -3,7 +3,7 @@ package model
 import "regexp"
 
 // The fields of each library's config classes. Each is applied by a rule, or checked against the tensors, or leaves
-// the stored weights' values alone: it steers calibration, picks a runtime kernel, or quantises only the activations
+// the stored weights' values alone: it steers calibration, picks a runtime kernel, or quantises only attention
 // or the KV cache. Left out on purpose are rotations, adapters, low-rank terms and output quantisation.
 
 var commonFields = anyValue(`quant_method modules_to_not_convert ignored_layers dequantize`)
@@ -89,7 +89,7 @@ var (
 // schemas has every method but MLX, whose fields are the names of layers.
 var schemas = map[string]schema{
 	GPTQ: integerSchema, AWQ: integerSchema, AutoRound: integerSchema, FP8: fp8Schema, fbgemmFP8: fp8Schema,
-	CompressedTensors: compressedTensorsSchema, modelOpt: modelOptSchema, MXFP4: commonFields,
+	CompressedTensors: compressedTensorsSchema, ModelOpt: modelOptSchema, MXFP4: commonFields,
 	BitsAndBytes: merged(commonFields, anyValue(`load_in_4bit load_in_8bit _load_in_4bit _load_in_8bit llm_int8_threshold llm_int8_skip_modules
 		llm_int8_enable_fp32_cpu_offload llm_int8_has_fp16_weight bnb_4bit_compute_dtype bnb_4bit_quant_type bnb_4bit_use_double_quant
 		bnb_4bit_quant_storage`)),

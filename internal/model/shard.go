@@ -14,10 +14,10 @@ func (m Model) Shard(tp int64) (*Model, error) {
 	if tp == 1 {
 		return &m, nil
 	}
-	// Gate and up are sharded on the down projection's FP4 block boundaries, whatever their own format.
+	// Gate and up are sharded on the down projection's FP4 or MXFP8 block boundaries, whatever their own format.
 	blockOf := map[string]int64{}
 	for _, l := range m.Linears {
-		if l.part.name == DownPart && l.IsFP4() {
+		if l.part.name == DownPart && l.HasWholeBlocks() {
 			blockOf[l.Module()] = l.Group
 		}
 	}
@@ -65,7 +65,7 @@ func (s *sharder) cut(l *Linear, block int64) {
 	}
 }
 
-// width is the largest shard's part of a dimension. An FP4 block cannot be split, so some shards may get one more block
+// width is the largest shard's part of a dimension. A block cannot be split, so some shards may get one more block
 // than others.
 func (s *sharder) width(l *Linear, size, block int64) int64 {
 	if size%s.tp != 0 {

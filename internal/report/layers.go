@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/fp4bench/fp4bench/internal/model"
+	"github.com/fp4bench/fp4bench/internal/quant"
 )
 
 // Layers renders `model --list` as a table, markdown, JSON or CSV.
@@ -92,6 +93,9 @@ func entryFormat(f model.Format) string {
 	if f.ActOrder {
 		text += " act-order"
 	}
+	if f.ActQuant != quant.ActNone {
+		text += " × " + string(f.ActQuant)
+	}
 	return text
 }
 
@@ -106,11 +110,15 @@ func quantity(count float64) string {
 func writeLayersCSV(w io.Writer, l model.Listing) error {
 	var records []record
 	for _, e := range l.Layers {
-		records = append(records, record{
+		r := record{
 			"name": e.Name, "role": string(e.Role), "k": unlessZero(e.K), "n": unlessZero(e.N), "experts": unlessZero(e.Experts),
 			"top_k": unlessZero(e.TopK), "format": e.Kind, "bits": fmt.Sprint(e.Bits), "group_size": unlessZero(e.Group),
 			"weights": fmt.Sprint(e.Weights), "count": fmt.Sprint(e.Count), "layers": e.Layers,
-		})
+		}
+		if e.ActQuant != quant.ActNone {
+			r["act_quant"] = string(e.ActQuant)
+		}
+		records = append(records, r)
 	}
 	return writeCSV(w, strings.Fields("name role k n experts top_k format bits group_size weights count layers"), records)
 }

@@ -19,7 +19,7 @@ type QuantisedLayer interface {
 	Operator
 	// TunedWeights lists what TunedPass reads in place of the problem's own weights.
 	TunedWeights() ([]ops.Weight, error)
-	// ReadLayer sends the weights of the case's checkpoint.
+	// ReadLayer sends the weights of the case's checkpoint, and its static scales if the activations are in its own format.
 	ReadLayer(Sender) error
 }
 

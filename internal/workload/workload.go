@@ -262,6 +262,13 @@ func (w Workload) Allowing(precision []string) *Workload {
 	return &w
 }
 
+// AskingGPU is the workload with defaults that suit the GPU: see sweep.Values.AskingGPU.
+func (w Workload) AskingGPU(lacksFP4Cores func() bool) *Workload {
+	cases := w.Cases
+	w.Cases = func(v sweep.Values) ([]sweep.Case, error) { return cases(v.AskingGPU(lacksFP4Cores)) }
+	return &w
+}
+
 // Select returns the named variants in the workload's order, or the default ones for no names.
 func (w *Workload) Select(names []string) ([]Variant, error) {
 	known := w.VariantNames()

@@ -53,7 +53,7 @@ def test_a_layer_is_its_dequantised_twin(weights):
 @pytest.mark.parametrize("rows", [3, 40])
 def test_a_real_layer_gives_the_bits_of_tuned(tmp_path, name, rows):
     layer = "model.layers.0.self_attn.k_proj"
-    dump = dump_of(tmp_path, "gemv", checkpoint=CHECKPOINTS / name, layer=layer, batch=rows)
+    dump = dump_of(tmp_path, "gemv", checkpoint=CHECKPOINTS / name, layer=layer, batch=rows, act_quant="none")
     assert torch.equal(
         Linear.from_checkpoint(CHECKPOINTS / name, layer, device=DEVICE)(dump["a"]), dump["output"]
     )

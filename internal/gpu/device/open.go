@@ -36,6 +36,20 @@ func ParseChoice(text string) (Choice, error) {
 	return Choice{Ordinal: int(ordinal)}, nil
 }
 
+// LacksFP4Cores reports whether the choice is a GPU older than Blackwell. It creates no context, and leaves errors to Open.
+func (c Choice) LacksFP4Cores() bool {
+	const blackwell = 10
+	if c.CPU {
+		return false
+	}
+	driver, err := cuda.Load()
+	if err != nil {
+		return false
+	}
+	major, err := driver.DeviceAttribute(c.Ordinal, cuda.CapabilityMajor)
+	return err == nil && major < blackwell
+}
+
 // Open opens the chosen device. It calls notice when it falls back to the CPU.
 func Open(choice Choice, notice func(string)) (Device, error) {
 	if choice.CPU {

@@ -44,9 +44,10 @@ func walkFlags() map[string][]map[string]string {
 	flags["gemv"] = append(flags["gemv"], map[string]string{
 		"shape": "160x1,2^20x4096", "batch": "1,16384", "act-quant": strings.Join(quant.ActQuants(), ","), "stage": "full,gemm", "dtype": dtypes,
 	})
+	flags["gemv"] = append(flags["gemv"], map[string]string{"shape": "160x1,2^20x2^20", "batch": "1,9,16384", "weights": "fp8-channel,mxfp8"})
 	flags["moe"] = []map[string]string{
 		{"tokens": "1,3,16", "experts": "4", "top-k": "2", "hidden": "64,2^17", "inter": "32,2^17", "weights": "int4,nvfp4,mxfp4,fp8", "group-size": groups, "dtype": dtypes},
-		{"tokens": "40,80,140,400", "experts": "4", "top-k": "2", "weights": "int4,nvfp4,mxfp4,fp8", "group-size": "32,64,128", "dtype": dtypes},
+		{"tokens": "40,80,140,400", "experts": "4", "top-k": "2", "weights": "int4,nvfp4,mxfp4,fp8,fp8-channel,mxfp8", "group-size": "32,64,128", "dtype": dtypes},
 		{"tokens": "1,16384", "experts": "4096", "top-k": "64", "hidden": "77", "inter": "19", "activation": "gpt-oss"},
 		{"experts": "4096", "top-k": "1024", "hidden": "32", "inter": "32"},
 	}

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -32,7 +33,7 @@ func (l *Layer) Shape() (quant.Shape, error) {
 	case l.decode == nil:
 		return s, fmt.Errorf("%s is %s (%s), a format whose weights fp4bench does not read", l.Name, l.Flag(), l.unread)
 	case l.Kind != model.Integer:
-		s.Group = s.Format.Block()
+		s.Group = cmp.Or(s.Format.Block(), l.K)
 	case !s.Format.IsInteger():
 		return s, fmt.Errorf("%s is %s, a format whose weights fp4bench does not read", l.Name, l.Flag())
 	case l.DType == tensor.F32:
@@ -200,8 +201,24 @@ func (l *Layer) decodeFP4(w *Weights) (err error) {
 	return nil
 }
 
-// fp8Decoder expands the stored scales to one per 128x128 block. Each stored scale covers blockRows outputs, and the
-// stored scale matrix has the given number of columns.
+func (l *Layer) decodeMXFP8(w *Weights) error {
+	codes, err := l.codes.read()
+	if err != nil {
+		return err
+	}
+	scales, err := l.scales.read()
+	if err != nil {
+		return err
+	}
+	w.Tensors["codes"], w.Tensors["scales"] = codes, scales
+	if slices.Contains(scales, math.MaxUint8) || slices.ContainsFunc(codes, minifloat.IsNaNE4M3) {
+		return errNotFinite
+	}
+	return nil
+}
+
+// fp8Decoder expands the stored scales to one per 128x128 block, or per row. Each stored scale covers blockRows
+// outputs, and the stored scale matrix has the given number of columns.
 func (l *Layer) fp8Decoder(blockRows, columns int64) func(*Weights) error {
 	if blockRows == model.WholeRow {
 		blockRows = l.N
@@ -225,8 +242,9 @@ func (l *Layer) fp8Decoder(blockRows, columns int64) func(*Weights) error {
 			own[i] = 1 / own[i]
 		}
 		scales := make([]float32, w.Shape.Tensors()[1].Elements())
+		height := cmp.Or(w.Format.Block(), 1)
 		for i := range int64(len(scales)) {
-			n, k := i/w.Groups()*quant.FP8Block, i%w.Groups()*quant.FP8Block
+			n, k := i/w.Groups()*height, i%w.Groups()*w.Group
 			scales[i] = own[n/blockRows*columns+k/l.group()]
 		}
 		w.Tensors["codes"], w.Tensors["scales"] = codes, tensor.View[byte](scales)

@@ -165,6 +165,9 @@ func (c *Checkpoint) warnOfConfig(m *model.Model, modules []module) {
 	if held < stated && len(m.Warnings) == 0 {
 		m.Warn("the config gives the decoder %d weights, but its tensors hold only %d, and the tensors take precedence: some may be missing", stated, held)
 	}
+	if i := slices.IndexFunc(modules, func(l module) bool { return l.LacksInputScale }); i >= 0 {
+		m.Warn("layers without an input_scale, such as %s, keep 16-bit activations, whatever the config's quant_algo", modules[i].name)
+	}
 }
 
 // configShapes holds the linear layers that the config of a known family implies, keyed by the name from "layers." on.

@@ -99,8 +99,13 @@ func draftOf(t *testing.T, name string) draft {
 	t.Helper()
 	config, err := os.ReadFile(filepath.Join(sample(name), "config.json"))
 	benchtest.Must(t, err)
-	d := draft{strings.Join(strings.Fields(string(config)), " "), map[string]stored{}}
-	folder, err := safetensors.OpenFolder(sample(name))
+	return draft{strings.Join(strings.Fields(string(config)), " "), tensorsOf(t, sample(name))}
+}
+
+func tensorsOf(t *testing.T, path string) map[string]stored {
+	t.Helper()
+	tensors := map[string]stored{}
+	folder, err := safetensors.OpenFolder(path)
 	benchtest.Must(t, err)
 	defer folder.Close()
 	for _, name := range folder.Names() {
@@ -108,9 +113,9 @@ func draftOf(t *testing.T, name string) draft {
 		benchtest.Must(t, err)
 		data, err := io.ReadAll(reader)
 		benchtest.Must(t, err)
-		d.tensors[name] = stored{spec.DType, spec.Shape, data}
+		tensors[name] = stored{spec.DType, spec.Shape, data}
 	}
-	return d
+	return tensors
 }
 
 func (d draft) save(t testing.TB) (folder string) {

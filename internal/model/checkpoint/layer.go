@@ -23,11 +23,13 @@ type Layer struct {
 	model.Format
 	// DType is the dtype of unquantised weights, or of the scales of integer weights.
 	DType tensor.DType
+	// LacksInputScale says that ActQuant is none only because the layer has no static scale for the config's format.
+	LacksInputScale bool
 
 	// stack is the number of experts stacked in the layer's tensors, or 0.
 	stack int64
 	// Most layouts have only some of these.
-	codes, scales, zeros, groupIndex, globalScale, trueShape, bias stored
+	codes, scales, zeros, groupIndex, globalScale, trueShape, bias, inputScale stored
 
 	// decode converts the tensors to the layout of package quant. If decode is nil, unread names the unsupported
 	// layout.
@@ -78,6 +80,7 @@ func (c *Checkpoint) describe(module string, expert int64) (*Layer, error) {
 		d.chooseLayout()
 		d.bias, d.trueShape = d.optional(".bias", "_bias"), d.optional(".weight_shape")
 		d.expect(d.trueShape, shape(2), tensor.I64, tensor.I32)
+		d.findActivations()
 		d.accountForTensors()
 	}
 	if d.IsQuantised() && c.quantization.Err() != nil {
@@ -165,8 +168,10 @@ func (d *describer) compareWithConfig() {
 		return // a config need not list each layer that was left in 16 bits
 	}
 	said, found := d.stated.Format, d.Format
-	said.ActOrder, said.Group = found.ActOrder, cmp.Or(said.Group, found.Group)
-	if said != found {
+	// Whether FP8 has a scale for each row or one for all, the tensors tell.
+	hasRowScales := func(f model.Format) bool { return quant.Format(f.Kind).IsFP8() && f.Group == model.WholeRow }
+	sameKind := said.Kind == found.Kind || hasRowScales(said) && hasRowScales(found)
+	if !sameKind || said.Bits != found.Bits || cmp.Or(said.Group, found.Group) != found.Group {
 		d.fail(contradiction(said.Describe(), found.Describe()))
 	}
 	if method := d.c.quantization.Method; (method == model.GPTQ || method == model.AWQ) && !strings.HasSuffix(d.codes.Name, ".qweight") {

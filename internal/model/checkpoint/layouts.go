@@ -239,7 +239,7 @@ func (d *describer) fp4() {
 	}
 }
 
-// fp8 has a scale for each block, for each row, or for the whole layer.
+// fp8 has a scale for each block, for each row or each 32 of a row, or for the whole layer.
 func (d *describer) fp8() {
 	if s := d.scales; len(s.Shape) == 4 && s.extent(1) == 1 && s.extent(3) == 1 { // as ModelOpt broadcasts them
 		d.scales.Shape = shape(s.extent(0), s.extent(2))
@@ -254,8 +254,12 @@ func (d *describer) fp8() {
 	d.N, d.K = d.codes.extent(0), d.codes.extent(1)
 	rows, columns := max(d.scales.extent(0), 1), max(d.scales.extent(1), 1)
 	d.Format = model.Format{Kind: model.FP8, Bits: 8, Group: groupFrom(d.K, columns, d.stated.Group)}
-	if d.stated.Kind == "mxfp8" {
-		d.Kind = d.stated.Kind
+	isMX := !d.scales.DType.IsFloat() && rows == d.N && d.K == columns*model.MXFP8Format.Group
+	switch {
+	case d.stated.Kind == model.MXFP8, isMX && !d.stated.IsQuantised():
+		d.Kind, d.Group = model.MXFP8, groupFrom(d.K, columns, model.MXFP8Format.Group)
+	case d.Group == model.WholeRow && rows == d.N && (rows > 1 || d.stated.Kind == model.ChannelFP8Format.Kind):
+		d.Format = model.ChannelFP8Format
 	}
 	if d.scales.Elements() != rows*columns || !slices.Contains([]tensor.DType{tensor.F32, tensor.BF16, tensor.F16, tensor.U8, tensor.E8M0}, d.scales.DType) {
 		d.expect(d.scales, shape(rows, columns), tensor.F32)
@@ -268,9 +272,14 @@ func (d *describer) fp8() {
 		return scales == 1 || block%quant.FP8Block == 0 && tensor.CeilDiv(extent, block) == scales
 	}
 	blockRows := groupFrom(d.N, rows, cmp.Or(d.stated.BlockRows, quant.FP8Block))
-	if covers(d.N, rows, blockRows) && covers(d.K, columns, d.Group) {
+	switch {
+	case d.Kind == model.MXFP8 && isMX:
+		d.decode = d.decodeMXFP8
+	case d.Format == model.ChannelFP8Format:
+		d.decode = d.fp8Decoder(1, 1)
+	case d.Kind == model.FP8 && covers(d.N, rows, blockRows) && covers(d.K, columns, d.Group):
 		d.decode = d.fp8Decoder(blockRows, columns)
-	} else {
-		d.unread = fmt.Sprintf("%d by %d scales", rows, columns)
+	default:
+		d.unread = fmt.Sprintf("%d by %d %s scales", rows, columns, d.scales.DType)
 	}
 }

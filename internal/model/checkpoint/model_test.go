@@ -57,7 +57,7 @@ func TestAFamilyThatIsNotKnownIsReadFromItsHeaders(t *testing.T) {
 			d.tensors[fmt.Sprintf("net.blocks.%d.%s", layer, name)] = s
 		}
 	}
-	want := `net.blocks.*.attn.wo attention fp8 64*2
+	want := `net.blocks.*.attn.wo attention fp8-channel 64*2
 net.blocks.*.moe.gate router 16bit 16*2
 net.blocks.*.moe.experts expert 16bit 128*2
 net.blocks.*.mixer.weave other 16bit 128*2`

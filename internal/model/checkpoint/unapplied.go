@@ -15,7 +15,7 @@ import (
 const routingBias = "e_score_correction_bias"
 
 var (
-	// harmlessTensors do not affect a layer's weights. They quantise its activations or the KV cache.
+	// harmlessTensors do not affect a layer's weights. They quantise its activations, as the config says, or the KV cache.
 	harmlessTensors = strings.Fields(`input_scale input_global_scale input_zero_point input_scale_ub activation_scale output_scale
 		q_scale k_scale v_scale kv_scale k_bias v_bias`)
 	// routingTensors apply after a router's logits.

@@ -47,10 +47,10 @@ func TestEveryVariantOfGemvGetsTheTrueValues(t *testing.T) {
 				if !l.IsQuantised() {
 					continue
 				}
-				c := benchtest.Case(t, gemv.Workload, "checkpoint", sample(folder), "layer", name, "batch", "3")
+				c := benchtest.Case(t, gemv.Workload, "checkpoint", sample(folder), "layer", name, "batch", "3", "act-quant", "none")
 				dtype := tensor.FromFlag(c.Text("dtype"))
 				for _, variant := range gemv.Workload.VariantNames() {
-					if variant == "dense" && benchtest.Run(t, dev, bench.Options{Verify: true}, benchtest.Request(t, gemv.Workload, c, variant))[0].Status == result.Skipped {
+					if (variant == "dense" || variant == "cublaslt") && benchtest.Run(t, dev, bench.Options{Verify: true}, benchtest.Request(t, gemv.Workload, c, variant))[0].Status == result.Skipped {
 						continue
 					}
 					row, dump := benchtest.Dump(t, dev, gemv.Workload, c, variant)
@@ -67,7 +67,7 @@ func TestASixteenBitLayerIsQuantisedToTheFormatAskedFor(t *testing.T) {
 	const name = "model.layers.0.mlp.down_proj"
 	l := layerOf(t, sample("bf16-sharded"), name)
 	benchtest.OnEachDevice(t, func(t *testing.T, dev device.Device) {
-		for format, about := range map[string]float64{"int2": 0.5, "int4": 0.13, "int8": 0.008, "nvfp4": 0.095, "mxfp4": 0.12, "fp8": 0.027} {
+		for format, about := range map[string]float64{"int2": 0.5, "int4": 0.13, "int8": 0.008, "nvfp4": 0.095, "mxfp4": 0.12, "fp8": 0.027, "fp8-channel": 0.027, "mxfp8": 0.03} {
 			c := benchtest.Case(t, gemv.Workload, "checkpoint", sample("bf16-sharded"), "layer", name, "weights", format, "batch", "8")
 			row, dump := benchtest.Dump(t, dev, gemv.Workload, c, "tuned")
 			if off := dumpError(t, dump, tensor.BF16, l); row.Status != result.OK || !(off > about/1.3 && off < about*1.3) {

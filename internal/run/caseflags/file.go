@@ -87,18 +87,13 @@ func holdsPath(w *workload.Workload, flag *pflag.Flag, value string) bool {
 		slices.ContainsFunc(w.Flags, func(own sweep.Flag) bool { return own.Name == flag.Name && own.NamesFile(value) })
 }
 
-// ReadRequests expands a cases file without notices, for a caller that does not run it.
-func ReadRequests(path string, cpu bool) ([]bench.Request, error) {
+// Inputs lists the files and include folders that the cases in a file read.
+func Inputs(path string, cpu bool) (paths []string, _ error) {
 	entries, err := ReadFile(path, func(string) {})
 	if err != nil {
 		return nil, err
 	}
-	return suite.Requests(entries, cpu)
-}
-
-// Inputs lists the files and include folders that the cases in a file read.
-func Inputs(path string, cpu bool) (paths []string, _ error) {
-	requests, err := ReadRequests(path, cpu)
+	requests, err := suite.Requests(entries, cpu)
 	if err != nil {
 		return nil, err
 	}

@@ -48,6 +48,8 @@ type Options struct {
 	Kernels  []userkernel.Kernel
 	// Precision is what the built-in variants may use.
 	Precision []string
+	// LacksFP4Cores is as in sweep.Values.AskingGPU.
+	LacksFP4Cores func() bool
 }
 
 // Select returns a request for each distinct layer. It refuses a named variant that would run no layer.
@@ -60,7 +62,7 @@ func Select(m *model.Model, o Options) (suite.Selection, error) {
 	if i := slices.IndexFunc(named, func(name string) bool { return !slices.Contains(known, name) }); i >= 0 {
 		return suite.Selection{}, fmt.Errorf("gemv and moe have no variant %q: choose from %s", named[i], strings.Join(known, ", "))
 	}
-	cases, err := gemv.ModelCases(m, sweep.NewValues(gemv.Workload.Flags, o.Flags, false), moe.TakeExperts)
+	cases, err := gemv.ModelCases(m, sweep.NewValues(gemv.Workload.Flags, o.Flags, false).AskingGPU(o.LacksFP4Cores), moe.TakeExperts)
 	if err != nil {
 		return suite.Selection{}, err
 	}

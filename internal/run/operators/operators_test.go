@@ -95,6 +95,21 @@ func operandsOf(p pass) (names []string) {
 	return names
 }
 
+// A scale that was fitted to synthetic activations would be wrong for a model's.
+func TestOnlyACheckpointsOwnStaticScaleIsSent(t *testing.T) {
+	for format, want := range map[string]bool{"nvfp4": true, "fp8-tensor": false} {
+		flags := map[string]string{"checkpoint": "../../model/checkpoint/testdata/act-quant/nvfp4", "layer": "model.layers.0.mlp.down_proj", "act-quant": format}
+		sent := false
+		must(request{Workload: "gemv", Flags: flags}.read(func(name string, _, _ int64, _ []byte) error {
+			sent = sent || name == "a_global_scale"
+			return nil
+		}))
+		if sent != want {
+			t.Errorf("%s: got %t", format, sent)
+		}
+	}
+}
+
 func TestCastLeavesItsInput(t *testing.T) {
 	c := must(request{Workload: "cast", GPU: h100}.plan()).Calls[0]
 	if pointerOf(c, "input") != kernels.At("input") || pointerOf(c, "output") != kernels.At("output") {

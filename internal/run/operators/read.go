@@ -12,7 +12,7 @@ import (
 )
 
 // staticScales are fitted to a workload's synthetic activations, so they would be wrong for a model's.
-var staticScales = []string{quant.ActGlobalScale("a").Name, quant.ActGlobalScale("x").Name, quant.ActGlobalScale("gated").Name}
+var staticScales = []string{quant.ActGlobalScale("x").Name, quant.ActGlobalScale("gated").Name}
 
 // read sends a checkpoint layer's weights as the workload's input tensors, and returns the case's parameters.
 func (r request) read(send sender) (map[string]string, error) {

@@ -115,6 +115,7 @@ func (r *Runner) measure(ctx context.Context, dev device.Device, requests []benc
 	file, err := run(ctx, dev, requests, options)
 	if file != nil {
 		file.SetModels(suite.Models(requests))
+		file.Warnings = append(file.Warnings, suite.LayerWarnings(requests)...)
 	}
 	return file, err
 }

@@ -2,6 +2,7 @@ package suite
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/run/bench"
@@ -18,4 +19,16 @@ func Models(requests []bench.Request) (models []result.Model) {
 		}
 	}
 	return models
+}
+
+// LayerWarnings lists each warning of the requests' real layers, once.
+func LayerWarnings(requests []bench.Request) (warnings []string) {
+	for _, request := range requests {
+		for _, warning := range request.Case.Warnings {
+			if named := request.Case.Text("checkpoint") + ": " + warning; !slices.Contains(warnings, named) {
+				warnings = append(warnings, named)
+			}
+		}
+	}
+	return warnings
 }

@@ -3,6 +3,7 @@ package gemv
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
@@ -32,7 +33,7 @@ func checkpointCases(v sweep.Values) ([]sweep.Case, error) {
 		if l.ActOrder {
 			flags[actOrder.Name] = actOrder.Value
 		}
-		all, err := cases(v.With(flags))
+		all, err := source.WithOwnActivations([]*checkpoint.Layer{l}, v.With(flags), cases)
 		return l.Name, all, err
 	})
 }
@@ -51,9 +52,16 @@ func (p *problem) ReadLayer(send workload.Sender) error {
 		if w.Order != nil {
 			w.Tensors[order] = tensor.View[byte](w.Order)
 		}
-		p.addStaticScale(w.Tensors)
-		if err := source.CheckUnchanged(p.checkpoint, w.Tensors, p.Inputs()[1:]); err != nil {
+		scale, found, err := source.StaticScale(p.ActQuant, l)
+		if err != nil {
+			return fmt.Errorf("%s: %w", p.checkpoint, err)
+		}
+		wanted := slices.DeleteFunc(p.Inputs()[1:], func(spec tensor.Spec) bool { return spec.Name == staticScale.Name })
+		if err := source.CheckUnchanged(p.checkpoint, w.Tensors, wanted); err != nil {
 			return err
+		}
+		if found {
+			w.Tensors[staticScale.Name] = tensor.View[byte]([]float32{scale})
 		}
 		for name, data := range w.Tensors {
 			if err := send(name, 0, data); err != nil {

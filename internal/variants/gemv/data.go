@@ -48,9 +48,9 @@ func (p *problem) synthesiseWeights() tensor.Host {
 	return host
 }
 
-// addStaticScale calibrates one for the case's activations, if the format needs it and the weights came without.
+// addStaticScale calibrates one for the case's activations, if the format needs it.
 func (p *problem) addStaticScale(host tensor.Host) {
-	if p.ActQuant.HasGlobalScale() && host[staticScale.Name] == nil {
+	if p.ActQuant.HasGlobalScale() {
 		host[staticScale.Name] = tensor.View[byte]([]float32{p.rows().Calibrate(p.data)})
 	}
 }

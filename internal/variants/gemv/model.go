@@ -11,6 +11,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/model"
 	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/workload/source"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
@@ -27,7 +28,15 @@ var modelUse = sweep.ModelUse{
 	Layers: func(m *model.Model, tp int64, point sweep.Values) ([]sweep.Layer, error) {
 		return chooser{m, point, false}.layers(tp, nil)
 	},
-	Cases: cases,
+	Cases: cases, Points: modelPoints,
+}
+
+// modelPoints keeps --stage in the sweep where only the layers will bring quantised activations.
+func modelPoints(v sweep.Values) ([]sweep.Case, error) {
+	if v.Given(gemmStage.Name) && !v.Given(source.ActQuantFlag.Name) {
+		v = v.With(map[string]string{source.ActQuantFlag.Name: string(quant.ActFP8Token)})
+	}
+	return cases(v)
 }
 
 // ModelFlags are those of `fp4bench model`.
@@ -36,6 +45,7 @@ var ModelFlags = []sweep.Flag{
 	{Name: "tp", Usage: "`counts` of tensor-parallel shards; one shard is timed", Default: "1"},
 	{Name: "weights", Usage: "time all layers but the routers in these `formats`, and not in their own", Choices: allWeights},
 	{Name: "group-size", Usage: "`counts` of integer weights to a scale, in place of their own", Choices: quant.GroupSizes},
+	{Name: source.ActQuantFlag.Name, Usage: "quantise the quantised layers' activations to these `formats`, and not to their own", Choices: quant.ActQuants()},
 	{Name: "dtype", Usage: "`types` of the activations, in place of the model's", Choices: dtypes},
 }
 
@@ -97,6 +107,7 @@ func (c chooser) layers(tp int64, takeExperts LayerTaker) (layers []sweep.Layer,
 		if p.Kind == model.Integer {
 			layer.Flags["group-size"] = fmt.Sprint(p.Group)
 		}
+		source.SetActivationFlags(layer.Flags, p.Format, c.flags)
 		if p.ActOrder {
 			layer.Flags[actOrder.Name] = actOrder.Value
 		}
@@ -136,6 +147,13 @@ func (c chooser) chooseFormats() error {
 		if err != nil {
 			return err
 		}
+		timed, err = source.ModelActivations(c.Model, l, timed, c.flags)
+		if err != nil {
+			return err
+		}
+		if l.Role == model.Other && !timed.ActQuant.FitsBlocks(l.K) { // as for the weights, in formatOf
+			timed = timed.WithActivations(quant.ActNone)
+		}
 		c.Linears[i].Format = timed
 		if one := (change{l.Format, timed}); l.Describe() != timed.Describe() && !isOneGroup(l, timed) {
 			if changed[one] == nil {
@@ -150,6 +168,9 @@ func (c chooser) chooseFormats() error {
 	isInteger := func(l model.Linear) bool { return l.Kind == model.Integer }
 	if c.flags.Given("group-size") && !slices.ContainsFunc(c.Linears, isInteger) {
 		return errors.New("--group-size applies only to integer weights, and the model has none: add --weights")
+	}
+	if c.flags.Text(source.ActQuantFlag.Name) != quant.ActNone.Flag() && !slices.ContainsFunc(c.Linears, model.Linear.IsQuantised) {
+		return errors.New("--act-quant needs quantised weights, and the model has none: add --weights")
 	}
 	for _, one := range changes {
 		c.tell(one, changed[one], usual)
@@ -213,14 +234,14 @@ func (c chooser) formatOf(l model.Linear, usual model.Format) (model.Format, err
 		f = nearestIntegers(f)
 	}
 	// No library quantises Gemma 3n's small coefficient layers, whose K does not fill a block.
-	if f.IsFP4() && l.Role == model.Other && l.K%f.Group != 0 {
+	if f.HasWholeBlocks() && l.Role == model.Other && l.K%f.Group != 0 {
 		if c.whole {
 			return model.Unquantised, nil
 		}
 		f = f.WithWeights(string(quant.Int4))
 	}
 	if f.Kind == model.FP8 && f.Group != quant.FP8Block {
-		c.Note("FP8 with other scales than one for each block of 128×128 is timed as if it had those.")
+		c.Note("FP8 with other scales than one for each row or block of 128×128 is timed as if it had those blocks.")
 	}
 	if f.Kind != model.Integer {
 		return f, nil
@@ -244,6 +265,9 @@ func (c chooser) formatOf(l model.Linear, usual model.Format) (model.Format, err
 
 // nearestIntegers stands in for a format that gemv does not have, with about as many bytes.
 func nearestIntegers(f model.Format) model.Format {
+	if f.Kind != model.Integer {
+		f = f.WithActivations(quant.ActNone)
+	}
 	f.Kind, f.Bits = model.Integer, min(max(int64(1)<<tensor.CeilLog2(f.Bits), 2), 8)
 	if f.Group != model.WholeRow {
 		f.Group = min(max(int64(1)<<tensor.CeilLog2(cmp.Or(f.Group, model.UsualGroup)), 32), 256)

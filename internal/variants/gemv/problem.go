@@ -110,6 +110,11 @@ func (p *problem) Fill(sources device.Buffers) error {
 
 func (p *problem) fillWeights(sources device.Buffers) error {
 	if p.checkpoint != "" {
+		synthetic := tensor.Host{}
+		p.addStaticScale(synthetic) // a layer's own replaces it
+		if err := device.Upload(p.dev, sources, synthetic); err != nil {
+			return err
+		}
 		return p.ReadLayer(workload.Uploader(p.dev, sources))
 	}
 	if err := device.Upload(p.dev, sources, p.synthesiseWeights()); err != nil || !p.unquantised {

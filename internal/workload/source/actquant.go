@@ -11,7 +11,7 @@ import (
 )
 
 // ActQuantFlag chooses the activations' format. A case with 16-bit activations omits the parameter.
-var ActQuantFlag = sweep.Flag{Name: "act-quant", Usage: "quantise the activations to these `formats`", Choices: quant.ActQuants()}
+var ActQuantFlag = sweep.Flag{Name: "act-quant", Usage: "quantise the activations to these `formats`", Choices: quant.ActQuants(), OmitsDefault: true}
 
 // ActQuantOf is a case's format.
 func ActQuantOf(c sweep.Case) quant.ActQuant { return quant.ActQuantOf(c.Text(ActQuantFlag.Name)) }

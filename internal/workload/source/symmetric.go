@@ -14,7 +14,9 @@ import (
 var Symmetric = sweep.P("symmetric", "yes")
 
 // SymmetricFlag chooses Symmetric.
-var SymmetricFlag = sweep.Flag{Name: Symmetric.Name, Usage: "`whether` integer zero points are all half the range", Choices: []string{"no", Symmetric.Value}}
+var SymmetricFlag = sweep.Flag{
+	Name: Symmetric.Name, Usage: "`whether` integer zero points are all half the range", Choices: []string{"no", Symmetric.Value}, OmitsDefault: true,
+}
 
 // SymmetricNeedsIntegers wraps a workload's Cases. It looks at the cases, and not at --weights, as a model may bring the format.
 func SymmetricNeedsIntegers(expand func(sweep.Values) ([]sweep.Case, error)) func(sweep.Values) ([]sweep.Case, error) {

@@ -32,11 +32,14 @@ type Case struct {
 	InputFiles []string
 	// Models lists the models that have a layer of this shape. They are no part of a row's identity.
 	Models []result.Model
+	// Warnings says where a real layer does not run as its checkpoint asks.
+	Warnings []string `json:",omitempty"`
 }
 
 // Absorb makes the case also stand for the models of another with the same parameters.
 func (c *Case) Absorb(same Case) {
 	c.Models = append(slices.Clip(c.Models), same.Models...)
+	c.Warnings = append(slices.Clip(c.Warnings), same.Warnings...)
 	if !slices.Equal(c.InputFiles, same.InputFiles) {
 		c.InputFiles = slices.Concat(c.InputFiles, same.InputFiles)
 	}

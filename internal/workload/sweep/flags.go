@@ -18,6 +18,8 @@ type Flag struct {
 	Choices []string
 	// OrFile says that it also takes a path in their place.
 	OrFile bool
+	// OmitsDefault says that a case with the default value has no such parameter.
+	OmitsDefault bool
 }
 
 // NamesFile reports whether the value of a flag with OrFile is a path, and no list of its choices.
@@ -54,12 +56,23 @@ type Values struct {
 	flags []Flag
 	given map[string]string
 	cpu   bool
+	// lacksFP4Cores is nil where the device is not known.
+	lacksFP4Cores func() bool
 }
 
 // NewValues holds the given values of flags, with the defaults of the CPU or of a GPU for the rest.
 func NewValues(flags []Flag, given map[string]string, cpu bool) Values {
 	return Values{flags: flags, given: given, cpu: cpu}
 }
+
+// AskingGPU lets defaults depend on the GPU. It is asked only when one does, as the driver is slow to start.
+func (v Values) AskingGPU(lacksFP4Cores func() bool) Values {
+	v.lacksFP4Cores = lacksFP4Cores
+	return v
+}
+
+// LacksFP4Cores reports whether the cases will run on a GPU without FP4 tensor cores.
+func (v Values) LacksFP4Cores() bool { return v.lacksFP4Cores != nil && v.lacksFP4Cores() }
 
 func (v Values) flag(name string) Flag {
 	return v.flags[slices.IndexFunc(v.flags, func(f Flag) bool { return f.Name == name })]
@@ -104,6 +117,9 @@ func (v Values) at(point Case) Values {
 	narrowed := map[string]string{}
 	for name := range v.given {
 		narrowed[name] = cmp.Or(point.Path(name), point.Text(name))
+		if flag := v.flag(name); flag.OmitsDefault {
+			narrowed[name] = cmp.Or(narrowed[name], flag.DefaultOn(v.cpu))
+		}
 	}
 	return v.With(narrowed)
 }
