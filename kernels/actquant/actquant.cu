@@ -47,7 +47,6 @@ __device__ inline void store_chunk(void* rows, int row_bytes, int first, const u
 // The amax of the row. `own` is the first chunk of this thread, which is loaded already.
 template <class T>
 __device__ inline float row_amax(const ActQuantParams& p, const Chunk& own) {
-  __shared__ float of_warps[kWarpLanes];
   float amax = largest_magnitude(own);
 #pragma unroll 2
   for (int chunk = threadIdx.x + blockDim.x; chunk * kActThreadValues < p.k; chunk += blockDim.x) {
@@ -55,11 +54,7 @@ __device__ inline float row_amax(const ActQuantParams& p, const Chunk& own) {
     load_chunk<T>(p, chunk * kActThreadValues, values);
     amax = fmaxf(amax, largest_magnitude(values));
   }
-  const uint32_t lane = threadIdx.x % kWarpLanes;
-  amax = largest_among<kWarpLanes>(amax);
-  if (lane == 0) of_warps[threadIdx.x / kWarpLanes] = amax;
-  __syncthreads();
-  return largest_among<kWarpLanes>(lane < blockDim.x / kWarpLanes ? of_warps[lane] : 0);
+  return largest_in_cta(amax);
 }
 
 // Rounding up can take code * scale past T's largest value, which no finite input may turn into infinity.
@@ -80,14 +75,16 @@ __device__ inline void quantise_chunk(const ActQuantParams& p, const Rule& rule,
 #pragma unroll
   for (int i = 0; i < kWords; ++i) codes[i] = Codes::encode(values + i * Codes::kPerWord);
 
-  if (p.values) {
-    const auto value = [&](int i) {
-      return Codes::decode(codes[i / Codes::kPerWord], i % Codes::kPerWord) * rule.step();
-    };
-    uint32_t pairs[kActThreadValues / 2];
+  if constexpr (sizeof(T) == 2) {
+    if (p.values) {
+      const auto value = [&](int i) {
+        return Codes::decode(codes[i / Codes::kPerWord], i % Codes::kPerWord) * rule.step();
+      };
+      uint32_t pairs[kActThreadValues / 2];
 #pragma unroll
-    for (int i = 0; i < kActThreadValues; i += 2) pairs[i / 2] = saturated_pair<T>(value(i), value(i + 1));
-    return store_chunk(p.values, p.pitch * sizeof(T), first * sizeof(T), pairs);
+      for (int i = 0; i < kActThreadValues; i += 2) pairs[i / 2] = saturated_pair<T>(value(i), value(i + 1));
+      return store_chunk(p.values, p.pitch * sizeof(T), first * sizeof(T), pairs);
+    }
   }
   if constexpr (kWords == 4) {
     if (p.interleaved) {
@@ -149,4 +146,7 @@ void list_rules() {
 void list_kernels() {
   list_rules<f16>();
   list_rules<bf16>();
+  // For the quantize workload's ragged and long rows.
+  instantiate(quantise_rows<f32, ActFP8Block>, quantise_rows<f32, ActFP8Token>,
+              quantise_rows<f32, ActInt8Token>);
 }

@@ -42,3 +42,13 @@ __device__ inline float largest_among(float value) {
   }
   return value;
 }
+
+// The largest of the CTA's magnitudes, in every thread. A kernel may call it once.
+__device__ inline float largest_in_cta(float magnitude) {
+  __shared__ float of_warps[kWarpLanes];
+  const uint32_t lane = threadIdx.x % kWarpLanes;
+  magnitude = largest_among<kWarpLanes>(magnitude);
+  if (lane == 0) of_warps[threadIdx.x / kWarpLanes] = magnitude;
+  __syncthreads();
+  return largest_among<kWarpLanes>(lane < blockDim.x / kWarpLanes ? of_warps[lane] : 0);
+}

@@ -37,6 +37,29 @@ struct QuantizeCopyParams {
   int64_t scale_words;
 };
 
+struct QuantizeBytesParams {
+  const void* input;
+  const float* global_scale;
+  uint8_t* codes;
+  void* scales;
+  int64_t count;
+  uint32_t k;  // only where a row has one scale
+};
+
+struct QuantizeSwizzledBytesParams {
+  QuantizeBytesParams quantize;
+  ScaleTiles tiles;
+};
+
+struct NaiveBytesParams {
+  const void* input;
+  const float* global_scale;
+  float* maxima;
+  uint8_t* codes;
+  void* scales;
+  int64_t count, k, block;
+};
+
 struct NaiveMaximaParams {
   const void* input;
   float* maxima;

@@ -162,7 +162,19 @@ struct ReferenceQuantizeParams {
   int32_t block, rule;
 };
 
-// blockIdx.y is the pass here too.
+// In the next two also, blockIdx.y is the pass.
+
+// Of the three kinds of scale, two are null.
+struct ReferenceBytesParams {
+  const void* input;  // [rows, k]
+  const float* static_scale;
+  float* scales;
+  uint8_t *exponents, *codes;
+  double* loss;
+  int64_t rows, k, block;
+  bool is_int8;
+};
+
 struct ReferenceSwizzleParams {
   const uint8_t* row_major;  // [rows, columns]
   uint8_t* swizzled;

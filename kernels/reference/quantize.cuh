@@ -56,6 +56,38 @@ __global__ void reference_quantize(const ReferenceQuantizeParams p) {
   add_to(p.loss + kNotFinite, not_finite);
 }
 
+// The schemes of 8-bit codes. A warp takes a scale block, and a row's last may be short.
+template <class T>
+__global__ void reference_bytes(const ReferenceBytesParams p) {
+  const int64_t row_blocks = (p.k + p.block - 1) / p.block, blocks = p.rows * row_blocks;
+  const int lane = threadIdx.x % kWarpLanes;
+  double input_power = 0, noise_power = 0;
+  for (int64_t own = grid_thread() / kWarpLanes; own < blocks; own += grid_threads() / kWarpLanes) {
+    const int64_t block = blockIdx.y * blocks + own, column = block % row_blocks * p.block;
+    const int64_t first = block / row_blocks * p.k + column, end = first + min(p.block, p.k - column);
+    const T* input = static_cast<const T*>(p.input);
+    float amax = 0;
+    for (int64_t i = first + lane; i < end; i += kWarpLanes) amax = fmaxf(amax, fabsf(input[i]));
+    amax = warp_max(amax);
+    float scale = p.static_scale ? *p.static_scale : fmaxf(amax / (p.is_int8 ? 127 : 448), 1e-12f);
+    if (p.scales && lane == 0) p.scales[block] = scale;
+    if (p.exponents) {
+      const int exponent = max(ilogb(fmax(double{amax}, 0x1p-140)) - 8, -127);
+      scale = power_of_two(exponent);
+      if (lane == 0) p.exponents[block] = exponent + 127;
+    }
+    for (int64_t i = first + lane; i < end; i += kWarpLanes) {
+      const float x = input[i], scaled = x / scale;
+      const double value = p.is_int8 ? fmin(fmax(rint(double{scaled}), -127.0), 127.0) : round_e4m3(scaled);
+      p.codes[i] = p.is_int8 ? static_cast<int>(value) : e4m3_code(fabs(value)) + (signbit(x) ? 128 : 0);
+      input_power += double{x} * x;
+      noise_power += (x - value * scale) * (x - value * scale);
+    }
+  }
+  add_to(p.loss + kInputPower, input_power);
+  add_to(p.loss + kNoisePower, noise_power);
+}
+
 // Reads the swizzled bytes as [row tiles, column tiles, 32, 4, 4], and finds the scale that each holds.
 __global__ void reference_swizzle(const ReferenceSwizzleParams p) {
   const int64_t pass = blockIdx.y, across = (p.columns + 3) / 4, bytes = (p.rows + 127) / 128 * across * 512;

@@ -15,4 +15,5 @@ void list_kernels() {
   instantiate(reference_loss<f16>, reference_loss<bf16>, reference_loss<f32>);
   instantiate(reference_amax<f16>, reference_amax<bf16>, reference_amax<f32>);
   instantiate(reference_quantize<f16>, reference_quantize<bf16>, reference_quantize<f32>);
+  instantiate(reference_bytes<f16>, reference_bytes<bf16>, reference_bytes<f32>);
 }

@@ -39,6 +39,8 @@ func walkFlags() map[string][]map[string]string {
 	}
 	flags["quantize"] = append(flags["quantize"], map[string]string{
 		"size": "32,2^34", "k": "32", "dtype": "bf16,f16,f32", "scheme": "nvfp4,mxfp4", "amax": "given,compute", "recipe": "torchao,compressed-tensors,modelopt", "scale-layout": "swizzled",
+	}, map[string]string{
+		"size": "2^15,2^34", "k": "32,2^14,2^15", "dtype": "bf16,f16,f32", "scheme": "fp8-block,fp8-token,fp8-tensor,int8-token,mxfp8", "scale-layout": "row-major,swizzled",
 	})
 	flags["gemv"] = append(flags["gemv"], map[string]string{"shape": "77x19,2^20x8", "batch": "1,16384", "act-order": "yes"})
 	flags["gemv"] = append(flags["gemv"], map[string]string{

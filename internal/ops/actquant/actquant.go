@@ -13,6 +13,9 @@ var rules = map[quant.ActQuant]kernels.Type{
 	quant.ActInt8Token: kernels.ActInt8Token, quant.ActNVFP4: kernels.ActNVFP4, quant.ActMXFP4: kernels.ActMXFP4, quant.ActMXFP8: kernels.ActMXFP8,
 }
 
+// Rule is a format's type in kernels/actquant/rules.cuh.
+func Rule(format quant.ActQuant) kernels.Type { return rules[format] }
+
 // Problem is rows of 16-bit activations to quantise.
 type Problem struct {
 	Format  quant.ActQuant

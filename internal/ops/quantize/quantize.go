@@ -1,4 +1,4 @@
-// Package quantize plans the kernels of kernels/quantize, which pack a tensor into FP4 codes and block scales.
+// Package quantize plans the kernels of kernels/quantize, which pack a tensor into FP4 or 8-bit codes and block scales.
 package quantize
 
 import (
@@ -12,7 +12,7 @@ import (
 
 const blockThreads = 256
 
-// Planner makes the launches that quantise the operand input into codes, scales and global_scale.
+// Planner makes the launches that quantise the operand input into FP4 codes, scales and global_scale.
 type Planner struct {
 	Format quant.Format
 	Recipe string

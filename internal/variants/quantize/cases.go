@@ -40,11 +40,15 @@ func refuseUnused(v sweep.Values, all []sweep.Case) error {
 	noneHas := func(name string) bool {
 		return !slices.ContainsFunc(all, func(c sweep.Case) bool { return c.Text(name) != "" })
 	}
+	isOther := func(recipe []sweep.Param) bool { return recipe[0].Value != torchao }
+	hasByteCodes := func(c sweep.Case) bool { return slices.Contains(byteSchemes, schemeOf(c)) }
 	switch {
 	case slices.Contains(slices.Concat(v.Choices("scale-layout").Points...), swizzled) && noneHas("scale-layout"):
-		return errors.New("--scale-layout swizzled is for the schemes nvfp4 and mxfp4")
+		return errors.New("--scale-layout swizzled is for the schemes nvfp4, mxfp4 and mxfp8")
 	case v.Given("k") && noneHas("k"):
-		return errors.New("--k is for --scale-layout swizzled: these cases do not depend on the rows")
+		return errors.New("--k is for fp8-block, fp8-token, int8-token and swizzled scales: these cases do not depend on the rows")
+	case slices.ContainsFunc(v.Choices("recipe").Points, isOther) && noneHas("recipe") && slices.ContainsFunc(all, hasByteCodes):
+		return errors.New("--recipe is for nvfp4 and mxfp4: each 8-bit scheme has one rule")
 	}
 	return nil
 }
@@ -79,7 +83,7 @@ func ruleAxis(schemes, amaxModes, chosen sweep.Axis) sweep.Axis {
 }
 
 func withLayouts(rules, layouts sweep.Axis) sweep.Axis {
-	return extend(rules, layouts, func(c sweep.Case) bool { return schemeOf(c).IsFP4() }, sweep.P("scale-layout", quant.RowMajor))
+	return extend(rules, layouts, func(c sweep.Case) bool { return wholeBlock(schemeOf(c)) > 1 }, sweep.P("scale-layout", quant.RowMajor))
 }
 
 func withRowLengths(rules, lengths sweep.Axis) sweep.Axis {
@@ -87,7 +91,23 @@ func withRowLengths(rules, lengths sweep.Axis) sweep.Axis {
 }
 
 // dependsOnRows reports whether the same elements give other bytes in another shape.
-func dependsOnRows(c sweep.Case) bool { return slices.Contains(c.Params, swizzled) }
+func dependsOnRows(c sweep.Case) bool {
+	return slices.Contains(c.Params, swizzled) || scalesByRow(schemeOf(c))
+}
+
+// scalesByRow holds for the schemes of F32 scales, whose blocks end with their row.
+func scalesByRow(s quant.Format) bool { return s == fp8Block || s == fp8Token || s == int8Token }
+
+// wholeBlock is the block of a scheme with one-byte scales, which a row must fill. It is 1 for any other.
+func wholeBlock(s quant.Format) int64 {
+	if s == mxfp8 {
+		return quant.ActMXFP8.Block()
+	}
+	return max(s.Block(), 1)
+}
+
+// The activation quantiser indexes rows and their elements in 32 bits.
+const maxRows, maxK = 1 << 30, 1 << 24
 
 // inputOf is flat unless the case has a row length, or a real tensor.
 func inputOf(c sweep.Case) (tensor.Spec, error) {
@@ -101,13 +121,15 @@ func inputOf(c sweep.Case) (tensor.Spec, error) {
 func checkShape(c sweep.Case) error {
 	s, size, k := schemeOf(c), c.Int("size"), c.Int("k")
 	spec, err := inputOf(c)
-	switch block := max(s.Block(), 1); {
+	switch block := wholeBlock(s); {
 	case err != nil:
 		return err
 	case k%block != 0:
 		return fmt.Errorf("--k %d is not a multiple of %d, the block of %s: try %d", k, block, s, tensor.RoundUp(k, block))
 	case k > 0 && size%k != 0:
 		return fmt.Errorf("--size %d is not whole rows of --k %d: try %d, or another --k", size, k, tensor.RoundUp(size, k))
+	case scalesByRow(s) && (lastAxis(spec) > maxK || size/lastAxis(spec) > maxRows):
+		return fmt.Errorf("%s has shape %v, and %s takes up to 2^30 rows of up to 2^24 elements", describeInput(c), spec.Shape, s)
 	case lastAxis(spec)%block == 0:
 		return nil
 	case c.Path("input") == "":

@@ -53,14 +53,23 @@ func (p *problem) naiveOnCPU(b device.Buffers) error {
 	return nil
 }
 
-// thenSwizzling gives run a workspace for its row-major scales, and swizzles them from there.
+// thenSwizzling runs a variant that has only row-major scales. For swizzled ones it gives it a workspace, and swizzles from there.
 func (p *problem) thenSwizzling(run func(device.Buffers) error) func(device.Buffers) error {
 	return func(b device.Buffers) error {
+		if p.tiles == nil {
+			return run(b)
+		}
 		staged := maps.Clone(b)
 		staged["scales"] = b[quantizeop.RowMajorScales]
 		err := run(staged)
 		p.tiles.Swizzle(b["scales"].Bytes(), staged["scales"].Bytes())
 		return err
+	}
+}
+
+func (p *problem) clearPadding(b device.Buffers) {
+	if p.tiles != nil && p.tiles.Padding() > 0 {
+		clear(b["scales"].Bytes())
 	}
 }
 
@@ -74,9 +83,7 @@ func (p *problem) fusedOnCPU(b device.Buffers, encode func(float32) uint8) {
 		scale = p.newScaler(b)
 	}
 	codes, scales := b["codes"].Bytes(), b["scales"].Bytes()
-	if p.tiles != nil && p.tiles.Padding() > 0 {
-		clear(scales)
-	}
+	p.clearPadding(b)
 	forBatches(dtype, input, func(first int64, batch []float32) {
 		if scale != nil {
 			index := first / block
@@ -159,6 +166,9 @@ func (p *problem) floorOnCPU(b device.Buffers) error {
 	}
 	input, codes := tensor.View[uint64](b["input"].Bytes()), tensor.View[uint64](b["codes"].Bytes())
 	ratio := 2 * p.input.DType.Size()
+	if p.hasByteCodes() {
+		ratio /= 2
+	}
 	parallel.For(int64(len(input))/ratio, device.CPUGrain/8/ratio, func(start, end int64) {
 		for i := start; i < end; i++ {
 			codes[i] = input[i*ratio]

@@ -1,6 +1,7 @@
 package quantize
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -61,7 +62,21 @@ func edgeCases(large bool) (edges []sweep.Case) {
 	addRows(nvfp4, quant.Swizzled, "f16", peakLast, 1, 16)     // nearly all padding
 	addRows(nvfp4, quant.Swizzled, "bf16", peakLast, 131, 208) // ragged tiles along both axes
 	addRows(mxfp4, quant.Swizzled, "f32", peakLast, 256, 256)  // no padding
+	addRows(mxfp8, quant.Swizzled, "bf16", peakLast, 131, 160)
+	for i, s := range []quant.Format{fp8Block, fp8Token, int8Token} {
+		addRows(s, quant.RowMajor, dtypes[i], everyPattern, synth.Patterns/128, 128)
+		addRows(s, quant.RowMajor, "f32", nearTies, 13, 1152)
+		addRows(s, quant.RowMajor, dtypes[2-i], hardBlocks, 5, 131) // no whole runs, and a short last block
+	}
+	addRows(fp8Token, quant.RowMajor, "bf16", peakLast, 3, 16384) // the longest row that a CTA holds
+	addRows(int8Token, quant.RowMajor, "f16", peakLast, 2, 16400) // and the next
+	add(fp8Tensor, nil, dtypes[:1], everyPattern, synth.Patterns)
+	add(fp8Tensor, nil, []string{"f32"}, nearTies, 4096+7)
+	add(mxfp8, nil, dtypes[:2], everyPattern, synth.Patterns)
+	add(mxfp8, nil, []string{"f32"}, hardBlocks, 4096+32)
 	if large {
+		addRows(fp8Token, quant.RowMajor, "bf16", peakLast, 1<<20+1, 4112)
+		add(mxfp8, nil, []string{"f16"}, peakLast, 1<<32+160)
 		addRows(nvfp4, quant.Swizzled, "bf16", peakLast, 1<<20+1, 4112)
 		add(nvfp4, computed, []string{"bf16"}, peakLast, 1<<32+144)
 		add(mxfp4, nil, []string{"f16"}, peakLast, 1<<32+160)
@@ -97,7 +112,11 @@ func (p *problem) edgeData(kind string) tensor.Host {
 		case hardBlocks:
 			dtype.SetValue(data, i, hardBlockValue(stream, i))
 		case nearTies:
-			dtype.SetValue(data, i, nearTieValue(p.rule, stream, i))
+			if p.hasByteCodes() {
+				dtype.SetValue(data, i, p.nearByteTie(stream, i))
+			} else {
+				dtype.SetValue(data, i, nearTieValue(p.rule, stream, i))
+			}
 		case everyPattern:
 			if pattern := synth.Pattern(dtype, i); p.scheme == e2m1 || isFinite(dtype.Decode(pattern)) {
 				dtype.Store(data, i, pattern)
@@ -127,14 +146,11 @@ func hardBlockValue(stream synth.Stream, i int64) float32 {
 // nearTieValue puts each block's scaled elements, and an nvfp4 block's scale too, within two f32 ulps of a tie. Any change to the
 // recipe's roundings moves some of them across.
 func nearTieValue(own rule, stream synth.Stream, i int64) float32 {
-	nudged := func(x float32, index int64) float32 {
-		return math.Float32frombits(math.Float32bits(x) + uint32(stream.Bits(index)%5) - 2)
-	}
 	const smallestScale, scaleCount = 0x08, 0x7e - 0x08
 	block := own.scheme.Block()
 	first, below := i-i%block, uint8(smallestScale+i/block%scaleCount)
 	between := (minifloat.DecodeE4M3(below) + minifloat.DecodeE4M3(below+1)) / 2
-	blockMax := nudged(between*newReference(rule{nvfp4, torchao}, tensor.F32, peak).Global*maxE2M1, first)
+	blockMax := nudged(between*newReference(rule{nvfp4, torchao}, tensor.F32, peak).Global*maxE2M1, stream.Bits(first))
 	switch i {
 	case 0:
 		return peak
@@ -143,9 +159,28 @@ func nearTieValue(own rule, stream synth.Stream, i int64) float32 {
 	}
 	tie, factor := ties[i%int64(len(ties))], newReference(own, tensor.F32, peak).Scale(blockMax).Factor
 	if own == (rule{nvfp4, torchao}) {
-		return nudged(tie/factor, i)
+		return nudged(tie/factor, stream.Bits(i))
 	}
-	return min(nudged(tie*factor, i), blockMax)
+	return min(nudged(tie*factor, stream.Bits(i)), blockMax)
+}
+
+// nudged moves x by up to two ulps.
+func nudged(x float32, random uint64) float32 {
+	return math.Float32frombits(math.Float32bits(x) + uint32(random%5) - 2)
+}
+
+// nearByteTie is nearTieValue for the 8-bit schemes with F32 scales. It exposes a multiplication by the reciprocal.
+func (p *problem) nearByteTie(stream synth.Stream, i int64) float32 {
+	blockMax := float32(syntheticAmax)
+	if scalesByRow(p.scheme) {
+		first := i - i%p.k()%cmp.Or(p.bytes.Block(), p.k())
+		if blockMax *= 1 + stream.Uniform(first); i == first {
+			return blockMax
+		}
+	}
+	below := uint8(i % 126)
+	tie := float32(p.decodeByte(below)+p.decodeByte(below+1)) / 2 * []float32{1, -1}[i/126%2]
+	return nudged(tie*p.scaleFor(blockMax), stream.Bits(i))
 }
 
 // ties lie halfway between two E2M1 values.

@@ -71,11 +71,16 @@ func (p *problem) writeExpected(r rule, passes workload.Passes) (lost loss, err 
 			name, bytes := p.rowMajorExpected(output)
 			own[output.Name] = sources[name].Bytes()[pass*bytes:]
 		}
-		ref := newReference(r, p.input.DType, floats(sources[referenceAmax])[pass])
-		if p.scheme == nvfp4 {
-			tensor.F32.SetValue(own["global_scale"], 0, ref.Global)
+		input := sources["input"].Split(passes.Count).At(pass).Bytes()
+		if p.hasByteCodes() {
+			lost = lost.plus(p.referenceBytes(input, own["codes"], own["scales"], sources[globalScale.Name]))
+		} else {
+			ref := newReference(r, p.input.DType, floats(sources[referenceAmax])[pass])
+			if p.scheme == nvfp4 {
+				tensor.F32.SetValue(own[globalScale.Name], 0, ref.Global)
+			}
+			lost = lost.plus(ref.quantizeAll(input, own["codes"], own["scales"]))
 		}
-		lost = lost.plus(ref.quantizeAll(sources["input"].Split(passes.Count).At(pass).Bytes(), own["codes"], own["scales"]))
 		if p.tiles != nil {
 			p.tiles.Swizzle(sources[expected("scales")].Bytes()[pass*p.tiles.Spec("").Bytes():], own["scales"])
 		}
@@ -89,19 +94,11 @@ func (p *problem) writeExpectedOnGPU(gpu device.Launcher, r rule, passes workloa
 		name, _ := p.rowMajorExpected(output)
 		outputs[output.Name] = kernels.At(name)
 	}
-	block, sums := cmp.Or(p.scheme.Block(), kernels.RunElements), passes.Sources[referenceLoss]
+	sums := passes.Sources[referenceLoss]
 	if err := gpu.Set(sums, 0); err != nil {
 		return loss{}, err
 	}
-	launches := []launch.Launch{{
-		Kernel: kernels.ReferenceQuantize(launch.TypeOf(p.input.DType)),
-		Config: gpu.Facts().StridedEach(tensor.CeilDiv(p.input.Elements(), block), passes.Count),
-		Params: kernels.ReferenceQuantizeParams{
-			Input: kernels.At("input"), Amax: kernels.At(referenceAmax), Codes: outputs["codes"], Scales: outputs["scales"],
-			GlobalScale: outputs["global_scale"], Loss: kernels.At(referenceLoss),
-			Count: p.input.Elements(), Block: int32(block), Rule: newReference(r, p.input.DType, 0).ReferenceRule(),
-		},
-	}}
+	launches := []launch.Launch{p.referenceLaunch(gpu.Facts(), r, outputs, passes.Count)}
 	if p.tiles != nil {
 		launches = append(launches, launch.Launch{
 			Kernel: kernels.ReferenceSwizzle, Config: gpu.Facts().StridedEach(p.tiles.Spec("").Bytes(), passes.Count),
@@ -116,4 +113,33 @@ func (p *problem) writeExpectedOnGPU(gpu device.Launcher, r rule, passes workloa
 	data, err := device.Download(gpu, sums)
 	summed := tensor.View[float64](data)
 	return loss{signal: summed[kernels.InputPower], noise: summed[kernels.NoisePower], notFinite: int64(summed[kernels.NotFinite])}, err
+}
+
+func (p *problem) referenceLaunch(gpu launch.GPU, r rule, outputs map[string]kernels.Pointer, passes int64) launch.Launch {
+	if !p.hasByteCodes() {
+		block := cmp.Or(p.scheme.Block(), kernels.RunElements)
+		return launch.Launch{
+			Kernel: kernels.ReferenceQuantize(launch.TypeOf(p.input.DType)),
+			Config: gpu.StridedEach(tensor.CeilDiv(p.input.Elements(), block), passes),
+			Params: kernels.ReferenceQuantizeParams{
+				Input: kernels.At("input"), Amax: kernels.At(referenceAmax), Codes: outputs["codes"], Scales: outputs["scales"],
+				GlobalScale: outputs["global_scale"], Loss: kernels.At(referenceLoss),
+				Count: p.input.Elements(), Block: int32(block), Rule: newReference(r, p.input.DType, 0).ReferenceRule(),
+			},
+		}
+	}
+	params := kernels.ReferenceBytesParams{
+		Input: kernels.At("input"), StaticScale: kernels.Null, Scales: kernels.Null, Exponents: kernels.Null, Codes: outputs["codes"],
+		Loss: kernels.At(referenceLoss), Rows: p.rows(), K: p.k(), Block: cmp.Or(p.bytes.Block(), p.k()), IsInt8: p.scheme == int8Token,
+	}
+	switch p.scheme {
+	case fp8Tensor:
+		params.StaticScale, params.Block = kernels.At(globalScale.Name), batchElements
+	case mxfp8:
+		params.Exponents = outputs["scales"]
+	default:
+		params.Scales = outputs["scales"]
+	}
+	threads := params.Rows * tensor.CeilDiv(params.K, params.Block) * kernels.WarpLanes
+	return launch.Launch{Kernel: kernels.ReferenceBytes(launch.TypeOf(p.input.DType)), Config: gpu.StridedEach(threads, passes), Params: params}
 }

@@ -87,11 +87,11 @@ func TestSwizzledScalesEqualTorchaos(t *testing.T) {
 	golden := benchtest.ReadTensors(t, path)
 	benchtest.OnEachDevice(t, func(t *testing.T, dev device.Device) {
 		matched := map[string]bool{"input": true}
-		for _, c := range expand(t, "input", path, "tensor", "input", "scheme", "nvfp4,mxfp4", "scale-layout", "swizzled") {
+		for _, c := range expand(t, "input", path, "tensor", "input", "scheme", "nvfp4,mxfp4,mxfp8", "scale-layout", "swizzled") {
 			compareVariants(t, dev, c, golden, c.Text("scheme")+".", matched)
 		}
 		for key := range golden {
-			if !matched[key] && !strings.HasPrefix(key, "mxfp8") {
+			if !matched[key] {
 				t.Errorf("nothing was compared with %s", key)
 			}
 		}
@@ -101,6 +101,9 @@ func TestSwizzledScalesEqualTorchaos(t *testing.T) {
 // compareVariants compares every variant's outputs with the golden tensors of a prefix, and marks those as matched.
 func compareVariants(t *testing.T, dev device.Device, c sweep.Case, golden map[string][]byte, prefix string, matched map[string]bool) {
 	for _, variant := range Workload.VariantNames() {
+		if variant == "cuda-header" && slices.Contains(byteSchemes, schemeOf(c)) {
+			continue
+		}
 		row, dump := benchtest.Dump(t, dev, Workload, c, variant)
 		if row.Status != result.OK {
 			t.Errorf("%s: %s is %s: %s", c, variant, row.Status, row.Reason)

@@ -16,11 +16,16 @@ import (
 // amaxSpec holds the tensor's largest magnitude: an input where that is given, and else a workspace.
 var amaxSpec = tensor.New("amax", tensor.F32, 1)
 
+// globalScale is an output of nvfp4, and the static input of fp8-tensor.
+var globalScale = tensor.New("global_scale", tensor.F32, 1)
+
 type problem struct {
 	sweep.Case
 	dev  device.Device
 	seed uint64
 	rule
+	// bytes is the scheme, if that has 8-bit codes.
+	bytes quant.ActQuant
 	input tensor.Spec
 	// tiles is set for swizzled scales.
 	tiles *quant.ScaleTiles
@@ -31,7 +36,7 @@ func open(c sweep.Case, dev device.Device, seed uint64) (workload.Problem, error
 	if err != nil {
 		return nil, err
 	}
-	p := &problem{Case: c, dev: dev, seed: seed, rule: newRule(schemeOf(c), c.Text("recipe")), input: spec}
+	p := &problem{Case: c, dev: dev, seed: seed, rule: newRule(schemeOf(c), c.Text("recipe")), bytes: byteFormat(schemeOf(c)), input: spec}
 	if slices.Contains(c.Params, swizzled) {
 		p.tiles = new(quant.ScaleTilesOf(p.rowMajorScales()))
 	}
@@ -41,13 +46,18 @@ func open(c sweep.Case, dev device.Device, seed uint64) (workload.Problem, error
 func (p *problem) computesAmax() bool { return p.Text("amax") == amaxComputed }
 
 func (p *problem) Inputs() []tensor.Spec {
+	if p.scheme == fp8Tensor {
+		return []tensor.Spec{p.input, globalScale}
+	}
+	return p.Activations()
+}
+
+func (p *problem) Activations() []tensor.Spec {
 	if p.Text("amax") == amaxGiven {
 		return []tensor.Spec{p.input, amaxSpec}
 	}
 	return []tensor.Spec{p.input}
 }
-
-func (p *problem) Activations() []tensor.Spec { return p.Inputs() }
 
 // Derived implements workload.WithDerivedNames. A case leaves out the default recipe and layout.
 func (p *problem) Derived() map[string]any {
@@ -69,7 +79,15 @@ func (p *problem) OptIn() string {
 func (p *problem) k() int64    { return lastAxis(p.input) }
 func (p *problem) rows() int64 { return p.input.Elements() / p.k() }
 
-func (p *problem) rowMajorScales() tensor.Spec { return p.bytePer("scales", p.scheme.Block()) }
+func (p *problem) hasScales() bool { return p.scheme != e2m1 && p.scheme != fp8Tensor }
+
+func (p *problem) rowMajorScales() tensor.Spec {
+	if !p.hasByteCodes() {
+		return p.bytePer("scales", p.scheme.Block())
+	}
+	ofRow, leading := p.bytes.Scales("", 1, p.k()), p.input.Shape[:max(len(p.input.Shape)-1, 0)]
+	return tensor.New("scales", ofRow.DType, append(slices.Clip(leading), ofRow.Elements())...)
+}
 
 // scaleIndex is where a block's scale goes.
 func (p *problem) scaleIndex(block int64) int64 {
@@ -81,13 +99,16 @@ func (p *problem) scaleIndex(block int64) int64 {
 
 func (p *problem) Outputs() []tensor.Spec {
 	outputs := []tensor.Spec{p.bytePer("codes", 2)}
+	if p.hasByteCodes() {
+		outputs[0] = tensor.New("codes", p.bytes.CodesDType(), p.input.Shape...)
+	}
 	if p.tiles != nil {
 		outputs = append(outputs, p.tiles.Spec("scales"))
-	} else if p.scheme != e2m1 {
+	} else if p.hasScales() {
 		outputs = append(outputs, p.rowMajorScales())
 	}
 	if p.scheme == nvfp4 {
-		outputs = append(outputs, tensor.New("global_scale", tensor.F32, 1))
+		outputs = append(outputs, globalScale)
 	}
 	return outputs
 }
@@ -119,14 +140,27 @@ func (p *problem) HostBytes() int64 {
 	return min(p.input.Elements(), chunkElements) * (p.input.DType.Size() + 1)
 }
 
+// syntheticAmax calibrates a static scale for synthetic input. The edge cases' larger values saturate.
+const syntheticAmax = 6 * source.Deviation
+
+// scaleFor is the F32 scale under which that magnitude gets the largest 8-bit code.
+func (p *problem) scaleFor(amax float32) float32 { return max(amax/p.bytes.LargestCode(), 1e-12) }
+
 func (p *problem) Fill(sources device.Buffers) error {
 	if err := source.Load(p.Case, p.dev, sources); err != nil {
 		return err
 	}
+	amax := float32(syntheticAmax)
 	if original, isReal := source.Original(sources); isReal {
-		return p.refuseUnfit(original)
+		var err error
+		if amax, err = p.refuseUnfit(original); err != nil {
+			return err
+		}
 	}
-	return nil
+	if p.scheme != fp8Tensor {
+		return nil
+	}
+	return p.dev.Write(sources[globalScale.Name], tensor.View[byte]([]float32{p.scaleFor(amax)}))
 }
 
 func (p *problem) Draw(sources device.Buffers, passes synth.Passes) error {

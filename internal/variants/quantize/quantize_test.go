@@ -208,3 +208,49 @@ func TestBlocksRunAlongTheLastAxis(t *testing.T) {
 		}
 	}
 }
+
+func TestKnownBytesOfThe8BitSchemes(t *testing.T) {
+	f32 := func(values ...float32) []byte { return tensor.View[byte](values) }
+	// 17 and 19 are E4M3 ties, and the second row is twice the first.
+	rows := []float32{448, 17, 19, -0x1p-11, 896, 34, 38, -0x1p-10}
+	e4m3 := []byte{0x7e, 0x58, 0x5a, 0x80}
+	tests := []struct {
+		scheme        quant.Format
+		input         []float32
+		codes, scales []byte
+	}{
+		{fp8Token, rows, slices.Concat(e4m3, e4m3), f32(1, 2)},
+		{fp8Tensor, rows, slices.Concat([]byte{0x76, 0x50, 0x52, 0x80}, e4m3), nil},
+		{int8Token, []float32{-254, 1, 3, -5, 0, 0, 0, 0}, []byte{0x81, 0, 2, 0xfe, 0, 0, 0, 0}, f32(2, 1e-12)},
+		{fp8Block, slices.Repeat(append(slices.Repeat([]float32{448}, 128), -112), 2), slices.Repeat(append(slices.Repeat([]byte{0x7e}, 128), 0xfe), 2), f32(1, 0.25, 1, 0.25)},
+		{mxfp8, slices.Concat(slices.Repeat([]float32{511}, 32), slices.Repeat([]float32{1}, 32)),
+			slices.Concat(slices.Repeat([]byte{0x7e}, 32), slices.Repeat([]byte{0x78}, 32)), []byte{127, 119}},
+	}
+	benchtest.OnEachDevice(t, func(t *testing.T, dev device.Device) {
+		for _, test := range tests {
+			c := expand(t, "input", saveF32(t, test.input, 2, int64(len(test.input)/2)), "scheme", string(test.scheme))[0]
+			for _, variant := range []string{"naive", "tuned"} {
+				row, dump := benchtest.Dump(t, dev, Workload, c, variant)
+				if diff := cmp.Diff([]any{result.OK, test.codes, test.scales}, []any{row.Status, dump["codes"], dump["scales"]}); diff != "" {
+					t.Errorf("%s, %s: %s\n%s", test.scheme, variant, row.Reason, diff)
+				}
+			}
+		}
+	})
+}
+
+func TestFlagsThatNoCaseFollowsAreRefused(t *testing.T) {
+	for want, flags := range map[string]map[string]string{
+		"swizzled is for the schemes":         {"scheme": "fp8-token", "scale-layout": "swizzled"},
+		"--k is for":                          {"scheme": "mxfp8", "k": "64"},
+		"--recipe is for":                     {"scheme": "mxfp8", "recipe": "modelopt"},
+		"--k 48 is not a multiple of 32":      {"scheme": "mxfp8", "scale-layout": "swizzled", "k": "48"},
+		"--size 5000 is not whole rows":       {"scheme": "fp8-block", "size": "5000"},
+		"takes up to 2^30 rows of up to 2^24": {"scheme": "int8-token", "size": "2^25", "k": "2^25"},
+		"leave out --k":                       {"scheme": "fp8-token", "input": "w.safetensors", "k": "64"},
+	} {
+		if _, err := Workload.Expand(flags, true); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%v: got %v, want %q", flags, err, want)
+		}
+	}
+}

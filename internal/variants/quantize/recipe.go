@@ -15,9 +15,9 @@ type rule struct {
 	recipe string
 }
 
-// newRule takes no recipe as the default, which is also the only one for e2m1.
+// newRule takes no recipe as the default, which is also the only one for e2m1 and the 8-bit schemes.
 func newRule(s quant.Format, recipe string) rule {
-	if recipe == "" || s == e2m1 {
+	if recipe == "" || !s.IsFP4() {
 		recipe = torchao
 	}
 	return rule{s, recipe}

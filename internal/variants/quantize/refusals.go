@@ -10,21 +10,21 @@ import (
 // chunkElements bounds the host memory that a real tensor of any size takes.
 const chunkElements = 1 << 23
 
-// refuseUnfit rejects a real tensor that no block scale can hold. A scheme without scales takes any value.
-func (p *problem) refuseUnfit(original device.Buffer) error {
+// refuseUnfit rejects a real tensor that no block scale can hold. A scheme without scales takes any value, and any other
+// gets the tensor's amax.
+func (p *problem) refuseUnfit(original device.Buffer) (amax float32, err error) {
 	if p.scheme == e2m1 {
-		return nil
+		return 0, nil
 	}
-	amax, err := p.findAmax(original)
-	if err != nil {
-		return err
+	if amax, err = p.findAmax(original); err != nil {
+		return 0, err
 	}
 	// Only a tiny tensor takes NVFP4's factors out of f32's range, so no other needs the pass that finds out.
 	if p.scheme != nvfp4 || amax > 0x1p-64 {
-		return nil
+		return amax, nil
 	}
 	r := newReference(p.rule, p.input.DType, amax)
-	return p.forChunks(original, func(_ int64, data []byte) error {
+	return amax, p.forChunks(original, func(_ int64, data []byte) error {
 		codes, scales := make([]byte, len(data)), make([]byte, len(data))
 		if lost := r.quantizeAll(data, codes, scales); !lost.meaningless {
 			return nil

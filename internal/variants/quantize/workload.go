@@ -1,4 +1,4 @@
-// Package quantize is the workload that packs a tensor into 4-bit codes and block scales. docs/formats.md gives the recipes.
+// Package quantize is the workload that packs a tensor into 4-bit or 8-bit codes and their scales. docs/formats.md gives the recipes.
 package quantize
 
 import (
@@ -6,7 +6,6 @@ import (
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/source"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
-	"github.com/fp4bench/fp4bench/kernels"
 )
 
 // The values of --scheme.
@@ -20,16 +19,19 @@ var dtypes = []string{"bf16", "f16", "f32"}
 // Workload is the quantiser.
 var Workload = &workload.Workload{
 	Name:    "quantize",
-	Summary: "Pack a tensor into 4-bit codes and block scales",
+	Summary: "Pack a tensor into 4-bit or 8-bit codes and their scales",
 	Example: `  fp4bench quantize
   fp4bench quantize --scheme nvfp4,mxfp4,e2m1 --amax given,compute
   fp4bench quantize --scheme nvfp4,mxfp4 --recipe compressed-tensors,modelopt
-  fp4bench quantize --scheme nvfp4 --scale-layout swizzled --size 2^24 --k 8192
+  fp4bench quantize --scheme fp8-block,fp8-token,int8-token --k 4096,8192
+  fp4bench quantize --scheme nvfp4,mxfp8 --scale-layout swizzled --size 2^24 --k 8192
   fp4bench quantize --input model.safetensors --tensor lm_head.weight`,
 	Flags: append([]sweep.Flag{
-		{Name: "scheme", Usage: "4-bit `formats`", Choices: []string{string(nvfp4), string(mxfp4), string(e2m1)}},
+		{Name: "scheme", Usage: "`formats` of the codes and scales", Choices: []string{
+			string(nvfp4), string(mxfp4), string(e2m1), string(fp8Block), string(fp8Token), string(fp8Tensor), string(int8Token), string(mxfp8),
+		}},
 		{Name: "amax", Usage: "`ways` that nvfp4 gets the tensor's largest magnitude", Choices: []string{amaxGiven, amaxComputed}},
-		{Name: "recipe", Usage: "`libraries` whose rounding of scales and ties to follow", Choices: recipes},
+		{Name: "recipe", Usage: "`libraries` whose rounding of FP4 scales and ties to follow", Choices: recipes},
 		{Name: "scale-layout", Usage: "`layouts` of one-byte scales; swizzled is Blackwell's 128x4 tiles", Choices: quant.ScaleLayouts},
 		{Name: "size", Usage: "`counts` of elements, such as 2^28, 8.44e9 or 16M,256Mi", Default: "2^28", CPUDefault: "2^20"},
 		{Name: "k", Usage: "`lengths` of a row, where the scheme or the layout depends on that", Default: "4096"},
@@ -41,8 +43,8 @@ var Workload = &workload.Workload{
 	Recipes:  recipes,
 	Variants: []workload.Variant{
 		workload.Define("naive", "one plain kernel a step, with intermediates in memory", naivePlans),
-		workload.Define("cuda-header", "one kernel, rounding with cuda_fp4.h", fused{kernels.HeaderEncoder, codeByFields}.plans),
-		workload.Define("tuned", "one kernel, rounding by addition", fused{kernels.TunedEncoder, codeByAddition}.plans),
+		workload.Define("cuda-header", "one kernel, rounding with cuda_fp4.h", headerPlans),
+		workload.Define("tuned", "one kernel, rounding by addition", tunedPlans),
 	},
 	Cases:     cases,
 	EdgeCases: edgeCases,
