@@ -10,14 +10,12 @@ struct RowMajor {
   __device__ void pad(uint8_t* /*scales*/, uint64_t /*thread*/, uint64_t /*busy*/) const {}
 };
 
-struct Swizzled {
-  ScaleTiles tiles;
-
-  __device__ uint64_t offset(uint64_t block) const { return swizzled_offset(tiles, block); }
+struct Swizzled : SwizzledScales<uint32_t> {
+  using SwizzledScales::SwizzledScales;
 
   // The padding starts at a new warp, so that no shuffle waits for it.
   __device__ void pad(uint8_t* scales, uint64_t thread, uint64_t busy) const {
     const uint64_t first = (busy + kWarpLanes - 1) / kWarpLanes * kWarpLanes;
-    if (thread >= first) clear_padding(tiles, scales, thread - first);
+    if (thread >= first) clear_padding(scales, thread - first);
   }
 };

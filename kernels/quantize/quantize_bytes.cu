@@ -6,6 +6,14 @@
 template <class Rule>
 using StoredScale = std::remove_const_t<decltype(Rule::stored)>;
 
+// How many CTAs of 1,024 threads an SM holds, which caps the registers. f32 has enough loads in flight with
+// one.
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+constexpr int kLargestCTAs = 2;
+#else
+constexpr int kLargestCTAs = 1;
+#endif
+
 // A thread takes a run. Where a row has one scale, a CTA takes a row.
 template <class Rule, class T, class Layout>
 __device__ inline void quantize_byte_run(const QuantizeBytesParams& p, const Layout layout) {
@@ -42,7 +50,8 @@ __device__ inline void quantize_byte_run(const QuantizeBytesParams& p, const Lay
 }
 
 template <class Rule, class T>
-__global__ void quantize_bytes(const QuantizeBytesParams p) {
+__global__ void __launch_bounds__(1024, sizeof(T) == 2 ? kLargestCTAs : 1)
+    quantize_bytes(const QuantizeBytesParams p) {
   quantize_byte_run<Rule, T>(p, RowMajor{});
 }
 

@@ -3,9 +3,10 @@
 
 __global__ void swizzle_scales(const SwizzleScalesParams p) {
   const int64_t i = grid_thread(), count = p.tiles.rows * p.tiles.columns;
+  const SwizzledScales<uint64_t> layout(p.tiles);
   if (i < count) {
-    p.swizzled[swizzled_offset(p.tiles, i)] = p.row_major[i];
+    p.swizzled[layout.offset(i)] = p.row_major[i];
   } else {
-    clear_padding(p.tiles, p.swizzled, i - count);
+    layout.clear_padding(p.swizzled, i - count);
   }
 }

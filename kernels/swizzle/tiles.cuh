@@ -7,25 +7,29 @@
 #include "../common/module.cuh"
 #include "params.cuh"
 
-__device__ inline uint64_t padded_rows(ScaleTiles t) { return (t.rows + 127) & ~int64_t{127}; }
-__device__ inline uint64_t padded_columns(ScaleTiles t) { return (t.columns + 3) & ~int64_t{3}; }
+// Index must hold the padded size. In 32 bits, the divisions take fewer registers.
+template <class Index>
+struct SwizzledScales {
+  Index rows, columns;
 
-__device__ inline uint64_t swizzled_offset(ScaleTiles t, uint64_t row, uint64_t column) {
-  const uint64_t tile = row / 128 * (padded_columns(t) / 4) + column / 4;
-  return tile * 512 + row % 32 * 16 + row / 32 % 4 * 4 + column % 4;
-}
+  __device__ explicit SwizzledScales(ScaleTiles t) : rows(t.rows), columns(t.columns) {}
 
-// The offset of the scale that has this index in row-major order.
-__device__ inline uint64_t swizzled_offset(ScaleTiles t, uint64_t index) {
-  const uint64_t row = index / t.columns;
-  return swizzled_offset(t, row, index - row * t.columns);
-}
+  __device__ Index width() const { return (columns + 3) / 4 * 4; }
 
-// Zeroes the i-th byte of padding, if there are that many: first those beside the rows, then those below.
-__device__ inline void clear_padding(ScaleTiles t, uint8_t* swizzled, uint64_t i) {
-  const uint64_t width = padded_columns(t), spare = width - t.columns, beside = t.rows * spare;
-  const bool is_beside = i < beside;
-  const uint64_t index = is_beside ? i : i - beside, per_row = is_beside ? spare : width;
-  const uint64_t row = index / per_row + (is_beside ? 0 : t.rows), column = width - 1 - index % per_row;
-  if (row < padded_rows(t)) swizzled[swizzled_offset(t, row, column)] = 0;
-}
+  __device__ Index offset(Index row, Index column) const {
+    const Index tile = row / 128 * (width() / 4) + column / 4;
+    return tile * 512 + row % 32 * 16 + row / 32 % 4 * 4 + column % 4;
+  }
+
+  // The offset of the scale that has this index in row-major order.
+  __device__ Index offset(Index index) const { return offset(index / columns, index % columns); }
+
+  // Zeroes the i-th byte of padding, if there are that many: first those beside the rows, then those below.
+  __device__ void clear_padding(uint8_t* swizzled, Index i) const {
+    const Index spare = width() - columns, beside = rows * spare;
+    const bool is_beside = i < beside;
+    const Index index = is_beside ? i : i - beside, per_row = is_beside ? spare : width();
+    const Index row = index / per_row + (is_beside ? 0 : rows);
+    if (row < (rows + 127) / 128 * 128) swizzled[offset(row, width() - 1 - index % per_row)] = 0;
+  }
+};

@@ -5,6 +5,7 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/ops/actquant"
+	"github.com/fp4bench/fp4bench/internal/ops/swizzle"
 	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/kernels"
@@ -70,7 +71,7 @@ func (p BytePlanner) Tuned() (launches []launch.Launch) {
 	case p.Tiles != nil:
 		return []launch.Launch{{
 			Kernel: kernels.QuantizeSwizzledBytes(p.element()), Config: config,
-			Params: kernels.QuantizeSwizzledBytesParams{Quantize: params, Tiles: kernels.ScaleTiles(*p.Tiles)},
+			Params: kernels.QuantizeSwizzledBytesParams{Quantize: params, Tiles: swizzle.Tiles(*p.Tiles)},
 		}}
 	case p.Format.HasGlobalScale():
 		if leftover := p.count() % kernels.RunElements; leftover > 0 {

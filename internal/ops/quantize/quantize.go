@@ -131,7 +131,7 @@ func (p Planner) Fused(encoder kernels.Type) []launch.Launch {
 	quantize := launch.Launch{Kernel: kernels.QuantizeFused(p.schemeType(), encoder, p.element()), Config: config, Params: params}
 	if p.Tiles != nil {
 		quantize.Kernel = kernels.QuantizeSwizzled(p.schemeType(), encoder, p.element())
-		quantize.Params = kernels.QuantizeSwizzledParams{Quantize: params, Tiles: kernels.ScaleTiles(*p.Tiles)}
+		quantize.Params = kernels.QuantizeSwizzledParams{Quantize: params, Tiles: swizzle.Tiles(*p.Tiles)}
 	}
 	if !p.ComputesAmax {
 		return []launch.Launch{quantize}

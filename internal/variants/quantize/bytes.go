@@ -17,7 +17,7 @@ import (
 
 const (
 	fp8Block, fp8Token, fp8Tensor = quant.Format(quant.ActFP8Block), quant.Format(quant.ActFP8Token), quant.Format(quant.ActFP8Tensor)
-	int8Token, mxfp8              = quant.Format(quant.ActInt8Token), quant.Format(quant.ActMXFP8)
+	int8Token, mxfp8              = quant.Format(quant.ActInt8Token), quant.MXFP8
 )
 
 var byteSchemes = []quant.Format{fp8Block, fp8Token, fp8Tensor, int8Token, mxfp8}

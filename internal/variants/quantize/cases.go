@@ -99,15 +99,14 @@ func dependsOnRows(c sweep.Case) bool {
 func scalesByRow(s quant.Format) bool { return s == fp8Block || s == fp8Token || s == int8Token }
 
 // wholeBlock is the block of a scheme with one-byte scales, which a row must fill. It is 1 for any other.
-func wholeBlock(s quant.Format) int64 {
-	if s == mxfp8 {
-		return quant.ActMXFP8.Block()
-	}
-	return max(s.Block(), 1)
-}
+func wholeBlock(s quant.Format) int64 { return max(s.Block(), 1) }
 
-// The activation quantiser indexes rows and their elements in 32 bits.
-const maxRows, maxK = 1 << 30, 1 << 24
+// The kernels index rows, their elements and swizzled scales in 32 bits.
+const maxRows, maxK, maxSwizzledBytes = 1 << 30, 1 << 24, 1 << 31
+
+func swizzledBytes(input tensor.Spec, block int64) int64 {
+	return quant.ScaleTiles{Rows: input.Elements() / lastAxis(input), Columns: lastAxis(input) / block}.Spec("").Bytes()
+}
 
 // inputOf is flat unless the case has a row length, or a real tensor.
 func inputOf(c sweep.Case) (tensor.Spec, error) {
@@ -130,6 +129,8 @@ func checkShape(c sweep.Case) error {
 		return fmt.Errorf("--size %d is not whole rows of --k %d: try %d, or another --k", size, k, tensor.RoundUp(size, k))
 	case scalesByRow(s) && (lastAxis(spec) > maxK || size/lastAxis(spec) > maxRows):
 		return fmt.Errorf("%s has shape %v, and %s takes up to 2^30 rows of up to 2^24 elements", describeInput(c), spec.Shape, s)
+	case slices.Contains(c.Params, swizzled) && swizzledBytes(spec, block) > maxSwizzledBytes:
+		return fmt.Errorf("%s has shape %v, and its swizzled scales would pass the limit of 2 GiB", describeInput(c), spec.Shape)
 	case lastAxis(spec)%block == 0:
 		return nil
 	case c.Path("input") == "":
