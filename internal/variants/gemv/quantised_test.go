@@ -324,3 +324,14 @@ func TestCasesThatAKernelCannotTakeAreSkipped(t *testing.T) {
 		t.Errorf("%s has one scale for a row, and is %s: %s", c, row.Status, row.Reason)
 	}
 }
+
+func TestTunedMayRoundItsWeightsOnlyWhenAllowed(t *testing.T) {
+	c := benchtest.Case(t, Workload, "symmetric", "yes", "act-quant", "fp8-token")
+	for _, precision := range [][]string{nil, sums16.Precision, eightBitWeights.Precision} {
+		p, err := Workload.Allowing(precision).Open(c, device.NewCPU(), 0)
+		benchtest.Must(t, err)
+		if op := p.(*problem).allowedOp(); op.MayRoundWeights != slices.Contains(precision, result.EightBitWeights) || !op.Symmetric {
+			t.Errorf("with %v, the planner gets %+v", precision, op)
+		}
+	}
+}
