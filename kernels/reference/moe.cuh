@@ -92,3 +92,19 @@ __global__ void reference_expert_sum(const ReferenceExpertSumParams p) {
     p.outputs[i] = {sum, sqrt(squares), 0};
   }
 }
+
+// The next two serve quantised activations, as internal/variants/moe/noise.go explains.
+
+__global__ void reference_expert_sizes(const ReferenceExpertSizesParams p) {
+  for (int64_t i = grid_thread(); i < p.count; i += grid_threads()) {
+    const double part = p.parts[i] / p.unit;
+    p.sizes[i] = sqrt(p.sizes[i] * p.sizes[i] + part * part);
+  }
+}
+
+__global__ void reference_expert_errors(const ReferenceExpertErrorsParams p) {
+  for (int64_t i = grid_thread(); i < p.count; i += grid_threads()) {
+    p.quantised[i].value -= p.exact[i].value;
+    p.quantised[i].norm *= p.unit;
+  }
+}

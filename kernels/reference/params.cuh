@@ -113,6 +113,20 @@ struct ReferenceExpertGatedParams {
   int32_t activation;
 };
 
+struct ReferenceExpertSizesParams {
+  const double* parts;
+  double* sizes;
+  int64_t count;
+  double unit;
+};
+
+struct ReferenceExpertErrorsParams {
+  Expected* quantised;
+  const Expected* exact;
+  int64_t count;
+  double unit;
+};
+
 struct ReferenceExpertSumParams {
   const int32_t* ids;
   const float* weights;

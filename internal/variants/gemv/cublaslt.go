@@ -13,6 +13,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/check"
+	"github.com/fp4bench/fp4bench/internal/workload/front"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 	"github.com/fp4bench/fp4bench/kernels"
 )
@@ -85,7 +86,7 @@ func cublasLtPlans(p *problem) ([]workload.Plan, error) {
 // ltPlans has a plan for each algorithm. Rows of padding hold anything, and give rows of output that nothing reads.
 func (p *problem) ltPlans(gpu *device.GPU, matmul *cuda.Matmul) (plans []workload.Plan) {
 	quantiser := p.ltQuantiser(gpu, matmul.Rows)
-	codes, scales := quantiser.writes[0].Name, quantiser.writes[1].Name
+	codes, scales := quantiser.Writes[0].Name, quantiser.Writes[1].Name
 	weights, weightScales := p.ltWeights()
 	output := workload.Writes(p.output())
 	operands, product := []workload.Operand{weights, weightScales}, output.Name
@@ -121,10 +122,10 @@ func (p *problem) ltPlans(gpu *device.GPU, matmul *cuda.Matmul) (plans []workloa
 }
 
 // ltQuantiser writes padded rows of codes, and the scales block by block.
-func (p *problem) ltQuantiser(gpu device.Launcher, paddedRows int64) frontStep {
+func (p *problem) ltQuantiser(gpu device.Launcher, paddedRows int64) front.Step {
 	codes, scales := p.ActQuant.Codes("a", paddedRows, p.K), p.ActQuant.Scales("a", paddedRows, p.K)
 	to := actquant.Layout{Codes: kernels.At(codes.Name), Scales: kernels.At(scales.Name), Pitch: p.K, RowStride: 1, BlockStride: paddedRows}
-	return frontStep{writes: []tensor.Spec{codes, scales}, run: device.OnGPU(gpu, p.quantiser().CodesIn(gpu.Facts(), to))}
+	return front.Step{Writes: []tensor.Spec{codes, scales}, Run: device.OnGPU(gpu, p.quantiser().CodesIn(gpu.Facts(), to))}
 }
 
 // ltWeights is the codes as [N, K], and their scales. What the library needs in another layout is prepared once, as a server's loader would.

@@ -7,6 +7,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/ops/gemm"
 	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/workload/front"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 	"github.com/fp4bench/fp4bench/internal/workload/synth"
 	"github.com/fp4bench/fp4bench/kernels"
@@ -31,13 +32,13 @@ func (p *problem) synthesiseOrder() []uint32 {
 }
 
 // gatherStep permutes the activations into the weights' order.
-func (p *problem) gatherStep() frontStep {
-	step := frontStep{reads: []tensor.Spec{p.activations(), p.order()}, writes: []tensor.Spec{tensor.New(gathered, p.DType, p.batch, p.K)}, replacesA: true}
+func (p *problem) gatherStep() front.Step {
+	step := front.Step{Reads: []tensor.Spec{p.activations(), p.order()}, Writes: []tensor.Spec{tensor.New(gathered, p.DType, p.batch, p.K)}, Replaces: true}
 	if gpu, onGPU := p.dev.(device.Launcher); onGPU {
-		step.run = device.OnGPU(gpu, gemm.Gather(kernels.At("a"), kernels.At(gathered), p.batch, p.K))
+		step.Run = device.OnGPU(gpu, gemm.Gather(kernels.At("a"), kernels.At(gathered), p.batch, p.K))
 		return step
 	}
-	step.run = device.OnCPU(func(host tensor.Host) {
+	step.Run = device.OnCPU(func(host tensor.Host) {
 		a, sorted, places := tensor.View[uint16](host["a"]), tensor.View[uint16](host[gathered]), tensor.View[uint32](host[order])
 		for row := range p.batch {
 			for k, place := range places {

@@ -9,6 +9,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/front"
 	"github.com/fp4bench/fp4bench/internal/workload/source"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 	"github.com/fp4bench/fp4bench/kernels"
@@ -54,15 +55,12 @@ func (s shape) activationCodes() tensor.Spec  { return s.ActQuant.Codes("a", s.b
 func (s shape) activationScales() tensor.Spec { return s.ActQuant.Scales("a", s.batch, s.K) }
 
 // afterQuantiser puts a step that quantises before a plan, within its time or not, as the stage says.
-func (s shape) afterQuantiser(step frontStep, plan workload.Plan) workload.Plan {
-	step.reads = []tensor.Spec{s.activations()}
-	if s.ActQuant.HasGlobalScale() {
-		step.reads = append(step.reads, staticScale)
-	}
+func (s shape) afterQuantiser(step front.Step, plan workload.Plan) workload.Plan {
+	step.Reads = front.QuantiserInputs(s.ActQuant, s.activations())
 	if s.gemmOnly {
-		return step.untimed(plan)
+		return step.Untimed(plan)
 	}
-	return step.timed(plan)
+	return step.Timed(plan)
 }
 
 func (s shape) quantiser() actquant.Problem {
@@ -70,14 +68,14 @@ func (s shape) quantiser() actquant.Problem {
 }
 
 // valuesStep writes code * scale in 16 bits, for a GEMM that takes no codes.
-func (p *problem) valuesStep() frontStep {
+func (p *problem) valuesStep() front.Step {
 	const rounded = "rounded"
-	step := frontStep{writes: []tensor.Spec{tensor.New(rounded, p.DType, p.batch, p.K)}, replacesA: true}
+	step := front.Step{Writes: []tensor.Spec{tensor.New(rounded, p.DType, p.batch, p.K)}, Replaces: true}
 	if gpu, onGPU := p.dev.(device.Launcher); onGPU {
-		step.run = device.OnGPU(gpu, p.quantiser().Values(gpu.Facts(), kernels.At(rounded), p.K))
+		step.Run = device.OnGPU(gpu, p.quantiser().Values(gpu.Facts(), kernels.At(rounded), p.K))
 		return step
 	}
-	step.run = device.OnCPU(func(host tensor.Host) {
+	step.Run = device.OnCPU(func(host tensor.Host) {
 		a := p.decodeActivations(host)
 		p.ActQuant.Codec(host, "a", p.K).Round(a)
 		for i, x := range a {
@@ -88,16 +86,22 @@ func (p *problem) valuesStep() frontStep {
 }
 
 // codesStep writes the codes, and row-major scales under that name.
-func (p *problem) codesStep(scalesName string) frontStep {
-	codes, scales := p.activationCodes(), p.activationScales()
-	scales.Name = scalesName
-	step := frontStep{writes: []tensor.Spec{codes, scales}}
-	if gpu, onGPU := p.dev.(device.Launcher); onGPU {
-		step.run = device.OnGPU(gpu, p.quantiser().Codes(gpu.Facts(), kernels.At(codes.Name), kernels.At(scales.Name)))
-		return step
+func (p *problem) codesStep(scalesName string) front.Step {
+	return front.Codes(p.dev, p.ActQuant, p.activations(), scalesName)
+}
+
+// onPlainRows makes a variant that takes 16-bit activations in the weights' order take any case.
+func onPlainRows(plansOf func(*problem) ([]workload.Plan, error)) func(*problem) ([]workload.Plan, error) {
+	return func(p *problem) ([]workload.Plan, error) {
+		plans, err := plansOf(p)
+		for i := range plans {
+			if p.actOrder {
+				plans[i] = p.gatherStep().Timed(plans[i])
+			}
+			if p.quantisesActivations() {
+				plans[i] = p.afterQuantiser(p.valuesStep(), plans[i])
+			}
+		}
+		return plans, err
 	}
-	step.run = device.OnCPU(func(host tensor.Host) {
-		p.ActQuant.Codec(host, "a", p.K).Quantise(host[codes.Name], host[scales.Name], p.decodeActivations(host))
-	})
-	return step
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/front"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -31,10 +32,10 @@ func (p *problem) swizzler(to string, from tensor.Spec) func(device.Buffers) err
 }
 
 // swizzledCodesStep is codesStep, and then a copy of its scales into a_scales.
-func (p *problem) swizzledCodesStep() frontStep {
+func (p *problem) swizzledCodesStep() front.Step {
 	scales, step := swizzledSpec(p.activationScales()), p.codesStep("row-major a_scales")
-	quantise, copyScales := step.run, p.swizzler(scales.Name, step.writes[1])
-	step.writes, step.run = append(step.writes, scales), func(b device.Buffers) error {
+	quantise, copyScales := step.Run, p.swizzler(scales.Name, step.Writes[1])
+	step.Writes, step.Run = append(step.Writes, scales), func(b device.Buffers) error {
 		if err := quantise(b); err != nil {
 			return err
 		}
@@ -69,7 +70,7 @@ func (p *problem) withSwizzledWeights(plan workload.Plan) workload.Plan {
 			return operands, err
 		}
 	}
-	return changeOperands(plan, func(operands []workload.Operand) []workload.Operand {
+	return front.ChangeOperands(plan, func(operands []workload.Operand) []workload.Operand {
 		operands = slices.Clone(operands)
 		for i, o := range operands {
 			switch {

@@ -11,6 +11,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/check"
+	"github.com/fp4bench/fp4bench/internal/workload/front"
 )
 
 func tunedPlans(p *problem) ([]workload.Plan, error) {
@@ -76,5 +77,5 @@ func (p *problem) PlanOf(gpu device.Launcher, pass ops.Pass) workload.Plan {
 		return plan
 	}
 	writes := tensor.New(pass.Untimed.Writes.Name, tensor.U8, pass.Untimed.Writes.Bytes)
-	return p.afterQuantiser(frontStep{writes: []tensor.Spec{writes}, run: device.OnGPU(gpu, pass.Untimed.Launch), replacesA: true}, plan)
+	return p.afterQuantiser(front.Step{Writes: []tensor.Spec{writes}, Run: device.OnGPU(gpu, pass.Untimed.Launch), Replaces: true}, plan)
 }

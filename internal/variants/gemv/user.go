@@ -85,7 +85,7 @@ func (u userProblem) Adapt(plan workload.Plan) workload.Plan {
 		plan = u.afterQuantiser(u.codesStep(u.activationScales().Name), plan)
 	}
 	if u.gathers {
-		plan = u.gatherStep().timed(plan)
+		plan = u.gatherStep().Timed(plan)
 	}
 	return plan
 }

@@ -36,23 +36,35 @@ func (p *problem) Kept(passes int64) []tensor.Spec {
 	for _, w := range p.projections() {
 		kept = append(kept, check.Scratch(w.resultsName(), assignments*w.N, kernels.ExpectedBytes))
 	}
-	return slices.Concat(check.Kept(tokens, p.Hidden, p.Hidden), kept)
+	return slices.Concat(check.Kept(tokens, p.Hidden, p.Hidden), kept, p.keptForQuantisers(tokens))
 }
 
-// compare allows f32 accumulation, one rounding to the output type, and a further ofNorm * norm.
-func (p *problem) compare(passes workload.Passes, ofNorm float64, noise *check.Noise) (*check.Comparison, error) {
-	passes.Data = cmp.Or(passes.Data, p.data)
-	ofNorm *= hard.Coherence(passes.Data, min(p.Gate.Group, p.Hidden))
-	c := &check.Comparison{Device: p.dev, Passes: passes, DType: p.DType, Width: p.Hidden, Noise: noise, Tolerance: check.Tolerance{
-		OfValue: p.DType.Roundoff(), OfNorm: ofNorm + check.F32SumError(max(p.Hidden, p.Inter)), Absolute: float64(1+p.TopK) * p.DType.Smallest(),
+// allowance is how a variant may differ from the reference, beyond f32 accumulation and one rounding to the output type.
+type allowance struct {
+	// ofNorm bounds the error of its roundings. Under quantised activations, rms is their RMS. Both are relative to the norm.
+	ofNorm, rms float64
+	// noise, if set, adds the tests of size, gain and place.
+	noise *check.Noise
+	// anyRule lets it quantise x by a rule of its own.
+	anyRule, roundsSums bool
+}
+
+func (p *problem) compare(passes workload.Passes, a allowance) (*check.Comparison, error) {
+	a.ofNorm = a.ofNorm*hard.Coherence(passes.Data, min(p.Gate.Group, p.Hidden)) + check.F32SumError(max(p.Hidden, p.Inter))
+	c := &check.Comparison{Device: p.dev, Passes: passes, DType: p.DType, Width: p.Hidden, Noise: a.noise, Tolerance: check.Tolerance{
+		OfValue: p.DType.Roundoff(), OfNorm: a.ofNorm, Absolute: float64(1+p.TopK) * p.DType.Smallest(),
 	}}
-	if noise != nil {
+	if a.roundsSums {
 		c.Absolute *= math.Sqrt(check.SumRoundings(p.Inter)) // each rounding of a subnormal sum
 	}
 	allTokens, chunk := passes.Count*p.Tokens, p.chunkTokens(passes.Count)
 	for first := int64(0); first < allTokens; first += chunk {
 		r := reference{problem: p, sources: passes.Sources, first: first, count: min(chunk, allTokens-first)}
-		if err := r.run(); err != nil {
+		run := r.run
+		if p.quantisesActivations() {
+			run = func() error { return r.quantised(a, passes.Data) }
+		}
+		if err := run(); err != nil {
 			return nil, err
 		}
 		if err := c.Add(check.Products, first*p.Hidden, r.count*p.Hidden); err != nil {
@@ -62,13 +74,17 @@ func (p *problem) compare(passes workload.Passes, ofNorm float64, noise *check.N
 	return c, nil
 }
 
-func (p *problem) ownCheck(roundsWeights bool) workload.Check {
-	roundings := ownRoundings
-	if roundsWeights {
-		roundings *= math.Sqrt2 // rounded weights add an independent error that is no larger
+// ownCheck is for a built-in variant.
+func (p *problem) ownCheck(rounding check.Rounding) workload.Check {
+	a := allowance{ofNorm: ownRoundings * p.DType.Roundoff()}
+	if p.quantisesActivations() {
+		a = p.withQuantisers(a, rounding, 0, "")
+	} else if rounding.Weights {
+		a.ofNorm *= math.Sqrt2 // rounded weights add an independent error that is no larger
 	}
 	return func(passes workload.Passes) (workload.Verdict, error) {
-		c, err := p.compare(passes, roundings*p.DType.Roundoff(), nil)
+		passes.Data = cmp.Or(passes.Data, p.data)
+		c, err := p.compare(passes, a)
 		if err != nil {
 			return workload.Verdict{}, err
 		}
@@ -76,22 +92,38 @@ func (p *problem) ownCheck(roundsWeights bool) workload.Check {
 	}
 }
 
-func (p *problem) UserCheck(claims workload.Claims) workload.Check {
-	return check.ByPrecision(claims, p.judgeUser)
+func (p *problem) UserCheck(claims workload.Claims) workload.Check { return p.userCheck(claims, false) }
+
+// userCheck is told whether the kernel reads x from the harness's quantiser.
+func (p *problem) userCheck(claims workload.Claims, takesCodes bool) workload.Check {
+	var words []string
+	if p.ActQuant().Is8Bit() {
+		words = append(words, result.EightBitWeights)
+	}
+	return check.ByPrecision(claims, func(passes workload.Passes, claims workload.Claims) (workload.Verdict, float64, error) {
+		passes.Data = cmp.Or(passes.Data, p.data)
+		c, err := p.compare(passes, p.userAllowance(claims, takesCodes, passes.Data))
+		if err != nil {
+			return workload.Verdict{}, 0, err
+		}
+		verdict, err := c.Verdict()
+		return verdict, c.RelativeRMS(), err
+	}, words...)
 }
 
-func (p *problem) judgeUser(passes workload.Passes, claims workload.Claims) (workload.Verdict, float64, error) {
-	strict := p.userRoundings() * p.DType.Roundoff()
-	ofNorm := strict
+func (s shape) userAllowance(claims workload.Claims, takesCodes bool, data string) allowance {
+	strict, sums := s.userRoundings()*s.DType.Roundoff(), 0.0
 	if claims.Allows(result.SixteenBitSums) {
 		// The reference's norms count each GEMM's value too, so they stand for |value| + 2*norm at twice their size.
-		ofNorm = math.Hypot(strict, 2*check.SumsShare(p.DType, check.SumRoundings(max(p.Hidden, p.Inter))))
+		sums = 2 * check.SumsShare(s.DType, check.SumRoundings(max(s.Hidden, s.Inter)))
 	}
-	ofNorm += claims.Tolerance
-	c, err := p.compare(passes, ofNorm, check.NoiseOf(claims, strict/ofNorm, min(p.Hidden, p.Inter)))
-	if err != nil {
-		return workload.Verdict{}, 0, err
+	a := allowance{ofNorm: math.Hypot(strict, sums) + claims.Tolerance}
+	a.noise = check.NoiseOf(claims, strict/a.ofNorm, min(s.Hidden, s.Inter))
+	a.roundsSums = a.noise != nil
+	if !s.quantisesActivations() {
+		return a
 	}
-	verdict, err := c.Verdict()
-	return verdict, c.RelativeRMS(), err
+	longest := s.Gate.Shape
+	longest.K, a.anyRule = max(s.Hidden, s.Inter), !takesCodes
+	return s.withQuantisers(a, check.UserRounding(longest, claims), sums, data)
 }

@@ -103,7 +103,7 @@ func (p *problem) ReadLayer(send workload.Sender) error {
 				return err
 			}
 		}
-		return nil
+		return p.sendStaticScales(send)
 	})
 }
 

@@ -2,9 +2,11 @@ package moe
 
 import (
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	moeop "github.com/fp4bench/fp4bench/internal/ops/moe"
 	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/check"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -16,7 +18,8 @@ func (p *problem) cpuPlans(groupRows int64, fused bool) ([]workload.Plan, error)
 		round = func(x float32) float32 { return x }
 	}
 	return []workload.Plan{{
-		Operands: append(workload.Reads(p.Inputs()...), workload.Writes(p.output())), TouchedBytes: p.BytesMoved(), Check: p.ownCheck(false),
+		Operands: append(workload.Reads(p.Inputs()...), workload.Writes(p.output())), TouchedBytes: p.BytesMoved(),
+		Check: p.ownCheck(check.Rounding{}),
 		Run: func(b device.Buffers) error {
 			p.runOnCPU(b, groupRows, round)
 			return nil
@@ -28,6 +31,9 @@ func (s shape) runOnCPU(b device.Buffers, groupRows int64, round func(float32) f
 	ids, shares := tensor.View[int32](b[expertIDs].Bytes()), tensor.View[float32](b[expertWeights].Bytes())
 	x, results := make([]float32, s.Tokens*s.Hidden), make([][]float32, len(ids))
 	s.DType.Widen(x, b[input].Bytes())
+	host := b.OnHost()
+	s.ActQuant().Codec(host, input, s.Hidden).Round(x)
+	gatedCodec := s.ActQuant().Codec(host, moeop.Gated, s.Inter)
 	for _, group := range inGroups(byExpert(ids), groupRows) {
 		var rows [][]float32
 		for _, assignment := range group.assignments {
@@ -38,6 +44,7 @@ func (s shape) runOnCPU(b device.Buffers, groupRows int64, round func(float32) f
 			for i, gate := range gated[row] {
 				gated[row][i] = s.DType.Round(s.GLU.Product(round(gate), round(ups[row][i])))
 			}
+			gatedCodec.Round(gated[row])
 		}
 		for row, result := range s.down().multiplyOnCPU(b, group.expert, gated) {
 			results[group.assignments[row]] = result

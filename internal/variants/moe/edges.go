@@ -58,14 +58,46 @@ func edgeCases(large bool) []sweep.Case {
 		grid(along("tokens", 70), sizes(2, 2, 288, 160), everyArithmetic("128"), hard.Axis(dtypes, silu, evenly)),
 		grid(along("tokens", 70), sizes(4, 2, 288, 160), int4In("128"), f16, silu, evenly, along("data", hard.FirstRow)),
 	)
+	edges = append(edges, quantisedEdgeCases()...)
 	if large {
 		edges = append(edges, grid(along("tokens", 1, 40), sizes(160, 8, 7168, 4096), along("weights", quant.FP8), along("dtype", "bf16"), silu, evenly)...)
 	}
 	return edges
 }
 
+// quantisedEdgeCases pairs each activation format with the weights that models use it with.
+func quantisedEdgeCases() (edges []sweep.Case) {
+	along := sweep.Along[any]
+	add := func(format quant.ActQuant, weights sweep.Axis, tokens int, shape sweep.Axis, dtype, glu string, more ...sweep.Axis) {
+		axes := []sweep.Axis{along("tokens", tokens), shape, weights, along("dtype", dtype), along("activation", glu), along("routing", uniform)}
+		edges = append(edges, sweep.Grid(slices.Concat(axes, []sweep.Axis{along(source.ActQuantFlag.Name, format)}, more)...)...)
+	}
+	in := func(format quant.Format) sweep.Axis { return along("weights", format) }
+	symmetricInt4 := sweep.Axis{Points: [][]sweep.Param{append(int4In("128").Points[0], source.Symmetric)}}
+	everyTiling := along(workload.EveryTiling.Name, workload.EveryTiling.Value)
+	// Whole K tiles, and full groups with a last one of a single row.
+	whole := sizes(2, 2, 256, 256)
+	add(quant.ActFP8Block, in(quant.FP8), 129, whole, "bf16", activation.SiLU, everyTiling)
+	add(quant.ActFP8Token, symmetricInt4, 129, whole, "f16", activation.SiLU, everyTiling)
+	// A partial last K tile in both GEMMs, and partly filled groups.
+	ragged := sizes(5, 2, 288, 160)
+	add(quant.ActFP8Block, in(quant.FP8), 45, ragged, "f16", activation.GPTOSS, everyTiling)
+	add(quant.ActFP8Token, in(quant.MXFP4), 100, ragged, "bf16", activation.GPTOSS, everyTiling)
+	add(quant.ActFP8Tensor, in(quant.FP8Channel), 45, ragged, "bf16", activation.SiLU, everyTiling)
+	add(quant.ActInt8Token, symmetricInt4, 45, ragged, "bf16", activation.SiLU, everyTiling)
+	add(quant.ActNVFP4, in(quant.NVFP4), 45, ragged, "bf16", activation.SiLU)
+	add(quant.ActMXFP4, in(quant.MXFP4), 3, ragged, "f16", activation.GPTOSS)
+	add(quant.ActMXFP8, in(quant.MXFP8), 3, ragged, "bf16", activation.GELU)
+	// Rows that are no whole vectors.
+	add(quant.ActFP8Block, in(quant.FP8), 5, sizes(4, 2, 139, 45), "f16", activation.SiLU)
+	// Rows that no expert writes, and rows that must not spoil others through a scale.
+	add(quant.ActFP8Block, in(quant.FP8), 17, sizes(4, 2, 256, 128), "bf16", activation.SiLU, along("data", noExpert, hard.NonFinite), everyTiling)
+	return edges
+}
+
 var search = sweep.Search{
-	Kinds: searchKinds, Otherwise: narrowerKinds, Targets: searchTargets, Validate: func(c sweep.Case) error { return shapeOf(c).validate() },
+	Kinds: searchKinds, More: source.QuantisedKinds, Otherwise: narrowerKinds, Targets: searchTargets,
+	Validate: func(c sweep.Case) error { return shapeOf(c).validate() },
 }
 
 // narrowerKinds serves a kernel that requires a clamp, symmetric weights, or both.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/model/activation"
+	moeop "github.com/fp4bench/fp4bench/internal/ops/moe"
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/run/bench"
 	"github.com/fp4bench/fp4bench/internal/tensor"
@@ -96,6 +97,11 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 
 // roundingEverywhere is a user's kernel that keeps each weight and each result in 16 bits, as PyTorch's operators do.
 func roundingEverywhere(s shape, gain float32, roundsSums bool) func(tensor.Host) {
+	return quantisingBy(s, noRule, gain, roundsSums)
+}
+
+// quantisingBy is that kernel with a rule in front of each GEMM.
+func quantisingBy(s shape, quantise rule, gain float32, roundsSums bool) func(tensor.Host) {
 	round := s.DType.Round
 	multiply := func(h tensor.Host, w projection, expert int64, row []float32) []float32 {
 		own, column, results := tensor.Host{}, make([]float64, w.K), make([]float32, w.N)
@@ -117,12 +123,14 @@ func roundingEverywhere(s shape, gain float32, roundsSums bool) func(tensor.Host
 	return func(h tensor.Host) {
 		x, sums := make([]float32, s.Tokens*s.Hidden), make([]float32, s.Tokens*s.Hidden)
 		s.DType.Widen(x, h[input])
+		quantise(s, h, input, s.Hidden, x)
 		for assignment, id := range tensor.View[int32](h[expertIDs]) {
 			first, expert := int64(assignment)/s.TopK*s.Hidden, int64(id)
 			gated := multiply(h, s.gate(), expert, x[first:])
 			for i, up := range multiply(h, s.up(), expert, x[first:]) {
 				gated[i] = round(round(s.GLU.Product(gated[i], 1)) * up)
 			}
+			quantise(s, h, moeop.Gated, s.Inter, gated)
 			share := round(gain * tensor.View[float32](h[expertWeights])[assignment])
 			for i, value := range multiply(h, s.down(), expert, gated) {
 				sums[first+int64(i)] = round(sums[first+int64(i)] + round(share*value))

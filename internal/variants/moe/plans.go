@@ -9,6 +9,7 @@ import (
 	moeop "github.com/fp4bench/fp4bench/internal/ops/moe"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/check"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -82,9 +83,9 @@ func (p *problem) TunedWeights() ([]ops.Weight, error) { return p.Weights(), nil
 func (p *problem) PlanOf(gpu device.Launcher, pass ops.Pass) workload.Plan {
 	weights := p.Weights()
 	operands := slices.Concat(workload.Reads(p.Activations()...), []workload.Operand{workload.Writes(p.output())}, workload.WeightOperands(gpu, weights))
-	plan := workload.PlanOf(gpu, pass, operands, p.ownCheck(pass.RoundsWeights))
+	plan := workload.PlanOf(gpu, pass, operands, p.ownCheck(check.RoundingOf(pass)))
 	plan.TouchedBytes = p.passBytes()
-	for _, w := range weights {
+	for _, w := range weights[:len(weights)-len(p.staticScales())] {
 		plan.TouchedBytes += w.Bytes / p.Experts * p.touchedExperts()
 	}
 	return plan

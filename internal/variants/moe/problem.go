@@ -3,7 +3,6 @@ package moe
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"sync"
 
@@ -32,14 +31,15 @@ type problem struct {
 	// checkpoint and layer are empty for synthetic weights.
 	checkpoint, layer string
 	everyTiling       bool
-	symmetric         bool
+	// These are the values of any static scales, once Fill has run.
+	inputScale, gatedScale float32
 	// pattern is worked out when it is first needed, as verify's search opens thousands of cases.
 	pattern func() pattern
 }
 
 func open(c sweep.Case, dev device.Device, seed uint64) (workload.Problem, error) {
 	p := &problem{shape: shapeOf(c), data: c.Text("data"), dev: dev, seed: seed, checkpoint: c.Path("checkpoint"), layer: c.Text("layer")}
-	p.everyTiling, p.symmetric = slices.Contains(c.Params, workload.EveryTiling), source.IsSymmetric(c)
+	p.everyTiling = slices.Contains(c.Params, workload.EveryTiling)
 	routing := func() []int32 { return p.syntheticRouting(c.Text("routing")) }
 	if path := c.Path("routing"); path != "" {
 		recorded, err := readRecording(path)
@@ -73,14 +73,22 @@ func (p *problem) HostBytes() int64 { return 3 * p.expertBytes() }
 // Derived implements workload.WithDerivedNames.
 func (p *problem) Derived() map[string]any {
 	names := map[string]any{"bits": p.gate().Format.Bits(), "group": max(p.gate().Group, p.down().Group), "swiglu_limit": p.GLU.Limit, "swiglu_alpha": p.GLU.Alpha, "symmetric": "no"}
-	if p.symmetric {
+	names["act_quant"] = p.ActQuant().Flag()
+	if p.Gate.Symmetric {
 		names["symmetric"] = source.Symmetric.Value
 	}
 	return names
 }
 
-// Fill goes an expert at a time, so that a layer need not fit the host's memory.
 func (p *problem) Fill(sources device.Buffers) error {
+	if err := p.fillWeights(sources); err != nil {
+		return err
+	}
+	return p.readStaticScales(sources)
+}
+
+// fillWeights goes an expert at a time, so that a layer need not fit the host's memory.
+func (p *problem) fillWeights(sources device.Buffers) error {
 	if p.checkpoint != "" {
 		return p.ReadLayer(workload.Uploader(p.dev, sources))
 	}
@@ -93,13 +101,13 @@ func (p *problem) Fill(sources device.Buffers) error {
 			}
 		}
 	}
-	return nil
+	return p.sendStaticScales(workload.Uploader(p.dev, sources))
 }
 
 func (p *problem) synthesise(host tensor.Host, w projection, expert int64) {
 	streamOf := func(name string) synth.Stream { return synth.New(p.seed, fmt.Sprint(w.StackName(name), expert)) }
 	w.Synthesise(host, func(name string) quant.Random { return streamOf(name) })
-	if p.symmetric {
+	if w.Symmetric {
 		w.CentreZeroPoints(host)
 	}
 	// Only NVFP4 can make up for such scales. In another format, they would leave nothing after two projections.
@@ -133,9 +141,7 @@ func (p *problem) Draw(sources device.Buffers, passes synth.Passes) error {
 	if err := device.Upload(p.dev, sources, routing); err != nil {
 		return err
 	}
-	deviation := gateDeviation / quant.SyntheticDeviation / math.Sqrt(float64(p.Hidden))
-	random := synth.New(p.seed, input)
-	rows := hard.Rows{DType: p.DType, Count: p.Tokens, Width: p.Hidden, Deviation: float32(deviation), Normalised: true}
+	random, rows := synth.New(p.seed, input), p.rows(data)
 	if err := random.FillNormal(p.dev, sources[input], p.DType, rows.Deviation, passes); err != nil {
 		return err
 	}
@@ -144,5 +150,9 @@ func (p *problem) Draw(sources device.Buffers, passes synth.Passes) error {
 
 // HardData implements workload.WithHardData. Consecutive passes of realRouting have each of its loads.
 func (p *problem) HardData() []string {
-	return []string{hard.Outliers, hard.Small, realRouting, realRouting, realRouting}
+	kinds := []string{hard.Outliers, hard.Small, realRouting, realRouting, realRouting}
+	if p.quantisesActivations() {
+		kinds = append(kinds, hard.ExactCodes, hard.RowEnds)
+	}
+	return kinds
 }

@@ -1,6 +1,7 @@
 package moe
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
@@ -40,6 +41,10 @@ type reference struct {
 	sources device.Buffers
 	// first and count are of tokens.
 	first, count int64
+	// atInput and atGated are for quantised activations.
+	atInput, atGated quantiserUse
+	// hasGateAndUp says that their results are left from a run with the same atInput.
+	hasGateAndUp bool
 }
 
 func (r reference) routing(name string) kernels.Pointer {
@@ -58,11 +63,14 @@ func (r reference) run() error {
 	steps := []func() error{
 		func() error { return r.dev.Write(r.sources[lists], tensor.View[byte](table)) },
 		func() error { return check.Widen(r.dev, r.sources, x, r.DType, r.count*r.Hidden) },
-		func() error { return r.multiply(r.gate(), loads, check.Rows, check.Rows, r.TopK) },
-		func() error { return r.multiply(r.up(), loads, check.Rows, check.Rows, r.TopK) },
-		r.activate,
-		func() error { return r.multiply(r.down(), loads, gatedValues, gatedSizes, 1) },
+		r.quantiseInput,
+		func() error { return r.multiply(r.gate(), loads, check.Rows, r.inputSizesName(), r.TopK) },
+		func() error { return r.multiply(r.up(), loads, check.Rows, r.inputSizesName(), r.TopK) },
 	}
+	if r.hasGateAndUp {
+		steps = nil
+	}
+	steps = append(steps, r.activate, r.quantiseGated, func() error { return r.multiply(r.down(), loads, gatedValues, gatedSizes, 1) })
 	if len(loads) == 0 {
 		steps = nil
 	}
@@ -145,8 +153,10 @@ func (r reference) activate() error {
 	p := kernels.ReferenceExpertGatedParams{
 		Ids: r.routing(expertIDs), Gate: kernels.At(r.gate().resultsName()), Up: kernels.At(r.up().resultsName()),
 		Values: kernels.At(gatedValues), Sizes: kernels.At(gatedSizes), Assignments: r.count * r.TopK, Inter: r.Inter,
+		// Norms that count a quantiser are in its unit.
+		Nudge: cmp.Or(r.atInput.unit, nudge),
 		// A subnormal is rounded as coarsely as the smallest normal number is.
-		Nudge: nudge, LeastSize: r.DType.Smallest() / r.DType.Roundoff(),
+		LeastSize:  r.DType.Smallest() / r.DType.Roundoff(),
 		Activation: activation.Codes[r.GLU.Name], Limit: float64(r.GLU.Bound()), Alpha: float64(r.GLU.Alpha),
 	}
 	at := func(pointer kernels.Pointer) []byte { return r.sources.From(pointer).Bytes() }
@@ -161,8 +171,8 @@ func (r reference) activate() error {
 		moved := func(ofGate, ofUp float64) float64 {
 			return math.Abs(r.GLU.ReferenceProduct(gate.Value+ofGate*gate.Norm, up.Value+ofUp*up.Norm) - value)
 		}
-		byGate, byUp := max(moved(-nudge, 0), moved(nudge, 0)), max(moved(0, -nudge), moved(0, nudge))
-		values[i], sizes[i] = value, math.Sqrt(value*value+(byGate*byGate+byUp*byUp)/(nudge*nudge))+p.LeastSize
+		byGate, byUp := max(moved(-p.Nudge, 0), moved(p.Nudge, 0)), max(moved(0, -p.Nudge), moved(0, p.Nudge))
+		values[i], sizes[i] = value, math.Sqrt(value*value+(byGate*byGate+byUp*byUp)/(p.Nudge*p.Nudge))+p.LeastSize
 	})
 }
 

@@ -1,6 +1,7 @@
 package moe
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -34,7 +35,9 @@ func shapeOf(c sweep.Case) shape {
 		Tokens: c.Int("tokens"), Experts: c.Int("experts"), TopK: c.Int("top-k"), Hidden: c.Int("hidden"), Inter: c.Int("inter"),
 		DType: tensor.FromFlag(c.Text("dtype")), GLU: gluOf(c),
 	}
-	scheme := quant.Scheme{Weights: quant.Format(c.Text("weights")), Group: c.Int("group-size"), Activations: s.DType, Symmetric: source.IsSymmetric(c)}
+	scheme := quant.Scheme{
+		Weights: quant.Format(c.Text("weights")), Group: c.Int("group-size"), Activations: s.DType, Symmetric: source.IsSymmetric(c), ActQuant: source.ActQuantOf(c),
+	}
 	project := func(name string, k, n int64) moeop.Projection {
 		return moeop.Projection{Shape: scheme.Shape(k, n), Name: name, Experts: s.Experts, Biased: s.GLU.Name == activation.GPTOSS}
 	}
@@ -59,7 +62,7 @@ func (s shape) validate() error {
 	case !w.FitsBlocks() || !s.Down.FitsBlocks():
 		return fmt.Errorf("%s weights need widths that are multiples of their block, %d, and these are %d and %d", w.Format, w.Group, s.Hidden, s.Inter)
 	}
-	return nil
+	return cmp.Or(source.CheckActBlocks(s.ActQuant(), "--hidden", s.Hidden), source.CheckActBlocks(s.ActQuant(), "--inter", s.Inter))
 }
 
 func (s shape) gate() projection          { return projection{s.Gate} }
@@ -76,7 +79,7 @@ func (s shape) Activations() []tensor.Spec {
 }
 
 func (s shape) Inputs() []tensor.Spec {
-	return slices.Concat(s.Activations(), s.gate().Stacks(), s.up().Stacks(), s.down().Stacks())
+	return slices.Concat(s.Activations(), s.gate().Stacks(), s.up().Stacks(), s.down().Stacks(), s.staticScales())
 }
 
 func (s shape) Outputs() []tensor.Spec { return []tensor.Spec{s.output()} }
@@ -86,8 +89,10 @@ func (s shape) expertBytes() int64 {
 	return tensor.TotalBytes(slices.Concat(s.gate().OfOne(), s.up().OfOne(), s.down().OfOne())...)
 }
 
-// passBytes is the activations and the output.
-func (s shape) passBytes() int64 { return tensor.TotalBytes(s.Activations()...) + s.output().Bytes() }
+// passBytes is all that a pass moves beside the experts.
+func (s shape) passBytes() int64 {
+	return tensor.TotalBytes(slices.Concat(s.Activations(), s.staticScales(), s.Outputs())...)
+}
 
 // expert is one expert's part of the stacks, by the names that its format gives them.
 func (p projection) expert(stacks device.Buffers, expert int64) device.Buffers {

@@ -32,6 +32,7 @@ var flags = slices.Concat([]sweep.Flag{
 	{Name: "group-size", Usage: "`counts` of int4 weights to a scale, where -1 is all of K", Choices: quant.GroupSizes},
 	{Name: "dtype", Usage: "`types` of the activations and the output", Choices: dtypes},
 	source.SymmetricFlag,
+	source.ActQuantFlag,
 }, gluFlags, []sweep.Flag{routingFlag}, sweep.ModelFlags, source.LayerFlags)
 
 // Workload is the expert layer.
@@ -40,6 +41,7 @@ var Workload = &workload.Workload{
 	Summary: "Run a whole layer of quantised experts",
 	Example: `  fp4bench moe --tokens 1,16,256 --experts 128 --top-k 8 --inter 768
   fp4bench moe --weights mxfp4 --activation gpt-oss --hidden 2880 --inter 2880
+  fp4bench moe --weights fp8 --act-quant none,fp8-block --tokens 2048
   fp4bench moe --model Qwen3-30B-A3B --tokens 1,8,64 --routing skewed
   fp4bench moe --checkpoint gpt-oss-20b --layer model.layers.0.mlp.experts`,
 	Flags:    flags,
@@ -99,7 +101,8 @@ func unchecked(v sweep.Values) ([]sweep.Case, error) {
 	for _, size := range append([]string{"tokens"}, shapeFlags...) {
 		axes = append(axes, v.Counts(size, count.ParseList))
 	}
-	return sweep.Combine(append(axes, formatAxis(v), v.Choices("dtype"), v.Choices("activation"), floatAxis(v, limitFlag), floatAxis(v, alphaFlag), routingAxis(v))...)
+	axes = append(axes, formatAxis(v), v.Choices("dtype"), v.Choices("activation"), floatAxis(v, limitFlag), floatAxis(v, alphaFlag))
+	return sweep.Combine(append(axes, routingAxis(v), source.ActQuantAxis(v))...)
 }
 
 func cases(v sweep.Values) ([]sweep.Case, error) {

@@ -150,9 +150,9 @@ func Permute(dev device.Device, sources device.Buffers, order, scratch string, r
 	return nil
 }
 
-// anyRule bounds the error of any sound quantiser in a dot product, in units of the norm of its terms' QuantiserErrorBounds.
+// AnyRule bounds the error of any sound quantiser in a dot product, in units of the norm of its terms' QuantiserErrorBounds.
 // Uniform errors have a deviation of 0.58 units, and another choice of scale can double the spacing.
-const anyRule = 7
+const AnyRule = 7
 
 // AllowAnyRule gives count Expected values the slack that a kernel's own quantiser needs. The source bounds has the product of the
 // QuantiserErrorBounds and the weights.
@@ -160,12 +160,12 @@ func AllowAnyRule(dev device.Device, sources device.Buffers, expected, bounds st
 	if gpu, onGPU := dev.(device.Launcher); onGPU {
 		return gpu.Launch(sources, launch.Launch{
 			Kernel: kernels.ReferenceSlacken, Config: gpu.Facts().StridedEach(count, 1),
-			Params: kernels.ReferenceSlackenParams{Expected: kernels.At(expected), By: kernels.At(bounds), Count: count, Factor: anyRule},
+			Params: kernels.ReferenceSlackenParams{Expected: kernels.At(expected), By: kernels.At(bounds), Count: count, Factor: AnyRule},
 		})
 	}
 	all := ViewExpected(sources[expected].Bytes())
 	for i, by := range ViewExpected(sources[bounds].Bytes())[:count] {
-		all[i].Slack += anyRule * by.Norm
+		all[i].Slack += AnyRule * by.Norm
 	}
 	return nil
 }

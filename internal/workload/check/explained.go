@@ -16,6 +16,8 @@ type Explained struct {
 	Shrinks float64
 	// RoundedScales counts a column's scales, if they may be rounded to 8 bits. Each one's error is a gain on its terms.
 	RoundedScales int64
+	// Tails is the kurtosis of the terms over that of normal numbers, where that is above 1.
+	Tails float64
 	// Quantiser is for a kernel that quantises by its own rule, and is compared with the product of unquantised activations. It names
 	// a source with an Expected for each of those that Add gets: the product of the QuantiserErrors and the weights. Its Value is the
 	// reference quantiser's error in that output, and its Norm is the RMS of such errors.
@@ -57,7 +59,7 @@ func (x *Explained) of(e Expected, quantiser []Expected, column int) (rms, own f
 func (n *Noise) sharedVariance(rows, columns int64) float64 {
 	// Errors grow with the values, so a sum's effective length is Terms / kurtosis.
 	const kurtosis = 5
-	variance := kurtosis / float64(n.Terms*min(rows, columns))
+	variance := kurtosis * max(n.Explained.Tails, 1) / float64(n.Terms*min(rows, columns))
 	if scales := n.Explained.RoundedScales; scales > 0 {
 		variance += 1 / float64(scales*columns)
 	}
@@ -69,7 +71,7 @@ const explainedDeviations = 6
 func (n *Noise) sizeFault(m moments, rows, columns int64) string {
 	spread := math.Sqrt(1/m.count + n.sharedVariance(rows, columns)/2)
 	// Only a scale that is a power of two rounds a row's largest value, which has about this share of the row's power.
-	largest := 8 / float64(n.Terms)
+	largest := 8 * max(n.Explained.Tails, 1) / float64(n.Terms)
 	if ratio := math.Sqrt(m.rr / m.xx); ratio > sizeMargin*(1+largest+explainedDeviations*spread) {
 		return fmt.Sprintf("its RMS error is %.1f times what its formats and precision explain", ratio)
 	}

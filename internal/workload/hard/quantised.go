@@ -23,6 +23,9 @@ func (r Rows) largest(kind string) float32 {
 	const ordinary = 8 // synth's normal numbers end at 6 deviations
 	switch kind {
 	case Outliers:
+		if r.Normalised {
+			return min(Massive, 2*float32(math.Sqrt(float64(r.Width)))) * r.Deviation
+		}
 		return Massive * r.Deviation
 	case Small:
 		return ordinary * small * r.Deviation
@@ -34,10 +37,13 @@ func (r Rows) largest(kind string) float32 {
 
 func powerOfTwoBelow(x float32) float32 { return float32(math.Ldexp(1, math.Ilogb(float64(x)))) }
 
-// Calibrate gives a synthetic static scale whose range holds that kind. It is no power of two, so that a kernel cannot misapply
-// it unnoticed, and has two significant bits, so that ExactCodes fit 16 bits.
-func (r Rows) Calibrate(kind string) float32 {
-	return 3 * powerOfTwoBelow(r.largest(kind)/r.ActQuant.StaticRange(1))
+// Calibrate gives a synthetic static scale whose range holds that kind.
+func (r Rows) Calibrate(kind string) float32 { return StaticScaleFor(r.ActQuant, r.largest(kind)) }
+
+// StaticScaleFor gives a static scale whose range holds that magnitude. It is no power of two,
+// so that a kernel cannot misapply it unnoticed, and has two significant bits, so that ExactCodes fit 16 bits.
+func StaticScaleFor(format quant.ActQuant, largest float32) float32 {
+	return 3 * powerOfTwoBelow(largest/format.StaticRange(1))
 }
 
 // Fitted shrinks the rows until that kind lies in the range of GlobalScale.

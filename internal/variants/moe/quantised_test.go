@@ -1,0 +1,123 @@
+package moe
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
+	"github.com/fp4bench/fp4bench/internal/quant"
+	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/run/bench"
+	"github.com/fp4bench/fp4bench/internal/tensor"
+	"github.com/fp4bench/fp4bench/internal/tensor/minifloat"
+	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
+	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/hard"
+)
+
+// rule replaces rows of the GEMM's input of that name by what a kernel's quantiser makes of them.
+type rule func(s shape, h tensor.Host, name string, k int64, values []float32)
+
+func noRule(shape, tensor.Host, string, int64, []float32) {}
+
+func ourRule(s shape, h tensor.Host, name string, k int64, values []float32) {
+	s.ActQuant().Codec(h, name, k).Round(values)
+}
+
+func fromCodes(s shape, h tensor.Host, name string, k int64, values []float32) {
+	if name != input {
+		ourRule(s, h, name, k, values)
+		return
+	}
+	s.ActQuant().Codec(h, name, k).Dequantise(values, h["x_codes"], h["x_scales"])
+}
+
+// scaledBy has a dynamic scale for each of the format's blocks.
+func scaledBy(scaleOf, round func(float32) float32) rule {
+	return func(s shape, _ tensor.Host, _ string, k int64, values []float32) {
+		for row := range slices.Chunk(values, int(k)) {
+			for block := range slices.Chunk(row, int(cmp.Or(s.ActQuant().Block(), k))) {
+				scale := scaleOf(max(quant.Largest(block), 1e-10))
+				for i, x := range block {
+					block[i] = round(x/scale) * scale
+				}
+			}
+		}
+	}
+}
+
+// otherRule is another library's, for the same kind of codes.
+func otherRule(format quant.ActQuant) rule {
+	powerAbove := func(amax float32) float32 {
+		return float32(math.Exp2(math.Ceil(math.Log2(float64(amax / format.LargestCode())))))
+	}
+	toE2M1 := func(x float32) float32 { return minifloat.DecodeE2M1(minifloat.EncodeE2M1(x)) }
+	switch format {
+	case quant.ActInt8Token:
+		return scaledBy(func(amax float32) float32 { return amax / 127.5 }, func(x float32) float32 { return float32(min(math.RoundToEven(float64(x)), 127)) })
+	case quant.ActNVFP4:
+		return scaledBy(func(amax float32) float32 { return amax / 6 }, toE2M1)
+	case quant.ActMXFP4:
+		return scaledBy(powerAbove, toE2M1)
+	}
+	return scaledBy(powerAbove, func(x float32) float32 { return minifloat.DecodeE4M3(minifloat.EncodeE4M3(x)) })
+}
+
+func TestSoundQuantisersRaiseNoFalseVerdict(t *testing.T) {
+	random := rand.New(rand.NewPCG(7, 8))
+	size := func(limit, step int) string { return fmt.Sprint(step * (1 + random.IntN(limit)>>random.IntN(3))) }
+	for run := range 56 {
+		format := quant.ActQuantOf(quant.ActQuants()[1+run%7])
+		c := benchtest.Case(t, Workload, "tokens", size(6, 1), "experts", "4", "top-k", size(4, 1), "hidden", size(6, 32), "inter", size(4, 32),
+			"dtype", dtypes[run%2], "weights", formats[random.IntN(len(formats))], "act-quant", format.Flag())
+		if kinds := hard.KindsOf(shapeOf(c).DType); run%5 == 0 {
+			c = withData(c, kinds[random.IntN(len(kinds))])
+		}
+		var claims workload.Claims
+		if random.IntN(4) == 0 {
+			claims.Precision = []string{result.SixteenBitSums}
+		}
+		chosen := run / 7 % 4
+		kernel := quantisingBy(shapeOf(c), []rule{fromCodes, ourRule, otherRule(format), noRule}[chosen], 1, claims.Precision != nil)
+		var names []string
+		if chosen == 0 {
+			names = []string{"x_codes", "x_scales"}
+		}
+		options := bench.Options{Verify: true, Settings: result.Settings{Seed: uint64(run)}}
+		if row := benchtest.RunUserKernel(t, Workload, c, options, claims, kernel, names...); row.Status != result.OK {
+			t.Errorf("%s with rule %d and %v is %s: %s", c, chosen, claims.Precision, row.Status, row.Reason)
+		}
+	}
+}
+
+// The check passes a kernel that leaves the down GEMM's input unquantised, as more precise. The built-in variants must quantise it.
+func TestBuiltInVariantsQuantiseBothInputs(t *testing.T) {
+	benchtest.OnEachDevice(t, func(t *testing.T, dev device.Device) {
+		for _, format := range []string{"fp8-block", "nvfp4"} {
+			c := benchtest.Case(t, Workload, "tokens", "40", "experts", "2", "hidden", "128", "inter", "128", "weights", "fp8", "dtype", "f16", "act-quant", format)
+			for _, variant := range Workload.VariantNames() {
+				_, dump := benchtest.Dump(t, dev, Workload, c, variant)
+				got, s := slices.Clone(dump[output]), shapeOf(c)
+				distanceFrom := func(quantise rule) (sum float64) {
+					quantisingBy(s, quantise, 1, false)(dump)
+					for i := range s.Tokens * s.Hidden {
+						sum += math.Pow(float64(s.DType.Value(got, i)-s.DType.Value(dump[output], i)), 2)
+					}
+					return math.Sqrt(sum)
+				}
+				onlyInput := func(s shape, h tensor.Host, name string, k int64, values []float32) {
+					if name == input {
+						ourRule(s, h, name, k, values)
+					}
+				}
+				if both, one := distanceFrom(ourRule), distanceFrom(onlyInput); !(both < one) {
+					t.Errorf("%s, %s: it is %.3g from the layer with both inputs quantised, and %.3g from that with only x", format, variant, both, one)
+				}
+			}
+		}
+	})
+}
