@@ -1,4 +1,5 @@
-// The epilogue that cuBLASLt's INT8 GEMM lacks: accumulator * row scale * column scale. blockIdx.x is the row.
+// The epilogue that cuBLASLt's INT8 GEMM lacks: accumulator * row scale * column scale.
+// blockIdx.x is the row.
 #include "../common/module.cuh"
 #include "../common/pdl.cuh"
 #include "params.cuh"
