@@ -109,6 +109,13 @@ def test_a_static_scale_is_never_made_up_or_ignored(act_quant, input_scale, mess
         Linear(128, 16, act_quant=act_quant)._load_read(tensors, input_scale)
 
 
+def test_experts_have_a_static_scale_for_each_gemm():
+    experts = Experts(2, 128, 128, act_quant="nvfp4")
+    assert experts.x_global_scale.nbytes == experts.gated_global_scale.nbytes == 4
+    with pytest.raises(ValueError, match="must be two positive numbers"):
+        experts._load_read({"gate_scales": torch.zeros(1)}, 0.5)
+
+
 @pytest.mark.parametrize("weights", ["int2", "int4", "int8"])
 def test_a_symmetric_layer_takes_only_centred_zero_points(weights):
     with _weights.as_checkpoint({"layer.weight": torch.randn(16, 384).bfloat16()}) as folder:

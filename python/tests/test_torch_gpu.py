@@ -100,6 +100,15 @@ def test_converted_layers_quantise_their_input_in_a_graph_and_after_a_write(opti
     assert error(4 * model(x), y) < 0.02
 
 
+@pytest.mark.parametrize(("act_quant", "tokens"), [("fp8-token", 300), ("fp8-tensor", 3)])
+def test_experts_with_act_quant_give_the_bits_of_tuned(tmp_path, act_quant, tokens):
+    folder, layer = CHECKPOINTS / "gpt-oss-mxfp4", "model.layers.0.mlp.experts"
+    dump = dump_of(tmp_path, "moe", checkpoint=folder, layer=layer, tokens=tokens, act_quant=act_quant)
+    scales = [dump[name] for name in Experts.INPUT_SCALES if name in dump]
+    experts = Experts.from_checkpoint(folder, layer, act_quant=act_quant, input_scale=scales or None)
+    assert torch.equal(experts(dump["x"], dump["expert_ids"], dump["expert_weights"]), dump["output"])
+
+
 @pytest.mark.parametrize("tokens", [1, 19, 300])
 def test_an_id_that_is_no_experts_adds_nothing(tokens):
     experts = Experts.from_checkpoint(

@@ -57,8 +57,9 @@ func TestQuantisedActivationsKeepThePackedWeightsAndNeedNoOtherOperand(t *testin
 		operands []string
 	}{
 		"gemv": {map[string]string{"shape": "1024x512"}, "batch", []string{"a", "output"}},
+		"moe":  {map[string]string{"experts": "4", "top-k": "2", "hidden": "512", "inter": "256"}, "tokens", []string{"x", "expert_ids", "expert_weights", "output"}},
 	} {
-		for _, weights := range quant.WeightFormats() {
+		for _, weights := range []string{"int4", "nvfp4", "mxfp4", "fp8", "fp8-channel"} {
 			flags := maps.Clone(own.flags)
 			if flags["weights"] = weights; quant.Format(weights).IsInteger() {
 				flags["symmetric"] = "yes"
