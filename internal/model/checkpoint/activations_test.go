@@ -85,7 +85,7 @@ func scalar(value float32) stored {
 func TestAStaticScaleIsAnInputThatMultiplies(t *testing.T) {
 	for _, test := range []struct {
 		sample, layer, name string
-		want         float32
+		want                float32
 	}{
 		{"act-quant/fp8-tensor", downProj, "input_scale", 4}, {"act-quant/fp8-tensor", downProj, "activation_scale", 4},
 		{"act-quant/nvfp4", downProj, "input_global_scale", 0.25}, {"modelopt-nvfp4", kProj, "input_scale", 4},
