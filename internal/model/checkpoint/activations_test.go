@@ -12,6 +12,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
 	"github.com/fp4bench/fp4bench/internal/variants/gemv"
+	"github.com/fp4bench/fp4bench/internal/variants/moe"
 	"github.com/fp4bench/fp4bench/internal/workload/source"
 )
 
@@ -96,6 +97,51 @@ func TestAStaticScaleIsAnInputThatMultiplies(t *testing.T) {
 		c := benchtest.Case(t, gemv.Workload, "checkpoint", d.save(t), "layer", test.layer)
 		if _, dump := benchtest.Dump(t, device.NewCPU(), gemv.Workload, c, "tuned"); tensor.F32.Value(dump["a_global_scale"], 0) != test.want {
 			t.Errorf("%+v: got %g", test, tensor.F32.Value(dump["a_global_scale"], 0))
+		}
+	}
+}
+
+// expertsOf makes each projection of two experts from a sample's one layer, cut to 128 inputs.
+func expertsOf(t *testing.T, name string) draft {
+	t.Helper()
+	d := draftOf(t, "act-quant/"+name)
+	d.config = strings.Replace(d.config, "{", `{"num_experts_per_tok": 2,`, 1)
+	layer := d.tensors
+	d.tensors = map[string]stored{}
+	for full, s := range layer {
+		if len(s.shape) == 2 && s.shape[1] > 1 {
+			s = stored{s.dtype, []int64{s.shape[0], s.shape[1] / 2}, s.data[:len(s.data)/2]}
+		}
+		for _, projection := range strings.Fields("0.gate_proj 0.up_proj 0.down_proj 1.gate_proj 1.up_proj 1.down_proj") {
+			d.tensors[expertLayer+"."+projection+strings.TrimPrefix(full, downProj)] = s
+		}
+	}
+	return d
+}
+
+func TestExpertsRunInTheirOwnScheme(t *testing.T) {
+	for _, format := range []string{"fp8-token", "mxfp8", "nvfp4"} {
+		c := benchtest.Case(t, moe.Workload, "checkpoint", expertsOf(t, format).save(t), "layer", expertLayer, "tokens", "4")
+		if row, _ := benchtest.Dump(t, device.NewCPU(), moe.Workload, c, "tuned"); c.Text("act-quant") != format || c.Warnings != nil || row.Status != result.OK {
+			t.Errorf("%s is %s, with %v: %s", c, row.Status, c.Warnings, row.Reason)
+		}
+	}
+}
+
+func TestEachOfMoesGEMMsTakesItsLargestStaticScale(t *testing.T) {
+	for name, suffix := range map[string]string{"fp8-tensor": ".input_scale", "nvfp4": ".input_global_scale"} {
+		d := expertsOf(t, name)
+		for projection, scale := range map[string]float32{"0.gate_proj": 1, "0.up_proj": 1, "1.gate_proj": 0.5, "1.up_proj": 2, "0.down_proj": 8, "1.down_proj": 4} {
+			if name == "nvfp4" {
+				scale = 1 / scale
+			}
+			d.tensors[expertLayer+"."+projection+suffix] = scalar(scale)
+		}
+		c := benchtest.Case(t, moe.Workload, "checkpoint", d.save(t), "layer", expertLayer)
+		_, dump := benchtest.Dump(t, device.NewCPU(), moe.Workload, c, "tuned")
+		x, gated := tensor.F32.Value(dump["x_global_scale"], 0), tensor.F32.Value(dump["gated_global_scale"], 0)
+		if x != 2 || gated != 8 || len(c.Warnings) != 1 {
+			t.Errorf("%s: got %g and %g, with %v", name, x, gated, c.Warnings)
 		}
 	}
 }

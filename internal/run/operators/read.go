@@ -2,17 +2,12 @@ package operators
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
-	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/variants/gemv"
 	"github.com/fp4bench/fp4bench/internal/workload"
 )
-
-// staticScales are fitted to a workload's synthetic activations, so they would be wrong for a model's.
-var staticScales = []string{quant.ActGlobalScale("x").Name, quant.ActGlobalScale("gated").Name}
 
 // read sends a checkpoint layer's weights as the workload's input tensors, and returns the case's parameters.
 func (r request) read(send sender) (map[string]string, error) {
@@ -24,12 +19,7 @@ func (r request) read(send sender) (map[string]string, error) {
 		return nil, err
 	}
 	totals := weightBytes(layer)
-	err = layer.ReadLayer(func(name string, offset int64, data []byte) error {
-		if slices.Contains(staticScales, name) {
-			return nil
-		}
-		return send(name, offset, totals[name], data)
-	})
+	err = layer.ReadLayer(func(name string, offset int64, data []byte) error { return send(name, offset, totals[name], data) })
 	if err == nil && r.Workload == gemv.Workload.Name {
 		err = sendBias(r.Flags["checkpoint"], c.Text("layer"), send)
 	}

@@ -25,10 +25,10 @@ func checkpointCases(v sweep.Values) ([]sweep.Case, error) {
 		if err := checkSuits(experts); err != nil {
 			return "", nil, err
 		}
-		for _, expert := range experts.Each {
-			if err := source.CheckSymmetric(v, expert.Layers()...); err != nil {
-				return "", nil, err
-			}
+		ups, downs := byInput(experts)
+		layers := slices.Concat(ups, downs)
+		if err := source.CheckSymmetric(v, layers...); err != nil {
+			return "", nil, err
 		}
 		first := experts.Each[0]
 		own, err := source.FormatFlags(c, first.Layers()[0], v)
@@ -48,12 +48,39 @@ func checkpointCases(v sweep.Values) ([]sweep.Case, error) {
 		if err := setGLU(own, c.Config, first.Layer(), v); err != nil {
 			return "", nil, fmt.Errorf("%s: %w", c.Config.Path, err)
 		}
-		all, err := cases(v.With(own))
+		all, err := source.WithOwnActivations(layers, v.With(own), cases)
 		if err != nil {
 			return "", nil, err
 		}
+		warnOfMergedScales(all, ups, downs)
 		return layer, all, checkBiases(experts, all)
 	})
+}
+
+// byInput lists the projections that read x, and those that read the GLU's result.
+func byInput(experts *checkpoint.Experts) (ups, downs []*checkpoint.Layer) {
+	for _, f := range experts.Each {
+		layers := f.Layers()
+		ups, downs = append(ups, layers[:len(layers)-1]...), append(downs, f.Down)
+	}
+	return ups, downs
+}
+
+// warnOfMergedScales marks the cases in which one static scale stands for several.
+func warnOfMergedScales(all []sweep.Case, sides ...[]*checkpoint.Layer) {
+	own := sides[0][0].ActQuant
+	differ := slices.ContainsFunc(sides, func(layers []*checkpoint.Layer) bool {
+		largest, found, _ := source.StaticScale(own, layers...) // an error matters only to a case that reads them, and has refused it
+		return found && slices.ContainsFunc(layers, func(l *checkpoint.Layer) bool {
+			scale, _ := l.InputScale()
+			return scale != largest
+		})
+	})
+	for i, c := range all {
+		if differ && source.ActQuantOf(c) == own {
+			all[i].Warnings = append(slices.Clip(c.Warnings), "the experts' static activation scales differ, and each GEMM takes the largest, as serving engines do")
+		}
+	}
 }
 
 // checkSuits accepts gated experts that are all in one format.
@@ -103,8 +130,26 @@ func (p *problem) ReadLayer(send workload.Sender) error {
 				return err
 			}
 		}
-		return p.sendStaticScales(send)
+		return p.sendOwnScales(send, experts)
 	})
+}
+
+// sendOwnScales sends each GEMM's largest static scale, if the case has the experts' own format.
+func (p *problem) sendOwnScales(send workload.Sender, experts *checkpoint.Experts) error {
+	ups, downs := byInput(experts)
+	for name, layers := range map[string][]*checkpoint.Layer{inputScale.Name: ups, gatedScale.Name: downs} {
+		scale, found, err := source.StaticScale(p.ActQuant(), layers...)
+		if err != nil {
+			return fmt.Errorf("%s: %w", p.checkpoint, err)
+		}
+		if !found {
+			continue
+		}
+		if err := send(name, 0, tensor.View[byte]([]float32{scale})); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (p *problem) sendExpert(send workload.Sender, expert int64, f *checkpoint.FFN) error {

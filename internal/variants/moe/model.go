@@ -8,6 +8,7 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/model"
 	"github.com/fp4bench/fp4bench/internal/quant"
+	"github.com/fp4bench/fp4bench/internal/workload/source"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
@@ -29,7 +30,10 @@ func modelLayers(m *model.Model, tp int64, point sweep.Values) (layers []sweep.L
 	}
 	m.Linears = slices.Clone(m.Linears)
 	for i, l := range m.Linears {
-		m.Linears[i].Format = timedFormat(m, l, point)
+		m.Linears[i].Format, err = source.ModelActivations(m, l, timedFormat(m, l, point), point)
+		if err != nil {
+			return nil, err
+		}
 	}
 	shard, err := m.Shard(tp)
 	if err != nil {
@@ -82,7 +86,7 @@ func layerFlags(m *model.Model, e model.ExpertLayer, point sweep.Values) (map[st
 	case !e.Gated:
 		return nil, fmt.Errorf("%s has no gate: time its projections with gemv", e.Modules[0])
 	case e.Mixed:
-		return nil, needsWeights(fmt.Errorf("%s has several formats", e.Modules[0]))
+		return nil, needsWeights(fmt.Errorf("%s has several formats, of weights or else of activations, which --act-quant chooses", e.Modules[0]))
 	case e.ActOrder || !slices.Contains(formats, e.Flag()):
 		return nil, needsWeights(fmt.Errorf("the experts are in %s, which moe does not have", e.Describe()))
 	case e.Kind == model.Integer && !slices.Contains(quant.GroupSizes, fmt.Sprint(e.Group)):
@@ -95,6 +99,7 @@ func layerFlags(m *model.Model, e model.ExpertLayer, point sweep.Values) (map[st
 	if e.Kind == model.Integer {
 		own["group-size"] = fmt.Sprint(e.Group)
 	}
+	source.SetActivationFlags(own, e.Format, point)
 	if !point.Given("dtype") {
 		own["dtype"] = m.DType()
 	}

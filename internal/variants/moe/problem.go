@@ -89,6 +89,10 @@ func (p *problem) Fill(sources device.Buffers) error {
 
 // fillWeights goes an expert at a time, so that a layer need not fit the host's memory.
 func (p *problem) fillWeights(sources device.Buffers) error {
+	// A checkpoint's own scales replace these.
+	if err := p.sendStaticScales(workload.Uploader(p.dev, sources)); err != nil {
+		return err
+	}
 	if p.checkpoint != "" {
 		return p.ReadLayer(workload.Uploader(p.dev, sources))
 	}
@@ -101,7 +105,7 @@ func (p *problem) fillWeights(sources device.Buffers) error {
 			}
 		}
 	}
-	return p.sendStaticScales(workload.Uploader(p.dev, sources))
+	return nil
 }
 
 func (p *problem) synthesise(host tensor.Host, w projection, expert int64) {
