@@ -3,8 +3,6 @@ package ops
 import (
 	"cmp"
 	"slices"
-
-	"github.com/fp4bench/fp4bench/internal/quant"
 )
 
 // Candidate is one way to run a problem. A planner lists its candidates, and takes the one with the lowest estimate.
@@ -33,6 +31,10 @@ const (
 	// GroupedWgmmaSmall has several CTAs on an SM.
 	GroupedWgmmaSmall Kernel = "moe_wgmma, small CTAs"
 	DownSum           Kernel = "moe_down_sum"
+	Dense8            Kernel = "gemm8_dense"
+	Dense8Multicast   Kernel = "gemm8_dense, multicast"
+	Grouped8          Kernel = "gemm8_grouped"
+	QuantiseRows      Kernel = "quantise_rows"
 	FFN               Kernel = "ffn_gated"
 	FFNWgmma          Kernel = "ffn_wgmma"
 	// Elementwise is any small kernel with no MMAs, such as a padding, a sort or a sum.
@@ -42,8 +44,8 @@ const (
 // Work counts what one launch does. It holds no time, so the constants can be fitted without planning again.
 type Work struct {
 	Kernel Kernel
-	// Format and ScalesPerKTile decide what dequantising costs. Format is empty where the MMA takes the weights as they are.
-	Format         quant.Format
+	// Decoder, a key of Costs.Dequant, and ScalesPerKTile decide what dequantising costs. For a 16-bit MMA it is the weight format.
+	Decoder        string
 	ScalesPerKTile int64
 	// FoldsScales says that the scales multiply the weights, and not the accumulators.
 	FoldsScales bool

@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
-	"github.com/fp4bench/fp4bench/internal/quant"
 )
 
 // Costs is the cost model's table for one GPU. Times are in ns, and rates in bytes per ns. scripts/costs fits every float64 in it
@@ -22,8 +21,8 @@ type Costs struct {
 	// Push and Pull are split-K's reduction in a cluster, with a DSMEM reduction buffer and without.
 	Push, Pull ReductionCosts
 
-	// Dequant multiplies DequantNS. A format that it lacks counts as 1.
-	Dequant map[quant.Format]*float64
+	// Dequant multiplies DequantNS. A decoder that it lacks counts as 1.
+	Dequant map[string]*float64
 	// A tile's scales take FoldNS to fold into its weights, or else ScaleNS for each scale and n8 tile.
 	FoldNS, ScaleNS float64
 

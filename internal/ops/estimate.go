@@ -49,7 +49,7 @@ func (c *Costs) waveNS(k *KernelCosts, w *Work, ctas float64) float64 {
 // kTileNS is one warp's time for one K tile: that in which it issues, and that in which it waits.
 func (c *Costs) kTileNS(k *KernelCosts, w *Work) (issue, stall float64) {
 	dequant, scales := k.DequantNS, float64(w.ScalesPerKTile)
-	if factor := c.Dequant[w.Format]; factor != nil {
+	if factor := c.Dequant[w.Decoder]; factor != nil {
 		dequant *= *factor
 	}
 	if w.FoldsScales {

@@ -46,7 +46,35 @@ struct Pipeline : PipelineShape {
     });
   }
 
+  // A persistent kernel's place in the circular buffer, which carries over from one output tile to the next.
+  struct Cursor {
+    int slot = 0;
+    uint32_t parity = 0;
+  };
+
+  // Calls fill(stage, full mbarrier) once the cursor's stage is empty, as it is at first.
+  template <class Fill>
+  __device__ void produce_one(Cursor& at, Fill fill) const {
+    empty(at.slot).wait(at.parity ^ 1);
+    fill(stage(at.slot), full(at.slot));
+    advance(at);
+  }
+
+  __device__ uint32_t acquire(Cursor at) const {
+    full(at.slot).wait(at.parity);
+    return stage(at.slot);
+  }
+
+  __device__ void release(Cursor& at) const {
+    empty(at.slot).arrive();
+    advance(at);
+  }
+
  private:
+  __device__ void advance(Cursor& at) const {
+    if (++at.slot == depth) at = {0, at.parity ^ 1};
+  }
+
   __device__ static MBarrier full(uint32_t slot) { return {16 * slot}; }
   __device__ static MBarrier empty(uint32_t slot) { return {16 * slot + 8}; }
 

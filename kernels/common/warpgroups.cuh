@@ -25,12 +25,12 @@ struct WgmmaPipeline : Pipeline {
 
   // Every thread must call this. producer() gets its warp's index, and consumer() its warp's index among the
   // consumers. `arrivals` is the arrival count of a stage's full mbarrier.
-  template <int MaxConsumers, int BlocksPerSM = 1, class Producer, class Consumer>
+  template <int MaxConsumers, int BlocksPerSM = 1, int MinForProducer = 24, class Producer, class Consumer>
   __device__ void run(int arrivals, Producer producer, Consumer consumer) const {
     // setmaxnreg can only redistribute the registers that the CTA was launched with. Asking for more hangs.
     constexpr int kAtStart = (64 << 10) / BlocksPerSM / pipeline_threads(MaxConsumers) / 8 * 8;
-    constexpr int kInAll = kAtStart * (1 + MaxConsumers), kMinForProducer = 24;
-    constexpr int kForConsumer = (kInAll - kMinForProducer) / MaxConsumers / 8 * 8;
+    constexpr int kInAll = kAtStart * (1 + MaxConsumers);
+    constexpr int kForConsumer = (kInAll - MinForProducer) / MaxConsumers / 8 * 8;
     constexpr int kForProducer = kInAll - MaxConsumers * kForConsumer;
     if (threadIdx.x < depth) {
       init(threadIdx.x, arrivals, (blockDim.x - kWarpgroupLanes) / consumer_groups);
@@ -59,18 +59,28 @@ struct WgmmaPipeline : Pipeline {
   __device__ static void sync_consumers() {
     asm volatile("bar.sync 1, %0;" ::"r"(blockDim.x - kWarpgroupLanes) : "memory");
   }
+
+  // sync_consumers(), which also counts the threads for which `own` holds.
+  __device__ static int count_among_consumers(bool own) {
+    int count;
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; bar.red.popc.u32 %0, 1, %2, p; }"
+                 : "=r"(count)
+                 : "r"(uint32_t{own}), "r"(blockDim.x - kWarpgroupLanes)
+                 : "memory");
+    return count;
+  }
 };
 
-// The output tile of CTA blockIdx.x. CTAs are rasterised down a band of kBandBlocks row tiles, and then
+// The output tile of CTA `index`. CTAs are rasterised down a band of kBandBlocks row tiles, and then
 // across, so that concurrent CTAs find most of both operands in L2.
 struct CtaCoord {
   static constexpr uint32_t kBandBlocks = 8;
 
   uint32_t row_block, column_block;
 
-  __device__ explicit CtaCoord(Tiling all) {
+  __device__ explicit CtaCoord(Tiling all, uint32_t index = blockIdx.x) {
     const uint32_t per_band = kBandBlocks * all.column_blocks;
-    const uint32_t first = blockIdx.x / per_band * kBandBlocks, in_band = blockIdx.x % per_band;
+    const uint32_t first = index / per_band * kBandBlocks, in_band = index % per_band;
     const uint32_t height = min(all.row_blocks - first, kBandBlocks);
     row_block = first + in_band % height;
     column_block = in_band / height;

@@ -1,6 +1,6 @@
 // PTX for Hopper's warpgroup MMA: acc[64][8 * N8Tiles] += A[64][k] * B[k][8 * N8Tiles].
 //
-// k spans 32 bytes: 16 values of 16 bits, or 32 of FP8. Each warp holds 16 rows of A and of the accumulators
+// k spans 32 bytes: 16 values of 16 bits, or 32 of 8. Each warp holds 16 rows of A and of the accumulators
 // in registers, in mma.cuh's fragment layout. B stays in shared memory. wgmma is asynchronous:
 //
 //   wgmma_async ... wgmma_async, wgmma_drain      and only then read the accumulators, or overwrite B
@@ -63,32 +63,36 @@ __device__ inline uint4 ldmatrix_x4(uint32_t offset) {
   ",%104,%105,%106,%107,%108,%109,%110,%111,%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123" \
   ",%124,%125,%126,%127"
 
-#define ACC_1(o) "+f"(acc[o][0]), "+f"(acc[o][1]), "+f"(acc[o][2]), "+f"(acc[o][3])
-#define ACC_2(o) ACC_1(o), ACC_1(o + 1)
-#define ACC_3(o) ACC_2(o), ACC_1(o + 2)
-#define ACC_4(o) ACC_2(o), ACC_2(o + 2)
-#define ACC_6(o) ACC_4(o), ACC_2(o + 4)
-#define ACC_8(o) ACC_4(o), ACC_4(o + 4)
-#define ACC_10(o) ACC_8(o), ACC_2(o + 8)
-#define ACC_12(o) ACC_8(o), ACC_4(o + 8)
-#define ACC_14(o) ACC_12(o), ACC_2(o + 12)
-#define ACC_16(o) ACC_8(o), ACC_8(o + 8)
-#define ACC_20(o) ACC_16(o), ACC_4(o + 16)
-#define ACC_32(o) ACC_16(o), ACC_16(o + 16)
+#define ACC_1(c, o) c(acc[o][0]), c(acc[o][1]), c(acc[o][2]), c(acc[o][3])
+#define ACC_2(c, o) ACC_1(c, o), ACC_1(c, o + 1)
+#define ACC_3(c, o) ACC_2(c, o), ACC_1(c, o + 2)
+#define ACC_4(c, o) ACC_2(c, o), ACC_2(c, o + 2)
+#define ACC_6(c, o) ACC_4(c, o), ACC_2(c, o + 4)
+#define ACC_8(c, o) ACC_4(c, o), ACC_4(c, o + 4)
+#define ACC_10(c, o) ACC_8(c, o), ACC_2(c, o + 8)
+#define ACC_12(c, o) ACC_8(c, o), ACC_4(c, o + 8)
+#define ACC_14(c, o) ACC_12(c, o), ACC_2(c, o + 12)
+#define ACC_16(c, o) ACC_8(c, o), ACC_8(c, o + 8)
+#define ACC_20(c, o) ACC_16(c, o), ACC_4(c, o + 16)
+#define ACC_32(c, o) ACC_16(c, o), ACC_16(c, o + 16)
 
 // `modifiers` says that neither operand is negated, and that B is not transposed.
-#define WGMMA(n8_tiles, shape, inputs, modifiers) \
+#define WGMMA(n8_tiles, constraint, shape, inputs, modifiers) \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" shape " {" NAMES_##n8_tiles "}, " inputs modifiers \
-               : ACC_##n8_tiles(0) \
+               : ACC_##n8_tiles(constraint, 0) \
                : "r"(frag_a.pairs[0]), "r"(frag_a.pairs[1]), "r"(frag_a.pairs[2]), "r"(frag_a.pairs[3]), \
                  "l"(desc_b), "n"(int{Accumulate}))
 
 #define DEFINE_WGMMA(n8_tiles, n, inputs) \
   template <class T, bool Accumulate> \
   __device__ inline void wgmma(float (&acc)[n8_tiles][4], const FragA& frag_a, uint64_t desc_b) { \
-    if constexpr (std::is_same_v<T, f16>) WGMMA(n8_tiles, #n "k16.f32.f16.f16", inputs, ", 1, 1, 0;"); \
-    if constexpr (std::is_same_v<T, bf16>) WGMMA(n8_tiles, #n "k16.f32.bf16.bf16", inputs, ", 1, 1, 0;"); \
-    if constexpr (std::is_same_v<T, e4m3>) WGMMA(n8_tiles, #n "k32.f32.e4m3.e4m3", inputs, ", 1, 1;"); \
+    if constexpr (std::is_same_v<T, f16>) WGMMA(n8_tiles, "+f", #n "k16.f32.f16.f16", inputs, ", 1, 1, 0;"); \
+    if constexpr (std::is_same_v<T, bf16>) WGMMA(n8_tiles, "+f", #n "k16.f32.bf16.bf16", inputs, ", 1, 1, 0;"); \
+    if constexpr (std::is_same_v<T, e4m3>) WGMMA(n8_tiles, "+f", #n "k32.f32.e4m3.e4m3", inputs, ", 1, 1;"); \
+  } \
+  template <class T, bool Accumulate> \
+  __device__ inline void wgmma(int (&acc)[n8_tiles][4], const FragA& frag_a, uint64_t desc_b) { \
+    WGMMA(n8_tiles, "+r", #n "k32.s32.s8.s8", inputs, ";"); \
   }
 
 DEFINE_WGMMA(1, 8, "{%4,%5,%6,%7}, %8, %9")
@@ -112,15 +116,15 @@ __device__ inline void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" 
 __device__ inline void fence_proxy_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 // Issues acc += A * B, or acc = A * B unless `accumulate`.
-template <class T, int N8Tiles, int Width>
-__device__ inline void wgmma_async(float (&acc)[N8Tiles][4], const FragA& frag_a,
-                                   SmemDescriptor<Width> desc_b, bool accumulate) {
-  if constexpr (N8Tiles == 18) {
-    // n144 is issued as n96 + n48. ptxas fits each instruction into the registers that a thread has at
-    // launch, before setmaxnreg, and a large CTA has too few.
-    wgmma_async<T>(reinterpret_cast<float (&)[12][4]>(acc[0]), frag_a, desc_b, accumulate);
-    wgmma_async<T>(reinterpret_cast<float (&)[6][4]>(acc[12]), frag_a, desc_b.plus(12 * kN8Rows * Width),
-                   accumulate);
+template <class T, class Acc, int N8Tiles, int Width>
+__device__ inline void wgmma_async(Acc (&acc)[N8Tiles][4], const FragA& frag_a, SmemDescriptor<Width> desc_b,
+                                   bool accumulate) {
+  if constexpr (N8Tiles == 18 || N8Tiles == 24) {
+    // These are issued as n96 and the rest. ptxas fits each instruction into the registers that a thread has
+    // at launch, before setmaxnreg, and a large CTA has too few.
+    wgmma_async<T>(reinterpret_cast<Acc(&)[12][4]>(acc[0]), frag_a, desc_b, accumulate);
+    wgmma_async<T>(reinterpret_cast<Acc(&)[N8Tiles - 12][4]>(acc[12]), frag_a,
+                   desc_b.plus(12 * kN8Rows * Width), accumulate);
   } else if (accumulate) {
     wgmma<T, true>(acc, frag_a, desc_b.bits);
   } else {
@@ -143,13 +147,19 @@ __device__ inline void fence_accumulators(float (&acc)[N8Tiles][4]) {
   for (int i = 0; i < 4 * N8Tiles; ++i) asm volatile("" : "+f"(acc[i / 4][i % 4])::"memory");
 }
 
+template <int N8Tiles>
+__device__ inline void fence_accumulators(int (&acc)[N8Tiles][4]) {
+#pragma unroll
+  for (int i = 0; i < 4 * N8Tiles; ++i) asm volatile("" : "+r"(acc[i / 4][i % 4])::"memory");
+}
+
 __device__ inline void fence_fragment(FragA& frag_a) {
 #pragma unroll
   for (uint32_t& pair : frag_a.pairs) asm volatile("" : "+r"(pair)::"memory");
 }
 
-template <int N8Tiles>
-__device__ inline void wgmma_drain(float (&acc)[N8Tiles][4]) {
+template <class Acc, int N8Tiles>
+__device__ inline void wgmma_drain(Acc (&acc)[N8Tiles][4]) {
   wgmma_commit_and_wait<0>();
   fence_accumulators(acc);
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/ops"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -14,6 +15,9 @@ func (p Problem) Candidates(gpu launch.GPU) []ops.Candidate {
 	all := plan.unsplitMMA()
 	for _, s := range plan.directSplits() {
 		all = append(all, plan.splitDirect(s))
+	}
+	for _, t := range plan.tilings8() {
+		all = append(all, plan.wgmma8(t))
 	}
 	if plan.suitsWgmma() {
 		plan = plan.withTMA()
@@ -40,6 +44,9 @@ func (p planner) candidate(name string, s split, gemm func() mainLaunches, work 
 	if p.paddedK != p.K {
 		work = append(work, ops.Work{Kernel: ops.Elementwise, CTAs: 1, SMs: 1, CTAsPerSM: 1, DRAMBytes: float64(2 * p.Rows * p.K)})
 	}
+	if p.ActQuant != quant.ActNone {
+		work = append(work, p.quantiserWork(p.DType.Size()))
+	}
 	if s.clusters > 1 {
 		work = append(work, p.partialsWork(s))
 	}
@@ -48,7 +55,7 @@ func (p planner) candidate(name string, s split, gemm func() mainLaunches, work 
 
 // work fills in what a launch's Work has from the weights and from its split, for CTAs with that many outputs.
 func (p planner) work(w ops.Work, s split) ops.Work {
-	w.Format, w.ScalesPerKTile = p.Format, p.ScalesPerKTile
+	w.Decoder, w.ScalesPerKTile = string(p.Format), p.ScalesPerKTile
 	w.SMs, w.ClusterCTAs, w.Pulls = p.gpu.UsableSMs(s.clusterBlocks), s.clusterBlocks, s.clusterBlocks > 1 && !s.buffer
 	return w
 }
@@ -63,6 +70,9 @@ func (p Problem) OtherPasses(gpu launch.GPU) (passes []ops.Pass) {
 	splits := slices.DeleteFunc(slices.Clone(edgeSplits), func(s split) bool {
 		return s.ways() > p.KTiles || gpu.UsableSMs(s.clusterBlocks) == 0 || s.buffer && !gpu.HasWgmma()
 	})
+	if shapes := plan.blockShapes8(); len(shapes) > 0 {
+		return plan.otherPasses8(shapes, splits)
+	}
 	all := plan.unsplitMMA()
 	if plan.suitsDirect() {
 		for _, s := range splits {
@@ -81,6 +91,24 @@ func (p Problem) OtherPasses(gpu launch.GPU) (passes []ops.Pass) {
 	}
 	for _, c := range all {
 		passes = append(passes, c.Pass())
+	}
+	return passes
+}
+
+// otherPasses8 is OtherPasses for 8-bit activations. In turn, a shape is plain, multicasts or splits K. The first two get only
+// a pair of SMs, so that even a small case gives a CTA several tiles.
+func (p planner) otherPasses8(shapes []tiling8, splits []split) (passes []ops.Pass) {
+	few := p
+	few.gpu.SMs, few.gpu.ClusterSMs[2] = 2, 2
+	for i, t := range shapes {
+		switch pair, suits := p.paired(t); {
+		case i%3 == 2 && t.N8Tiles <= kernels.MaxSplitN8Tiles:
+			passes = append(passes, p.pass8(p.withSplit8(t, splits[(1+i/3)%len(splits)])))
+		case i%3 > 0 && suits:
+			passes = append(passes, few.pass8(pair))
+		default:
+			passes = append(passes, few.pass8(t))
+		}
 	}
 	return passes
 }

@@ -22,5 +22,9 @@ func (s split) addReductionBuffer(c *launch.Config, rows, tiles int64) kernels.R
 	}
 	at := c.SharedBytes
 	c.SharedBytes += s.reductionBufferBytes(rows, tiles)
+	return s.reductionBufferAt(at, tiles)
+}
+
+func (s split) reductionBufferAt(at, tiles int64) kernels.ReductionBufferShape {
 	return kernels.ReductionBufferShape{At: uint32(at), Pitch: uint32(slotBytes(tiles)), Reciprocal: uint32(tensor.CeilDiv(1<<kernels.ReciprocalBits, s.clusterBlocks))}
 }

@@ -2,8 +2,11 @@
 package gemm
 
 import (
+	"slices"
+
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/ops"
+	"github.com/fp4bench/fp4bench/internal/ops/gemm8"
 	"github.com/fp4bench/fp4bench/internal/ops/pack"
 	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
@@ -56,6 +59,9 @@ func (p Problem) Weights() []ops.Weight {
 	if p.Format.HasGlobalScale() {
 		weights = append(weights, ops.Unpacked(quant.GlobalScale))
 	}
+	if slices.Contains(p.decoders(), gemm8.Rounded) {
+		weights = append(weights, gemm8.ColumnScalesOf(p.Layout))
+	}
 	if p.ActQuant.HasGlobalScale() {
 		weights = append(weights, ops.Unpacked(quant.ActGlobalScale(Input)))
 	}
@@ -94,10 +100,7 @@ func (p planner) pass(chosen mainLaunches) ops.Pass {
 		})
 	}
 	pass.Launches = append(pass.Launches, chosen.launches...)
-	if chosen.clusters > 1 {
-		pass.Workspaces = append(pass.Workspaces, ops.Workspace{Name: partials, Bytes: p.partialBytes(chosen.split)})
-		pass.Launches = append(pass.Launches, p.addPartials(chosen.split))
-	}
+	p.addPartials(&pass, chosen.split)
 	if p.ActOrder {
 		pass.Workspaces = append(pass.Workspaces, ops.Workspace{Name: Gathered, Bytes: 2 * p.Rows * p.K})
 	}

@@ -39,3 +39,9 @@ func (p planner) addQuantiser(pass *ops.Pass, l launch.Launch, bytes int64) {
 	}
 	pass.Launches, pass.Workspaces = append(pass.Launches, l), append(pass.Workspaces, writes)
 }
+
+// quantiserWork is for a quantiser that writes so many bytes for each value. It counts even where it is untimed, so that both
+// stages choose the same GEMM.
+func (p planner) quantiserWork(bytesEach int64) ops.Work {
+	return ops.Work{Kernel: ops.QuantiseRows, CTAs: 1, SMs: 1, CTAsPerSM: 1, DRAMBytes: float64(p.Rows * p.K * (p.DType.Size() + bytesEach))}
+}

@@ -91,11 +91,16 @@ func (p planner) splitParams(s split, buffer kernels.ReductionBufferShape) kerne
 	return params
 }
 
-func (p planner) addPartials(s split) launch.Launch {
+// addPartials ends a pass whose K is split over several clusters.
+func (p planner) addPartials(pass *ops.Pass, s split) {
+	if s.clusters == 1 {
+		return
+	}
 	config := launch.Covering(p.outputVectors(), 128, 1)
 	config.PDL = p.gpu.HasPDL()
-	return launch.Launch{
+	pass.Workspaces = append(pass.Workspaces, ops.Workspace{Name: partials, Bytes: p.partialBytes(s)})
+	pass.Launches = append(pass.Launches, launch.Launch{
 		Kernel: kernels.AddPartials(launch.TypeOf(p.DType)), Config: config,
 		Params: kernels.AddPartialsParams{Split: p.splitParams(s, noReductionBuffer), Clusters: int32(s.clusters)},
-	}
+	})
 }

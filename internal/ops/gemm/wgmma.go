@@ -5,6 +5,7 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/ops"
+	"github.com/fp4bench/fp4bench/internal/ops/pack"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/kernels"
 )
@@ -145,21 +146,25 @@ func (t tiling) describe(depth int32) string {
 	return text
 }
 
+// packedTilesMap has boxes of that many packed tiles.
+func (p planner) packedTilesMap(tiles int64) kernels.TensorMap {
+	tileLines := p.PackedTileBytes / kernels.LineBytes
+	return kernels.TensorMap{Start: kernels.At(pack.Packed), Rows: p.KTiles * p.PaddedTiles * tileLines, RowBytes: kernels.LineBytes, BoxRows: tiles * tileLines}
+}
+
 func (p planner) wgmma(t tiling) mainLaunches {
 	pipeline, config := p.pipeline(t)
 	config.Grid.X = p.blocks(t)
 	t.apply(&config)
 	buffer := t.addReductionBuffer(&config, p.realRows(t), t.tiles())
 
-	problem, tileLines := p.params(), p.PackedTileBytes/kernels.LineBytes
+	problem := p.params()
 	params := kernels.GemvWgmmaParams{
 		Activations: kernels.TensorMap{Start: problem.A, Rows: p.Rows, RowBytes: 2 * p.paddedK, BoxRows: p.realRows(t)},
-		PackedTiles: kernels.TensorMap{
-			Start: problem.Weights.PackedTiles, Rows: p.KTiles * p.PaddedTiles * tileLines, RowBytes: kernels.LineBytes, BoxRows: t.tiles() * tileLines,
-		},
-		Split:     p.splitParams(t.split, buffer),
-		Tiling:    kernels.Tiling{RowBlocks: int32(p.rowBlocks(t)), ColumnBlocks: int32(t.columnBlocks())},
-		BlockRows: int32(p.realRows(t)), FirstTile: int32(t.first), BlockTiles: int32(t.tiles()), ConsumerGroups: int32(t.consumerGroups),
+		PackedTiles: p.packedTilesMap(t.tiles()),
+		Split:       p.splitParams(t.split, buffer),
+		Tiling:      kernels.Tiling{RowBlocks: int32(p.rowBlocks(t)), ColumnBlocks: int32(t.columnBlocks())},
+		BlockRows:   int32(p.realRows(t)), FirstTile: int32(t.first), BlockTiles: int32(t.tiles()), ConsumerGroups: int32(t.consumerGroups),
 		Pipeline: pipeline,
 	}
 	return mainLaunches{

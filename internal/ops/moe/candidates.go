@@ -22,24 +22,28 @@ func (p Problem) Candidates(gpu launch.GPU) (all []ops.Candidate) {
 	for _, g := range plan.groupings() {
 		all = append(all, plan.sortedInto(g))
 	}
-	return all
+	return append(all, plan.candidates8()...)
+}
+
+// highLoad is the tokens that few experts exceed under uniform routing.
+func (p planner) highLoad() int64 {
+	const deviations = 2.5
+	mean := float64(p.Assignments()) / float64(p.Experts)
+	return min(int64(mean+deviations*math.Sqrt(mean)), p.Tokens)
 }
 
 // groupings has each kernel's group sizes, up to the first that holds nearly every expert's tokens. So few tokens never round
 // their weights.
 func (p planner) groupings() (all []groups) {
-	const deviations = 2.5
-	mean := float64(p.Assignments()) / float64(p.Experts)
-	load := min(int64(mean+deviations*math.Sqrt(mean)), p.Tokens)
 	for _, n8Tiles := range groupN8Tiles {
 		g := p.sortedGroups(n8Tiles)
 		if n8Tiles <= maxMMAN8Tiles {
 			all = append(all, g)
 		}
-		if g.usesWgmma = true; p.hasWgmmaFor(n8Tiles) {
-			all = append(all, g)
+		if p.hasWgmmaFor(n8Tiles) {
+			all = append(all, g.onWgmma())
 		}
-		if g.rows() >= p.Tokens || g.rows() >= load && n8Tiles >= kernels.MaxExactN8Tiles {
+		if g.rows() >= p.Tokens || g.rows() >= p.highLoad() && n8Tiles >= kernels.MaxExactN8Tiles {
 			break
 		}
 	}
@@ -47,7 +51,7 @@ func (p planner) groupings() (all []groups) {
 }
 
 func (p planner) unsorted() ops.Candidate {
-	each := groups{kernels.Null, p.Assignments(), 1, false}
+	each := groups{kernels.Null, p.Assignments(), 1, 1, false}
 	gateUp, downSum := p.gateUp(each, true), p.downSum()
 	return p.candidate("unsorted", p.on16Bits(steps{gateUp: []launch.Launch{gateUp}, down: []launch.Launch{downSum}}, ops.Pass{
 		Workspaces: p.workspaces(gatedRows), Description: "no sort, and the sum fused",
@@ -59,13 +63,12 @@ func (p planner) sortedInto(g groups) ops.Candidate {
 	if g.usesWgmma {
 		name = "wgmma"
 	}
-	sortAndSum := ops.Work{Kernel: ops.Elementwise, CTAs: 1, SMs: 1, CTAsPerSM: 1, DRAMBytes: float64(p.Assignments() * p.Hidden * p.DType.Size())}
 	all := steps{[]launch.Launch{p.sort(g)}, []launch.Launch{gateUp}, []launch.Launch{down, p.sum()}}
 	return p.candidate(fmt.Sprint(name, " ", g.rows()), p.on16Bits(all, ops.Pass{
 		Workspaces:    append(p.workspaces(gatedRows, resultsRows), g.workspace()),
 		Description:   fmt.Sprintf("groups of %d rows", g.rows()),
 		RoundsWeights: pack.Of(p.Gate.Shape).RoundsWeights(g.n8Tiles),
-	}), p.groupedWork(g, gateUp, p.Gate, 2), p.groupedWork(g, down, p.Down, 1), sortAndSum)
+	}), p.groupedWork(g, gateUp, p.Gate, 2), p.groupedWork(g, down, p.Down, 1), p.sortAndSumWork())
 }
 
 // candidate chains the launches with PDL.

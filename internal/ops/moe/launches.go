@@ -35,7 +35,9 @@ type planner struct {
 type groups struct {
 	table          kernels.Pointer
 	count, n8Tiles int64
-	usesWgmma      bool
+	// sideTiles is the tiles of each side in a CTA on wgmma, or in a warp on mma.sync.
+	sideTiles int64
+	usesWgmma bool
 }
 
 func (g groups) rows() int64       { return g.n8Tiles * kernels.N8Rows }
@@ -55,7 +57,7 @@ func (p planner) n8Tiles() int64 {
 }
 
 func (p planner) sortedGroups(n8Tiles int64) groups {
-	return groups{kernels.At(Table), p.MaxGroups(p.Assignments(), n8Tiles*kernels.N8Rows), n8Tiles, false}
+	return groups{kernels.At(Table), p.MaxGroups(p.Assignments(), n8Tiles*kernels.N8Rows), n8Tiles, 1, false}
 }
 
 func rowsOf(operand string, width int64) kernels.Rows {
@@ -105,8 +107,20 @@ func (p planner) sort(g groups) launch.Launch {
 	}
 }
 
-// gateUp writes gateRows and upRows, or with the activation fused, gatedRows.
+// groupedGEMM is gate and up, or down, for any of the kernels. It has blocksEach CTAs for a group.
+type groupedGEMM struct {
+	layout               pack.Layout
+	matrices, blocksEach int64
+	params               kernels.MoeGroupedParams
+}
+
 func (p planner) gateUp(g groups, fused bool) launch.Launch {
+	return p.grouped(g, p.gateUpGEMM(g, fused))
+}
+func (p planner) groupedDown(g groups) launch.Launch { return p.grouped(g, p.downGEMM(g)) }
+
+// gateUpGEMM writes gateRows and upRows, or with the activation fused, gatedRows.
+func (p planner) gateUpGEMM(g groups, fused bool) groupedGEMM {
 	left, glu := rowsOf(gateRows, p.Inter), noGLU
 	right := rowsOf(upRows, p.Inter)
 	if fused {
@@ -114,29 +128,29 @@ func (p planner) gateUp(g groups, fused bool) launch.Launch {
 		right = left
 	}
 	layout := pack.Of(p.Gate.Shape)
-	blocksEach := tensor.CeilDiv(layout.Tiles, g.sideTiles())
-	return p.grouped(g, layout, blocksEach, kernels.MoeGroupedParams{
+	blocksEach := tensor.CeilDiv(layout.Tiles, g.sideTiles)
+	return groupedGEMM{layout, 2, blocksEach, kernels.MoeGroupedParams{
 		Left: p.Gate.params(), Right: p.Up.params(), N: int32(p.Inter), TilesApart: 0, Table: g.table, Routing: p.routing(),
 		Input: p.inputRows(), AssignmentsPerRow: int32(p.TopK), LeftOutput: left, RightOutput: right, Glu: glu,
 		Order: g.blockOrder(blocksEach), TableIsReady: false,
-	})
+	}}
 }
 
-func (p planner) groupedDown(g groups) launch.Launch {
+func (p planner) downGEMM(g groups) groupedGEMM {
 	layout, results := pack.Of(p.Down.Shape), rowsOf(resultsRows, p.Hidden)
-	blocksEach := tensor.CeilDiv(layout.Tiles, 2*g.sideTiles())
-	return p.grouped(g, layout, blocksEach, kernels.MoeGroupedParams{
-		Left: p.Down.params(), Right: p.Down.params(), N: int32(p.Hidden), TilesApart: int32(g.sideTiles()), Table: g.table, Routing: p.routing(),
+	blocksEach := tensor.CeilDiv(layout.Tiles, 2*g.sideTiles)
+	return groupedGEMM{layout, 1, blocksEach, kernels.MoeGroupedParams{
+		Left: p.Down.params(), Right: p.Down.params(), N: int32(p.Hidden), TilesApart: int32(g.sideTiles), Table: g.table, Routing: p.routing(),
 		Input: p.downRows(), AssignmentsPerRow: 1, LeftOutput: results, RightOutput: results, Glu: noGLU,
 		Order: g.blockOrder(blocksEach), TableIsReady: true,
-	})
+	}}
 }
 
-func (p planner) grouped(g groups, layout pack.Layout, blocksEach int64, params kernels.MoeGroupedParams) launch.Launch {
+func (p planner) grouped(g groups, gemm groupedGEMM) launch.Launch {
 	if g.usesWgmma {
-		return p.wgmma(g, layout, blocksEach, params)
+		return p.wgmma(g, gemm.layout, gemm.blocksEach, gemm.params)
 	}
-	return p.onPairs(g, layout, blocksEach, params)
+	return p.onPairs(g, gemm.layout, gemm.blocksEach, gemm.params)
 }
 
 // blockOrder rasterises across groups where an expert often has several, so that they share its weights in L2. That is on

@@ -31,10 +31,10 @@ func (p Problem) Sorted(gpu launch.GPU) ops.Pass {
 // is tableBytes long, in groups of groupRows.
 func (p Problem) Looped(gpu launch.GPU, loads []int64) (_ ops.Pass, groupRows, tableBytes int64) {
 	plan := planner{p, gpu}
-	all := groups{table: kernels.At(Table), n8Tiles: plan.n8Tiles()}
+	all := groups{table: kernels.At(Table), n8Tiles: plan.n8Tiles(), sideTiles: 1}
 	var gateUps, downs []launch.Launch
 	for _, load := range loads {
-		own := groups{all.table.Plus(all.tableBytes()), tensor.CeilDiv(load, all.rows()), all.n8Tiles, false}
+		own := groups{all.table.Plus(all.tableBytes()), tensor.CeilDiv(load, all.rows()), all.n8Tiles, 1, false}
 		gateUps, downs = append(gateUps, plan.gateUp(own, false)), append(downs, plan.groupedDown(own))
 		all.count += own.count
 	}

@@ -30,20 +30,26 @@ func (g groups) fewestN8Tiles() float64 {
 	return float64(g.n8Tiles - 4)
 }
 
-// sideTiles is the tiles of each side in a CTA on wgmma, or in a warp on mma.sync.
-func (g groups) sideTiles() int64 {
-	switch {
-	case !g.usesWgmma:
-		return 1
-	case g.n8Tiles <= kernels.MaxSmallN8Tiles:
-		return kernels.WarpgroupWarps
+// onWgmma is the groups on moe_wgmma, whose larger CTAs have two warpgroups a side.
+func (g groups) onWgmma() groups {
+	g.usesWgmma, g.sideTiles = true, kernels.WarpgroupWarps
+	if g.n8Tiles > kernels.MaxSmallN8Tiles {
+		g.sideTiles *= 2
 	}
-	return 2 * kernels.WarpgroupWarps
+	return g
+}
+
+// tilesMap spans every expert's packed tiles, in boxes of one side of a CTA.
+func (p planner) tilesMap(g groups, layout pack.Layout, side kernels.Projection) kernels.TensorMap {
+	return kernels.TensorMap{
+		Start: side.Weights.PackedTiles, Rows: p.Experts * side.ExpertBytes / kernels.LineBytes, RowBytes: kernels.LineBytes,
+		BoxRows: g.sideTiles * layout.PackedTileBytes / kernels.LineBytes,
+	}
 }
 
 func (p planner) wgmma(g groups, layout pack.Layout, blocksEach int64, params kernels.MoeGroupedParams) launch.Launch {
-	kernel, consumers := kernels.MoeWgmma(layout.Decoder, g.n8Tiles), 2*g.sideTiles()/kernels.WarpgroupWarps
-	weightBytes, rowsBytes := 2*g.sideTiles()*layout.TileBytes(), g.rows()*tensor.I32.Size()
+	kernel, consumers := kernels.MoeWgmma(layout.Decoder, g.n8Tiles), 2*g.sideTiles/kernels.WarpgroupWarps
+	weightBytes, rowsBytes := 2*g.sideTiles*layout.TileBytes(), g.rows()*tensor.I32.Size()
 	// Size the stages so that shared memory allows as many CTAs per SM as registers do, unless that would leave SMs empty.
 	gpu := p.gpu
 	blocksPerSM, _ := gpu.Occupancy(gpu.Resources(kernel), launch.Config{Block: launch.Warps((1 + consumers) * kernels.WarpgroupWarps)})
@@ -54,13 +60,8 @@ func (p planner) wgmma(g groups, layout pack.Layout, blocksEach int64, params ke
 	rowsAt := config.SharedBytes
 	config.Grid, config.SharedBytes = launch.Dim{X: g.count * blocksEach}, rowsAt+rowsBytes
 
-	tilesOf := func(side kernels.Projection) kernels.TensorMap {
-		return kernels.TensorMap{
-			Start: side.Weights.PackedTiles, Rows: p.Experts * side.ExpertBytes / kernels.LineBytes, RowBytes: kernels.LineBytes,
-			BoxRows: g.sideTiles() * layout.PackedTileBytes / kernels.LineBytes,
-		}
-	}
 	return launch.Launch{Kernel: kernel, Config: config, Params: kernels.MoeWgmmaParams{
-		LeftTiles: tilesOf(params.Left), RightTiles: tilesOf(params.Right), Problem: params, Pipeline: pipeline, RowsAt: uint32(rowsAt),
+		LeftTiles: p.tilesMap(g, layout, params.Left), RightTiles: p.tilesMap(g, layout, params.Right),
+		Problem: params, Pipeline: pipeline, RowsAt: uint32(rowsAt),
 	}}
 }

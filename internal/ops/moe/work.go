@@ -36,14 +36,14 @@ func (p planner) groupedWork(g groups, l launch.Launch, w Projection, matrices i
 	}
 	rows, warps := float64(p.Assignments())/busy, l.Block.X/kernels.WarpLanes
 	work := ops.Work{
-		Format: layout.Format, ScalesPerKTile: layout.ScalesPerKTile,
+		Decoder: string(layout.Format), ScalesPerKTile: layout.ScalesPerKTile,
 		CTAs: busy * float64(l.Grid.X/g.count), SMs: p.gpu.SMs, CTAsPerSM: p.gpu.Wave(l) / p.gpu.SMs,
 		DRAMBytes: p.expectedGroups(p.Tokens) * float64(matrices*layout.Bytes()),
 	}
 	var tiles, rowReads int64 // in a CTA
 	switch params := l.Params.(type) {
 	case kernels.MoeWgmmaParams:
-		tiles, rowReads = 2*g.sideTiles(), 1
+		tiles, rowReads = 2*g.sideTiles, 1
 		work.Kernel, work.Warps, work.Tiles, work.KTiles = ops.GroupedWgmma, tiles, 1, float64(layout.KTiles)
 		if g.n8Tiles <= kernels.MaxSmallN8Tiles {
 			work.Kernel = ops.GroupedWgmmaSmall
@@ -73,10 +73,14 @@ func (p planner) downSumWork(l launch.Launch) ops.Work {
 	layout, warps := pack.Of(p.Down.Shape), l.Block.X/kernels.WarpLanes
 	kTiles := p.TopK * layout.KTiles
 	return ops.Work{
-		Kernel: ops.DownSum, Format: layout.Format, ScalesPerKTile: layout.ScalesPerKTile,
+		Kernel: ops.DownSum, Decoder: string(layout.Format), ScalesPerKTile: layout.ScalesPerKTile,
 		CTAs: float64(l.Grid.Count()), SMs: p.gpu.SMs, CTAsPerSM: p.gpu.Wave(l) / p.gpu.SMs,
 		Warps: warps, KTiles: float64(kTiles) / float64(warps), Tiles: 1, N8Tiles: 1, Depth: mmaDepth(layout, 1),
 		LoadBytes: float64(kTiles * (layout.TileBytes() + 2*kernels.TileK)), DRAMBytes: p.expectedGroups(p.Tokens) * float64(layout.Bytes()),
 		Outputs: kernels.TileColumns,
 	}
+}
+
+func (p planner) sortAndSumWork() ops.Work {
+	return ops.Work{Kernel: ops.Elementwise, CTAs: 1, SMs: 1, CTAsPerSM: 1, DRAMBytes: float64(p.Assignments() * p.Hidden * p.DType.Size())}
 }

@@ -1,0 +1,299 @@
+// A warp's packed tile as the A operand of four 8-bit wgmmas. ../weights/packed.cuh draws the layout.
+//
+// Lane j of a quad must supply values 4j to 4j + 3 of each 16. FP8 weights are K-major, and give just those.
+// From the other formats, ldmatrix gives it k = 2j, 2j + 1, 2j + 8 and 2j + 9, so the quantiser interleaves
+// the activations to match.
+//
+// A Decoder is constructed from a stage, and provides:
+//   Format<T>           the weights' format, for the sizes of its tiles
+//   Input               the wgmma's type: e4m3 or int8_t
+//   kScales             how often its scales and the activations' multiply the accumulators
+//   fragment(slice)     the A fragment of one k32 slice
+//   scales()            the scales of the lane's upper and lower column
+//   for_each_pass(f)    calls f() for each pass over the K tile that exact weights need
+#pragma once
+
+#include "../weights/fp4.cuh"
+#include "../weights/fp8.cuh"
+#include "../weights/integer.cuh"
+#include "../weights/tile_wgmma.cuh"
+
+#if __CUDA_ARCH__ == 900
+
+enum class Scales {
+  kOnce,              // the wgmma accumulates all of K
+  kWeightsEachKTile,  // each K tile is promoted to f32, with the weights' scales
+  kBothEachKTile,     // with the activations' too
+};
+
+// A stage, as one warp reads it. Activations are one line a row.
+struct Stage8 : WgmmaStage<1> {
+  uint32_t column_scales, row_scales;  // of this warp's tile, and of row 0
+  bool is_bf16;
+
+  template <class Format>
+  __device__ const typename Format::TileScales& tile_scales() const {
+    return shared_at<typename Format::TileScales>(scales());
+  }
+
+  // The scales of a lane's two rows in an n8 tile.
+  __device__ float2 scales_of_rows(int n8) const {
+    return shared_at<float2>(stage + row_scales + (n8 * kN8Rows + threadIdx.x % 4 * 2) * sizeof(float));
+  }
+};
+
+// The barrier of this thread's warpgroup. Barriers 0 and 1 are the CTA's and the consumers'.
+__device__ inline uint32_t warpgroup_barrier() { return 1 + threadIdx.x / kWarpgroupLanes; }
+
+__device__ inline void sync_warpgroup() {
+  asm volatile("bar.sync %0, %1;" ::"r"(warpgroup_barrier()), "n"(kWarpgroupLanes) : "memory");
+}
+
+__device__ inline bool any_in_warpgroup(bool own) {
+  uint32_t any;
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; bar.red.or.pred p, %2, %3, p; selp.u32 %0, 1, 0, p; }"
+               : "=r"(any)
+               : "r"(uint32_t{own}), "r"(warpgroup_barrier()), "n"(kWarpgroupLanes));
+  return __any_sync(~0u, any);  // provably warp-uniform, as wgmma needs
+}
+
+// Four E4M3 codes from two pairs of f16.
+__device__ inline uint32_t to_e4m3(uint32_t low, uint32_t high) {
+  uint32_t codes;
+  asm("{ .reg .b16 low, high; cvt.rn.satfinite.e4m3x2.f16x2 low, %1; cvt.rn.satfinite.e4m3x2.f16x2 high, %2;"
+      " mov.b32 %0, {low, high}; }"
+      : "=r"(codes)
+      : "r"(low), "r"(high));
+  return codes;
+}
+
+__device__ inline uint32_t word_of(uint4 v, int quad_lane) {
+  return quad_lane == 0 ? v.x : quad_lane == 1 ? v.y : quad_lane == 2 ? v.z : v.w;
+}
+
+// The A fragment of a slice, from codes(which 16 of the K tile, lower).
+template <class Codes>
+__device__ inline FragA fragment_of(int slice, Codes codes) {
+  return {codes(2 * slice, 0), codes(2 * slice, 1), codes(2 * slice + 1, 0), codes(2 * slice + 1, 1)};
+}
+
+struct OnePass {
+  template <class Pass>
+  __device__ static void for_each_pass(Pass pass) {
+    pass();
+  }
+};
+
+// ---- FP8 ----
+
+template <template <class> class FormatOf, Scales How>
+struct KMajorDecoder : OnePass {
+  template <class T>
+  using Format = FormatOf<T>;
+  using Input = e4m3;
+  static constexpr Scales kScales = How;
+
+  const Stage8& staged;
+
+  __device__ explicit KMajorDecoder(const Stage8& staged) : staged(staged) {}
+
+  // The offset in a tile from which a lane gives ldmatrix its row: upper or lower, and k + 0 or k + 16.
+  __device__ static uint32_t first_vector() {
+    const uint32_t matrix = threadIdx.x % 32 / 8, column = threadIdx.x % 8;
+    return matrix % 2 * 2 * kVectorStride + k_major_position(4 * column + matrix / 2) * kVectorBytes;
+  }
+
+  __device__ FragA fragment(int slice) const {
+    const uint4 v =
+        ldmatrix_x4(staged.stage + (staged.own.vector ^ slice % 2 * kSliceBytes) + slice / 2 * kVectorStride);
+    return {v.x, v.y, v.z, v.w};
+  }
+
+  __device__ float2 scales() const {
+    const Format<f16> format(staged.tile_scales<Format<f16>>(), threadIdx.x % 32);
+    return {format.scale(0, 0), format.scale(0, 1)};
+  }
+};
+
+struct FP8Blocks : KMajorDecoder<FP8, Scales::kBothEachKTile> {
+  using KMajorDecoder::KMajorDecoder;
+};
+struct FP8Channels : KMajorDecoder<FP8Channel, Scales::kOnce> {
+  using KMajorDecoder::KMajorDecoder;
+};
+struct FP8ChannelsPromoted : KMajorDecoder<FP8Channel, Scales::kBothEachKTile> {
+  using KMajorDecoder::KMajorDecoder;
+};
+
+// ---- Integers, in groups of a K tile or more ----
+
+// The codes are alike for both dtypes, so only the scales look at is_bf16.
+template <int Bits, class InputOf, Scales How>
+struct IntegerDecoder : OnePass {
+  template <class T>
+  using Format = Integer<T, Bits, 1>;
+  using Input = InputOf;
+  static constexpr Scales kScales = How;
+
+  const Stage8& staged;
+  const WgmmaTile<Format<f16>> packed = WgmmaTile<Format<f16>>::load(staged);
+
+  __device__ explicit IntegerDecoder(const Stage8& staged) : staged(staged) {}
+
+  __device__ float2 scales() const {
+    const uint32_t pair = staged.tile_scales<Format<f16>>().scales[threadIdx.x % 32 / 4].pairs[0];
+    return staged.is_bf16 ? __bfloat1622float2(bit_cast<__nv_bfloat162>(pair))
+                          : __half22float2(bit_cast<__half2>(pair));
+  }
+
+ protected:
+  // One of each 16 values' A fragments in f16, as E4M3 after map(pair, lower).
+  template <class Map>
+  __device__ FragA as_e4m3(int slice, Map map) const {
+    return fragment_of(slice, [&](int sixteen, int lower) {
+      const FragA exact = packed.template fragment<false>(sixteen);
+      return to_e4m3(map(exact.pairs[lower], lower), map(exact.pairs[2 + lower], lower));
+    });
+  }
+};
+
+// Symmetric, with one group: flipping the top bit subtracts the zero point.
+struct Int8Channels : IntegerDecoder<8, int8_t, Scales::kOnce> {
+  using IntegerDecoder::IntegerDecoder;
+
+  __device__ FragA fragment(int slice) const {
+    return fragment_of(slice, [&](int sixteen, int lower) {
+      const auto run = [&](int second) {
+        return word_of(packed.vectors[sixteen / 4 * 2 + second], sixteen % 4);
+      };
+      return __byte_perm(run(0), run(1), lower ? 0x7531 : 0x6420) ^ 0x80 * kEachByte;
+    });
+  }
+};
+
+struct Int4AsInt8 : IntegerDecoder<4, int8_t, Scales::kWeightsEachKTile> {
+  using IntegerDecoder::IntegerDecoder;
+
+  const uint32_t zeros = staged.tile_scales<Format<f16>>().zeros[threadIdx.x % 32 / 4];
+
+  // Under a bias of 128, no byte borrows from its neighbour.
+  __device__ FragA fragment(int slice) const {
+    return fragment_of(slice, [&](int sixteen, int lower) {
+      const uint32_t word = __byte_perm(word_of(packed.vectors[sixteen / 4], sixteen % 4), 0, 0x3120);
+      const uint32_t bias = (0x80 - (zeros >> 4 * lower & 15)) * kEachByte;
+      return ((word >> 4 * lower & 15 * kEachByte) + bias) ^ 0x80 * kEachByte;
+    });
+  }
+};
+
+// A code less its zero point is exact in E4M3.
+struct Int4AsFP8 : IntegerDecoder<4, e4m3, Scales::kWeightsEachKTile> {
+  using IntegerDecoder::IntegerDecoder;
+
+  __device__ FragA fragment(int slice) const {
+    return as_e4m3(slice, [](uint32_t pair, int) { return pair; });
+  }
+};
+
+// The precision 8bit-weights: each group's scale is folded into its weights, relative to the column's.
+struct Int4RoundedToFP8 : IntegerDecoder<4, e4m3, Scales::kOnce> {
+  using IntegerDecoder::IntegerDecoder;
+
+  const float2 inverse = {inverse_scale(0), inverse_scale(1)}, of_group = IntegerDecoder::scales();
+  const __half2 ratios = __floats2half2_rn(of_group.x * inverse.x, of_group.y* inverse.y);
+
+  __device__ FragA fragment(int slice) const {
+    return as_e4m3(slice, [&](uint32_t pair, int lower) {
+      return bit_cast<uint32_t>(bit_cast<__half2>(pair) *
+                                (lower ? __high2half2(ratios) : __low2half2(ratios)));
+    });
+  }
+
+  // The inverses are powers of two, so negating their exponents is exact.
+  __device__ float2 scales() const {
+    const auto reciprocal = [](float x) { return __int_as_float((254 << 23) - __float_as_int(x)); };
+    return {reciprocal(inverse.x), reciprocal(inverse.y)};
+  }
+
+ private:
+  __device__ float inverse_scale(int lower) const {
+    return shared_at<float>(staged.stage + staged.column_scales +
+                            (threadIdx.x % 32 / 4 + 8 * lower) * sizeof(float));
+  }
+};
+
+// ---- MXFP4 ----
+
+// A block's scale is folded into its codes, relative to the largest of its column's four in the K tile. That
+// is exact in E4M3 down to 2^-kMaxGap. If any of the warpgroup's lies lower, each block gets a pass of its
+// own.
+template <class Element>
+struct MXFP4AsFP8 {
+  template <class T>
+  using Format = MXFP4<Element>;
+  using Input = e4m3;
+  static constexpr Scales kScales = Scales::kWeightsEachKTile;
+
+  __device__ explicit MXFP4AsFP8(const Stage8& staged) : staged(staged) {}
+
+  template <class Pass>
+  __device__ void for_each_pass(Pass pass) {
+    constexpr uint32_t kMaxGap = 9, kEachHalf = 0x10001;
+    packed = WgmmaTile<Format<Element>>::load(staged);
+    reference = __vimax3_u16x2(__vmaxu2(exponents(0), exponents(1)), exponents(2), exponents(3));
+    const uint32_t least = __vimin3_u16x2(__vminu2(exponents(0), exponents(1)), exponents(2), exponents(3));
+#pragma unroll
+    for (int block = 0; block < 4; ++block)
+      factors[block] = kLargestFactors - ((reference - exponents(block)) << 10);
+    if (!any_in_warpgroup((reference - least + (0x7fff - kMaxGap) * kEachHalf) & 0x8000 * kEachHalf))
+      return pass();
+
+#pragma unroll 1
+    for (int alone = 0; alone < 4; ++alone) {
+      // Loading the tile again keeps its codes from staying in registers beside the accumulators.
+      packed = WgmmaTile<Format<Element>>::load(staged);
+      reference = exponents(alone);
+#pragma unroll
+      for (int block = 0; block < 4; ++block) factors[block] = block == alone ? kLargestFactors : 0;
+      pass();
+    }
+  }
+
+  // A slice is one block. Magnitudes go through f16 as in E2M1Codes, and four signs are set at once.
+  __device__ FragA fragment(int slice) const {
+    return fragment_of(slice, [&](int sixteen, int lower) {
+      using Codes = E2M1Codes<Element>;
+      constexpr int kLowest = E2M1Codes<f16>::kLowest;
+      const int place = slice % 2 * 2 + lower;
+      const uint32_t low = word_of(packed.vectors[slice / 2], sixteen % 2 * 2);
+      const uint32_t high = word_of(packed.vectors[slice / 2], sixteen % 2 * 2 + 1);
+      const __half2 both = bit_cast<__half2>(factors[slice]),
+                    factor = lower ? __high2half2(both) : __low2half2(both);
+      const auto magnitudes = [&](uint32_t word) {
+        const uint32_t tiny = shifted(word, kLowest - Codes::magnitude_at(place)) & (7 << kLowest) * 0x10001;
+        return bit_cast<uint32_t>(bit_cast<__half2>(tiny) * factor);
+      };
+      const uint32_t signs = __byte_perm(low, high, 0x7531) << (15 - Codes::sign_at(place));
+      return mask_and_set(signs, 0x80 * kEachByte, to_e4m3(magnitudes(low), magnitudes(high)));
+    });
+  }
+
+  __device__ float2 scales() const {
+    return {decode_e8m0(reference & 0xffff) / 2, decode_e8m0(reference >> 16) / 2};
+  }
+
+ private:
+  static constexpr uint32_t kLargestFactors = 0x78007800;  // 2^15, which gives twice a code's value
+
+  // A block's scale bytes, with the upper column's in the low half.
+  __device__ uint32_t exponents(int block) const {
+    const uint2 bytes = packed.formats[0].scales;
+    return __byte_perm(bytes.x, bytes.y, 0x1100 + block * 0x2222) & 0x00ff00ff;
+  }
+
+  const Stage8& staged;
+  WgmmaTile<Format<Element>> packed;
+  uint32_t reference, factors[4];
+};
+
+#endif

@@ -1,0 +1,9 @@
+#include "dense.cuh"
+#include "grouped.cuh"
+
+void list_kernels() {
+#if __CUDA_ARCH__ == 900
+  list_dense_kernels<FP8Blocks>();
+  list_grouped_kernels<FP8Blocks>();
+#endif
+}

@@ -1,0 +1,56 @@
+// Structs and constants that Go shares with the GEMMs on 8-bit wgmma.
+#pragma once
+
+#include "../gemv/params.cuh"
+#include "../moe/params.cuh"
+
+// The epilogue transposes this many n8 tiles at a time.
+constexpr int kEpilogueN8Tiles = 4;
+
+// gemm8_dense can split K up to this many n8 tiles.
+constexpr int kMaxSplitN8Tiles = 16;
+
+// What the activation quantiser wrote.
+struct QuantisedRows {
+  const uint8_t* codes;  // [rows, pitch]
+  const float* scales;   // [K tile][row]
+  uint32_t pitch;        // a multiple of a K tile
+  uint32_t scale_pitch;  // between K tiles, or 0 where a row has one scale
+};
+
+// A stage is | activations | packed tiles | tile scales | column scales | row scales |, with one K tile.
+struct Gemm8Layout {
+  PipelineShape pipeline;
+  uint32_t tile_scales_at, column_scales_at, row_scales_at;
+  // These follow the stages: the epilogue's buffers, and the kernel's own data.
+  uint32_t epilogue_at, own_at;
+};
+
+// The TMA boxes are one line of block_rows / multicast rows, and a CTA's packed tiles of one K tile.
+struct Gemm8DenseParams {
+  TensorMap activations, packed_tiles;
+  GemvSplitParams split;
+  QuantisedRows a;
+  const float* column_scales;  // for weights that are rounded to E4M3
+  Gemm8Layout layout;
+  Tiling tiling;  // in clusters of `multicast` CTAs
+  int32_t block_rows, block_tiles;
+  int32_t multicast;  // 1, or 2 for pairs of CTAs that share their rows
+  bool is_bf16;
+};
+
+// The tensor maps span every expert, and their box is side_tiles packed tiles. problem.input is unused.
+struct Gemm8GroupedParams {
+  TensorMap left_tiles, right_tiles;
+  MoeGroupedParams problem;
+  QuantisedRows input;
+  Gemm8Layout layout;
+  int32_t groups, column_blocks, side_tiles;
+  bool is_bf16;
+};
+
+struct ColumnScalesParams {
+  SourceWeights from;
+  float* column_scales;
+  int32_t columns;
+};
