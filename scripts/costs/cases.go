@@ -34,6 +34,38 @@ func layers() []layer {
 			all = append(all, layer{"ffn", random.ffn(), drawn})
 		}
 	}
+	return append(all, quantisedLayers()...)
+}
+
+// quantisedLayers have 8-bit activations.
+func quantisedLayers() (all []layer) {
+	const (
+		blocks, channels = "weights=fp8/act-quant=fp8-block", "weights=fp8-channel/act-quant=fp8-token"
+		int8, int4       = "weights=int8/group-size=-1/symmetric=yes/act-quant=int8-token", "weights=int4/symmetric=yes/act-quant=fp8-token"
+		mxfp4, int4Int8  = "weights=mxfp4/act-quant=fp8-token", "weights=int4/act-quant=int8-token"
+	)
+	gemv := func(shape, scheme, batches string, from origin) {
+		all = append(all, layer{"gemv", fmt.Sprintf("shape=%s/%s/dtype=bf16/batch=%s", shape, scheme, batches), from})
+	}
+	moe := func(experts, scheme, tokens string) {
+		all = append(all, layer{workload: "moe", flags: fmt.Sprintf("%s/%s/tokens=%s", experts, scheme, tokens)})
+	}
+	gemv("4096x4096", blocks, "1,16,64,128,256,1024,4096", origin{})
+	for _, scheme := range []string{blocks, int4} {
+		gemv("4096x14336", scheme, "1,16,64,128,256,1024,4096", origin{})
+	}
+	for _, scheme := range []string{channels, int8, mxfp4, int4Int8} {
+		gemv("4096x14336", scheme, "16,64,256,1024", origin{})
+	}
+	moe("experts=128/top-k=8/hidden=2048/inter=768", blocks, "1,16,64,256,1024,2048")
+	moe("experts=128/top-k=4/hidden=2880/inter=2880/activation=gpt-oss", mxfp4, "16,256,1024,2048")
+	moe("experts=8/top-k=2/hidden=4096/inter=14336", int4, "16,128,1024")
+	random := sizes{rand.New(rand.NewPCG(3, 4))}
+	for i := range 15 {
+		shape := fmt.Sprintf("%dx%d", random.between(1024, 20000, 128), random.between(512, 30000, 64))
+		batches := fmt.Sprintf("%d,%d,%d", random.between(1, 32, 1), random.between(33, 160, 1), random.between(161, 2048, 1))
+		gemv(shape, []string{blocks, channels, int4, int8}[i%4], batches, origin{Random: true, HeldOut: i%5 == 4})
+	}
 	return all
 }
 

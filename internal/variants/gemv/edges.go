@@ -71,5 +71,28 @@ func quantisedEdgeCases() []sweep.Case {
 		grid(shapes("352x24"), along("batch", 3), int4, along(actOrder.Name, actOrder.Value), f16, formats(quant.ActNVFP4)),
 		grid(shapes("384x136"), along("batch", 3), fp8Weights, bf16, formats(quant.ActFP8Block), along(gemmStage.Name, gemmStage.Value)),
 		grid(shapes("384x136"), along("batch", 70), fp8Weights, bf16, formats(quant.ActFP8Block), along("data", hard.Outliers, hard.FirstRow)),
+		eightBitEdgeCases(),
 	)
+}
+
+// eightBitEdgeCases force every tiling of each decoder of the 8-bit wgmma.
+func eightBitEdgeCases() (all []sweep.Case) {
+	add := func(dtype string, act quant.ActQuant, data string, weights ...sweep.Param) {
+		params := append(weights, sweep.P("dtype", dtype), sweep.P(source.ActQuantFlag.Name, act), workload.EveryTiling)
+		if data != "" {
+			params = append(params, sweep.P("data", data))
+		}
+		all = append(all, sweep.Grid(shapes("416x250"), sweep.Along("batch", 200), sweep.Axis{Points: [][]sweep.Param{params}})...)
+	}
+	of := func(format quant.Format) sweep.Param { return sweep.P("weights", format) }
+	add("bf16", quant.ActFP8Block, "", of(quant.FP8))
+	add("f16", quant.ActFP8Token, "", of(quant.FP8Channel))
+	add("bf16", quant.ActFP8Block, hard.ExactCodes, of(quant.FP8Channel))
+	add("bf16", quant.ActInt8Token, "", of(quant.Int8), sweep.P("group-size", -1), source.Symmetric)
+	add("f16", quant.ActInt8Token, "", of(quant.Int4), sweep.P("group-size", 256))
+	add("bf16", quant.ActFP8Tensor, hard.SignedScales, of(quant.Int4), sweep.P("group-size", 128))
+	add("f16", quant.ActFP8Token, "", of(quant.MXFP4))
+	// Scales this far apart cannot be folded into one pass.
+	add("bf16", quant.ActFP8Token, hard.SignedScales, of(quant.MXFP4))
+	return all
 }

@@ -70,7 +70,9 @@ func (p *problem) Candidates(gpu launch.GPU) []ops.Candidate { return p.allowedO
 
 // PlanOf implements workload.Modelled.
 func (p *problem) PlanOf(gpu device.Launcher, pass ops.Pass) workload.Plan {
-	weights := workload.WeightOperands(gpu, p.op().Weights())
+	op := p.op()
+	op.MayRoundWeights = pass.RoundsWeightsTo8Bits
+	weights := workload.WeightOperands(gpu, op.Weights())
 	operands := slices.Concat(workload.Reads(p.activations()), weights[:1], []workload.Operand{workload.Writes(p.output())}, weights[1:])
 	plan := workload.PlanOf(gpu, pass, operands, p.checker(check.RoundingOf(pass), check.Tolerance{}))
 	if pass.Untimed == nil {
