@@ -18,6 +18,8 @@ type origin struct {
 	Random bool `json:"random,omitempty"`
 	// HeldOut keeps the layer out of the fit, so that it tests the model on shapes that it has not seen.
 	HeldOut bool `json:"held_out,omitempty"`
+	// MayRound is the precision 8bit-weights.
+	MayRound bool `json:"may_round,omitempty"`
 }
 
 // layers has those of real models, and then seeded random ones. The workloads alternate, so that a recording that is cut
@@ -51,9 +53,8 @@ func quantisedLayers() (all []layer) {
 		all = append(all, layer{workload: "moe", flags: fmt.Sprintf("%s/%s/tokens=%s", experts, scheme, tokens)})
 	}
 	gemv("4096x4096", blocks, "1,16,64,128,256,1024,4096", origin{})
-	for _, scheme := range []string{blocks, int4} {
-		gemv("4096x14336", scheme, "1,16,64,128,256,1024,4096", origin{})
-	}
+	gemv("4096x14336", blocks, "1,16,64,128,256,1024,4096", origin{})
+	gemv("4096x14336", int4, "1,16,64,128,256,1024,4096", origin{MayRound: true})
 	for _, scheme := range []string{channels, int8, mxfp4, int4Int8} {
 		gemv("4096x14336", scheme, "16,64,256,1024", origin{})
 	}

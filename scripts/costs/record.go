@@ -82,7 +82,7 @@ func (r *recorder) layer(ctx context.Context, l layer) error {
 				continue
 			}
 		}
-		if t.Micros, err = r.time(ctx, w, c); err != nil {
+		if t.Micros, err = r.time(ctx, w, c, l.origin); err != nil {
 			return fmt.Errorf("%s %s: %w", w.Name, c, err)
 		}
 		if at >= 0 {
@@ -94,19 +94,17 @@ func (r *recorder) layer(ctx context.Context, l layer) error {
 }
 
 // time has the harness check the rivals and autotune among them.
-func (r *recorder) time(ctx context.Context, w *workload.Workload, c sweep.Case) (map[string]float64, error) {
+func (r *recorder) time(ctx context.Context, w *workload.Workload, c sweep.Case, from origin) (map[string]float64, error) {
 	lean := *w
 	lean.Open = func(c sweep.Case, dev device.Device, seed uint64) (workload.Problem, error) {
-		problem, err := w.Open(c, dev, seed)
-		if err != nil {
-			return nil, err
-		}
-		return leanProblem{problem.(workload.Modelled), r}, nil
+		problem, err := from.open(w, c, dev, seed)
+		return leanProblem{problem, r}, err
 	}
 	rivals := workload.Define("rivals", "", func(p leanProblem) (plans []workload.Plan, _ error) {
-		taken := map[ops.Kernel]int{}
+		taken := map[string]int{}
 		for _, candidate := range ops.CostsOf(r.card.Facts).Ranked(p.Candidates(r.card.Facts)) {
-			if taken[candidate.Work[0].Kernel]++; taken[candidate.Work[0].Kernel] <= rivalsPerKernel {
+			kernel := fmt.Sprint(candidate.Work[0].Kernel, candidate.Work[0].Decoder)
+			if taken[kernel]++; taken[kernel] <= rivalsPerKernel {
 				plans = append(plans, p.PlanOf(r.gpu, candidate.Pass()))
 				plans[len(plans)-1].Config = candidate.Name
 			}

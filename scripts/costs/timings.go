@@ -13,6 +13,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/ops"
+	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/variants/registry"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
@@ -88,9 +89,20 @@ func (t timing) candidates() ([]ops.Candidate, error) {
 	if err != nil {
 		return nil, err
 	}
-	problem, err := w.Open(cases[0], device.NewCPU(), 0)
+	problem, err := t.open(w, cases[0], device.NewCPU(), 0)
 	if err != nil {
 		return nil, err
 	}
-	return problem.(workload.Modelled).Candidates(t.Card.Facts), nil
+	return problem.Candidates(t.Card.Facts), nil
+}
+
+func (o origin) open(w *workload.Workload, c sweep.Case, dev device.Device, seed uint64) (workload.Modelled, error) {
+	problem, err := w.Open(c, dev, seed)
+	if err != nil {
+		return nil, err
+	}
+	if o.MayRound {
+		problem.(workload.WithPrecision).Allow(workload.Claims{Precision: []string{result.EightBitWeights}})
+	}
+	return problem.(workload.Modelled), nil
 }
