@@ -8,6 +8,7 @@
 #include "../common/pdl.cuh"
 #include "../moe/epilogue.cuh"
 #include "mainloop.cuh"
+#include "requantise.cuh"
 
 #if __CUDA_ARCH__ == 900
 
@@ -34,12 +35,15 @@ __device__ inline void for_each_group_tile(const Gemm8GroupedParams& s, Use use)
   const auto expert_of = [&](uint32_t index) {
     return index < s.groups * s.column_blocks ? *entry(index) : kNone;
   };
-  int next = expert_of(blockIdx.x);
+  uint32_t next_index = blockIdx.x * s.run;
+  int next = expert_of(next_index);
 #pragma unroll 1
-  for (uint32_t index = blockIdx.x;; index += gridDim.x) {
+  while (true) {
+    const uint32_t index = next_index;
     const int expert = __shfl_sync(~0u, next, 0);  // provably warp-uniform, as wgmma needs
     if (expert == kNone) return;
-    next = expert_of(index + gridDim.x);
+    if ((++next_index & (s.run - 1)) == 0) next_index += (gridDim.x - 1) * s.run;
+    next = expert_of(next_index);
     const int first = index % s.column_blocks * (s.side_tiles + p.tiles_apart);
     use(GroupTile{entry(index) + 1, expert, {first, first + p.tiles_apart}});
   }
@@ -152,6 +156,8 @@ __device__ inline void consume_groups(const Gemm8GroupedParams& s, const WgmmaPi
       const ExpertTile<Format> sides[2] = {{p.left, tile.expert, tile.first_tiles[0]},
                                            {p.right, tile.expert, tile.first_tiles[1]}};
       const GroupedEpilogue<Format, 4> epilogue(p, sides, own, 1);
+      const Requantiser<decltype(zero), !kIsKMajor<Format>> requantise{
+          s, uint32_t(s.layout.own_at + kRows * sizeof(int)), tile.first_tiles[0] * kTileColumns + own};
       consumer.transpose(product, rows, pipeline.sync_consumers, [&](auto buffers, int first) {
         constexpr int kRowsAtOnce = 2 * kWarpgroupLanes / (buffers.kColumns / 4);
 #pragma unroll 1
@@ -160,7 +166,12 @@ __device__ inline void consume_groups(const Gemm8GroupedParams& s, const WgmmaPi
             return floats_of(buffers.sum_four(side * side_warpgroups + own / buffers.kColumns, 1, row,
                                               own % buffers.kColumns));
           };
-          epilogue(assignment_at(first + row), acc(0), acc(1));
+          const int assignment = assignment_at(first + row);
+          if (std::is_same_v<typename Decoder::Input, e4m3> && s.output.codes) {
+            requantise(first + row, assignment, epilogue.gated(acc(0), acc(1)));
+          } else {
+            epilogue(assignment, acc(0), acc(1));
+          }
         }
       });
     });

@@ -12,8 +12,8 @@ constexpr int kMaxSplitN8Tiles = 16;
 
 // What the activation quantiser wrote.
 struct QuantisedRows {
-  const uint8_t* codes;  // [rows, pitch]
-  const float* scales;   // [K tile][row]
+  uint8_t* codes;        // [rows, pitch]
+  float* scales;         // [K tile][row]
   uint32_t pitch;        // a multiple of a K tile
   uint32_t scale_pitch;  // between K tiles, or 0 where a row has one scale
 };
@@ -44,6 +44,11 @@ struct Gemm8GroupedParams {
   TensorMap left_tiles, right_tiles;
   MoeGroupedParams problem;
   QuantisedRows input;
+  // With codes, the GLU's result is quantised to E4M3 in the epilogue: by this static scale, or else by
+  // block.
+  QuantisedRows output;
+  const float* output_scale;
+  int32_t run;  // the column blocks that a CTA takes in a row: 2 where a scale block spans them, or else 1
   Gemm8Layout layout;
   int32_t groups, column_blocks, side_tiles;
   bool is_bf16;

@@ -26,6 +26,15 @@ struct GroupedEpilogue {
     left.store(assignment, first);
   }
 
+  // The GLU's result, for a caller that stores it otherwise.
+  __device__ Floats<Count> gated(Floats<Count> left_acc, Floats<Count> right_acc) const {
+    Floats<Count> gate = left.values(left_acc);
+    const Floats<Count> up = right.values(right_acc);
+#pragma unroll
+    for (int i = 0; i < Count; ++i) gate.at[i] = gated_product(gate.at[i], up.at[i], glu);
+    return gate;
+  }
+
  private:
   struct Side {
     using SideEpilogue = Epilogue<typename Format::Element, Count>;

@@ -2,10 +2,12 @@ package moe
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/ops"
 	"github.com/fp4bench/fp4bench/internal/ops/gemm8"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/kernels"
 )
@@ -37,22 +39,27 @@ func (p planner) candidates8() (all []ops.Candidate) {
 	return all
 }
 
+// quantisesInEpilogue holds where a CTA sees all that a scale of the down GEMM's input depends on.
+func (p planner) quantisesInEpilogue() bool {
+	return (p.ActQuant() == quant.ActFP8Block || p.ActQuant() == quant.ActFP8Tensor) && p.Inter%quant.FP8Block == 0
+}
+
 func (p planner) candidate8(gateUpCTA, downCTA gemm8.CTA) ops.Candidate {
 	g := p.sortedGroups(gateUpCTA.N8Tiles)
 	g.sideTiles = gateUpCTA.Tiles() / 2
 	x := gemm8.Rows{Name: quantisedInput, Format: p.ActQuant(), Count: p.Tokens, K: p.Hidden}
 	gated := gemm8.Rows{Name: quantisedGated, Format: p.ActQuant(), Count: p.Assignments(), K: p.Inter}
-	gateUp, gateUpWork := p.grouped8(g, gateUpCTA, p.gateUpGEMM(g, true), x)
-	down, downWork := p.grouped8(g, downCTA, p.downGEMM(g), gated)
+	between, into, rows := []launch.Launch{gated.Quantise(p.gpu, p.gatedQuantiser(), downCTA.Decoder)}, (*gemm8.Rows)(nil), p.workspaces(gatedRows, resultsRows)
+	if p.quantisesInEpilogue() {
+		between, into, rows = nil, &gated, p.workspaces(resultsRows)
+	}
+	gateUp, gateUpWork := p.grouped8(g, gateUpCTA, p.gateUpGEMM(g, true), x, into)
+	down, downWork := p.grouped8(g, downCTA, p.downGEMM(g), gated, nil)
 
 	shape := fmt.Sprintf("%d rows by %d columns", g.rows(), gateUpCTA.Tiles()*kernels.TileColumns)
 	pass := ops.Pass{
-		Launches: []launch.Launch{
-			p.sort(g), x.Quantise(p.gpu, p.inputQuantiser(), gateUpCTA.Decoder), gateUp,
-			gated.Quantise(p.gpu, p.gatedQuantiser(), downCTA.Decoder), down, p.sum(),
-		},
-		Workspaces: append(p.workspaces(gatedRows, resultsRows), g.workspace(),
-			ops.Workspace{Name: x.Name, Bytes: x.Bytes()}, ops.Workspace{Name: gated.Name, Bytes: gated.Bytes()}),
+		Launches:    slices.Concat([]launch.Launch{p.sort(g), x.Quantise(p.gpu, p.inputQuantiser(), gateUpCTA.Decoder), gateUp}, between, []launch.Launch{down, p.sum()}),
+		Workspaces:  append(rows, g.workspace(), ops.Workspace{Name: x.Name, Bytes: x.Bytes()}, ops.Workspace{Name: gated.Name, Bytes: gated.Bytes()}),
 		Description: "8-bit wgmma on groups of " + shape,
 	}
 	gateUpCTA.Decoder.StatePrecision(&pass, p.Gate.Shape, p.Hidden)
@@ -60,15 +67,28 @@ func (p planner) candidate8(gateUpCTA, downCTA gemm8.CTA) ops.Candidate {
 	return p.candidate(fmt.Sprintf("wgmma8 %dx%d", g.rows(), gateUpCTA.Tiles()*kernels.TileColumns), pass, gateUpWork, downWork, p.sortAndSumWork())
 }
 
-func (p planner) grouped8(g groups, cta gemm8.CTA, gemm groupedGEMM, input gemm8.Rows) (launch.Launch, ops.Work) {
+// grouped8 writes the GEMM's 16-bit outputs, or if `into` is set, quantises them there.
+func (p planner) grouped8(g groups, cta gemm8.CTA, gemm groupedGEMM, input gemm8.Rows, into *gemm8.Rows) (launch.Launch, ops.Work) {
+	none := kernels.Rows{First: kernels.Null, Pitch: 0}
+	gemm.params.Input = none
+	output, outputScale := kernels.QuantisedRows{Codes: kernels.Null, Scales: kernels.Null, Pitch: 0, ScalePitch: 0}, kernels.Null
+	run, rowBytes := int64(1), tensor.I32.Size() // a row's assignment
+	if into != nil {
+		gemm.params.LeftOutput, gemm.params.RightOutput, output = none, none, into.Params()
+		if p.ActQuant().HasGlobalScale() {
+			outputScale = p.gatedQuantiser().GlobalScale
+		}
+		sideColumns := g.sideTiles * kernels.TileColumns
+		run = quant.FP8Block / sideColumns
+		rowBytes += (run - 1) * sideColumns * p.DType.Size()
+	}
 	items := g.count * gemm.blocksEach
-	grid := min(items, p.gpu.SMs)
-	layout, config := cta.Layout(p.gpu, gemm.layout, gemm.layout.KTiles*tensor.CeilDiv(items, grid), g.rows()*tensor.I32.Size(), false)
+	grid := min(items/run, p.gpu.SMs)
+	layout, config := cta.Layout(p.gpu, gemm.layout, gemm.layout.KTiles*tensor.CeilDiv(items, grid), g.rows()*rowBytes, false)
 	config.Grid.X = grid
-	gemm.params.Input = kernels.Rows{First: kernels.Null, Pitch: 0}
 	l := launch.Launch{Kernel: kernelOf(cta), Config: config, Params: kernels.Gemm8GroupedParams{
 		LeftTiles: p.tilesMap(g, gemm.layout, gemm.params.Left), RightTiles: p.tilesMap(g, gemm.layout, gemm.params.Right),
-		Problem: gemm.params, Input: input.Params(), Layout: layout,
+		Problem: gemm.params, Input: input.Params(), Output: output, OutputScale: outputScale, Run: int32(run), Layout: layout,
 		Groups: int32(g.count), ColumnBlocks: int32(gemm.blocksEach), SideTiles: int32(g.sideTiles), IsBF16: p.DType == tensor.BF16,
 	}}
 
