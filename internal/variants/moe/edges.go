@@ -77,8 +77,10 @@ func quantisedEdgeCases() (edges []sweep.Case) {
 	everyTiling := along(workload.EveryTiling.Name, workload.EveryTiling.Value)
 	// Whole K tiles, and full groups with a last one of a single row.
 	whole := sizes(2, 2, 256, 256)
-	add(quant.ActFP8Block, in(quant.FP8), 129, whole, "bf16", activation.SiLU, everyTiling)
-	add(quant.ActFP8Token, symmetricInt4, 129, whole, "f16", activation.SiLU, everyTiling)
+	add(quant.ActFP8Block, in(quant.FP8), 161, whole, "bf16", activation.SiLU, everyTiling)
+	add(quant.ActFP8Token, symmetricInt4, 161, whole, "f16", activation.SiLU, everyTiling)
+	// More tiles than SMs, so that a persistent CTA takes several, with interleaved codes from the epilogue.
+	add(quant.ActFP8Tensor, in(quant.MXFP4), 40, sizes(150, 8, 160, 256), "f16", activation.GPTOSS, everyTiling)
 	// A partial last K tile in both GEMMs, and partly filled groups.
 	ragged := sizes(5, 2, 288, 160)
 	add(quant.ActFP8Block, in(quant.FP8), 45, ragged, "f16", activation.GPTOSS, everyTiling)
