@@ -148,6 +148,7 @@ func (p planner) wgmma8(t tiling8) ops.Candidate {
 }
 
 func (p planner) pass8(t tiling8) (pass ops.Pass) {
+	p.paddedK = p.K // the quantiser pads
 	rows := gemm8.Rows{Name: quantised, Format: p.ActQuant, Count: p.rowBlocks8(t) * p.blockRows8(t), K: p.K}
 	p.addQuantiser(&pass, rows.Quantise(p.gpu, p.quantiser(), t.Decoder), rows.Bytes())
 
@@ -167,7 +168,6 @@ func (p planner) pass8(t tiling8) (pass ops.Pass) {
 		Tiling:    kernels.Tiling{RowBlocks: int32(p.rowBlocks8(t)), ColumnBlocks: int32(p.columnBlocks8(t) / t.multicast)},
 		BlockRows: int32(p.blockRows8(t)), BlockTiles: int32(t.Tiles()), Multicast: int32(t.multicast), IsBF16: p.DType == tensor.BF16,
 	}
-	params.Split.Problem.A = kernels.Null
 	if t.Decoder == gemm8.Rounded {
 		params.ColumnScales = kernels.At(gemm8.ColumnScales)
 	}
