@@ -82,11 +82,12 @@ func quantisedEdgeCases() (edges []sweep.Case) {
 	// More tiles than SMs, so that a persistent CTA takes several, with interleaved codes from the epilogue.
 	add(quant.ActFP8Tensor, in(quant.MXFP4), 40, sizes(150, 8, 160, 256), "f16", activation.GPTOSS, everyTiling)
 	// A partial last K tile in both GEMMs, and partly filled groups.
-	ragged := sizes(5, 2, 288, 160)
+	ragged, crowded := sizes(5, 2, 288, 160), sizes(3, 2, 288, 160)
 	add(quant.ActFP8Block, in(quant.FP8), 45, ragged, "f16", activation.GPTOSS, everyTiling)
-	add(quant.ActFP8Token, in(quant.MXFP4), 100, ragged, "bf16", activation.GPTOSS, everyTiling)
-	add(quant.ActFP8Tensor, in(quant.FP8Channel), 45, ragged, "bf16", activation.SiLU, everyTiling)
-	add(quant.ActInt8Token, symmetricInt4, 45, ragged, "bf16", activation.SiLU, everyTiling)
+	add(quant.ActFP8Token, in(quant.MXFP4), 210, crowded, "bf16", activation.GPTOSS, everyTiling)
+	add(quant.ActFP8Token, in(quant.MXFP4), 210, crowded, "f16", activation.SiLU, along("data", hard.SignedScales), everyTiling)
+	add(quant.ActFP8Tensor, in(quant.FP8Channel), 210, crowded, "bf16", activation.SiLU, everyTiling)
+	add(quant.ActInt8Token, symmetricInt4, 210, crowded, "bf16", activation.SiLU, everyTiling)
 	add(quant.ActNVFP4, in(quant.NVFP4), 45, ragged, "bf16", activation.SiLU)
 	add(quant.ActMXFP4, in(quant.MXFP4), 3, ragged, "f16", activation.GPTOSS)
 	add(quant.ActMXFP8, in(quant.MXFP8), 3, ragged, "bf16", activation.GELU)
