@@ -9,10 +9,13 @@ import (
 const ArithmeticBytes = kernels.ArithmeticRows * kernels.LineBytes
 
 // ReachesTensorRate reports whether ComputeBound uses this GPU's fastest MMA instructions. The portable build and the B200's do
-// not, and Turing's tensor cores take no bf16.
+// not, and Turing's tensor cores take no bf16. U8 stands for FP4, whose MMA no build has.
 func (g GPU) ReachesTensorRate(dtype tensor.DType) bool {
 	if g.Arch == Turing {
 		return g.Capability == Turing && dtype != tensor.BF16
+	}
+	if dtype == tensor.U8 {
+		return g.Capability < datacentreBlackwell
 	}
 	return g.Arch != datacentreBlackwell
 }

@@ -57,6 +57,6 @@ func AcrossColumns(rows, columns, threads int64) Config {
 // TypeOf is a dtype as a template argument.
 func TypeOf(dtype tensor.DType) kernels.Type {
 	return map[tensor.DType]kernels.Type{
-		tensor.BF16: kernels.BF16, tensor.F16: kernels.F16, tensor.F32: kernels.F32, tensor.E4M3: kernels.E4M3,
+		tensor.BF16: kernels.BF16, tensor.F16: kernels.F16, tensor.F32: kernels.F32, tensor.E4M3: kernels.E4M3, tensor.I8: kernels.S8,
 	}[dtype]
 }

@@ -68,7 +68,7 @@ func (p *problem) Allow(claims workload.Claims) {
 
 // ComputeBound implements workload.WithComputeBound.
 func (p *problem) ComputeBound() workload.ComputeBound {
-	return floor.ComputeBound(p.dev, p.DType, float64(2*p.batch*p.K*p.N), p.BytesMoved())
+	return floor.ComputeBound(p.dev, cmp.Or(p.ActQuant.CodesDType(), p.DType), float64(2*p.batch*p.K*p.N), p.BytesMoved())
 }
 
 // HostBytes is the inputs, which a real layer has in up to three layouts at once.

@@ -64,7 +64,7 @@ func (p *problem) Floor() []workload.Plan { return floor.Read(p.dev, p.BytesMove
 // ComputeBound implements workload.WithComputeBound.
 func (p *problem) ComputeBound() workload.ComputeBound {
 	const projections = 3
-	return floor.ComputeBound(p.dev, p.DType, float64(2*p.Tokens*p.TopK*p.Hidden*p.Inter*projections), p.BytesMoved())
+	return floor.ComputeBound(p.dev, cmp.Or(p.ActQuant().CodesDType(), p.DType), float64(2*p.Tokens*p.TopK*p.Hidden*p.Inter*projections), p.BytesMoved())
 }
 
 // HostBytes is one expert, which a real layer has in up to three layouts at once.

@@ -1,6 +1,8 @@
 package floor
 
 import (
+	"math"
+
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/tensor"
@@ -14,12 +16,15 @@ import (
 // a case is memory bound on any GPU, and the measurement's heat would only disturb the variants.
 const leastIntensity = 64
 
-// ComputeBound describes a problem by its operand type, its FLOPs and the bytes that it moves.
+// ComputeBound describes a problem by its operand type, its FLOPs and the bytes that it moves. U8 is FP4.
 func ComputeBound(dev device.Device, dtype tensor.DType, operations float64, bytes int64) workload.ComputeBound {
 	bound := workload.ComputeBound{Operations: operations}
 	gpu, onGPU := dev.(device.Launcher)
 	if !onGPU || !gpu.Facts().ReachesTensorRate(dtype) || operations < leastIntensity*float64(bytes) {
 		return bound
+	}
+	if dtype == tensor.U8 {
+		dtype = tensor.E4M3 // the fastest type that holds FP4 codes, on a GPU with no FP4 MMA
 	}
 	const name = "compute bound"
 	values := workload.Prepared(name, launch.ArithmeticBytes, func(b device.Buffers) error { return dev.Write(b[name], normalValues(dtype)) })
@@ -31,9 +36,12 @@ func ComputeBound(dev device.Device, dtype tensor.DType, operations float64, byt
 func normalValues(dtype tensor.DType) []byte {
 	data, random := make([]byte, launch.ArithmeticBytes), synth.New(0, "arithmetic")
 	for i := range launch.ArithmeticBytes / dtype.Size() {
-		if dtype == tensor.E4M3 {
+		switch dtype {
+		case tensor.E4M3:
 			data[i] = minifloat.EncodeE4M3(random.Normal(i, minifloat.MaxE4M3/4))
-		} else {
+		case tensor.I8:
+			data[i] = byte(int8(min(max(random.Normal(i, math.MaxInt8/4), -math.MaxInt8), math.MaxInt8)))
+		default:
 			dtype.SetValue(data, i, random.Normal(i, 1))
 		}
 	}
