@@ -54,6 +54,9 @@ func (p *problem) compare(passes workload.Passes, a allowance) (*check.Compariso
 	c := &check.Comparison{Device: p.dev, Passes: passes, DType: p.DType, Width: p.Hidden, Noise: a.noise, Tolerance: check.Tolerance{
 		OfValue: p.DType.Roundoff(), OfNorm: a.ofNorm, Absolute: float64(1+p.TopK) * p.DType.Smallest(),
 	}}
+	if c.Data == hard.RowEnds {
+		c.Data = hard.ExactCodes // the down GEMM's input is dense all the same, and needs the tests of noise
+	}
 	if a.roundsSums {
 		c.Absolute *= math.Sqrt(check.SumRoundings(p.Inter)) // each rounding of a subnormal sum
 	}
@@ -111,7 +114,8 @@ func (p *problem) userCheck(claims workload.Claims, takesCodes bool) workload.Ch
 	}, words...)
 }
 
-func (s shape) userAllowance(claims workload.Claims, takesCodes bool, data string) allowance {
+func (p *problem) userAllowance(claims workload.Claims, takesCodes bool, data string) allowance {
+	s := p.shape
 	strict, sums := s.userRoundings()*s.DType.Roundoff(), 0.0
 	if claims.Allows(result.SixteenBitSums) {
 		// The reference's norms count each GEMM's value too, so they stand for |value| + 2*norm at twice their size.
@@ -125,5 +129,5 @@ func (s shape) userAllowance(claims workload.Claims, takesCodes bool, data strin
 	}
 	longest := s.Gate.Shape
 	longest.K, a.anyRule = max(s.Hidden, s.Inter), !takesCodes
-	return s.withQuantisers(a, check.UserRounding(longest, claims), sums, data)
+	return p.withQuantisers(a, check.UserRounding(longest, claims), sums, data)
 }

@@ -120,7 +120,8 @@ func viewValues(b device.Buffer) []float64 { return tensor.View[float64](b.Bytes
 
 // withQuantisers widens an allowance for 16-bit activations, and adds the tests of size, gain and place. sums is the share of a
 // norm that 16-bit sums may lose.
-func (s shape) withQuantisers(a allowance, rounding check.Rounding, sums float64, data string) allowance {
+func (p *problem) withQuantisers(a allowance, rounding check.Rounding, sums float64, data string) allowance {
+	s := p.shape
 	// A norm counts each GEMM's value beside its terms, so it is sqrt(2) times theirs.
 	bound, ofGEMM := rounding.Tolerance(s.DType), rounding.Noise(s.Down.Shape).Explained
 	a.ofNorm = math.Hypot(a.ofNorm, math.Hypot(bound.OfValue, bound.OfNorm))
@@ -130,7 +131,7 @@ func (s shape) withQuantisers(a allowance, rounding check.Rounding, sums float64
 	terms := min(s.Hidden, s.Inter)
 	a.noise = &check.Noise{Terms: terms, Explained: &check.Explained{
 		Absolute: float64(1+s.TopK) * s.DType.Smallest(), Shrinks: (gainsOfInput + 1) * ofGEMM.Shrinks, RoundedScales: ofGEMM.RoundedScales,
-		Quantiser: quantiserErrors, Tails: float64(terms) * (1/float64(s.Hidden) + gatedTails/float64(s.Inter)/math.Sqrt(float64(s.TopK))),
+		Quantiser: quantiserErrors, Tails: float64(terms) * (1/float64(s.Hidden) + gatedTails/float64(s.Inter)/p.effectiveExperts()),
 	}}
 	if a.anyRule && s.ActQuant() == quant.ActInt8Token && hard.QuantisesExactly(data) {
 		const unit = 0x1p-7 // by which a scale of amax / 128 differs
@@ -141,4 +142,13 @@ func (s shape) withQuantisers(a allowance, rounding check.Rounding, sums float64
 }
 
 // gatedTails is the kurtosis of the GLU's results, over that of normal numbers. A few of them carry most of a row's power.
-const gatedTails = 7
+const gatedTails = 4
+
+// effectiveExperts is how many equal results a token's sum averages, as routing weights vary and some ids are -1.
+func (p *problem) effectiveExperts() float64 {
+	var assigned int
+	for _, l := range byExpert(p.pattern()) {
+		assigned += len(l.assignments)
+	}
+	return max((1+float64(assigned)/float64(p.Tokens))/2, 1)
+}

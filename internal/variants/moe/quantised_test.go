@@ -68,14 +68,17 @@ func otherRule(format quant.ActQuant) rule {
 }
 
 func TestSoundQuantisersRaiseNoFalseVerdict(t *testing.T) {
-	random := rand.New(rand.NewPCG(7, 8))
+	random := rand.New(rand.NewPCG(17, 8))
 	size := func(limit, step int) string { return fmt.Sprint(step * (1 + random.IntN(limit)>>random.IntN(3))) }
 	for run := range 56 {
 		format := quant.ActQuantOf(quant.ActQuants()[1+run%7])
 		c := benchtest.Case(t, Workload, "tokens", size(6, 1), "experts", "4", "top-k", size(4, 1), "hidden", size(6, 32), "inter", size(4, 32),
-			"dtype", dtypes[run%2], "weights", formats[random.IntN(len(formats))], "act-quant", format.Flag())
+			"dtype", dtypes[run%2], "weights", formats[random.IntN(len(formats))],
+			"activation", activations[random.IntN(3)], "act-quant", format.Flag())
 		if kinds := hard.KindsOf(shapeOf(c).DType); run%5 == 0 {
 			c = withData(c, kinds[random.IntN(len(kinds))])
+		} else if run%5 == 1 {
+			c = withData(c, []string{hard.ExactCodes, hard.RowEnds}[random.IntN(2)])
 		}
 		var claims workload.Claims
 		if random.IntN(4) == 0 {
@@ -90,6 +93,44 @@ func TestSoundQuantisersRaiseNoFalseVerdict(t *testing.T) {
 		options := bench.Options{Verify: true, Settings: result.Settings{Seed: uint64(run)}}
 		if row := benchtest.RunUserKernel(t, Workload, c, options, claims, kernel, names...); row.Status != result.OK {
 			t.Errorf("%s with rule %d and %v is %s: %s", c, chosen, claims.Precision, row.Status, row.Reason)
+		}
+	}
+}
+
+func TestFaultsUnderTheQuantisersNoiseAreWrong(t *testing.T) {
+	e5m2 := scaledBy(func(amax float32) float32 { return amax / 448 }, func(x float32) float32 {
+		return math.Float32frombits((math.Float32bits(x) + 1<<20) >> 21 << 21)
+	})
+	dropsLastInputs := func(s shape, h tensor.Host, name string, k int64, values []float32) {
+		if ourRule(s, h, name, k, values); name == input {
+			for row := range slices.Chunk(values, int(k)) {
+				clear(row[k-4:])
+			}
+		}
+	}
+	swapsStaticScales := func(s shape, h tensor.Host, name string, k int64, values []float32) {
+		ourRule(s, tensor.Host{inputScale.Name: h[inputScale.Name], gatedScale.Name: h[inputScale.Name]}, name, k, values)
+	}
+	for _, fault := range []struct {
+		name, format, data string
+		rule
+		gain float32
+	}{
+		{"4% too large", "fp8-token", "", ourRule, 1.04},
+		{"4% too large", "nvfp4", "", ourRule, 1.04},
+		{"6% too large", "mxfp4", "", ourRule, 1.06},
+		{"4% too small", "int8-token", "", ourRule, 0.96},
+		{"E5M2", "fp8-block", "", e5m2, 1},
+		{"without a row's last inputs", "mxfp4", hard.RowEnds, dropsLastInputs, 1},
+		{"under the wrong static scale", "fp8-tensor", "", swapsStaticScales, 1},
+	} {
+		c := benchtest.Case(t, Workload, "tokens", "16", "experts", "4", "top-k", "2", "hidden", "128", "inter", "256", "weights", "fp8", "act-quant", fault.format)
+		if fault.data != "" {
+			c = withData(c, fault.data)
+		}
+		kernel := quantisingBy(shapeOf(c), fault.rule, fault.gain, false)
+		if row := benchtest.RunUserKernel(t, Workload, c, bench.Options{Verify: true}, workload.Claims{}, kernel); row.Status != result.Wrong && row.Status != result.Imprecise {
+			t.Errorf("%s %s is %s: %s", fault.format, fault.name, row.Status, row.Reason)
 		}
 	}
 }

@@ -95,3 +95,29 @@ func (n *Noise) explainedGainFault(m moments, ofOutputs, roundoff float64, rows,
 	}
 	return describeGain(gain, allowed)
 }
+
+// sameRuleFault tests the gain against the reference's quantised result. Most kernels quantise nearly as the reference does, and
+// then the noise that hides a wrong gain cancels.
+func (n *Noise) sameRuleFault(m moments, roundoff float64, rows, columns int64) string {
+	if m.dd == 0 || m.ee == 0 {
+		return ""
+	}
+	gain := (m.re - m.de) / m.ee
+	noisePower := max((m.rr-2*m.rd+m.dd)/m.ee-gain*gain, 0)
+	// The part of the quantiser's errors that the kernel does not share may hold a larger part of their gain.
+	const margin = 4
+	unshared := margin * noisePower / (m.dd / m.ee)
+	if unshared >= 1 {
+		return ""
+	}
+	// A difference in one large term is nearly all gain, so that counts as noise too.
+	variance := (noisePower + gain*gain) * (1/m.count + n.sharedVariance(rows, columns))
+	allowed := 2*roundoff + unshared*math.Abs(m.de/m.ee) + noisePower + explainedDeviations*(1+2*fewestOutputs/m.count)*math.Sqrt(variance)
+	if gain < 0 {
+		allowed += n.Explained.Shrinks
+	}
+	if math.Abs(gain) <= allowed {
+		return ""
+	}
+	return describeGain(gain, allowed)
+}

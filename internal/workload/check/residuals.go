@@ -41,11 +41,11 @@ type moments struct {
 	// These give the gain's standard error.
 	rree, reee, eeee float64
 	// x is the RMS error that is Explained, and d the reference quantiser's error, both over the bound.
-	xx, de float64
+	xx, de, dd, rd float64
 }
 
 func (m *moments) add(r, e, x, d float64) {
-	m.xx, m.de = m.xx+x*x, m.de+d*e
+	m.xx, m.de, m.dd, m.rd = m.xx+x*x, m.de+d*e, m.dd+d*d, m.rd+r*d
 	m.count, m.rr, m.re, m.ee = m.count+1, m.rr+r*r, m.re+r*e, m.ee+e*e
 	m.rree, m.reee, m.eeee = m.rree+r*r*e*e, m.reee+r*e*e*e, m.eeee+e*e*e*e
 }
@@ -115,6 +115,9 @@ func (c *Comparison) noiseFault() (fault string, pass int64) {
 	}
 	rows, rowsInPass := int64(len(s.rows)), c.passElements()/c.Width
 	if fault := c.gainFault(s.all, rows, c.Width); fault != "" {
+		return "the output as a whole " + fault, 0
+	}
+	if fault := c.Noise.sameRuleFault(s.all, c.DType.Roundoff(), rows, c.Width); fault != "" {
 		return "the output as a whole " + fault, 0
 	}
 	if i, fault := c.placeFault(s.rows, 1, c.Width); fault != "" {
