@@ -70,6 +70,8 @@ func TestTheSearchMeetsOddRequirements(t *testing.T) {
 		{"ffn", "hidden % 512 == 0 && inter % 1792 == 0 && m >= 5 && m <= 16"},
 		{"cast", "size % 2048 == 0 && size > 100000"},
 		{"quantize", `scheme == "mxfp4" && size % 1000 == 0`},
+		{"quantize", `scheme == "mxfp8" && scale_layout == "swizzled" && k % 128 == 0`},
+		{"quantize", `scheme == "fp8-token" && k == 5120`},
 	} {
 		if _, cases := searched(t, test[0], test[1]); len(cases) == 0 {
 			t.Errorf("found no case for %s", test[1])

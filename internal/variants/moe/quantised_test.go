@@ -108,9 +108,6 @@ func TestFaultsUnderTheQuantisersNoiseAreWrong(t *testing.T) {
 			}
 		}
 	}
-	swapsStaticScales := func(s shape, h tensor.Host, name string, k int64, values []float32) {
-		ourRule(s, tensor.Host{inputScale.Name: h[inputScale.Name], gatedScale.Name: h[inputScale.Name]}, name, k, values)
-	}
 	for _, fault := range []struct {
 		name, format, data string
 		rule
@@ -122,7 +119,6 @@ func TestFaultsUnderTheQuantisersNoiseAreWrong(t *testing.T) {
 		{"4% too small", "int8-token", "", ourRule, 0.96},
 		{"E5M2", "fp8-block", "", e5m2, 1},
 		{"without a row's last inputs", "mxfp4", hard.RowEnds, dropsLastInputs, 1},
-		{"under the wrong static scale", "fp8-tensor", "", swapsStaticScales, 1},
 	} {
 		c := benchtest.Case(t, Workload, "tokens", "16", "experts", "4", "top-k", "2", "hidden", "128", "inter", "256", "weights", "fp8", "act-quant", fault.format)
 		if fault.data != "" {

@@ -104,8 +104,8 @@ func wholeBlock(s quant.Format) int64 { return max(s.Block(), 1) }
 // The kernels index rows, their elements and swizzled scales in 32 bits.
 const maxRows, maxK, maxSwizzledBytes = 1 << 30, 1 << 24, 1 << 31
 
-func swizzledBytes(input tensor.Spec, block int64) int64 {
-	return quant.ScaleTiles{Rows: input.Elements() / lastAxis(input), Columns: lastAxis(input) / block}.Spec("").Bytes()
+func tilesOf(input tensor.Spec, s quant.Format) quant.ScaleTiles {
+	return quant.ScaleTiles{Rows: input.Elements() / lastAxis(input), Columns: lastAxis(input) / s.Block()}
 }
 
 // inputOf is flat unless the case has a row length, or a real tensor.
@@ -129,7 +129,7 @@ func checkShape(c sweep.Case) error {
 		return fmt.Errorf("--size %d is not whole rows of --k %d: try %d, or another --k", size, k, tensor.RoundUp(size, k))
 	case scalesByRow(s) && (lastAxis(spec) > maxK || size/lastAxis(spec) > maxRows):
 		return fmt.Errorf("%s has shape %v, and %s takes up to 2^30 rows of up to 2^24 elements", describeInput(c), spec.Shape, s)
-	case slices.Contains(c.Params, swizzled) && swizzledBytes(spec, block) > maxSwizzledBytes:
+	case slices.Contains(c.Params, swizzled) && tilesOf(spec, s).Spec("").Bytes() > maxSwizzledBytes:
 		return fmt.Errorf("%s has shape %v, and its swizzled scales would pass the limit of 2 GiB", describeInput(c), spec.Shape)
 	case lastAxis(spec)%block == 0:
 		return nil

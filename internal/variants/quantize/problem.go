@@ -38,7 +38,7 @@ func open(c sweep.Case, dev device.Device, seed uint64) (workload.Problem, error
 	}
 	p := &problem{Case: c, dev: dev, seed: seed, rule: newRule(schemeOf(c), c.Text("recipe")), bytes: byteFormat(schemeOf(c)), input: spec}
 	if slices.Contains(c.Params, swizzled) {
-		p.tiles = new(quant.ScaleTilesOf(p.rowMajorScales()))
+		p.tiles = new(tilesOf(spec, p.scheme))
 	}
 	return p, nil
 }
