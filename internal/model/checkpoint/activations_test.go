@@ -2,6 +2,7 @@ package checkpoint_test
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
 	"github.com/fp4bench/fp4bench/internal/variants/gemv"
 	"github.com/fp4bench/fp4bench/internal/variants/moe"
+	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/source"
 )
 
@@ -35,11 +37,9 @@ func product(rows, weights []float32, k int) (output []float64) {
 }
 
 func quantised(codec quant.ActCodec, values []float32) []float32 {
-	rows, restored := int64(len(values))/codec.K, make([]float32, len(values))
-	codes, scales := make([]byte, codec.Format.Codes("", rows, codec.K).Bytes()), make([]byte, codec.Format.Scales("", rows, codec.K).Bytes())
-	codec.Quantise(codes, scales, values)
-	codec.Dequantise(restored, codes, scales)
-	return restored
+	values = slices.Clone(values)
+	codec.Round(values)
+	return values
 }
 
 // The library's own error is that of its y against x times our weights, so it also shows that they were read rightly.
@@ -98,6 +98,23 @@ func TestAStaticScaleIsAnInputThatMultiplies(t *testing.T) {
 		if _, dump := benchtest.Dump(t, device.NewCPU(), gemv.Workload, c, "tuned"); tensor.F32.Value(dump["a_global_scale"], 0) != test.want {
 			t.Errorf("%+v: got %g", test, tensor.F32.Value(dump["a_global_scale"], 0))
 		}
+	}
+}
+
+func TestARangePastF16sRaisesNoFalseVerdict(t *testing.T) {
+	d := draftOf(t, "act-quant/fp8-tensor")
+	d.tensors[downProj+".input_scale"] = scalar(517.3)
+	path := d.save(t)
+	c, weights := benchtest.Case(t, gemv.Workload, "checkpoint", path, "layer", downProj, "dtype", "f16"), valuesOf(t, layerOf(t, path, downProj))
+	kernel := func(h tensor.Host) {
+		a := make([]float32, len(h["a"])/2)
+		tensor.F16.Widen(a, h["a"])
+		for i, value := range product(quantised(quant.ActFP8Tensor.Codec(h, "a", 256), a), weights, 256) {
+			tensor.F16.SetValue(h["output"], int64(i), float32(value))
+		}
+	}
+	if row := benchtest.RunUserKernel(t, gemv.Workload, c, benchtest.Quick(), workload.Claims{}, kernel); row.Status != result.OK {
+		t.Errorf("got %s: %s", row.Status, row.Reason)
 	}
 }
 

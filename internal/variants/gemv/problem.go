@@ -141,7 +141,10 @@ func (p *problem) rows() hard.Rows {
 
 // HardData implements workload.WithHardData.
 func (p *problem) HardData() []string {
-	if p.quantisesActivations() {
+	// Exact codes fill a static scale's range. Sums over a checkpoint's wider one could overflow f16.
+	const widestInF16 = 0x1p12
+	mayOverflow := p.checkpoint != "" && p.DType == tensor.F16 && p.ActQuant.HasGlobalScale() && p.ActQuant.StaticRange(p.globalScale) > widestInF16
+	if p.quantisesActivations() && !mayOverflow {
 		// The last call has ordinary values again, to be judged by what ExactCodes showed.
 		return []string{hard.Outliers, hard.Small, hard.ExactCodes, hard.RowEnds, ""}
 	}
