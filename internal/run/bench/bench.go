@@ -185,10 +185,17 @@ func planJobs(dev device.Device, requests []Request, options Options) ([]*job, e
 	}
 	for _, name := range required {
 		if reason := whyNeverRuns(jobs, name); reason != "" {
-			return nil, device.Error{Cause: fmt.Errorf("variant %s can run none of these cases: %s", name, reason)}
+			return nil, device.Error{Cause: NeverRuns{name, reason}}
 		}
 	}
 	return jobs, nil
+}
+
+// NeverRuns refuses a run in which a required variant skips every case.
+type NeverRuns struct{ Variant, Reason string }
+
+func (n NeverRuns) Error() string {
+	return fmt.Sprintf("variant %s can run none of these cases: %s", n.Variant, n.Reason)
 }
 
 func whyNeverRuns(jobs []*job, variant string) (reason string) {

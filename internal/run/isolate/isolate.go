@@ -63,7 +63,23 @@ func (r Runner) Run(ctx context.Context, dev device.Device, requests []bench.Req
 	}
 	file.Results, file.Complete = run.orderedRows(), err == nil
 	file.Warnings = bench.Warnings(file)
+	if err == nil {
+		err = checkEachRan(queues, file.Results)
+	}
 	return file, err
+}
+
+// checkEachRan refuses what Preview could not: a Python kernel's parameters, which may rule cases out, are known only to its worker.
+func checkEachRan(queues [][]order, rows []result.Row) error {
+	for _, queue := range queues {
+		first := queue[0].preview
+		ran := func(r result.Row) bool { return r.Variant == first.Variant && r.Status != result.Skipped }
+		if !slices.ContainsFunc(rows, ran) {
+			own := rows[slices.IndexFunc(rows, func(r result.Row) bool { return r.Name() == first.Name() })]
+			return device.Error{Cause: bench.NeverRuns{Variant: own.Variant, Reason: own.Reason}}
+		}
+	}
+	return nil
 }
 
 type isolatedRun struct {
@@ -153,6 +169,9 @@ func (r *isolatedRun) runQueue(ctx context.Context, s server, queue []order, con
 			row = o.preview
 			row.Config, row.Trials = "", nil // nothing is known of them
 			row.Status, row.Reason = result.Failed, answer.Failure
+			if answer.Skips {
+				row.Status = result.Skipped
+			}
 		}
 		if row.Baseline != o.request.BaselineName() {
 			row.Baseline, row.Speedup = "", 0

@@ -87,6 +87,9 @@ func (m message) carryOut(dev device.Device, kernel Kernel, overrun func(string)
 		}
 	}
 	r.Failure = err.Error()
+	if never, skips := errors.AsType[bench.NeverRuns](err); skips {
+		r.Failure, r.Skips = never.Reason, true
+	}
 	return r
 }
 

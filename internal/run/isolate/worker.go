@@ -42,6 +42,8 @@ type reply struct {
 	Row        result.Row
 	Conditions result.Conditions
 	Failure    string
+	// Skips says that Failure is only why the kernel does not take the case.
+	Skips bool
 	// Spent says that the process can take no more messages. Unloadable says that a new process would fail too.
 	Spent, Unloadable bool
 }
