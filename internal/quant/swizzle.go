@@ -3,7 +3,10 @@ package quant
 import "github.com/fp4bench/fp4bench/internal/tensor"
 
 // The values of --scale-layout.
-const RowMajor, Swizzled = "row-major", "swizzled"
+const (
+	RowMajor = "row-major"
+	Swizzled = "swizzled"
+)
 
 // ScaleLayouts begins with the default.
 var ScaleLayouts = []string{RowMajor, Swizzled}

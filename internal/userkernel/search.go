@@ -3,6 +3,7 @@ package userkernel
 import (
 	"go/ast"
 	"go/token"
+	"maps"
 	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
@@ -31,6 +32,10 @@ func (k Kernel) SearchCases(w *workload.Workload, dev device.Device) []sweep.Cas
 		}
 		return fewest
 	}
+	excludes := func(kind sweep.Case) bool {
+		problem, err := w.Open(kind, dev, 0)
+		return err == nil && !slices.ContainsFunc(k.scopes(problem, kind, info), func(s *scope) bool { return !s.failsOnWords(conditions) })
+	}
 	var numbers []int64
 	for _, swept := range combine(k.Sweeps) {
 		constants := exprNames{"sms": int64(info.Processors)}
@@ -40,7 +45,8 @@ func (k Kernel) SearchCases(w *workload.Workload, dev device.Device) []sweep.Cas
 		numbers = appendNumbers(numbers, conditions, constants)
 	}
 	return w.Search.Find(sweep.Requirement{
-		Unmet: unmet, Numbers: numbers, Mentions: func(name string) bool { return wholeWord(name).MatchString(k.Directives["requires"]) },
+		Unmet: unmet, Excludes: excludes, Numbers: numbers,
+		Mentions: func(name string) bool { return wholeWord(name).MatchString(k.Directives["requires"]) },
 	})
 }
 
@@ -51,6 +57,19 @@ func (s *scope) countUnmet(conditions []ast.Expr) (count int) {
 		}
 	}
 	return count
+}
+
+// failsOnWords reports whether a condition is false without a look at any number, and so at any size.
+func (s *scope) failsOnWords(conditions []ast.Expr) bool {
+	words := maps.Clone(s.names)
+	maps.DeleteFunc(words, func(_ string, value any) bool {
+		_, isWord := value.(string)
+		return !isWord
+	})
+	return slices.ContainsFunc(conditions, func(condition ast.Expr) bool {
+		holds, err := words.Bool(condition)
+		return err == nil && !holds
+	})
 }
 
 // conjuncts splits a && b, so that the search can satisfy one condition at a time.

@@ -33,6 +33,8 @@ type Requirement struct {
 	Numbers []int64
 	// Mentions reports whether the conditions use a name.
 	Mentions func(name string) bool
+	// Excludes, if set, reports that a kind fails the conditions at any size, which saves the search.
+	Excludes func(kind Case) bool
 }
 
 // largestSought bounds a size that no condition names.
@@ -42,6 +44,9 @@ const largestSought = 1 << 16
 func (s Search) Find(r Requirement) (found []Case) {
 	seen := map[string]bool{}
 	add := func(kind Case) (started bool) {
+		if r.Excludes != nil && r.Excludes(kind) {
+			return false
+		}
 		start := kind
 		for _, target := range s.Targets(kind) {
 			if !started {
