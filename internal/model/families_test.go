@@ -155,7 +155,8 @@ func exercise(t *testing.T, text []byte) (accepted bool) {
 			t.Fatalf("%+v from %s", listing.Layers[i], text)
 		}
 	}
-	_, _ = m.Projections()
+	m.Projections()
+	_, _ = m.ExpertLayers()
 	_, _ = m.GatedFFNs()
 	return true
 }

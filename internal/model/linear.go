@@ -193,3 +193,18 @@ func (l Linear) Weights() int64 { return l.K * l.N * max(l.Experts, 1) }
 
 // Module is the name of the parent module.
 func (l Linear) Module() string { return l.Name[:max(strings.LastIndexByte(l.Name, '.'), 0)] }
+
+// FormatUnder is the layer's format under a value of --weights, which may be empty. A router keeps its own, and a chosen
+// format has no act-order.
+func (l Linear) FormatUnder(weights string) Format {
+	f := l.Format
+	if weights != "" && l.Role != Router {
+		f = f.WithWeights(weights)
+		f.ActOrder = false
+	}
+	// No library quantises Gemma 3n's small coefficient layers, whose K does not fill a block.
+	if f.HasWholeBlocks() && l.Role == Other && l.K%f.Group != 0 {
+		return Unquantised
+	}
+	return f
+}

@@ -87,6 +87,9 @@ func (c Config) Shapes(wanted ...Role) (*Model, error) {
 		if slices.Equal(wanted, []Role{Expert}) {
 			return nil, errors.New("the model has no experts: time its layers with gemv or ffn")
 		}
+		if slices.Equal(wanted, FFNRoles) {
+			return nil, errors.New("the model has no dense or shared FFN: time its experts with moe")
+		}
 		return nil, errors.New("the config gives the model no layer to time")
 	}
 	m.Linears = b.linears

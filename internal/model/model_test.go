@@ -73,10 +73,10 @@ func TestProjections(t *testing.T) {
 		{"gemma2", 1, "{qkv 2304 4096 4} {output 2048 2304 4} {gate+up 2304 18432 4} {down 9216 2304 4}"},
 		{"gemma3", 1, "{qkv 2560 4096 4} {output 2048 2560 4} {gate+up 2560 20480 4} {down 10240 2560 4}"},
 		{sparseGemma, 1, "{qkv 2560 4096 34} {output 2048 2560 34} {gate+up 2560 20480 34} {down 10240 2560 34}"},
-		{"mixtral", 1, "{qkv 4096 6144 32} {output 4096 4096 32} {expert gate+up 4096 28672 64} {expert down 14336 4096 64}"},
-		{"qwen3_moe", 2, "{qkv 2048 2560 24} {output 2048 2048 24} {expert gate+up 2048 768 192} {expert down 384 2048 192}"},
+		{"mixtral", 1, "{qkv 4096 6144 32} {output 4096 4096 32}"},
+		{"qwen3_moe", 2, "{qkv 2048 2560 24} {output 2048 2048 24}"},
 		{"deepseek_v3", 8, "{q down 7168 1536 61} {q up 1536 3072 61} {kv down 7168 576 61} {kv up 512 4096 61} {output 2048 7168 61} " +
-			"{gate+up 7168 4608 3} {down 2304 7168 3} {expert gate+up 7168 512 464} {expert down 256 7168 464} " +
+			"{gate+up 7168 4608 3} {down 2304 7168 3} " +
 			"{shared gate+up 7168 512 58} {shared down 256 7168 58}"},
 		{small(`, "model_type": "phi3", "num_key_value_heads": 2`), 4, "{qkv 768 320 3} {output 192 768 3} {gate+up 768 500 3} {down 250 768 3}"},
 		{small(`, "quantization": {"bits": 4, "group_size": 64, "model.layers.1.self_attn.v_proj": false}`), 1,
@@ -84,25 +84,25 @@ func TestProjections(t *testing.T) {
 		{small(`, "head_dim": null, "num_key_value_heads": null, "num_experts": 0, "num_experts_per_tok": 2, "hidden_size": 768.0`), 1,
 			"{qkv 768 2304 3} {output 768 768 3} {gate+up 768 2000 3} {down 1000 768 3}"},
 	} {
-		projections, err := mustShard(t, test.source, test.tp).Projections()
+		projections := mustShard(t, test.source, test.tp).Projections()
 		var got []string
 		for _, p := range projections {
 			if p.Role != Router {
 				got = append(got, fmt.Sprintf("{%s %d %d %d}", p.Name, p.K, p.N, p.Calls))
 			}
 		}
-		if err != nil || strings.Join(got, " ") != test.want {
-			t.Errorf("%s at tp %d: got %v, %v\nwant %s", test.source, test.tp, got, err, test.want)
+		if strings.Join(got, " ") != test.want {
+			t.Errorf("%s at tp %d: got %v\nwant %s", test.source, test.tp, got, test.want)
 		}
 	}
 }
 
-func TestDenseAndExpertLayersAreCounted(t *testing.T) {
+func TestDenseAndSharedFFNsAreCounted(t *testing.T) {
 	for source, want := range map[string]string{
-		"qwen2_moe":   "FFN 5632x4, expert FFN 1408x8, shared FFN 5632x2",
-		"llama4":      "FFN 16384x2, expert FFN 8192x2, shared FFN 8192x2",
-		"deepseek_v3": "FFN 18432x3, expert FFN 2048x464, shared FFN 2048x58",
-		small(`, "num_experts_per_tok": 6, "moe_intermediate_size": 64, "n_shared_experts": 2, "moe_layer_freq": 2`): "FFN 1000x1, expert FFN 64x12, shared FFN 128x2",
+		"qwen2_moe":   "FFN 5632x4, shared FFN 5632x2",
+		"llama4":      "FFN 16384x2, shared FFN 8192x2",
+		"deepseek_v3": "FFN 18432x3, shared FFN 2048x58",
+		small(`, "num_experts_per_tok": 6, "moe_intermediate_size": 64, "n_shared_experts": 2, "moe_layer_freq": 2`): "FFN 1000x1, shared FFN 128x2",
 	} {
 		ffns, err := mustShard(t, source, 1, FFNRoles...).GatedFFNs()
 		var got []string

@@ -49,48 +49,24 @@ func (l Linear) title() string {
 	return string(l.Role) + " " + l.part.name
 }
 
-// Projections lists each kind of matrix once.
-func (m *Model) Projections() ([]Projection, error) {
-	linears, err := m.activeLinears()
-	if err != nil {
-		return nil, err
-	}
-	var all []Projection
+// Projections lists each kind of matrix once, except those of routed experts: ExpertLayers has them.
+func (m *Model) Projections() (all []Projection) {
 	indexOf := map[Projection]int{}
-	for _, l := range fuse(linears) {
+	for _, l := range fuse(m.unrouted()) {
 		p := Projection{Name: l.title(), Role: l.Role, K: l.K, N: l.N, Format: l.Format}
 		if _, seen := indexOf[p]; !seen {
 			indexOf[p], all = len(all), append(all, p)
 		}
-		all[indexOf[p]].Calls += max(l.TopK, 1)
+		all[indexOf[p]].Calls++
 	}
-	return all, nil
+	return all
 }
 
-// activeLinears returns the linear layers that run for a token, in execution order. Where a layer's experts differ, the
-// most common kind stands for all.
-func (m *Model) activeLinears() (linears []Linear, err error) {
-	indexOf := map[string]int{}
-	for _, l := range m.Linears {
-		if l.Role == Expert && l.TopK == 0 {
-			return nil, m.errNoTopK()
-		}
-		if l.Role == Expert {
-			m.Note("Each chosen expert is timed as a pass of its own, with the whole batch. An engine groups those passes, " +
-				"and above one token it reads more experts, so its time may be lower or higher. `fp4bench moe` times the layer whole.")
-		}
-		i, seen := indexOf[l.Name]
-		if !seen {
-			indexOf[l.Name], linears = len(linears), append(linears, l)
-			continue
-		}
-		m.Warn("the experts of a layer differ in %s, and all are timed as the most common kind", l.part.name)
-		if l.Experts > linears[i].Experts {
-			linears[i] = l
-		}
-	}
+// unrouted returns the linear layers that every token runs, in execution order.
+func (m *Model) unrouted() []Linear {
+	linears := slices.DeleteFunc(slices.Clone(m.Linears), func(l Linear) bool { return l.Role == Expert })
 	slices.SortStableFunc(linears, inExecutionOrder)
-	return linears, nil
+	return linears
 }
 
 // fuse concatenates the matrices of a block that share an input and a format.
@@ -125,16 +101,12 @@ type GatedFFN struct {
 }
 
 // FFNRoles are the roles of the layers that GatedFFNs needs.
-var FFNRoles = []Role{FFN, Expert, Shared}
+var FFNRoles = []Role{FFN, Shared}
 
-// GatedFFNs lists each kind of FFN once.
+// GatedFFNs lists each kind of dense or shared FFN once.
 func (m *Model) GatedFFNs() (all []GatedFFN, err error) {
-	linears, err := m.activeLinears()
-	if err != nil {
-		return nil, err
-	}
 	gated, indexOf := map[string]bool{}, map[GatedFFN]int{}
-	for _, l := range linears {
+	for _, l := range m.unrouted() {
 		if l.part.name == GatePart || l.part.name == GateUpPart {
 			gated[l.Module()] = true
 		}
@@ -148,7 +120,7 @@ func (m *Model) GatedFFNs() (all []GatedFFN, err error) {
 		if _, seen := indexOf[f]; !seen {
 			indexOf[f], all = len(all), append(all, f)
 		}
-		all[indexOf[f]].Calls += max(l.TopK, 1)
+		all[indexOf[f]].Calls++
 	}
 	return all, nil
 }

@@ -176,7 +176,7 @@ func shareCells(name string, layers []int, times [][]float64) []string {
 
 func perTokenSection(sweep []modelPoint, subject string) section {
 	varying, columns := sweepColumns(sweep)
-	s := section{title: sweep[0].workloads() + " time per token of " + subject, columns: columns}
+	s := section{title: sweep[0].workloads() + " layers' time per token of " + subject, columns: columns}
 	s.columns = append(s.columns, column{"variant", false}, column{"per token", true}, column{"per step", true}, column{"speedup", true})
 	s.columns = append(s.columns, column{rooflineHeader(sweep), true})
 	if anyComputeBound(sweep) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // Model says which rows make up one decoding step of a model, at one point of a sweep.
@@ -18,7 +19,9 @@ type Model struct {
 	// Params is what the layers' rows have in common. With a layer's Shape, it is a row's Params.
 	Params map[string]string `json:"params"`
 	Layers []Layer           `json:"layers"`
-	Notes  []string          `json:"notes,omitempty"`
+	// Untimed lists the layers that no workload can run as they are. With any, there is no total.
+	Untimed []Untimed `json:"untimed,omitempty"`
+	Notes   []string  `json:"notes,omitempty"`
 	// Warnings says where a layer was timed in another format or shape than its own. File.Warnings repeats them.
 	Warnings []string `json:"warnings,omitempty"`
 	// PerTokenNS holds each variant's Total for scripts. Reports work from the rows.
@@ -66,6 +69,31 @@ type Layer struct {
 	Variant string `json:"variant,omitempty"`
 	// Workload is set if it is not the model's. The model's Params then do not apply.
 	Workload string `json:"workload,omitempty"`
+}
+
+// Untimed is a kind of layer that has no rows.
+type Untimed struct {
+	Name   string `json:"name"`
+	Calls  int64  `json:"calls"`
+	Reason string `json:"reason"`
+}
+
+// Reasons has a line for each reason, which names its layers.
+func Reasons(layers []Untimed) (lines []string) {
+	var reasons []string
+	names := map[string][]string{}
+	for _, l := range layers {
+		if names[l.Reason] == nil {
+			reasons = append(reasons, l.Reason)
+		}
+		if !slices.Contains(names[l.Reason], l.Name) {
+			names[l.Reason] = append(names[l.Reason], l.Name)
+		}
+	}
+	for _, reason := range reasons {
+		lines = append(lines, strings.Join(names[reason], ", ")+": "+reason)
+	}
+	return lines
 }
 
 // Total is a variant's rows summed over a model's layers.
@@ -130,6 +158,9 @@ func (m Model) countedVariant(layer Layer, variant string, layerRows [][]Row) st
 }
 
 func (m Model) total(variant string, layerRows [][]Row, statistic string) Total {
+	if len(m.Untimed) > 0 {
+		return Total{Variant: variant, Gap: m.Untimed[0].Name + " not timed"}
+	}
 	total, floored := Total{Variant: variant}, true
 	for i, layer := range m.Layers {
 		counted := m.countedVariant(layer, variant, layerRows)
@@ -173,7 +204,11 @@ func (f *File) SetModels(models []Model) {
 				f.Models[i].RooflinePerTokenNS = total.RooflineNS
 			}
 		}
-		for _, warning := range f.Models[i].Warnings {
+		warnings := slices.Clone(f.Models[i].Warnings)
+		for _, reason := range Reasons(f.Models[i].Untimed) {
+			warnings = append(warnings, "no total without "+reason)
+		}
+		for _, warning := range warnings {
 			if named := f.Models[i].Name + ": " + warning; !slices.Contains(f.Warnings, named) {
 				f.Warnings = append(f.Warnings, named)
 			}

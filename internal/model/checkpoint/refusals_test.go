@@ -147,7 +147,8 @@ func exercise(t *testing.T, folder string) (decoded int) {
 	_ = checkpoint.Use(folder, func(c *checkpoint.Checkpoint) error {
 		if m, err := c.Model(); err == nil {
 			_, _ = m.List(2)
-			_, _ = m.Projections()
+			m.Projections()
+			_, _ = m.ExpertLayers()
 		}
 		_, _ = c.Experts(expertLayer)
 		layers, _ := c.Layers()

@@ -75,9 +75,39 @@ func Requests(w *workload.Workload, flags map[string]string, names []string, bas
 	}
 	requests := make([]Request, len(cases))
 	for i, c := range cases {
-		requests[i] = Request{w, c, workload.ForCase(c, selected, named), baseline}
+		requests[i] = Request{w, c, workload.ForCase(c, selected, named), baseline}.Narrowed()
 	}
-	return requests, CheckPrecision(requests)
+	for _, v := range selected {
+		if v.UserKernel != nil {
+			named = append(named, v.Name)
+		}
+	}
+	return requests, cmp.Or(CheckEachRuns(requests, named), CheckPrecision(requests))
+}
+
+// Narrowed gives a model's layer that only one variant can run to that variant.
+func (r Request) Narrowed() Request {
+	if only := r.Case.Only; only != "" {
+		r.Variants = slices.DeleteFunc(slices.Clone(r.Workload.Variants), func(v workload.Variant) bool { return v.Name != only })
+		if r.Baseline != only {
+			r.Baseline = ""
+		}
+	}
+	return r
+}
+
+// CheckEachRuns refuses a named variant that is left with none of a model's layers.
+func CheckEachRuns(requests []Request, named []string) error {
+	for _, name := range named {
+		runsIt := func(r Request) bool {
+			return slices.ContainsFunc(r.Variants, func(v workload.Variant) bool { return v.Name == name })
+		}
+		if name != "" && len(requests) > 0 && !slices.ContainsFunc(requests, runsIt) {
+			return fmt.Errorf("the model has no layer that %s runs: moe takes only routed experts in its own formats, and only dense "+
+				"takes 16 bits; choose a format with --weights", name)
+		}
+	}
+	return nil
 }
 
 // CheckPrecision refuses a --precision that can have no effect on the requests.

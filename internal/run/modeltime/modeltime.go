@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/fp4bench/fp4bench/internal/model"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/run/bench"
 	"github.com/fp4bench/fp4bench/internal/run/suite"
@@ -16,11 +17,19 @@ import (
 	"github.com/fp4bench/fp4bench/internal/variants/gemv"
 	"github.com/fp4bench/fp4bench/internal/variants/moe"
 	"github.com/fp4bench/fp4bench/internal/workload"
+	"github.com/fp4bench/fp4bench/internal/workload/source"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 // Flags are the sweep flags that apply to a whole model.
-var Flags = gemv.ModelFlags
+var Flags = []sweep.Flag{
+	{Name: "batch", Usage: "`counts` of tokens in a step", Default: "1"},
+	{Name: "tp", Usage: "`counts` of tensor-parallel shards; one shard is timed", Default: "1"},
+	{Name: "weights", Usage: "time all layers but the routers and the head in these `formats`", Choices: append(quant.WeightFormats(), model.Unquantised.Flag())},
+	{Name: "group-size", Usage: "`counts` of integer weights to a scale, in place of their own", Choices: quant.GroupSizes},
+	{Name: source.ActQuantFlag.Name, Usage: "quantise the quantised layers' activations to these `formats`, and not to their own", Choices: quant.ActQuants()},
+	{Name: "dtype", Usage: "`types` of the activations, in place of the model's", Choices: []string{"f16", "bf16"}},
+}
 
 // layerWorkloads are the workloads that run a model's layers.
 var layerWorkloads = []*workload.Workload{gemv.Workload, moe.Workload}
@@ -62,7 +71,7 @@ func Select(m *model.Model, o Options) (suite.Selection, error) {
 	if i := slices.IndexFunc(named, func(name string) bool { return !slices.Contains(known, name) }); i >= 0 {
 		return suite.Selection{}, fmt.Errorf("gemv and moe have no variant %q: choose from %s", named[i], strings.Join(known, ", "))
 	}
-	cases, err := gemv.ModelCases(m, sweep.NewValues(gemv.Workload.Flags, o.Flags, false).AskingGPU(o.LacksFP4Cores), moe.TakeExperts)
+	cases, err := wholeModel().ModelCases(m, sweep.NewValues(gemv.Workload.Flags, o.Flags, false).AskingGPU(o.LacksFP4Cores))
 	if err != nil {
 		return suite.Selection{}, err
 	}
@@ -78,7 +87,7 @@ func Select(m *model.Model, o Options) (suite.Selection, error) {
 		own := slices.IndexFunc(workloads, func(w *workload.Workload) bool { return w.Name == cmp.Or(c.Workload, gemv.Workload.Name) })
 		requests = append(requests, o.layerRequest(workloads[own], c, raced))
 	}
-	return suite.Selection{Whole: requests, Required: named}, cmp.Or(checkEachRuns(m, named, requests), bench.CheckPrecision(requests))
+	return suite.Selection{Whole: requests, Required: named}, cmp.Or(bench.CheckEachRuns(requests, named), bench.CheckPrecision(requests))
 }
 
 // joinKernels refuses a kernel of a workload that runs no layer.
@@ -107,9 +116,6 @@ func (o Options) namedVariants() (named []string) {
 // layerRequest keeps the raced variants that the layer's workload has.
 func (o Options) layerRequest(w *workload.Workload, c sweep.Case, raced []string) bench.Request {
 	request := bench.Request{Workload: w, Case: c}
-	if only := gemv.OnlyVariant(c); only != "" {
-		raced = []string{only}
-	}
 	for _, v := range workload.ForCase(c, w.Variants, o.namedVariants()) {
 		if !slices.Contains(raced, v.Name) {
 			continue
@@ -119,18 +125,5 @@ func (o Options) layerRequest(w *workload.Workload, c sweep.Case, raced []string
 			request.Baseline = v.Name
 		}
 	}
-	return request
-}
-
-func checkEachRuns(m *model.Model, named []string, requests []bench.Request) error {
-	for _, name := range named {
-		runsIt := func(r bench.Request) bool {
-			return slices.ContainsFunc(r.Variants, func(v workload.Variant) bool { return v.Name == name })
-		}
-		if !slices.ContainsFunc(requests, runsIt) {
-			return fmt.Errorf("%s has no layer that %s runs: moe takes only quantised experts, and only dense takes 16 bits; "+
-				"choose a format with --weights", m.Name, name)
-		}
-	}
-	return nil
+	return request.Narrowed()
 }

@@ -13,8 +13,8 @@ var modelUse = sweep.ModelUse{
 	Workload:   "ffn",
 	ShapeFlags: []string{"hidden", "inter"},
 	TokensFlag: "m",
-	Covers: "The sum covers gate+up and the activation on one shard, in FP8, and the down projection only with --stage full. " +
-		"It leaves out attention and its projections, norms, routers, embeddings, the LM head and traffic between shards.",
+	Covers: "The sum is not the model's. It covers gate+up and the activation on one shard, in FP8, and the down projection only with --stage full. " +
+		"It leaves out attention and its projections, routed experts, norms, routers, embeddings, the LM head and traffic between shards.",
 	Roles:  model.FFNRoles,
 	Layers: modelLayers,
 	Cases:  cases,

@@ -33,6 +33,20 @@ var (
 	allWeights       = append(slices.Clip(quantisedWeights), unquantised)
 )
 
+var flags = slices.Concat([]sweep.Flag{
+	{Name: "k", Usage: "`counts` of inputs to each column", Default: "8192", CPUDefault: "1024"},
+	{Name: "n", Usage: "`counts` of output columns", Default: "8192", CPUDefault: "1024"},
+	{Name: "shape", Usage: "`shapes` as KxN, such as 4096x14336, in place of --k and --n"},
+	{Name: "batch", Usage: "`counts` of activation rows", Default: "1"},
+	{Name: "weights", Usage: "weight `formats`", Choices: allWeights},
+	{Name: "group-size", Usage: "`counts` of integer weights to a scale, where -1 is all of K", Choices: quant.GroupSizes},
+	{Name: "dtype", Usage: "`types` of the activations and the output", Choices: dtypes},
+	{Name: actOrder.Name, Usage: "`whether` integer groups are scattered along K", Choices: []string{"no", actOrder.Value}},
+	source.SymmetricFlag,
+	source.ActQuantFlag,
+	stageFlag,
+}, sweep.ModelFlags, source.LayerFlags)
+
 // Workload is the GEMV.
 var Workload = &workload.Workload{
 	Name:    "gemv",
@@ -42,21 +56,9 @@ var Workload = &workload.Workload{
   fp4bench gemv --weights int2,int8 --group-size 64 --dtype bf16
   fp4bench gemv --weights nvfp4,mxfp4 --batch 1..16 --variant dense,tuned
   fp4bench gemv --weights fp8 --act-quant none,fp8-block --batch 1,256
-  fp4bench gemv --model Llama-3.1-8B/config.json --tp 2
+  fp4bench gemv --model Llama-3.1-8B/config.json --weights int4 --tp 2
   fp4bench gemv --checkpoint Llama-3.1-8B-AWQ --layer model.layers.0.mlp.up_proj`,
-	Flags: slices.Concat([]sweep.Flag{
-		{Name: "k", Usage: "`counts` of inputs to each column", Default: "8192", CPUDefault: "1024"},
-		{Name: "n", Usage: "`counts` of output columns", Default: "8192", CPUDefault: "1024"},
-		{Name: "shape", Usage: "`shapes` as KxN, such as 4096x14336, in place of --k and --n"},
-		{Name: "batch", Usage: "`counts` of activation rows", Default: "1"},
-		{Name: "weights", Usage: "weight `formats`", Choices: allWeights},
-		{Name: "group-size", Usage: "`counts` of integer weights to a scale, where -1 is all of K", Choices: quant.GroupSizes},
-		{Name: "dtype", Usage: "`types` of the activations and the output", Choices: dtypes},
-		{Name: actOrder.Name, Usage: "`whether` integer groups are scattered along K", Choices: []string{"no", actOrder.Value}},
-		source.SymmetricFlag,
-		source.ActQuantFlag,
-		stageFlag,
-	}, sweep.ModelFlags, source.LayerFlags),
+	Flags:    flags,
 	Suite:    []map[string]string{{"weights": "int4,nvfp4"}},
 	GPUSuite: []map[string]string{{"shape": "4096x14336", "batch": "1,16", "dtype": "bf16"}},
 	Variants: []workload.Variant{
@@ -77,7 +79,7 @@ func expand(v sweep.Values) ([]sweep.Case, error) {
 	if err := checkFormatFlags(v); err != nil {
 		return nil, err
 	}
-	casesOf := modelUse.Expand
+	casesOf := ModelUse.Expand
 	if source.IsLayerGiven(v) {
 		casesOf = checkpointCases
 	}

@@ -28,6 +28,8 @@ type Case struct {
 	Params []Param
 	// Workload is set only for a layer that a different workload runs than the model's other layers.
 	Workload string `json:",omitempty"`
+	// Only, if set, is the one variant that can run a model's layer. It runs whichever variants were asked for.
+	Only string `json:",omitempty"`
 	// InputFiles lists the files that hold the input, or that describe the model.
 	InputFiles []string
 	// Models lists the models that have a layer of this shape. They are no part of a row's identity.

@@ -32,6 +32,8 @@ type Layer struct {
 	Variant string
 	// Case, if set, is one of another workload, and takes the place of Flags.
 	Case *Case
+	// Untimed, if set, says why no workload can run the layer as it is. The model then has no total.
+	Untimed string
 }
 
 // ModelUse is how a workload runs a model's layers.
@@ -131,20 +133,25 @@ func (u ModelUse) stepCases(m model.Model, tp int64, point Values) (all []Case, 
 	if err != nil {
 		return nil, err
 	}
+	var untimed []result.Untimed
 	for _, layer := range layers {
-		if layer.Case != nil {
-			all = append(all, *layer.Case)
+		if layer.Untimed != "" {
+			untimed = append(untimed, result.Untimed{Name: layer.Name, Calls: layer.Calls, Reason: layer.Untimed})
 			continue
 		}
-		cases, err := u.Cases(point.With(layer.Flags))
+		c, err := u.CaseOf(layer, point)
 		if err != nil {
 			return nil, fmt.Errorf("%s at --tp %d: %w", layer.Name, tp, err)
 		}
-		all = append(all, cases[0])
+		all = append(all, c)
 	}
+	if len(all) == 0 {
+		return nil, errors.New("no layer can be timed: " + strings.Join(result.Reasons(untimed), "\n"))
+	}
+	layers = slices.DeleteFunc(layers, func(l Layer) bool { return l.Untimed != "" })
 	step := result.Model{
 		Workload: u.Workload, Name: m.Name, Config: m.Path, TP: tp, Tokens: point.Int(u.TokensFlag), Params: u.commonParams(all),
-		Notes: append([]string{u.Covers}, m.Notes...), Warnings: m.Warnings,
+		Notes: append([]string{u.Covers}, m.Notes...), Warnings: m.Warnings, Untimed: untimed,
 	}
 	for i, layer := range layers {
 		step.AddLayer(result.Layer{Name: layer.Name, Workload: all[i].Workload, Calls: layer.Calls, Variant: layer.Variant}, all[i].Map())
@@ -153,6 +160,19 @@ func (u ModelUse) stepCases(m model.Model, tp int64, point Values) (all []Case, 
 		all[i].Models, all[i].InputFiles = []result.Model{step}, m.Files
 	}
 	return all, nil
+}
+
+// CaseOf is a layer's case at one point of the sweep.
+func (u ModelUse) CaseOf(layer Layer, point Values) (Case, error) {
+	if layer.Case != nil {
+		return *layer.Case, nil
+	}
+	cases, err := u.Cases(point.With(layer.Flags))
+	if err != nil {
+		return Case{}, err
+	}
+	cases[0].Only = layer.Variant
+	return cases[0], nil
 }
 
 // commonParams holds the parameters, other than the shape, that are equal in all the workload's own cases.
