@@ -3,23 +3,16 @@
     python3 decode.py
 
 The model has Llama 3.1 8B's sizes and random weights. Each step is compiled and replayed as a CUDA graph.
-The head stays in bf16 in every variant. Each variant and batch has a process of its own, so that they compile
-side by side. They take turns on the GPU, which needs 70 GB free.
+The head stays in bf16 in every variant.
 """
 
-from __future__ import annotations
-
-import gc
+import copy
 import json
-import multiprocessing
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor, as_completed
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from pathlib import Path
-from threading import Barrier, Lock
 from typing import Any
 
 import torch
@@ -64,21 +57,6 @@ def with_pytorch_int4(model: nn.Module) -> nn.Module:
     return model
 
 
-VARIANTS: dict[str, Callable[[nn.Module], nn.Module]] = {
-    "bf16": lambda model: model,
-    "pytorch-int4": with_pytorch_int4,
-    "fp4bench": fp4bench.torch.convert,
-}
-
-
-@contextmanager
-def alone(gpu: Lock) -> Iterator[None]:
-    """Keeps the other processes off the GPU until this one's work has finished."""
-    with gpu:
-        yield
-        torch.cuda.synchronize()
-
-
 def median_ns(work: Callable[[], object], calls: int, waits: bool) -> float:
     """The time of one call. Without waiting, that is the host's part of it."""
     times = []
@@ -104,23 +82,12 @@ class Step:
         self.tokens = self.next_tokens(
             torch.randint(model.config.vocab_size, (batch, PROMPT), device=model.device)
         )
+        compiled = torch.compile(self.next_tokens, fullgraph=True, dynamic=False)
+        for _ in range(WARM_UP_STEPS):
+            self.tokens.copy_(compiled(self.tokens))
         self.graph = torch.cuda.CUDAGraph()
-
-    def capture(self, gpu: Lock) -> None:
-        """Compiles beside the other processes, and then runs alone, as the first run autotunes."""
-        with ExitStack() as turn:
-
-            def inductor(graph: torch.fx.GraphModule, inputs: list[Tensor]) -> object:
-                turn.close()  # in a recompilation, this process has the GPU
-                function = torch._dynamo.lookup_backend("inductor")(graph, inputs)
-                turn.enter_context(alone(gpu))
-                return function
-
-            compiled = torch.compile(self.next_tokens, backend=inductor, fullgraph=True, dynamic=False)
-            for _ in range(WARM_UP_STEPS):
-                self.tokens.copy_(compiled(self.tokens))
-            with torch.cuda.graph(self.graph):
-                self.tokens.copy_(compiled(self.tokens))
+        with torch.cuda.graph(self.graph):
+            self.tokens.copy_(compiled(self.tokens))
 
     def next_tokens(self, tokens: Tensor) -> Tensor:
         return self.model(tokens, past_key_values=self.cache, use_cache=True).logits[:, -1:].argmax(dim=2)
@@ -143,44 +110,19 @@ def row(variant: str, batch: int, ns: float) -> dict[str, Any]:
 
 
 @torch.no_grad()
-def measure(
-    config: transformers.PretrainedConfig, device: str, variant: str, batch: int, gpu: Lock, everyone: Barrier
-) -> list[dict[str, Any]]:
-    # Every model starts in bf16, so memory is least if those that stay so are built last.
-    if variant == "bf16":
-        everyone.wait()
-    with alone(gpu):
-        torch.manual_seed(0)
-        with torch.device(device):
-            model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
-        step = Step(VARIANTS[variant](model), batch)
-        gc.collect()
-        torch.cuda.empty_cache()
-    if variant != "bf16":
-        everyone.wait()
-    step.capture(gpu)
-    # All are compiled before any is timed, so that they meet the GPU and the host in the same state.
-    everyone.wait()
-    with alone(gpu):
-        rows = [row(variant, batch, median_ns(step.graph.replay, STEPS, waits=True))]
-        if variant == "fp4bench":
-            rows.append(row("eager", batch, eager_ns(model.model.layers[0].self_attn.o_proj, batch)))
-    everyone.wait()
-    return rows
-
-
 def main(config: transformers.PretrainedConfig, device: str) -> None:
-    cases = [(variant, batch) for batch in BATCHES for variant in VARIANTS]
-    context = multiprocessing.get_context("spawn")
-    with context.Manager() as manager, ProcessPoolExecutor(len(cases), context) as pool:
-        gpu, everyone = manager.Lock(), manager.Barrier(len(cases))
-        running = [pool.submit(measure, config, device, name, batch, gpu, everyone) for name, batch in cases]
-        try:
-            for finished in as_completed(running):
-                finished.result()
-        finally:
-            everyone.abort()  # after a failure, the others would wait for ever
-    rows = [each for finished in running for each in finished.result()]
+    with torch.device(device):
+        plain = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
+    models = {
+        "bf16": plain,
+        "pytorch-int4": with_pytorch_int4(copy.deepcopy(plain)),
+        "fp4bench": fp4bench.torch.convert(copy.deepcopy(plain)),
+    }
+    # All are compiled before any is timed, so that they meet the GPU in the same state.
+    steps = {(name, batch): Step(model, batch) for batch in BATCHES for name, model in models.items()}
+    rows = [row(*case, median_ns(step.graph.replay, STEPS, waits=True)) for case, step in steps.items()]
+    layer = models["fp4bench"].model.layers[0].self_attn.o_proj
+    rows += [row("eager", batch, eager_ns(layer, batch)) for batch in BATCHES]
     result = {
         "schema": 1,
         "complete": True,
