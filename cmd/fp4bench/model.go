@@ -13,6 +13,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/run/modeltime"
 	"github.com/fp4bench/fp4bench/internal/run/runner"
 	"github.com/fp4bench/fp4bench/internal/workload/count"
+	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
 type modelOptions struct {
@@ -80,9 +81,9 @@ func (o *modelOptions) run(cmd *cobra.Command, args []string) error {
 }
 
 func (o *modelOptions) printLayers(cmd *cobra.Command, m *model.Model) error {
-	for _, name := range []string{"weights", "group-size", "act-quant", "out"} {
+	for _, name := range []string{"group-size", "act-quant", "out"} {
 		if cmd.Flags().Changed(name) {
-			return fmt.Errorf("--list only prints the layers as they are: leave out --%s", name)
+			return fmt.Errorf("--list only prints the layers: leave out --%s", name)
 		}
 	}
 	if o.format == "gobench" {
@@ -95,7 +96,11 @@ func (o *modelOptions) printLayers(cmd *cobra.Command, m *model.Model) error {
 	if len(shards) > 1 {
 		return errors.New("--list takes one value of --tp")
 	}
-	listing, err := m.List(shards[0])
+	weights, err := listedWeights(cmd)
+	if err != nil {
+		return err
+	}
+	listing, err := m.ListAs(shards[0], weights)
 	if err != nil {
 		return fmt.Errorf("%s: %w", m.Path, err)
 	}
@@ -103,4 +108,17 @@ func (o *modelOptions) printLayers(cmd *cobra.Command, m *model.Model) error {
 		notify(cmd.ErrOrStderr(), "warning: "+warning)
 	}
 	return report.Layers(cmd.OutOrStdout(), o.format, listing)
+}
+
+// listedWeights is the one value of --weights, if it was given.
+func listedWeights(cmd *cobra.Command) (string, error) {
+	flags := sweep.NewValues(modeltime.Flags, givenSweepFlags(cmd, modeltime.Flags), false)
+	switch chosen := flags.Choices("weights"); {
+	case chosen.Err != nil || !flags.Given("weights"):
+		return "", chosen.Err
+	case len(chosen.Points) > 1:
+		return "", errors.New("--list takes one value of --weights")
+	default:
+		return chosen.Points[0][0].Value, nil
+	}
 }

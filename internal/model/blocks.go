@@ -4,10 +4,11 @@ import "slices"
 
 // terms are the named quantities that block formulas use. A family may override any of them.
 var terms = map[string]formula{
-	"layers":  layerCount,
-	"heads":   queryHeads,
-	"kvHeads": `dividing(assume(num_key_value_heads, heads, "one for each query head"), heads)`,
-	"headDim": `assume(head_dim, hidden_size / heads, "hidden_size over num_attention_heads")`,
+	"layers":   layerCount,
+	"heads":    queryHeads,
+	"kvHeads":  `dividing(assume(num_key_value_heads, heads, "one for each query head"), heads)`,
+	"headDim":  `assume(head_dim, hidden_size / heads, "hidden_size over num_attention_heads")`,
+	"valueDim": `headDim`,
 	// Gated attention doubles q_proj, which then also produces the output gate.
 	"queryParts": `1`,
 	// Some layers share an earlier layer's KV cache, or use their keys as values.
@@ -67,13 +68,17 @@ func attention(at string) []block {
 	return slices.Concat(
 		when(grouped, matrix{at + ".q_proj", hiddenSize, "queryParts * heads * headDim"}),
 		when(grouped+" && ownKeys", matrix{at + ".k_proj", hiddenSize, "kvHeads * headDim"}),
-		when(grouped+" && ownValues", matrix{at + ".v_proj", hiddenSize, "kvHeads * headDim"}),
-		when(grouped, matrix{at + ".o_proj", "heads * headDim", hiddenSize}),
+		when(grouped+" && ownValues", matrix{at + ".v_proj", hiddenSize, "kvHeads * valueDim"}),
+		when(grouped, matrix{at + ".o_proj", "heads * valueDim", hiddenSize}),
 	)
 }
 
 func gatedFFN(at string, input, width formula) []matrix {
 	return []matrix{{at + ".gate_proj", input, width}, {at + ".up_proj", input, width}, {at + ".down_proj", width, input}}
+}
+
+func fusedGatedFFN(at string, width formula) []matrix {
+	return []matrix{{at + ".gate_up_proj", hiddenSize, "2 * " + width}, {at + ".down_proj", width, hiddenSize}}
 }
 
 // plainFFN has no gate.
@@ -110,6 +115,11 @@ var (
 		matrix{"self_attn.indexer.wk", hiddenSize, "index_head_dim"},
 		matrix{"self_attn.indexer.weights_proj", hiddenSize, "index_n_heads"})
 
+	// blockIndexer is MiniMax-M3's, which picks blocks of keys.
+	blockIndexer = when("indexed",
+		matrix{"self_attn.indexer.q_proj", hiddenSize, "index_n_heads * index_head_dim"},
+		matrix{"self_attn.indexer.k_proj", hiddenSize, "index_head_dim"})
+
 	// compressedAttention is DeepSeek V4's. Its o_a_proj is a grouped linear: o_groups matrices, each with its own
 	// inputs.
 	compressedAttention = slices.Concat(
@@ -141,9 +151,7 @@ var (
 		matrix{"linear_attn.out_proj", "linearValues", hiddenSize})
 
 	denseFFN = when("dense", gatedFFN("mlp", hiddenSize, "denseWidth")...)
-	fusedFFN = when("",
-		matrix{"mlp.gate_up_proj", hiddenSize, "2 * intermediate_size"},
-		matrix{"mlp.down_proj", innerSize, hiddenSize})
+	fusedFFN = when("", fusedGatedFFN("mlp", innerSize)...)
 
 	// feedForward is a dense FFN or experts, whichever the config's fields give a layer.
 	feedForward = slices.Concat(

@@ -82,6 +82,14 @@ func newConfig(top object) (*Config, error) {
 		}
 	}
 	c.modelType = cmp.Or(c.text.word("model_type"), c.top.word("model_type"))
+	if outer := c.top.word("model_type"); families[outer].nested != nil { // transformers ignores their decoders' own types
+		c.modelType = outer
+	}
+	for field, place := range c.family().nested {
+		if parent, name, _ := strings.Cut(place, "."); c.text.child(parent).has(name) {
+			c.text.fields[field] = c.text.child(parent).fields[name]
+		}
+	}
 	c.quantConfig, c.quantConfigErr = findQuantConfig(c.top, c.text)
 	c.quantConfigSources = []object{c.quantConfig}
 	if c.text.has("quantization_config") { // the decoder's own, in addition to the top-level one

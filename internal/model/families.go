@@ -16,6 +16,7 @@ const (
 	sharedExperts   = "n_shared_experts"
 	leadingDense    = "first_k_dense_replace"
 	denseSize       = "intermediate_size_mlp"
+	vocabularySize  = "vocab_size"
 	queryRank       = "q_lora_rank"
 )
 
@@ -34,6 +35,8 @@ type family struct {
 	// config does not exclude them.
 	keptFromFP8 []string
 	storedNames spelling
+	// nested maps a field to its older place, as "object.field".
+	nested map[string]string
 }
 
 var usualBlocks = slices.Concat(selfAttention, latentAttention, feedForward)
@@ -67,6 +70,36 @@ var (
 			"indexed": `pick(has(indexer_types), entry(indexer_types) == "full" || entry(indexer_types) == "F",
 				layer < indexOffset || (layer-indexOffset+1)%or(index_topk_freq, 1) == 0)`,
 			"indexOffset": `pick(has(index_skip_topk_offset), or(index_skip_topk_offset, 0), 2)`,
+		},
+	}
+
+	miniMaxM3 = family{
+		blocks: slices.Concat(selfAttention, blockIndexer,
+			when("dense", fusedGatedFFN("mlp", "dense_intermediate_size")...), gatedExperts("mlp.experts", "mlp.gate"),
+			when("sparse", fusedGatedFFN("mlp.shared_experts", "shared_intermediate_size")...)),
+		required: wideMixtral.required, storedNames: miniMaxM3Names,
+		nested: map[string]string{
+			"index_n_heads":         "sparse_attention_config.sparse_num_index_heads",
+			"index_head_dim":        "sparse_attention_config.sparse_index_dim",
+			"sparse_attention_freq": "sparse_attention_config.sparse_attention_freq",
+		},
+		terms: map[string]formula{
+			"indexed": `pick(has(layer_types), entry(layer_types) == "minimax_m3_sparse",
+				has(sparse_attention_freq) && entry(sparse_attention_freq) != "0")`,
+			"sparse":      `pick(has(mlp_layer_types), entry(mlp_layer_types) == "sparse", !has(moe_layer_freq) || entry(moe_layer_freq) != "0")`,
+			"expertWidth": innerSize,
+		},
+	}
+	step = family{
+		blocks:   slices.Concat(selfAttention, when("", matrix{"self_attn.g_proj", hiddenSize, "heads"}), feedForward),
+		required: []string{kvHeads, headDim, expertsPerToken, expertSize}, storedNames: stepNames,
+		nested: map[string]string{"num_sliding_attention_heads": "attention_other_setting.num_attention_heads"},
+		terms: map[string]formula{
+			"heads": `override(num_attention_heads, pick(has(layer_types) && entry(layer_types) == "sliding_attention",
+				or(num_sliding_attention_heads, num_attention_heads), num_attention_heads))`,
+			"sparse": `pick(has(mlp_layer_types), entry(mlp_layer_types) == "sparse",
+				pick(has(moe_layers_enum), listed(moe_layers_enum), layer >= 3))`,
+			"sharedWidth": "share_expert_dim",
 		},
 	}
 
@@ -180,6 +213,18 @@ var families = map[string]family{
 
 	"gpt_oss":    wideMixtral.with(selfAttention, denseFFN, gatedExperts("mlp.experts", "mlp.router")),
 	"minimax_m2": wideMixtral.storedAs(mixtralNames),
+
+	"minimax_m3_vl": miniMaxM3, "minimax_m3": miniMaxM3, "step3p5": step, "step3p7": step,
+	"mimo_v2_flash": {
+		blocks:   slices.Concat(selfAttention, denseFFN, gatedExperts("mlp.experts", "mlp.gate")),
+		required: []string{kvHeads, headDim, expertsPerToken, expertSize},
+		terms: map[string]formula{
+			"sliding":  `pick(has(layer_types), entry(layer_types) == "sliding_attention", layer > 0 && (layer+1)%6 != 0)`,
+			"kvHeads":  `pick(sliding, 2*num_key_value_heads, num_key_value_heads)`,
+			"valueDim": "v_head_dim",
+			"sparse":   `pick(has(mlp_layer_types), entry(mlp_layer_types) == "sparse", layer > 0)`,
+		},
+	},
 
 	"phi3": family{}.with(fusedAttention, fusedFFN), "granite": {}, "cohere": {}, "cohere2": {}, "olmo": {}, "olmo2": {}, "olmo3": {},
 	"phimoe":     mixtral.storedAs(mixtralNames).with(selfAttention, denseFFN, gatedExperts("mlp.experts", "mlp.router")),

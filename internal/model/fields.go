@@ -1,6 +1,7 @@
 package model
 
 import (
+	"encoding/json"
 	"fmt"
 	"go/ast"
 	"slices"
@@ -12,6 +13,8 @@ var aliases = map[string][]string{
 	"num_experts":         {"num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts"},
 	expertsPerToken:       {expertsPerToken, "top_k_experts", "num_experts_per_token", "experts_per_token", "moe_topk", "moe_top_k", "moe_k"},
 	queryHeads:            {queryHeads, "n_head", "n_heads", "num_heads"},
+	kvHeads:               {kvHeads, "num_attention_groups"},
+	"share_expert_dim":    {"share_expert_dim", "share_expert_dims"},
 	"decoder_sparse_step": {"decoder_sparse_step", "interleave_moe_layer_step"},
 	"n_groups":            {"mamba_n_groups", "n_groups"},
 	"layers_block_type":   {"layers_block_type", "layer_types", "hybrid_override_pattern"},
@@ -85,6 +88,9 @@ func (s *scope) each(field string) value {
 
 func (s *scope) isListed(field string) bool {
 	layers, isList := s.text.fields[field].([]any)
+	if text, isText := s.text.fields[field].(string); isText && len(text) < 8*maxLayers { // such as "3,4,5"
+		isList = json.Unmarshal([]byte("["+text+"]"), &layers) == nil
+	}
 	if s.text.has(field) && !isList || len(layers) > maxLayers || slices.ContainsFunc(layers, func(item any) bool { return !isWhole(item, 0) }) {
 		s.fail(s.text.wrong(field, "a list of layer numbers"))
 		return false

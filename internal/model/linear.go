@@ -35,7 +35,7 @@ var roleNames = []struct {
 	{Router, regexp.MustCompile(`(^|\.)(gate|gate\.wg|router|router\.\w+|shared_expert_gate)$`)},
 	{Shared, regexp.MustCompile(`shared?_(expert|mlp)`)},
 	{Expert, regexp.MustCompile(`(^|\.)(experts\.|switch_mlp\.|(in|out)put_linear$|moe\.(gate|up|down)_proj$)`)},
-	{Indexer, regexp.MustCompile(`indexer`)},
+	{Indexer, regexp.MustCompile(`indexer|index_[qk]_proj$`)},
 	{Compressor, regexp.MustCompile(`compressor`)},
 	{Latent, regexp.MustCompile(`latent_proj$`)},
 	{LinearAttention, regexp.MustCompile(`linear_attn|mamba|mixer\.(in|out)_proj$`)},
@@ -88,17 +88,18 @@ func partsNamed(names map[part]string) map[string]part {
 
 var (
 	attentionParts = partsNamed(map[part]string{
-		{queryPart, queryOutputs}: "q_proj wq",
-		{keyPart, kvOutputs}:      "k_proj wk",
-		{valuePart, kvOutputs}:    "v_proj wv",
-		{qkvPart, qkvOutputs}:     "qkv_proj wqkv query_key_value c_attn W_pack",
-		{outputPart, headInputs}:  "o_proj wo out_proj dense c_proj",
-		{"q down", whole}:         "q_a_proj wq_a",
-		{"q up", queryOutputs}:    "q_b_proj wq_b",
-		{"kv down", whole}:        "kv_a_proj_with_mqa kv_proj wkv_a wkv",
-		{"kv up", queryOutputs}:   "kv_b_proj wkv_b",
-		{"output down", outputs}:  "o_a_proj wo_a",
-		{"output up", inputs}:     "o_b_proj wo_b",
+		{queryPart, queryOutputs}:     "q_proj wq",
+		{keyPart, kvOutputs}:          "k_proj wk",
+		{valuePart, kvOutputs}:        "v_proj wv",
+		{qkvPart, qkvOutputs}:         "qkv_proj wqkv query_key_value c_attn W_pack",
+		{outputPart, headInputs}:      "o_proj wo out_proj dense c_proj",
+		{"output gate", queryOutputs}: "g_proj",
+		{"q down", whole}:             "q_a_proj wq_a",
+		{"q up", queryOutputs}:        "q_b_proj wq_b",
+		{"kv down", whole}:            "kv_a_proj_with_mqa kv_proj wkv_a wkv",
+		{"kv up", queryOutputs}:       "kv_b_proj wkv_b",
+		{"output down", outputs}:      "o_a_proj wo_a",
+		{"output up", inputs}:         "o_b_proj wo_b",
 	})
 	ffnParts = partsNamed(map[part]string{
 		{GatePart, outputs}:   "gate_proj w1",

@@ -9,10 +9,11 @@ import (
 
 // Listing is what `model --list` shows. docs/models.md gives its fields.
 type Listing struct {
-	Name   string   `json:"name"`
-	TP     int64    `json:"tp"`
-	Layers []Entry  `json:"layers"`
-	Notes  []string `json:"notes,omitempty"`
+	Name   string  `json:"name"`
+	TP     int64   `json:"tp"`
+	Layers []Entry `json:"layers"`
+	Footprint
+	Notes []string `json:"notes,omitempty"`
 }
 
 // Extent is the inputs and the outputs of a matrix.
@@ -52,16 +53,44 @@ func pattern(name string) string {
 }
 
 // List has each kind of layer once, unfused, as one of tp shards holds it.
-func (m *Model) List(tp int64) (Listing, error) {
-	if m.FormatErr != nil {
+func (m *Model) List(tp int64) (Listing, error) { return m.ListAs(tp, "") }
+
+// ListAs is List under a value of --weights, which may be empty.
+func (m Model) ListAs(tp int64, weights string) (Listing, error) {
+	if m.FormatErr != nil && weights == "" {
 		return Listing{}, m.FormatErr
+	}
+	if weights != "" {
+		m.Note("The layers are listed as --weights %s makes them.", weights)
+		m.Linears = slices.Clone(m.Linears)
+		for i, l := range m.Linears {
+			m.Linears[i].Format = l.FormatUnder(weights)
+		}
+		m.mergeExperts()
 	}
 	shard, err := m.Shard(tp)
 	if err != nil {
 		return Listing{}, err
 	}
+	footprint := shard.Footprint(tp, weights == "")
 	shard.Note("Routers are listed. Embeddings and lm_head are not, and nor are any vision or audio towers.")
-	return Listing{Name: m.Name, TP: tp, Layers: shard.entries(), Notes: shard.Notes}, nil
+	return Listing{Name: m.Name, TP: tp, Layers: shard.entries(), Footprint: footprint, Notes: shard.Notes}, nil
+}
+
+// mergeExperts joins the experts of a layer that differed only in the formats that they no longer have.
+func (m *Model) mergeExperts() {
+	var merged []Linear
+	indexOf := map[Linear]int{}
+	for _, l := range m.Linears {
+		kind := l
+		kind.Experts = 0
+		if i, seen := indexOf[kind]; seen && l.Role == Expert {
+			merged[i].Experts += l.Experts
+		} else {
+			indexOf[kind], merged = len(merged), append(merged, l)
+		}
+	}
+	m.Linears = merged
 }
 
 func (m *Model) entries() (all []Entry) {

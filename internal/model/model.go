@@ -20,6 +20,8 @@ type Model struct {
 	Linears []Linear
 	// FormatErr says why the formats are not known. Every layer then counts as not quantised.
 	FormatErr error
+	// Stored is nil for a model that was read from its config alone.
+	Stored *Stored
 }
 
 // Model builds the linear layers of a known family, with their formats. If roles are given, it builds only the layers

@@ -47,7 +47,11 @@ var (
 		".mlp.experts.gate_proj", ".block_sparse_moe.experts.w1", ".mlp.experts.down_proj", ".block_sparse_moe.experts.w2",
 		".mlp.experts.up_proj", ".block_sparse_moe.experts.w3",
 	}}
-	mixtralNames    = spelling{sign: regexp.MustCompile(numberedProjection), veto: regexp.MustCompile(`mlp.experts`), pairs: sparseBlockNames.pairs}
+	mixtralNames   = spelling{sign: regexp.MustCompile(numberedProjection), veto: regexp.MustCompile(`mlp.experts`), pairs: sparseBlockNames.pairs}
+	miniMaxM3Names = spelling{sign: regexp.MustCompile(`block_sparse_moe|index_[qk]_proj`), pairs: slices.Concat(sparseBlockNames.pairs, []string{
+		".mlp.shared_experts", ".block_sparse_moe.shared_experts", "indexer.q_proj", "index_q_proj", "indexer.k_proj", "index_k_proj",
+	})}
+	stepNames       = spelling{sign: regexp.MustCompile(`share_expert`), pairs: []string{"mlp.shared_experts", "share_expert"}}
 	deepSeekV4Names = spelling{sign: deepSeekV4Word, veto: regexp.MustCompile(`\b(mlp|self_attn)\b`), pairs: []string{
 		"model.layers", "layers", "self_attn", "attn", "mlp", "ffn",
 		"compressor.indexer.kv_proj", "indexer.compressor.wkv", "compressor.indexer.gate_proj", "indexer.compressor.wgate",

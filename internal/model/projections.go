@@ -22,7 +22,7 @@ var fusedParts = [][]string{{queryPart, keyPart, valuePart}, {GatePart, UpPart}}
 
 // partOrder is the execution order within a layer.
 var partOrder = []string{
-	"q down", "q up", queryPart, keyPart, valuePart, qkvPart, "kv down", "kv up", outputPart, "output down", "output up",
+	"q down", "q up", queryPart, keyPart, valuePart, qkvPart, "kv down", "kv up", "output gate", outputPart, "output down", "output up",
 	GatePart, UpPart, GateUpPart, DownPart,
 }
 

@@ -43,8 +43,22 @@ func listSection(l model.Listing) section {
 	}
 	s.notes = slices.Concat(s.notes, []string{
 		fmt.Sprintf("In all, %s weights of %.2f bits on average, excluding scales.", quantity(weights), bits/weights),
-	}, l.Notes)
+	}, footprintNotes(l.Footprint), l.Notes)
 	return s
+}
+
+func footprintNotes(f model.Footprint) (notes []string) {
+	if h := f.Head; h.K > 0 {
+		tied := map[bool]string{true: ", tied to the embedding"}[h.Tied]
+		notes = append(notes, fmt.Sprintf("The LM head is %d×%d in %s%s.", h.K, h.N, entryFormat(h.Format), tied))
+	}
+	if f.WeightBytes > 0 {
+		notes = append(notes, fmt.Sprintf("With scales, embeddings and the head, the weights take %s.", size(f.WeightBytes)))
+	}
+	if f.KVBytesPerToken > 0 {
+		notes = append(notes, fmt.Sprintf("A token adds %s to a 16-bit KV cache.", size(f.KVBytesPerToken)))
+	}
+	return notes
 }
 
 func appendNew(lines []string, line string) []string {

@@ -26,14 +26,16 @@ class Error(Exception):
         return str(self.args[0])
 
 
-def run(command: str, /, **flags: object) -> list[dict[str, Any]]:
-    """Runs a workload or `suite`, and returns the rows of its result file.
+def run(command: str, /, *paths: str | os.PathLike[str], **flags: object) -> list[dict[str, Any]]:
+    """Runs a workload, `suite` or `model`, and returns the rows of its result file.
 
     >>> rows = fp4bench.run("gemv", shape="4096x4096", batch=[1, 16], group_size=64)
+    >>> rows = fp4bench.run("model", "Qwen3-8B", weights=["fp8", "int4"], out="run.json")
     >>> table = pandas.json_normalize(rows)
 
     A keyword is a flag, with _ for -. A list is a sweep, a dict is KEY=VALUE pairs, True sets a switch,
     and None leaves the flag out. A row that is imprecise, wrong or failed is returned too: look at its "status".
+    With list=True, `model` returns its layers.
     Messages go to sys.stderr. Raises Error for bad input, a missing device, or a run that stops early.
     """
     if "format" in flags:
@@ -41,9 +43,14 @@ def run(command: str, /, **flags: object) -> list[dict[str, Any]]:
     arguments = [command, "--format=json"]
     for keyword, value in flags.items():
         arguments += _arguments(keyword.replace("_", "-"), value)
+    if paths:
+        arguments += ["--", *map(os.fspath, paths)]
     exit_code, output, messages = _call(arguments)
     if exit_code in (0, EXIT_CHECK_FAILED) and output.startswith(b"{"):
         file = json.loads(output)
+        if command == "model" and flags.get("list"):
+            layers: list[dict[str, Any]] = file["layers"]
+            return layers
         if file.get("complete"):
             rows: list[dict[str, Any]] = file["results"]
             return rows

@@ -84,6 +84,14 @@ def test_run_takes_ranges_switches_and_repeated_flags():
     assert [(r["variant"], "median_ns" in r) for r in rows] == [("direct", True), ("tuned", True)]
 
 
+def test_run_takes_a_models_folder(tmp_path):
+    sizes = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 1, "num_attention_heads": 1}
+    (tmp_path / "config.json").write_text(json.dumps(sizes))
+    rows = fp4bench.run("model", tmp_path, weights=["int4", "fp8"], variant="tuned", **QUICK)
+    assert {(r["params"]["weights"], r["status"]) for r in rows} == {("int4", "ok"), ("fp8", "ok")}
+    assert [layer["bits"] for layer in fp4bench.run("model", tmp_path, list=True, weights="int4")] == [4] * 7
+
+
 def test_every_repeatable_flag_is_repeated():
     helps = command("gemv", "--help").stdout + command("suite", "--help").stdout
     usages = re.split(r"^ {2}(?:-\w, | {4})--", helps, flags=re.MULTILINE)

@@ -109,7 +109,7 @@ func (c *Checkpoint) Model() (*model.Model, error) {
 	}
 	linears, mostExperts := c.linears(modules)
 	m := &model.Model{Config: *c.Config, Linears: append(linears, others...)}
-	m.Files = c.Files()
+	m.Files, m.Stored = c.Files(), c.storedTensors(m, modules, others)
 	m.Note("Shapes and formats are those of the safetensors headers.")
 	c.warnOfConfig(m, modules)
 	if unread := slices.DeleteFunc(modules, func(l module) bool { return l.unapplied == nil }); len(unread) > 0 {
