@@ -6,8 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/model"
 	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
+	"github.com/fp4bench/fp4bench/internal/quant/loss"
 	"github.com/fp4bench/fp4bench/internal/report"
 	"github.com/fp4bench/fp4bench/internal/run/caseflags"
 	"github.com/fp4bench/fp4bench/internal/run/modeltime"
@@ -22,6 +24,7 @@ type modelOptions struct {
 	variants []string
 	baseline string
 	list     bool
+	accuracy bool
 }
 
 func newModelCommand() *cobra.Command {
@@ -31,8 +34,10 @@ func newModelCommand() *cobra.Command {
 		Short: "Time every linear layer of a model, each in its own format",
 		Long: `Time every linear layer of a model's decoder with gemv and moe, each in its own
 format, and sum them into a time per token. Shapes and formats come from the
-safetensors headers in DIR, or from its config.json where there are no weights.`,
+safetensors headers in DIR, or from its config.json where there are no weights.
+A sweep runs tuned, and prints one table of formats and batches.`,
 		Example: `  fp4bench model Qwen3-30B-A3B-AWQ --list
+  fp4bench model Qwen3-8B --weights 16bit,fp8,int4,nvfp4 --batch 1,8,64
   fp4bench model Llama-3.1-8B-AWQ --batch 1,16 --tp 2 -o run.json
   fp4bench model Llama-3.1-8B --weights int4,nvfp4 --kernel mine.cu`,
 		Args: oneFolder,
@@ -42,6 +47,7 @@ safetensors headers in DIR, or from its config.json where there are no weights.`
 	flags.SortFlags = false
 	flags.BoolVar(&o.list, "list", false, "print the layers and run nothing")
 	addSweepFlags(cmd, modeltime.Flags)
+	flags.BoolVar(&o.accuracy, "accuracy", false, "add each format's SQNR on the 16-bit weights in DIR")
 	flags.StringSliceVar(&o.variants, "variant", nil, "run only the variants of gemv and moe with these `names`")
 	flags.StringVar(&o.baseline, "baseline", "", "the `variant` that speedups refer to (default: the first that runs)")
 	complete(cmd, "variant", modeltime.VariantNames()...)
@@ -63,10 +69,11 @@ func (o *modelOptions) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	selection, err := modeltime.Select(m, modeltime.Options{
+	options := modeltime.Options{
 		Flags: givenSweepFlags(cmd, modeltime.Flags), Variants: o.variants, Baseline: o.baseline, Kernels: kernels,
 		LacksFP4Cores: o.lacksFP4Cores, Precision: o.kernels.Precision(),
-	})
+	}
+	selection, err := modeltime.Select(m, options)
 	if err != nil {
 		return err
 	}
@@ -77,11 +84,35 @@ func (o *modelOptions) run(cmd *cobra.Command, args []string) error {
 	if runner.Reads(selection.Whole, o.out) {
 		return errors.New("-o would overwrite one of the model's files or a --kernel: choose another path")
 	}
+	if o.accuracy {
+		if options.Losses, err = measureLosses(cmd, r.Device, args[0], m, options.Flags); err != nil {
+			return err
+		}
+		if selection, err = modeltime.Select(m, options); err != nil {
+			return err
+		}
+	}
 	return r.Run(cmd.Context(), selection)
 }
 
+// measureLosses has a row for each format of the sweep.
+func measureLosses(cmd *cobra.Command, choice device.Choice, path string, m *model.Model, flags map[string]string) (rows []loss.Row, _ error) {
+	schemes, err := modeltime.Schemes(m, flags)
+	if err != nil {
+		return nil, err
+	}
+	err = checkpoint.Use(path, func(c *checkpoint.Checkpoint) error {
+		found, err := measureAccuracy(cmd, choice, c, schemes)
+		if err == nil {
+			rows = found.Schemes
+		}
+		return err
+	})
+	return rows, err
+}
+
 func (o *modelOptions) printLayers(cmd *cobra.Command, m *model.Model) error {
-	for _, name := range []string{"group-size", "act-quant", "out"} {
+	for _, name := range []string{"group-size", "act-quant", "accuracy", "out"} {
 		if cmd.Flags().Changed(name) {
 			return fmt.Errorf("--list only prints the layers: leave out --%s", name)
 		}

@@ -107,3 +107,18 @@ func (f Format) Describe() string {
 	}
 	return fmt.Sprintf("%s in groups of %d", f.Flag(), f.Group)
 }
+
+// Label is for tables, such as "int4/128 × fp8-token".
+func (f Format) Label() string {
+	text := f.Flag()
+	if f.Kind == Integer && f.Group > 0 {
+		text += fmt.Sprint("/", f.Group)
+	}
+	if f.ActOrder {
+		text += " act-order"
+	}
+	if f.ActQuant != quant.ActNone {
+		text += " × " + string(f.ActQuant)
+	}
+	return text
+}

@@ -17,12 +17,15 @@ var explainers = map[string]func(document, io.Writer) error{"table": document.wr
 // CanExplain reports whether Explain adds anything to a format.
 func CanExplain(format string) bool { return explainers[format] != nil }
 
-// Explain follows the runs' tables with each row's configurations and launches.
+// Explain follows the runs' tables with the layers that a model's sweep left out, and each row's configurations and launches.
 func Explain(w io.Writer, files []*result.File, format string) error {
 	if !CanExplain(format) {
 		return nil
 	}
 	d, hasLaunches := document{{}}, false // the empty section makes a gap after the tables
+	if len(files) == 1 && isModelSweep(files[0]) {
+		d = slices.Concat(d, rowSections(withSpeedups(files[0])), modelSections(files[0], ""))
+	}
 	for _, f := range files {
 		for _, row := range f.Results {
 			subject := fmt.Sprintf("%s in %s %s", row.Variant, row.Workload, row.Case)

@@ -33,6 +33,7 @@ const (
 type page struct {
 	Title     string
 	Several   bool
+	Choices   []choiceView
 	Runs      []runCard
 	Broken    []brokenRow
 	Models    []tableView
@@ -96,7 +97,7 @@ type rowView struct {
 
 func writeHTML(w io.Writer, r Runs) error {
 	names := r.names()
-	p := page{Title: strings.Join(escapeAll(names, Plain), ", "), Several: len(r.Files) > 1}
+	p := page{Title: strings.Join(escapeAll(names, Plain), ", "), Several: len(r.Files) > 1, Choices: r.choiceViews()}
 	for i, f := range r.Files {
 		p.Runs = append(p.Runs, newRunCard(f, names[i], i%colours))
 	}

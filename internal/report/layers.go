@@ -31,7 +31,7 @@ func listSection(l model.Listing) section {
 	prefix := commonStart(l.Layers)
 	var weights, bits float64
 	for _, e := range l.Layers {
-		s.rows = append(s.rows, []string{strings.TrimPrefix(e.Name, prefix), entryShape(e), entryFormat(e.Format), quantity(float64(e.Weights)), fmt.Sprint(e.Count)})
+		s.rows = append(s.rows, []string{strings.TrimPrefix(e.Name, prefix), entryShape(e), e.Label(), quantity(float64(e.Weights)), fmt.Sprint(e.Count)})
 		all := float64(e.Weights) * float64(e.Count)
 		weights, bits = weights+all, bits+all*float64(e.Bits)
 		if e.Down.K > 0 {
@@ -50,7 +50,7 @@ func listSection(l model.Listing) section {
 func footprintNotes(f model.Footprint) (notes []string) {
 	if h := f.Head; h.K > 0 {
 		tied := map[bool]string{true: ", tied to the embedding"}[h.Tied]
-		notes = append(notes, fmt.Sprintf("The LM head is %d×%d in %s%s.", h.K, h.N, entryFormat(h.Format), tied))
+		notes = append(notes, fmt.Sprintf("The LM head is %d×%d in %s%s.", h.K, h.N, h.Label(), tied))
 	}
 	if f.WeightBytes > 0 {
 		notes = append(notes, fmt.Sprintf("With scales, embeddings and the head, the weights take %s.", size(f.WeightBytes)))
@@ -95,20 +95,6 @@ func describeExperts(e model.Entry) string {
 	text := fmt.Sprintf("An expert has %s of %d×%d and down of %d×%d.", up, e.Up.K, e.Up.N, e.Down.K, e.Down.N)
 	if e.TopK > 0 {
 		text += fmt.Sprintf(" A token is routed to %d.", e.TopK)
-	}
-	return text
-}
-
-func entryFormat(f model.Format) string {
-	text := f.Flag()
-	if f.Kind == model.Integer && f.Group > 0 {
-		text += fmt.Sprint("/", f.Group)
-	}
-	if f.ActOrder {
-		text += " act-order"
-	}
-	if f.ActQuant != quant.ActNone {
-		text += " × " + string(f.ActQuant)
 	}
 	return text
 }

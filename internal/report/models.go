@@ -40,8 +40,11 @@ func modelSections(f *result.File, suffix string) (d document) {
 			points = append(points, modelPoint{f.Models[i], totals})
 		}
 	}
-	for _, sweep := range groupBy(points, func(p modelPoint) string { return fmt.Sprint(p.Workload, p.Name, p.TP, p.Layers, p.Notes) }) {
+	for _, sweep := range groupBy(points, func(p modelPoint) string { return fmt.Sprint(p.Workload, p.Name, p.TP, p.Format, p.Layers, p.Notes) }) {
 		subject := fmt.Sprintf("%s at tp=%d%s", sweep[0].Name, sweep[0].TP, suffix)
+		if format := sweep[0].Format; format != "" {
+			subject = fmt.Sprintf("%s in %s at tp=%d%s", sweep[0].Name, format, sweep[0].TP, suffix)
+		}
 		for _, layers := range sweep[0].layersByWorkload() {
 			d = append(d, layerSection(layers, cmp.Or(layers[0].Workload, sweep[0].Workload)+" layers of "+subject))
 		}
@@ -55,14 +58,22 @@ func modelSections(f *result.File, suffix string) (d document) {
 
 // modelSections shows the models of every file.
 func (r Runs) modelSections() (d document) {
-	for i, name := range r.names() {
-		suffix := ""
-		if len(r.Files) > 1 {
-			suffix = " in " + name
-		}
+	for i, suffix := range r.suffixes() {
 		d = append(d, modelSections(r.Files[i], suffix)...)
 	}
 	return d
+}
+
+// suffixes tell the titles of several files apart.
+func (r Runs) suffixes() []string {
+	if len(r.Files) == 1 {
+		return []string{""}
+	}
+	suffixes := r.names()
+	for i, name := range suffixes {
+		suffixes[i] = " in " + name
+	}
+	return suffixes
 }
 
 func layerSection(layers []result.Layer, title string) section {

@@ -25,7 +25,13 @@ func caseColumns(roofline bound) []column {
 
 // resultDocument has a table for each case, a summary of each sweep and model, and a footer on the method.
 func resultDocument(f *result.File) document {
-	var d document
+	if isModelSweep(f) {
+		return sweepDocument(f)
+	}
+	return slices.Concat(rowSections(f), modelSections(f, ""), choiceSections(f, ""), document{{notes: footer(f)}})
+}
+
+func rowSections(f *result.File) (d document) {
 	for _, workload := range groupBy(f.Results, func(r result.Row) string { return r.Workload }) {
 		cases := groupBy(workload, caseKey)
 		for _, rows := range cases {
@@ -35,7 +41,7 @@ func resultDocument(f *result.File) document {
 			d = append(d, sweepSection(cases, f.Settings.Statistic))
 		}
 	}
-	return append(append(d, modelSections(f, "")...), section{notes: footer(f)})
+	return d
 }
 
 // groupBy keeps the groups in the order that they first appear.
@@ -141,12 +147,14 @@ func describeDevice(d result.Device) string {
 	return text + "."
 }
 
-func footer(f *result.File) []string {
+func footer(f *result.File) []string { return footerWith(f, describeMethod(f)) }
+
+func footerWith(f *result.File, method string) []string {
 	lines := []string{describeDevice(f.Device)}
 	if f.Settings.Profile {
 		lines = append(lines, notTimed)
 	} else {
-		lines = append(lines, describeMethod(f))
+		lines = append(lines, method)
 	}
 	for _, key := range slices.Sorted(maps.Keys(f.Labels)) {
 		lines = append(lines, fmt.Sprintf("Label %s=%s", key, f.Labels[key]))

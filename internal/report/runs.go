@@ -86,6 +86,9 @@ func (r Runs) document() document {
 		d = append(d, r.sideBySide(c, names))
 	}
 	d = append(d, r.modelSections()...)
+	for i, suffix := range r.suffixes() {
+		d = append(d, choiceSections(r.Files[i], suffix)...)
+	}
 	for i, f := range r.Files {
 		d = append(d, section{title: names[i], notes: footer(f)})
 	}

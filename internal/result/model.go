@@ -30,6 +30,21 @@ type Model struct {
 	FloorPerTokenNS float64 `json:"floor_per_token_ns,omitempty"`
 	// RooflinePerTokenNS is the same sum of the rows' rooflines.
 	RooflinePerTokenNS float64 `json:"limit_per_token_ns,omitempty"`
+
+	// Format names the layers' formats. Only `fp4bench model` sets it and the fields below.
+	Format string `json:"format,omitempty"`
+	// Head is the LM head, which is in no total. Its Shape has all the parameters of its row.
+	Head           Layer   `json:"head,omitzero"`
+	HeadPerTokenNS float64 `json:"head_per_token_ns,omitempty"`
+	// The sizes are one shard's.
+	WeightBytes     int64 `json:"weight_bytes,omitempty"`
+	KVBytesPerToken int64 `json:"kv_bytes_per_token,omitempty"`
+	// Fits says whether the GPU holds the weights, and KVTokens how many tokens the rest of its memory would cache.
+	Fits     *bool `json:"fits,omitempty"`
+	KVTokens int64 `json:"kv_tokens,omitempty"`
+	// AllReduceBytes is the size of a step's partial sums.
+	AllReduceBytes int64   `json:"all_reduce_bytes,omitempty"`
+	SQNR           float64 `json:"sqnr_db,omitempty"`
 }
 
 // TokensParam is the only parameter left out of the Shape of a layer that has its own Workload.
@@ -193,11 +208,33 @@ func (m Model) total(variant string, layerRows [][]Row, statistic string) Total 
 	return total
 }
 
+// HeadNS is the time of a step's LM head, or 0 if it has none.
+func (f *File) HeadNS(m Model) float64 {
+	for _, row := range f.Results {
+		if row.Workload == m.Workload && row.Variant == m.Head.Variant && maps.Equal(row.Params, m.Head.Shape) && row.Ranked() {
+			return row.Time(f.Settings.Statistic)
+		}
+	}
+	return 0
+}
+
+func (m *Model) fitInto(d Device) {
+	if d.Kind == CPU || d.MemoryBytes == 0 || m.WeightBytes == 0 {
+		return
+	}
+	m.Fits = new(m.WeightBytes <= d.MemoryBytes)
+	if *m.Fits && m.KVBytesPerToken > 0 {
+		m.KVTokens = (d.MemoryBytes - m.WeightBytes) / m.KVBytesPerToken
+	}
+}
+
 // SetModels records the models that the rows stand for, with their times per token and their warnings.
 func (f *File) SetModels(models []Model) {
 	f.Models = models
 	for i, totals := range f.Totals() {
 		f.Models[i].PerTokenNS = map[string]float64{}
+		f.Models[i].HeadPerTokenNS = f.HeadNS(f.Models[i]) / float64(f.Models[i].Tokens)
+		f.Models[i].fitInto(f.Device)
 		for _, total := range totals {
 			if total.Gap == "" {
 				f.Models[i].PerTokenNS[total.Variant], f.Models[i].FloorPerTokenNS = total.TimeNS, total.FloorNS

@@ -5,11 +5,13 @@ package modeltime
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/fp4bench/fp4bench/internal/model"
 	"github.com/fp4bench/fp4bench/internal/quant"
+	"github.com/fp4bench/fp4bench/internal/quant/loss"
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/run/bench"
 	"github.com/fp4bench/fp4bench/internal/run/suite"
@@ -51,7 +53,7 @@ func variantNames(workloads []*workload.Workload) (names []string) {
 type Options struct {
 	// Flags holds the values that the user gave for the package's Flags.
 	Flags map[string]string
-	// Variants narrows the run to these, the kernels and the baseline. None means all.
+	// Variants narrows the run to these, the kernels and the baseline. None means all, or in a sweep only tuned.
 	Variants []string
 	Baseline string
 	Kernels  []userkernel.Kernel
@@ -59,6 +61,8 @@ type Options struct {
 	Precision []string
 	// LacksFP4Cores is as in sweep.Values.AskingGPU.
 	LacksFP4Cores func() bool
+	// Losses, if set, gives each format its SQNR.
+	Losses []loss.Row
 }
 
 // Select returns a request for each distinct layer. It refuses a named variant that would run no layer.
@@ -71,15 +75,16 @@ func Select(m *model.Model, o Options) (suite.Selection, error) {
 	if i := slices.IndexFunc(named, func(name string) bool { return !slices.Contains(known, name) }); i >= 0 {
 		return suite.Selection{}, fmt.Errorf("gemv and moe have no variant %q: choose from %s", named[i], strings.Join(known, ", "))
 	}
-	cases, err := wholeModel().ModelCases(m, sweep.NewValues(gemv.Workload.Flags, o.Flags, false).AskingGPU(o.LacksFP4Cores))
+	cases, err := o.wholeModel().ModelCases(m, sweep.NewValues(gemv.Workload.Flags, o.Flags, false).AskingGPU(o.LacksFP4Cores))
 	if err != nil {
 		return suite.Selection{}, err
 	}
 	raced := named
-	if len(o.Variants) == 0 {
+	switch {
+	case len(o.Variants) == 0 && !isSweep(cases):
 		raced = known
-	} else if slices.ContainsFunc(cases, func(c sweep.Case) bool { return c.Workload != "" }) {
-		// A variant of only one workload needs the stand-in's time for the other workload's layers.
+	case len(o.Variants) == 0 || slices.ContainsFunc(cases, func(c sweep.Case) bool { return c.Workload != "" }):
+		// A variant of only one workload also needs the stand-in's time, for the other workload's layers.
 		raced = append(slices.Clip(named), result.StandIn)
 	}
 	var requests []bench.Request
@@ -88,6 +93,14 @@ func Select(m *model.Model, o Options) (suite.Selection, error) {
 		requests = append(requests, o.layerRequest(workloads[own], c, raced))
 	}
 	return suite.Selection{Whole: requests, Required: named}, cmp.Or(bench.CheckEachRuns(requests, named), bench.CheckPrecision(requests))
+}
+
+// isSweep reports whether the cases belong to more than one step.
+func isSweep(cases []sweep.Case) bool {
+	first := cases[0].Models[0]
+	return slices.ContainsFunc(cases, func(c sweep.Case) bool {
+		return slices.ContainsFunc(c.Models, func(m result.Model) bool { return !reflect.DeepEqual(m, first) })
+	})
 }
 
 // joinKernels refuses a kernel of a workload that runs no layer.

@@ -24,7 +24,7 @@ var Workload = &workload.Workload{
   fp4bench quantize --scheme nvfp4,mxfp4,e2m1 --amax given,compute
   fp4bench quantize --scheme nvfp4,mxfp4 --recipe compressed-tensors,modelopt
   fp4bench quantize --scheme fp8-block,fp8-token,int8-token --k 4096,8192
-  fp4bench quantize --scheme nvfp4,mxfp8 --scale-layout swizzled --size 2^24 --k 8192
+  fp4bench quantize --scheme nvfp4,mxfp8 --scale-layout swizzled --k 8192
   fp4bench quantize --input model.safetensors --tensor lm_head.weight`,
 	Flags: append([]sweep.Flag{
 		{Name: "scheme", Usage: "`formats` of the codes and scales", Choices: []string{

@@ -42,6 +42,9 @@ type Case struct {
 func (c *Case) Absorb(same Case) {
 	c.Models = append(slices.Clip(c.Models), same.Models...)
 	c.Warnings = append(slices.Clip(c.Warnings), same.Warnings...)
+	if c.Only != same.Only {
+		c.Only = ""
+	}
 	if !slices.Equal(c.InputFiles, same.InputFiles) {
 		c.InputFiles = slices.Concat(c.InputFiles, same.InputFiles)
 	}

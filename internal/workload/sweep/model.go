@@ -53,6 +53,8 @@ type ModelUse struct {
 	Cases func(Values) ([]Case, error)
 	// Points, if set, replaces Cases for expanding the user's flags, when no layer's shape is known yet.
 	Points func(Values) ([]Case, error)
+	// Complete, if set, adds to a step, and returns further cases that are no part of its sum.
+	Complete func(shard *model.Model, point Values, step *result.Model) []Case
 }
 
 // Expand is the Cases of a workload that has ModelFlags. A model's cases have the same parameters as
@@ -151,11 +153,15 @@ func (u ModelUse) stepCases(m model.Model, tp int64, point Values) (all []Case, 
 	layers = slices.DeleteFunc(layers, func(l Layer) bool { return l.Untimed != "" })
 	step := result.Model{
 		Workload: u.Workload, Name: m.Name, Config: m.Path, TP: tp, Tokens: point.Int(u.TokensFlag), Params: u.commonParams(all),
-		Notes: append([]string{u.Covers}, m.Notes...), Warnings: m.Warnings, Untimed: untimed,
+		Untimed: untimed,
 	}
 	for i, layer := range layers {
 		step.AddLayer(result.Layer{Name: layer.Name, Workload: all[i].Workload, Calls: layer.Calls, Variant: layer.Variant}, all[i].Map())
 	}
+	if u.Complete != nil {
+		all = append(all, u.Complete(&m, point, &step)...)
+	}
+	step.Notes, step.Warnings = append([]string{u.Covers}, m.Notes...), m.Warnings
 	for i := range all {
 		all[i].Models, all[i].InputFiles = []result.Model{step}, m.Files
 	}
