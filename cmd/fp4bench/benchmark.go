@@ -46,8 +46,12 @@ func newBenchmarkCommand(w *workload.Workload) *cobra.Command {
 		complete(cmd, "preset", presets...)
 	}
 	o.register(cmd)
-	flags.StringVar(&o.dump, "dump", "", "for one case, write each variant's tensors into this `folder`")
 	return cmd
+}
+
+func (o *benchmarkOptions) register(cmd *cobra.Command) {
+	o.runFlags.register(cmd)
+	cmd.Flags().StringVar(&o.dump, "dump", "", "for one case, write each variant's tensors into this `folder`")
 }
 
 func (o *benchmarkOptions) run(cmd *cobra.Command) error {
@@ -73,6 +77,9 @@ func (o *benchmarkOptions) run(cmd *cobra.Command) error {
 		return err
 	}
 	if slices.ContainsFunc(append(dumps, o.out), func(path string) bool { return runner.Reads(requests, path) }) {
+		if o.cases.Workload.Definition != nil {
+			return errors.New("-o or --dump would overwrite the definition or a --kernel file: choose another path")
+		}
 		return errors.New("-o or --dump would overwrite the --input, --model or --kernel file: choose another path")
 	}
 	r.Options.DumpDir = o.dump

@@ -77,8 +77,10 @@ func (o *gateOptions) run(cmd *cobra.Command, revisions []string) error {
 		Reports: gate.Reports{
 			Markdown: report.FormatNamed("markdown").Comparison, HTML: report.FormatNamed("html").Comparison, NoVerdict: report.NoVerdict,
 		},
-		Inputs: func(casesFile string) ([]string, error) { return caseflags.Inputs(casesFile, cpu) },
-		Log:    cmd.ErrOrStderr(), Notice: noticesOf(cmd),
+		Inputs: func(casesFile string) ([]string, error) {
+			return caseflags.Inputs(casesFile, o.suite.worker.definitions(cmd), cpu)
+		},
+		Log: cmd.ErrOrStderr(), Notice: noticesOf(cmd),
 	}
 	if o.suite.shard.given() {
 		options.Shard = &o.suite.shard.Shard

@@ -1,10 +1,14 @@
 package main
 
 import (
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"github.com/fp4bench/fp4bench/internal/report"
+	"github.com/fp4bench/fp4bench/internal/userkernel/custom"
 	"github.com/fp4bench/fp4bench/internal/variants/registry"
+	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
 func newListCommand() *cobra.Command {
@@ -15,7 +19,8 @@ func newListCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var listed []report.Workload
-			for _, w := range registry.Workloads {
+			own := &workload.Workload{Name: custom.Command, Summary: custom.Summary, Variants: custom.Builtins}
+			for _, w := range append(slices.Clone(registry.Workloads), own) {
 				workload := report.Workload{Name: w.Name, Summary: w.Summary}
 				for _, v := range w.Variants {
 					workload.Variants = append(workload.Variants, report.Variant{Name: v.Name, Summary: v.Summary, OnlyWhenNamed: v.OnlyWhenNamed})

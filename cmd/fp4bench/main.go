@@ -102,7 +102,7 @@ much memory it takes, and how far it is from the roofline.`,
 	for _, workload := range registry.Workloads {
 		root.AddCommand(newBenchmarkCommand(workload))
 	}
-	root.AddCommand(newModelCommand(), newAccuracyCommand())
+	root.AddCommand(newCustomCommand(), newModelCommand(), newAccuracyCommand())
 	root.AddCommand(newResultCommands()...)
 	root.AddCommand(newVerifyCommand(), newListCommand(), newDevicesCommand(), newTemplateCommand(), newWorkerCommand(), newOperatorsCommand())
 	for _, cmd := range root.Commands() {

@@ -80,14 +80,14 @@ func (o *suiteOptions) selection(cmd *cobra.Command, cpu bool) (_ suite.Selectio
 	entries := suite.Default(registry.Workloads, cpu)
 	// An empty path, as from an unset variable, must not quietly mean the default suite.
 	if cmd.Flags().Changed("cases") {
-		entries, err = o.readCases(o.cases, noticesOf(cmd))
+		entries, err = o.readCases(cmd, o.cases, noticesOf(cmd))
 		if err != nil {
 			return suite.Selection{}, err
 		}
 	}
 	options := suite.Options{Filters: o.filters, Shard: o.shard.Shard}
 	if o.otherCases != "" {
-		other, err := o.readCases(o.otherCases, func(string) {})
+		other, err := o.readCases(cmd, o.otherCases, func(string) {})
 		if err != nil {
 			return suite.Selection{}, err
 		}
@@ -99,8 +99,8 @@ func (o *suiteOptions) selection(cmd *cobra.Command, cpu bool) (_ suite.Selectio
 	return suite.Select(entries, cpu, options)
 }
 
-func (o *suiteOptions) readCases(path string, notice func(string)) ([]suite.Entry, error) {
-	entries, err := caseflags.ReadFile(path, notice)
+func (o *suiteOptions) readCases(cmd *cobra.Command, path string, notice func(string)) ([]suite.Entry, error) {
+	entries, err := caseflags.ReadFile(path, o.worker.definitions(cmd), notice)
 	for i, entry := range entries {
 		entries[i].Workload = entry.Workload.AskingGPU(o.lacksFP4Cores)
 	}

@@ -1,9 +1,13 @@
 package main
 
 import (
+	"errors"
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"github.com/fp4bench/fp4bench/internal/userkernel"
+	"github.com/fp4bench/fp4bench/internal/userkernel/custom"
 	"github.com/fp4bench/fp4bench/internal/variants/registry"
 )
 
@@ -11,13 +15,21 @@ func newTemplateCommand() *cobra.Command {
 	var language string
 	cmd := &cobra.Command{
 		Use:   "template WORKLOAD",
-		Short: "Print a short kernel to start your own from",
+		Short: "Print a short kernel, or a custom workload, to start your own from",
 		Example: `  fp4bench template gemv > mine.cu
   fp4bench template gemv --lang triton > other.py
-  fp4bench gemv --kernel mine.cu --kernel other.py`,
+  fp4bench gemv --kernel mine.cu --kernel other.py
+  fp4bench template custom > rmsnorm_quant.py`,
 		Args:      cobra.MaximumNArgs(1),
-		ValidArgs: registry.Names(),
+		ValidArgs: append(registry.Names(), custom.Command),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if slices.Contains(args, custom.Command) {
+				if cmd.Flags().Changed("lang") {
+					return errors.New("a custom workload is defined in PyTorch: leave out --lang")
+				}
+				_, err := cmd.OutOrStdout().Write(custom.Template)
+				return err
+			}
 			workload, err := registry.Find(append(args, "")[0])
 			if err != nil {
 				return err

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -11,7 +12,9 @@ import (
 	"github.com/fp4bench/fp4bench/internal/run/caseflags"
 	"github.com/fp4bench/fp4bench/internal/run/suite"
 	"github.com/fp4bench/fp4bench/internal/run/verify"
+	"github.com/fp4bench/fp4bench/internal/userkernel/custom"
 	"github.com/fp4bench/fp4bench/internal/variants/registry"
+	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
 type verifyOptions struct {
@@ -27,11 +30,12 @@ type verifyOptions struct {
 func newVerifyCommand() *cobra.Command {
 	o := &verifyOptions{}
 	cmd := &cobra.Command{
-		Use:   "verify [WORKLOAD...]",
+		Use:   "verify [WORKLOAD | FILE.py]...",
 		Short: "Check every variant on edge cases, with no timing",
 		Example: `  fp4bench verify
   fp4bench verify cast --large
   fp4bench verify --kernel mine.cu
+  fp4bench verify rmsnorm_quant.py --kernel fused.py
   compute-sanitizer fp4bench verify --shard 2/8`,
 		ValidArgs: registry.Names(),
 		RunE:      o.run,
@@ -46,7 +50,7 @@ func newVerifyCommand() *cobra.Command {
 	return cmd
 }
 
-func (o *verifyOptions) run(cmd *cobra.Command, names []string) error {
+func (o *verifyOptions) run(cmd *cobra.Command, args []string) error {
 	choice, err := device.ParseChoice(o.device)
 	if err != nil {
 		return err
@@ -59,8 +63,12 @@ func (o *verifyOptions) run(cmd *cobra.Command, names []string) error {
 	if err != nil {
 		return err
 	}
+	names, defined, err := o.readDefinitions(cmd, args)
+	if err != nil {
+		return err
+	}
 	plan, err := verify.NewPlan(verify.Options{
-		Workloads: names, Variants: o.variants, Kernels: kernels, Precision: o.kernels.Precision(), Large: o.large, Shard: o.shard.Shard,
+		Workloads: names, Custom: defined, Variants: o.variants, Kernels: kernels, Precision: o.kernels.Precision(), Large: o.large, Shard: o.shard.Shard,
 	})
 	if err != nil {
 		return err
@@ -74,4 +82,26 @@ func (o *verifyOptions) run(cmd *cobra.Command, names []string) error {
 		}
 		return selection, err
 	})
+}
+
+// readDefinitions reads the arguments that are files, and gives every argument's workload name.
+func (o *verifyOptions) readDefinitions(cmd *cobra.Command, args []string) (names []string, defined []*workload.Workload, _ error) {
+	definitions := o.worker.definitions(cmd)
+	for _, arg := range args {
+		if !custom.IsFile(arg) {
+			names = append(names, arg)
+			continue
+		}
+		if o.large {
+			return nil, nil, errors.New("--large has no cases for a custom workload: give large sizes to `fp4bench custom --set`")
+		}
+		w, err := definitions.Read(arg)
+		if err != nil {
+			return nil, nil, err
+		}
+		if !slices.Contains(defined, w) {
+			names, defined = append(names, w.Name), append(defined, w)
+		}
+	}
+	return names, defined, nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/report"
 	"github.com/fp4bench/fp4bench/internal/run/runner"
+	"github.com/fp4bench/fp4bench/internal/userkernel/custom"
 )
 
 // workerFlags say how users' kernels are run.
@@ -57,6 +58,10 @@ func (f *workerFlags) workers(stderr io.Writer) runner.Workers {
 			os.Exit(exitCheckFailed)
 		},
 	}
+}
+
+func (f *workerFlags) definitions(cmd *cobra.Command) custom.Reader {
+	return f.workers(cmd.ErrOrStderr()).Definitions(cmd.Context())
 }
 
 // logsTo prints a compiler's logs. They may quote a user's file, so they are escaped.

@@ -64,11 +64,13 @@ const (
 	ToleranceUsed = "tolerance_used"
 )
 
-// Source identifies a row's user kernel, and says how it was judged. A built-in variant has at most a Precision.
+// Source identifies a row's user kernel, and says how it was judged. A built-in variant has no SourceSHA256.
 type Source struct {
 	SourceSHA256 string   `json:"source_sha256,omitempty"`
 	Defines      []string `json:"defines,omitempty"`
 	Tolerance    float64  `json:"tolerance,omitempty"`
+	// DefinitionSHA256 is set in every row of a custom workload.
+	DefinitionSHA256 string `json:"definition_sha256,omitempty"`
 	// Precision is sorted, and empty for the strict default.
 	Precision []string `json:"precision,omitempty"`
 }

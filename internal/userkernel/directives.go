@@ -19,6 +19,7 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/fileio/textfile"
 	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
 const (
@@ -61,6 +62,23 @@ type Kernel struct {
 	Options []string
 	// SHA256 is the hash of the file.
 	SHA256 string
+	// Definition is set if its workload is a custom one.
+	Definition *workload.Definition
+	// Builtin is Reference or Compiled if it is that workload's own reference, and no file of a kernel.
+	Builtin string
+}
+
+// The built-in variants of a custom workload.
+const (
+	Reference = "reference"
+	Compiled  = "compiled"
+)
+
+var builtinConfigs = map[string]string{Reference: "eager PyTorch", Compiled: "torch.compile"}
+
+// BuiltinOf is a custom workload's reference as a kernel, which runs in a worker as any Python does.
+func BuiltinOf(d *workload.Definition, name string) Group {
+	return Group{{Path: d.Path, Directives: map[string]string{"workload": d.Name, "name": name}, Definition: d, Builtin: name}}
 }
 
 // Read parses the directives in the kernel's sidecar file, or else in its comments.
@@ -119,6 +137,9 @@ func hashFile(path string) (string, error) {
 // source is what a result row records about the kernel.
 func (k Kernel) source() result.Source {
 	s := result.Source{SourceSHA256: k.SHA256, Tolerance: k.tolerance(), Precision: k.Precision}
+	if k.Definition != nil {
+		s.DefinitionSHA256 = k.Definition.SHA256
+	}
 	for _, option := range k.Options {
 		if macro, defines := strings.CutPrefix(option, "-D"); defines {
 			s.Defines = append(s.Defines, macro)

@@ -49,6 +49,8 @@ func Join(w *workload.Workload, kernels []Kernel) (*workload.Workload, error) {
 			return nil, fmt.Errorf("%s: %s is checked bit for bit, so it takes no tolerance", k.Path, w.Name)
 		case w.Exact && k.Directives["precision"] != "":
 			return nil, fmt.Errorf("%s: %s is checked bit for bit, so it takes no precision", k.Path, w.Name)
+		case w.Definition != nil && k.Directives["precision"] != "":
+			return nil, fmt.Errorf("%s: the reference of %s sets its precision: to allow more error, state a tolerance", k.Path, w.Name)
 		case w.BatchFlag == "" && k.claims().BatchInvariant:
 			return nil, fmt.Errorf("%s: %s has no batch, so nothing tests batch-invariant", k.Path, w.Name)
 		case k.Directives[scaleLayout] != "" && len(w.ScaleLayouts) == 0:
@@ -61,13 +63,14 @@ func Join(w *workload.Workload, kernels []Kernel) (*workload.Workload, error) {
 			return nil, fmt.Errorf("%s: there is no recipe %q: choose from %s", k.Path, k.Directives["recipe"], strings.Join(w.Recipes, ", "))
 		}
 	}
-	if kernels = slices.Clone(kernels); w.Exact {
-		for i := range kernels {
+	kernels = slices.Clone(kernels)
+	for i := range kernels {
+		if kernels[i].Definition = w.Definition; w.Exact || w.Definition != nil {
 			kernels[i].Precision = nil // --precision may be meant for other workloads' kernels
 		}
 	}
 	for _, g := range Groups(kernels) {
-		w = w.With(g.unloaded().Variant())
+		w = w.With(g.Variant())
 	}
 	return w, nil
 }
@@ -77,6 +80,9 @@ func mayShareName(a, b Kernel) bool {
 	first, second := a.Directives["requires"], b.Directives["requires"]
 	return first != "" && second != "" && first != second
 }
+
+// Variant is the group as a variant whose plans can be listed, and run only in a worker.
+func (g Group) Variant() workload.Variant { return g.unloaded().Variant() }
 
 func (g Group) unloaded() *Loaded {
 	l := &Loaded{group: g}

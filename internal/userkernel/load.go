@@ -2,7 +2,6 @@ package userkernel
 
 import (
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
@@ -46,7 +45,7 @@ type file struct {
 
 // Load opens libraries and imports Python files. Source is compiled once a case needs it.
 func (l *Loader) Load(g Group) (*Loaded, error) {
-	if slices.ContainsFunc(g, Kernel.IsPython) {
+	if g.NeedsPython() {
 		// Import PyTorch first, before a built-in variant loads a different cuBLASLt.
 		if err := l.startPython(); err != nil {
 			return nil, err

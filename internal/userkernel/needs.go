@@ -18,4 +18,6 @@ func (g Group) NeedsGPU() bool {
 }
 
 // NeedsPython implements workload.UserKernel.
-func (g Group) NeedsPython() bool { return slices.ContainsFunc(g, Kernel.IsPython) }
+func (g Group) NeedsPython() bool {
+	return g[0].Definition != nil || slices.ContainsFunc(g, Kernel.IsPython)
+}

@@ -70,7 +70,7 @@ func (f *file) plan(problem workload.Problem, s *scope) workload.Plan {
 	var description string
 	switch f.kind() {
 	case script:
-		description = "Python"
+		description = cmp.Or(builtinConfigs[f.Builtin], "Python")
 		if f.script != nil {
 			f.planScript(&plan, s, problem, tensors, zero)
 		}
@@ -131,7 +131,7 @@ func (s *scope) operands(problem workload.Problem) (operands []workload.Operand,
 	inputs, outputs := problem.Inputs(), problem.Outputs()
 	tensors = map[string]string{}
 	if s.Directives["in-place"] == "yes" {
-		if len(inputs) != 1 || len(outputs) != 1 || inputs[0].DType != outputs[0].DType {
+		if len(inputs) != 1 || len(outputs) != 1 || inputs[0].DType != outputs[0].DType || inputs[0].Bytes() != outputs[0].Bytes() {
 			s.fail("in-place", errors.New("this workload's output cannot take the place of its input"))
 		}
 		operands, tensors[inputs[0].Name] = []workload.Operand{workload.Overwrites(inputs[0], outputs[0])}, outputs[0].Name

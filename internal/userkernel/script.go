@@ -67,10 +67,22 @@ func (l *Loader) compiling(what, method string, args python.Args, result any) er
 	return l.host.Call(method, args, result)
 }
 
+// CallPython starts the interpreter if need be, and calls its host under CompileLimit. what names the call in a message.
+func (l *Loader) CallPython(what, method string, args python.Args, result any) error {
+	if err := l.startPython(); err != nil {
+		return err
+	}
+	return l.compiling(what, method, args, result)
+}
+
 func (l *Loader) importScript(k Kernel) (*loadedScript, error) {
 	path, err := filepath.Abs(k.Path)
 	if err != nil {
 		return nil, err
+	}
+	if k.Builtin != "" {
+		s := &loadedScript{loader: l, path: k.Builtin + " of " + path, prepared: map[string]*preparedValues{}}
+		return s, l.compiling("its import", "load_reference", python.Args{"path": path, "key": s.path, "compiled": k.Builtin == Compiled}, s)
 	}
 	text, err := textfile.Read(k.Path, maxFileMiB)
 	if err != nil {

@@ -34,6 +34,8 @@ type Workload struct {
 	Variants []Variant
 	// Precision is what Allowing was given.
 	Precision []string
+	// Definition is nil for a built-in workload.
+	Definition *Definition
 
 	// Cases validates flag values and expands their sweeps.
 	Cases func(sweep.Values) ([]sweep.Case, error)
@@ -44,6 +46,18 @@ type Workload struct {
 	// Open describes a case on a device. It must be quick and allocate nothing there.
 	Open func(c sweep.Case, dev device.Device, seed uint64) (Problem, error)
 }
+
+// Definition is the Python file of a custom workload. It is plain data, from which a worker makes the workload again.
+type Definition struct {
+	Name, Path, Text string
+	// SHA256 covers the file, and the modules that it imports from its folder.
+	SHA256 string
+}
+
+// BadDefinition refuses a run, for a fault in a custom workload's file.
+type BadDefinition string
+
+func (b BadDefinition) Error() string { return string(b) }
 
 // EveryTiling marks an edge case in which a tuned variant has a plan for every tiling. The cost model chooses most
 // tilings only for cases too large to verify.
@@ -99,8 +113,8 @@ type WithHardData interface {
 	HardData() []string
 }
 
-// WithRereading is a Problem whose BytesMoved reads an input twice, which a kernel that holds all of it
-// on the chip need not do.
+// WithRereading is a Problem whose BytesMoved has reads that a kernel may not need, such as a second one of
+// an input that fits on the chip.
 type WithRereading interface {
 	RereadBytes() int64
 }

@@ -11,7 +11,7 @@ from typing import Any
 from fp4bench._binary import BINARY
 
 # These flags are repeated for each value. Any other flag takes a comma-separated list.
-REPEATED_FLAGS = {"define", "filter", "include", "kernel", "label", "sweep"}
+REPEATED_FLAGS = {"define", "filter", "include", "kernel", "label", "set", "sweep"}
 EXIT_CHECK_FAILED = 1
 
 

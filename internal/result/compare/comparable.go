@@ -69,6 +69,17 @@ func checkComparable(base, next []*result.File, options Options) (notices []stri
 	return slices.Concat(notices, sameRuns(base, next), otherCards(base, next), ageGap(base, next), warnings("BASE", base), warnings("NEW", next)), nil
 }
 
+// checkDefinition refuses a custom workload's row whose file has changed, as its runs may have solved different problems.
+func checkDefinition(line result.Line, accept []result.Pattern) error {
+	last := line.Row()
+	changed := func(r *result.Row) bool { return r != nil && r.DefinitionSHA256 != last.DefinitionSHA256 }
+	if !slices.ContainsFunc(line, changed) || result.AnyMatches(accept, last.Name()) {
+		return nil
+	}
+	return fmt.Errorf("the definition of %s has changed, so %s cannot be compared\nrun both sides with one definition, or pass --accept %[1]s",
+		last.Workload, last.Name())
+}
+
 // sameRuns finds a run that is on both sides, under whatever name. No two real runs have the same samples.
 func sameRuns(base, next []*result.File) []string {
 	for _, b := range base {

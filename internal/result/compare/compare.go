@@ -72,6 +72,9 @@ func Files(base, next []*result.File, options Options) (*Comparison, error) {
 	var shifts []float64
 	for _, line := range result.Match(slices.Concat(base, next), options.Implied) {
 		p := pair{line.Row(), side(line[:len(base)]).withoutImpossibleTimes(base), side(line[len(base):]).withoutImpossibleTimes(next), c.Statistic}
+		if err := checkDefinition(line, options.Accept); err != nil {
+			return nil, err
+		}
 		pairs = append(pairs, p)
 		if p.timedOnBoth(options.AllowMissing) {
 			shifts = append(shifts, p.evidence(otherRows{}).shift())

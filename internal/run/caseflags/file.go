@@ -15,6 +15,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/run/bench"
 	"github.com/fp4bench/fp4bench/internal/run/suite"
 	"github.com/fp4bench/fp4bench/internal/userkernel"
+	"github.com/fp4bench/fp4bench/internal/userkernel/custom"
 	"github.com/fp4bench/fp4bench/internal/variants/registry"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
@@ -22,8 +23,9 @@ import (
 
 const maxCasesMiB = 4
 
-// ReadFile reads a cases file, in which each line is a workload and its flags, quoted as in a shell.
-func ReadFile(path string, notice func(string)) (entries []suite.Entry, err error) {
+// ReadFile reads a cases file, in which each line is a workload and its flags, quoted as in a shell. It copies
+// definitions, as another revision's cases name other files by the same stems.
+func ReadFile(path string, definitions custom.Reader, notice func(string)) (entries []suite.Entry, err error) {
 	lines, err := textfile.ReadLines(path, maxCasesMiB)
 	if err != nil {
 		return nil, err
@@ -37,7 +39,7 @@ func ReadFile(path string, notice func(string)) (entries []suite.Entry, err erro
 		if len(words) == 0 {
 			continue
 		}
-		entry, err := parseCase(words, filepath.Dir(path), func(text string) { notice(origin + ": " + text) })
+		entry, err := parseCase(words, filepath.Dir(path), &definitions, func(text string) { notice(origin + ": " + text) })
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", origin, err)
 		}
@@ -50,15 +52,16 @@ func ReadFile(path string, notice func(string)) (entries []suite.Entry, err erro
 	return entries, nil
 }
 
-func parseCase(words []string, folder string, notice func(string)) (suite.Entry, error) {
+func parseCase(words []string, folder string, definitions *custom.Reader, notice func(string)) (suite.Entry, error) {
 	if words[0] == "fp4bench" && len(words) > 1 {
 		words = words[1:] // pasted from a terminal
 	}
 	w, err := registry.Find(words[0])
-	if err != nil {
+	isCustom := words[0] == custom.Command
+	if err != nil && !isCustom {
 		return suite.Entry{}, fmt.Errorf("%w\neach line is a workload and its flags, like `cast --size 2^24`", err)
 	}
-	c, flags := Flags{Workload: w}, pflag.NewFlagSet(w.Name, pflag.ContinueOnError)
+	c, flags := Flags{Workload: w}, pflag.NewFlagSet(words[0], pflag.ContinueOnError)
 	c.Register(flags)
 	WatchRepeats(flags, notice)
 	flags.SetOutput(io.Discard)
@@ -68,13 +71,25 @@ func parseCase(words []string, folder string, notice func(string)) (suite.Entry,
 		}
 		return flags.Set(flag.Name, value)
 	})
-	if err == nil && flags.NArg() > 0 {
-		return suite.Entry{}, fmt.Errorf("%q follows no flag: write a list without spaces, and quote a path that has them", flags.Arg(0))
+	definition, stray := "", flags.Args()
+	if isCustom && len(stray) > 0 {
+		definition, stray = stray[0], stray[1:]
+	}
+	if err == nil && len(stray) > 0 {
+		return suite.Entry{}, fmt.Errorf("%q follows no flag: write a list without spaces, and quote a path that has them", stray[0])
 	}
 	if err != nil {
 		var names []string
 		flags.VisitAll(func(flag *pflag.Flag) { names = append(names, "--"+flag.Name) })
-		return suite.Entry{}, errors.Join(err, fmt.Errorf("a line of %s takes %s; flags for the whole run go after `suite`", w.Name, strings.Join(names, ", ")))
+		return suite.Entry{}, errors.Join(err, fmt.Errorf("a line of %s takes %s; flags for the whole run go after `suite`", words[0], strings.Join(names, ", ")))
+	}
+	if isCustom {
+		if definition != "" && !filepath.IsAbs(definition) {
+			definition = filepath.Join(folder, definition)
+		}
+		if c.Workload, err = definitions.Read(definition); err != nil {
+			return suite.Entry{}, err
+		}
 	}
 	return c.Entry(flags, notice)
 }
@@ -84,12 +99,12 @@ func parseCase(words []string, folder string, notice func(string)) (suite.Entry,
 func holdsPath(w *workload.Workload, flag *pflag.Flag, value string) bool {
 	kind, _ := pflag.UnquoteUsage(flag)
 	return (kind == "file" || kind == "folder") && value != "" ||
-		slices.ContainsFunc(w.Flags, func(own sweep.Flag) bool { return own.Name == flag.Name && own.NamesFile(value) })
+		w != nil && slices.ContainsFunc(w.Flags, func(own sweep.Flag) bool { return own.Name == flag.Name && own.NamesFile(value) })
 }
 
 // Inputs lists the files and include folders that the cases in a file read.
-func Inputs(path string, cpu bool) (paths []string, _ error) {
-	entries, err := ReadFile(path, func(string) {})
+func Inputs(path string, definitions custom.Reader, cpu bool) (paths []string, _ error) {
+	entries, err := ReadFile(path, definitions, func(string) {})
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ package isolate
 
 import (
 	"context"
+	"errors"
 	"io"
 	"reflect"
 	"slices"
@@ -62,6 +63,9 @@ func (r Runner) Run(ctx context.Context, dev device.Device, requests []bench.Req
 		err = run.runQueue(ctx, s, queue, &file.Conditions)
 	}
 	file.Results, file.Complete = run.orderedRows(), err == nil
+	if _, refused := errors.AsType[workload.BadDefinition](err); refused && len(file.Results) == 0 {
+		return nil, err
+	}
 	file.Warnings = bench.Warnings(file)
 	if err == nil {
 		err = checkEachRan(queues, file.Results)
@@ -164,6 +168,9 @@ func (r *isolatedRun) runQueue(ctx context.Context, s server, queue []order, con
 		if err := ctx.Err(); err != nil {
 			return err
 		}
+		if answer.Refuses {
+			return workload.BadDefinition(answer.Failure)
+		}
 		row := answer.Row
 		if answer.Failure != "" {
 			row = o.preview
@@ -191,7 +198,9 @@ func (r *isolatedRun) message(o order) message {
 		Settings: r.options.Settings, Verify: r.options.Verify, DumpDir: r.options.DumpDir, TimeLimit: r.options.TimeLimit,
 	}
 	for _, v := range o.request.Variants {
-		if v.Name == o.request.BaselineName() && !isUserKernel(v) && r.rows[o.request.RowName(v)].Ranked() {
+		// Each worker of a custom workload has its reference too.
+		inWorker := !isUserKernel(v) || o.request.Workload.Definition != nil && v.Name == o.request.Workload.Variants[0].Name
+		if v.Name == o.request.BaselineName() && inWorker && r.rows[o.request.RowName(v)].Ranked() {
 			m.Beside = []string{v.Name}
 		}
 	}

@@ -25,6 +25,11 @@ type Kernel interface {
 	Release() error
 }
 
+// Definer is a Kernel of a custom workload, which the registry does not have.
+type Definer interface {
+	Workload() *workload.Workload
+}
+
 // Load rebuilds a kernel from its Variant.UserKernel. The kernel may call overrun when it has hung, which ends the process.
 type Load[K workload.UserKernel] func(kernel K, overrun func(reason string)) (Kernel, error)
 
@@ -87,6 +92,7 @@ func (m message) carryOut(dev device.Device, kernel Kernel, overrun func(string)
 		}
 	}
 	r.Failure = err.Error()
+	_, r.Refuses = errors.AsType[workload.BadDefinition](err)
 	if never, skips := errors.AsType[bench.NeverRuns](err); skips {
 		r.Failure, r.Skips = never.Reason, true
 	}
@@ -96,6 +102,9 @@ func (m message) carryOut(dev device.Device, kernel Kernel, overrun func(string)
 func (m message) run(dev device.Device, kernel Kernel, overrun func(string)) (*result.File, error) {
 	variant := kernel.Variant()
 	workload, err := registry.Find(m.Workload)
+	if own, defines := kernel.(Definer); defines {
+		workload, err = own.Workload(), nil
+	}
 	if err != nil {
 		return nil, err
 	}

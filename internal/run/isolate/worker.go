@@ -44,6 +44,8 @@ type reply struct {
 	Failure    string
 	// Skips says that Failure is only why the kernel does not take the case.
 	Skips bool
+	// Refuses says that Failure is a fault of the workload's definition, which ends the run.
+	Refuses bool
 	// Spent says that the process can take no more messages. Unloadable says that a new process would fail too.
 	Spent, Unloadable bool
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/run/isolate"
 	"github.com/fp4bench/fp4bench/internal/userkernel"
+	"github.com/fp4bench/fp4bench/internal/userkernel/custom"
 	"github.com/fp4bench/fp4bench/internal/userkernel/python"
 	"github.com/fp4bench/fp4bench/internal/workload"
 )
@@ -42,6 +43,11 @@ func (w Workers) compileLimit() time.Duration {
 	return cmp.Or(w.CompileLimit, max(30*min(w.TimeLimit, 24*time.Hour), time.Minute))
 }
 
+// Definitions reads custom workloads with the workers' interpreter and limit.
+func (w Workers) Definitions(ctx context.Context) custom.Reader {
+	return custom.Reader{Context: ctx, Python: w.Python, Limit: w.compileLimit(), Output: w.Output}
+}
+
 // workerSetup is the worker command's one argument, as JSON.
 type workerSetup struct {
 	Device       device.Choice
@@ -51,6 +57,13 @@ type workerSetup struct {
 
 func (s workerSetup) loader(dev device.Device, showLog, overrun func(string)) *userkernel.Loader {
 	return &userkernel.Loader{Device: dev, Show: showLog, Python: s.Python, CompileLimit: s.CompileLimit, Overrun: overrun}
+}
+
+func load(loader *userkernel.Loader, group userkernel.Group) (isolate.Kernel, error) {
+	if group[0].Definition != nil {
+		return custom.Load(loader, group)
+	}
+	return loader.Load(group)
 }
 
 // newIsolator starts no worker under --profile, because a profiler sees only this process.
@@ -73,7 +86,7 @@ func (r *Runner) newIsolator(ctx context.Context, dev device.Device, kernels []w
 	if r.Options.Profile {
 		loader := setup.loader(dev, w.ShowLog, w.Abort)
 		return isolate.Runner{Overrun: w.Abort, InProcess: func(kernel workload.UserKernel) (isolate.Kernel, error) {
-			return loader.Load(kernel.(userkernel.Group))
+			return load(loader, kernel.(userkernel.Group))
 		}}, nil
 	}
 	self, err := os.Executable()
@@ -95,7 +108,7 @@ func Serve(argument string, notice, showLog func(string)) error {
 		return err
 	}
 	isolate.Serve(dev, func(group userkernel.Group, overrun func(string)) (isolate.Kernel, error) {
-		return setup.loader(dev, showLog, overrun).Load(group)
+		return load(setup.loader(dev, showLog, overrun), group)
 	})
 	return nil
 }

@@ -55,7 +55,7 @@ func Split(requests, otherRevision []bench.Request, wanted result.Shard, costOf 
 		for _, v := range request.Variants {
 			rows = append(rows, fmt.Sprintf("%q %d", request.RowName(v), shard))
 			if v.UserKernel != nil {
-				kernels = append(kernels, fmt.Sprintf("%q %s %q", request.RowName(v), v.Source.SourceSHA256, v.Source.Defines))
+				kernels = append(kernels, fmt.Sprintf("%q %s %q", request.RowName(v), v.Source.SourceSHA256+v.Source.DefinitionSHA256, v.Source.Defines))
 			}
 		}
 	}

@@ -19,6 +19,8 @@ import (
 type Options struct {
 	// Workloads names those to check. None means the kernels' workloads, or all if there is no kernel.
 	Workloads []string
+	// Custom has the custom workloads among those named.
+	Custom []*workload.Workload
 	// Variants narrows the check to these and the kernels. Each may be of any of the workloads.
 	Variants []string
 	Kernels  []userkernel.Kernel
@@ -92,11 +94,12 @@ func (o Options) workloads() (workloads []*workload.Workload, err error) {
 		names = append(names, k.Workload())
 	}
 	for _, name := range names {
-		if _, err := registry.Find(name); err != nil {
-			return nil, err
+		isCustom := slices.ContainsFunc(o.Custom, func(w *workload.Workload) bool { return w.Name == name })
+		if _, err := registry.Find(name); err != nil && !isCustom {
+			return nil, fmt.Errorf("%w\nfor a custom workload, name its .py file", err)
 		}
 	}
-	for _, w := range registry.Workloads {
+	for _, w := range slices.Concat(registry.Workloads, o.Custom) {
 		if len(names) == 0 || slices.Contains(names, w.Name) {
 			workloads = append(workloads, w)
 		}

@@ -16,7 +16,10 @@ import (
 var hostFiles embed.FS
 
 // hostModules is in dependency order. The last one serves the calls.
-var hostModules = []string{"fp4bench_start", "fp4bench_tensors", "fp4bench_devices", "fp4bench_script", "fp4bench_passes", "fp4bench_host"}
+var hostModules = []string{
+	"fp4bench_start", "fp4bench_tensors", "fp4bench_devices", "fp4bench_script", "fp4bench_passes",
+	"fp4bench_definition", "fp4bench_errors", "fp4bench_case", "fp4bench_custom", "fp4bench_host",
+}
 
 // object is a PyObject pointer. It is 0 where a call has raised.
 type object uintptr
@@ -122,11 +125,15 @@ func (h *Host) Call(method string, args Args, result any) error {
 		return errors.New("an exception has no description: its traceback is on stderr")
 	}
 	defer h.release(returned)
+	return decodeReply([]byte(h.text(returned)), result)
+}
+
+func decodeReply(text []byte, result any) error {
 	reply := struct {
 		Value any
 		Error string
 	}{Value: result}
-	if err := json.Unmarshal([]byte(h.text(returned)), &reply); err != nil {
+	if err := json.Unmarshal(text, &reply); err != nil {
 		return err
 	}
 	if reply.Error != "" {

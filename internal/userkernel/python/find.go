@@ -38,7 +38,7 @@ func Find(ctx context.Context, named string) (Interpreter, error) {
 	command := cmp.Or(named, os.Getenv(Setting), "python3")
 	output, err := exec.CommandContext(ctx, command, "-c", probe).Output()
 	if _, ran := errors.AsType[*exec.ExitError](err); err != nil && !ran {
-		return Interpreter{}, fmt.Errorf("a .py kernel needs Python, and %s cannot be started (%w)\n%s", command, errors.Unwrap(err), choose)
+		return Interpreter{}, fmt.Errorf("a .py file needs Python, and %s cannot be started (%w)\n%s", command, errors.Unwrap(err), choose)
 	}
 	var found struct {
 		Interpreter
@@ -53,11 +53,11 @@ func Find(ctx context.Context, named string) (Interpreter, error) {
 	const oldestMinor = 10
 	switch version := fmt.Sprintf("%d.%d", found.Major, found.Minor); {
 	case found.Minor < oldestMinor:
-		return Interpreter{}, fmt.Errorf("%s is Python %s, and a .py kernel needs 3.%d or later", found.Executable, version, oldestMinor)
+		return Interpreter{}, fmt.Errorf("%s is Python %s, and a .py file needs 3.%d or later", found.Executable, version, oldestMinor)
 	case !found.HasTorch:
-		return Interpreter{}, fmt.Errorf("a .py kernel needs PyTorch, which %s does not have\n%s", found.Executable, choose)
+		return Interpreter{}, fmt.Errorf("a .py file needs PyTorch, which %s does not have\n%s", found.Executable, choose)
 	case found.Library == "":
-		return Interpreter{}, fmt.Errorf("%s has no shared libpython, which a .py kernel needs\n"+
+		return Interpreter{}, fmt.Errorf("%s has no shared libpython, which a .py file needs\n"+
 			"install libpython%s (apt) or libpython (conda), or build Python with --enable-shared", found.Executable, version)
 	}
 	return found.Interpreter, nil

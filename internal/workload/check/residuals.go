@@ -114,16 +114,16 @@ func (c *Comparison) noiseFault() (fault string, pass int64) {
 		return "", 0
 	}
 	rows, rowsInPass := int64(len(s.rows)), c.passElements()/c.Width
-	if fault := c.gainFault(s.all, rows, c.Width); fault != "" {
+	if fault := c.Noise.gainFault(s.all, c.DType.Roundoff(), rows, c.Width); fault != "" {
 		return "the output as a whole " + fault, 0
 	}
 	if fault := c.Noise.sameRuleFault(s.all, c.DType.Roundoff(), rows, c.Width); fault != "" {
 		return "the output as a whole " + fault, 0
 	}
-	if i, fault := c.placeFault(s.rows, 1, c.Width); fault != "" {
+	if i, fault := c.Noise.placeFault(s.rows, c.DType.Roundoff(), 1, c.Width); fault != "" {
 		return fmt.Sprintf("row %d %s", s.rowAt[i]%rowsInPass, fault), s.rowAt[i] / rowsInPass
 	}
-	if i, fault := c.placeFault(s.blocks, rows, blockColumns); fault != "" {
+	if i, fault := c.Noise.placeFault(s.blocks, c.DType.Roundoff(), rows, blockColumns); fault != "" {
 		return fmt.Sprintf("the block of columns from %d %s", i*blockColumns, fault), 0
 	}
 	if c.Noise.Explained != nil {
@@ -137,7 +137,7 @@ func (c *Comparison) noiseFault() (fault string, pass int64) {
 }
 
 // gainFault fits output = (1 + gain) * exact, over outputs from so many rows and columns.
-func (c *Comparison) gainFault(m moments, rows, columns int64) string {
+func (n *Noise) gainFault(m moments, roundoff float64, rows, columns int64) string {
 	// A few large terms carry most of a sum's power, so its effective length is Terms / kurtosis.
 	const deviations, kurtosis = 7, 15
 	if m.count < fewestOutputs || m.ee == 0 {
@@ -146,12 +146,12 @@ func (c *Comparison) gainFault(m moments, rows, columns int64) string {
 	gain := m.re / m.ee
 	noisePower := max(m.rr/m.ee-gain*gain, 0)
 	ofOutputs := max((m.rree-2*gain*m.reee+gain*gain*m.eeee)/(m.ee*m.ee), noisePower/m.count)
-	if c.Noise.Explained != nil {
-		return c.Noise.explainedGainFault(m, ofOutputs, c.DType.Roundoff(), rows, columns)
+	if n.Explained != nil {
+		return n.explainedGainFault(m, ofOutputs, roundoff, rows, columns)
 	}
-	ofTerms := noisePower * kurtosis / float64(c.Noise.Terms*min(rows, columns))
+	ofTerms := noisePower * kurtosis / float64(n.Terms*min(rows, columns))
 	// Truncation biases by up to an ulp, and quantising shrinks values by about its noise's power.
-	allowed := 2*c.DType.Roundoff() + 2*noisePower + deviations*(1+2*fewestOutputs/m.count)*math.Sqrt(ofOutputs+ofTerms)
+	allowed := 2*roundoff + 2*noisePower + deviations*(1+2*fewestOutputs/m.count)*math.Sqrt(ofOutputs+ofTerms)
 	if math.Abs(gain) <= allowed {
 		return ""
 	}
@@ -163,7 +163,7 @@ func describeGain(gain, allowed float64) string {
 }
 
 // placeFault finds a part with a wrong gain, or with far more noise than the best quarter of the parts.
-func (c *Comparison) placeFault(parts []moments, rows, columns int64) (int, string) {
+func (n *Noise) placeFault(parts []moments, roundoff float64, rows, columns int64) (int, string) {
 	var errors []float64
 	for _, m := range parts {
 		if m.count >= fewestOutputs {
@@ -175,11 +175,11 @@ func (c *Comparison) placeFault(parts []moments, rows, columns int64) (int, stri
 		if m.count < fewestOutputs {
 			continue
 		}
-		if fault := c.gainFault(m, rows, columns); fault != "" {
+		if fault := n.gainFault(m, roundoff, rows, columns); fault != "" {
 			return i, fault
 		}
 		typical := errors[len(errors)/4]
-		if m.rms() > (3+16/math.Sqrt(min(m.count, float64(c.Noise.Terms))))*max(typical, c.Noise.Ordinary, math.Sqrt(m.xx/m.count)) {
+		if m.rms() > (3+16/math.Sqrt(min(m.count, float64(n.Terms))))*max(typical, n.Ordinary, math.Sqrt(m.xx/m.count)) {
 			return i, fmt.Sprintf("errs far more than the others, by %.0f%% of the bound on average against %.2g%%", 100*m.rms(), 100*typical)
 		}
 	}

@@ -5,6 +5,7 @@ import gc
 import importlib
 import importlib.util
 import json
+import operator
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from fp4bench_custom import Workloads
 from fp4bench_devices import Cpu, Device, Gpu, Refusal, allocator_segments
 from fp4bench_passes import Passes
 from fp4bench_script import Reporter, Script, refuse_imports_from_the_working_tree, signature
@@ -65,6 +67,7 @@ def compile_each_shape_anew() -> None:
 
 class Host:
     device: Device
+    custom: Workloads
 
     def __init__(self) -> None:
         self.reporter = Reporter()
@@ -76,6 +79,7 @@ class Host:
 
     def start(self, gpu: int | None, stream: int) -> None:
         self.device = Cpu() if gpu is None else Gpu(gpu, stream)
+        self.custom = Workloads(self.device)
         torch.set_grad_enabled(False)
         if importlib.util.find_spec("triton"):
             triton = importlib.import_module("triton")  # before a user's triton.py can shadow it
@@ -85,9 +89,15 @@ class Host:
     def load(self, path: str, source: str) -> Json:
         self.reporter.user_files.add(path)
         self.device.select_stream()
-        script = Script(Path(path), source, f"fp4bench_kernel_{len(self.reporter.user_files)}")
+        script = Script.load(Path(path), source, f"fp4bench_kernel_{len(self.reporter.user_files)}")
         self.scripts[path] = script
         return {"run": signature(script.run), "prepare": script.prepare and signature(script.prepare)}
+
+    def load_reference(self, path: str, key: str, compiled: bool) -> Json:
+        """Loads a custom workload's reference as a kernel, which later calls name by the key."""
+        self.reporter.user_files.add(path)
+        self.scripts[key] = Script(self.custom.variant(path, compiled))
+        return {"run": self.custom.definitions[path].signatures["reference"], "prepare": None}
 
     def prepare(self, path: str, key: str, arguments: Json, addresses: Addresses) -> Json:
         """Calls the user's prepare. Returns its tensors' sizes, for store, and its other values' names."""
@@ -154,7 +164,7 @@ class Host:
             each.wrapped.clear()
             each.held.clear()
         gc.collect()
-        kept = self.device.kept_bytes()
+        kept = max(self.device.kept_bytes() - self.custom.kept_bytes, 0)
         returned: Addresses = {}
         peak = self.device.peak_bytes_of(lambda: returned.update(self.run(number, addresses)))
         # The harness counts an output once already, whoever allocates it.
@@ -201,7 +211,7 @@ host = Host()
 def serve(request: str) -> str:
     call = json.loads(request)
     try:
-        return json.dumps({"value": getattr(host, call["method"])(**(call["args"] or {}))})
+        return json.dumps({"value": operator.attrgetter(call["method"])(host)(**(call["args"] or {}))})
     except BaseException as error:  # noqa: BLE001 - whatever a user's code raises, sys.exit() too
         return json.dumps({"error": host.reporter.describe(error)})
     finally:

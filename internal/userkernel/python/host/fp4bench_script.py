@@ -7,24 +7,34 @@ import sys
 import traceback
 import types
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from fp4bench_devices import Refusal
 
 
+def import_source(path: Path, source: str, module_name: str) -> types.ModuleType:
+    module = types.ModuleType(module_name)
+    module.__file__ = str(path)
+    sys.modules[module_name] = module
+    sys.argv = [str(path)]
+    sys.path.insert(0, str(path.parent))
+    exec(compile(source, path, "exec", dont_inherit=True), module.__dict__)  # noqa: S102
+    return module
+
+
+@dataclass
 class Script:
-    def __init__(self, path: Path, source: str, module_name: str) -> None:
-        module = types.ModuleType(module_name)
-        module.__file__ = str(path)
-        sys.modules[module_name] = module
-        sys.argv = [str(path)]
-        sys.path.insert(0, str(path.parent))
-        exec(compile(source, path, "exec", dont_inherit=True), module.__dict__)  # noqa: S102
+    run: Callable[..., Any]
+    prepare: Callable[..., Any] | None = None
+
+    @staticmethod
+    def load(path: Path, source: str, module_name: str) -> "Script":
+        module = import_source(path, source, module_name)
         if not callable(getattr(module, "run", None)):
             raise Refusal(f"{path.name} defines no function run")
-        self.run: Callable[..., Any] = module.run
-        self.prepare: Callable[..., Any] | None = getattr(module, "prepare", None)
+        return Script(module.run, getattr(module, "prepare", None))
 
 
 def refuse_imports_from_the_working_tree() -> None:
@@ -64,7 +74,7 @@ def may_read(function: Callable[..., Any], parameter: str) -> bool:
 def signature(function: Callable[..., Any]) -> dict[str, Any]:
     parameters = inspect.signature(function).parameters.values()
     if any(p.kind is p.POSITIONAL_ONLY and p.default is p.empty for p in parameters):
-        raise Refusal("run and prepare get their arguments by name, so none can be positional-only")
+        raise Refusal("its functions get their arguments by name, so none can be positional-only")
     named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
     rest = [p.name for p in parameters if p.kind is p.VAR_KEYWORD]
     return {
@@ -73,6 +83,14 @@ def signature(function: Callable[..., Any]) -> dict[str, Any]:
         "takesAll": bool(rest),
         "readsAll": any(may_read(function, name) for name in rest),
     }
+
+
+def summarise(error: BaseException, user_files: set[str]) -> str:
+    """One line, which starts with the last place in a user's file."""
+    own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in user_files]
+    place = f"{Path(own[-1].filename).name}:{own[-1].lineno}: " if own else ""
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{place}{type(error).__name__}: {first_line}".removesuffix(": ")
 
 
 class Reporter:
@@ -87,10 +105,7 @@ class Reporter:
             return str(error)
         details = traceback.TracebackException.from_exception(error)
         details.stack[:] = [frame for frame in details.stack if not frame.filename.startswith("<fp4bench_")]
-        own = [frame for frame in details.stack if frame.filename in self.user_files]
-        place = f"{Path(own[-1].filename).name}:{own[-1].lineno}: " if own else ""
-        first_line = str(error).strip().partition("\n")[0]
-        summary = f"{place}{type(error).__name__}: {first_line}".removesuffix(": ")
+        summary = summarise(error, self.user_files)
         if summary not in self.printed:
             self.printed.add(summary)
             sys.stderr.writelines(details.format())

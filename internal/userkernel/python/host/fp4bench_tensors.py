@@ -12,8 +12,12 @@ DTYPES = {
     "F8_E4M3": torch.float8_e4m3fn,
     "I8": torch.int8,
     "I32": torch.int32,
+    "I64": torch.int64,
     "U8": torch.uint8,
 }
+if hasattr(torch, "float8_e8m0fnu"):  # from PyTorch 2.7
+    DTYPES["F8_E8M0"] = torch.float8_e8m0fnu
+DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 
 @dataclass(frozen=True)
