@@ -16,8 +16,8 @@ func newCustomCommand() *cobra.Command {
 		Short: custom.Summary,
 		Long: custom.Summary + `.
 
-The file gives sizes, inputs and a PyTorch reference. That reference runs eagerly
-and under torch.compile, beside each --kernel whose workload is the file's stem.`,
+The file gives sizes, inputs and a PyTorch reference, which runs eagerly and
+under torch.compile. A --kernel names the file's stem as its workload.`,
 		Example: `  fp4bench template custom > rmsnorm_quant.py
   fp4bench custom rmsnorm_quant.py --set rows=1,16,256 --kernel fused.py
   fp4bench verify rmsnorm_quant.py --kernel fused.py`,
