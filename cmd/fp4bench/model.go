@@ -25,6 +25,7 @@ type modelOptions struct {
 	baseline string
 	list     bool
 	accuracy bool
+	ranks    string
 }
 
 func newModelCommand() *cobra.Command {
@@ -47,6 +48,7 @@ A sweep runs tuned, and prints one table of formats and batches.`,
 	flags.SortFlags = false
 	flags.BoolVar(&o.list, "list", false, "print the layers and run nothing")
 	addSweepFlags(cmd, modeltime.Flags)
+	flags.StringVar(&o.ranks, "ep", "1", "the `count` of expert-parallel ranks, a multiple of --tp; one is timed")
 	flags.BoolVar(&o.accuracy, "accuracy", false, "add each format's SQNR on the 16-bit weights in DIR")
 	flags.StringSliceVar(&o.variants, "variant", nil, "run only the variants of gemv and moe with these `names`")
 	flags.StringVar(&o.baseline, "baseline", "", "the `variant` that speedups refer to (default: the first that runs)")
@@ -61,6 +63,9 @@ func (o *modelOptions) run(cmd *cobra.Command, args []string) error {
 	m, err := checkpoint.ReadModel(args[0])
 	if err != nil {
 		return err
+	}
+	if m.ExpertRanks, err = count.Parse(o.ranks); err != nil {
+		return fmt.Errorf("--ep: %w", err)
 	}
 	if o.list {
 		return o.printLayers(cmd, m)

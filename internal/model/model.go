@@ -20,6 +20,8 @@ type Model struct {
 	Linears []Linear
 	// FormatErr says why the formats are not known. Every layer then counts as not quantised.
 	FormatErr error
+	// ExpertRanks, if above 1, makes Shard divide the routed experts among that many ranks, and keep each whole.
+	ExpertRanks int64
 	// Stored is nil for a model that was read from its config alone.
 	Stored *Stored
 }

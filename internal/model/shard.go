@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -11,6 +12,9 @@ import (
 // Shard is what the largest of tp tensor-parallel shards holds.
 func (m Model) Shard(tp int64) (*Model, error) {
 	m.Linears = slices.Clone(m.Linears)
+	if err := m.dealExperts(tp); err != nil {
+		return nil, err
+	}
 	if tp == 1 {
 		return &m, nil
 	}
@@ -23,6 +27,9 @@ func (m Model) Shard(tp int64) (*Model, error) {
 	}
 	for i := range m.Linears {
 		l := &m.Linears[i]
+		if l.Role == Expert && m.ExpertRanks > 1 {
+			continue
+		}
 		s := sharder{scope{Config: &m.Config, layer: max(l.Layer, 0)}, tp}
 		s.cut(l, max(blockOf[l.Module()], 1))
 		if s.err != nil {
@@ -30,6 +37,27 @@ func (m Model) Shard(tp int64) (*Model, error) {
 		}
 	}
 	return &m, nil
+}
+
+// dealExperts leaves one expert-parallel rank's experts.
+func (m *Model) dealExperts(tp int64) error {
+	switch {
+	case m.ExpertRanks <= 1:
+		return nil
+	case !m.HasExperts():
+		return errors.New("--ep divides routed experts, and the model has none")
+	case m.ExpertRanks%tp != 0:
+		return fmt.Errorf("--ep %d counts all the GPUs, so it must be a multiple of --tp %d", m.ExpertRanks, tp)
+	}
+	m.mergeExperts()
+	for i, l := range m.Linears {
+		if l.Experts%m.ExpertRanks != 0 {
+			return fmt.Errorf("--ep %d must divide the %d experts of %s", m.ExpertRanks, l.Experts, l.Name)
+		}
+		m.Linears[i].Experts /= m.ExpertRanks
+	}
+	m.Note("At --ep %d, a rank has an even share of the experts and of their tokens. The busiest rank of a real step has more.", m.ExpertRanks)
+	return nil
 }
 
 type sharder struct {

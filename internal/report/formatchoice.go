@@ -76,7 +76,8 @@ func choiceSections(f *result.File, suffix string) document {
 	if len(choices) == 0 || f.Settings.Profile {
 		return nil
 	}
-	s := section{title: fmt.Sprintf("A step of %s on %s%s", choices[0].steps[0].Name, shortDevice(f.Device), suffix), rows: make([][]string, len(choices))}
+	first := choices[0].steps[0].Model
+	s := section{title: fmt.Sprintf("A step of %s%s on %s%s", first.Name, ranksOf(first), shortDevice(f.Device), suffix), rows: make([][]string, len(choices))}
 	keys := keyColumns(choices)
 	for _, c := range slices.Concat(keys, batchColumns(choices), factColumns) {
 		if !slices.ContainsFunc(choices, func(row choice) bool { return c.cell(row) != "" }) {
@@ -190,6 +191,9 @@ func choiceNotes(choices []choice, columns []column) []string {
 		}[c.header]
 	}
 	notes := []string{key, "Attention and communication are not timed: compare rows only within one tp."}
+	if choices[0].steps[0].EP > 0 {
+		notes = append(notes, "The batch is that of all ranks. A rank has an even share, and the busiest of a real step has more.")
+	}
 	for _, c := range choices {
 		var reduced []string
 		for _, s := range c.steps {
@@ -201,7 +205,7 @@ func choiceNotes(choices []choice, columns []column) []string {
 			}
 		}
 		if len(reduced) > 0 {
-			notes = appendNew(notes, "Above tp=1, a step all-reduces "+strings.Join(reduced, ", ")+".")
+			notes = appendNew(notes, fmt.Sprintf("At tp=%d, a step all-reduces %s.", c.steps[0].TP, strings.Join(reduced, ", ")))
 		}
 	}
 	return notes

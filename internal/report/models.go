@@ -41,10 +41,11 @@ func modelSections(f *result.File, suffix string) (d document) {
 		}
 	}
 	for _, sweep := range groupBy(points, func(p modelPoint) string { return fmt.Sprint(p.Workload, p.Name, p.TP, p.Format, p.Layers, p.Notes) }) {
-		subject := fmt.Sprintf("%s at tp=%d%s", sweep[0].Name, sweep[0].TP, suffix)
+		subject := sweep[0].Name
 		if format := sweep[0].Format; format != "" {
-			subject = fmt.Sprintf("%s in %s at tp=%d%s", sweep[0].Name, format, sweep[0].TP, suffix)
+			subject += " in " + format
 		}
+		subject += fmt.Sprintf(" at tp=%d%s%s", sweep[0].TP, ranksOf(sweep[0].Model), suffix)
 		for _, layers := range sweep[0].layersByWorkload() {
 			d = append(d, layerSection(layers, cmp.Or(layers[0].Workload, sweep[0].Workload)+" layers of "+subject))
 		}
@@ -54,6 +55,13 @@ func modelSections(f *result.File, suffix string) (d document) {
 		d = append(d, perTokenSection(sweep, subject))
 	}
 	return d
+}
+
+func ranksOf(m result.Model) string {
+	if m.EP == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" with ep=%d", m.EP)
 }
 
 // modelSections shows the models of every file.

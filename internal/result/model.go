@@ -14,6 +14,8 @@ type Model struct {
 	Config   string `json:"config,omitempty"`
 	Workload string `json:"workload"`
 	TP       int64  `json:"tp"`
+	// EP counts the expert-parallel ranks, if there are several.
+	EP int64 `json:"ep,omitempty"`
 	// Tokens is how many tokens a step decodes at once.
 	Tokens int64 `json:"tokens"`
 	// Params is what the layers' rows have in common. With a layer's Shape, it is a row's Params.
@@ -47,7 +49,7 @@ type Model struct {
 	SQNR           float64 `json:"sqnr_db,omitempty"`
 }
 
-// TokensParam is the only parameter left out of the Shape of a layer that has its own Workload.
+// TokensParam is left out of the Shape of a layer that has its own Workload, if it equals the model's Tokens.
 const TokensParam = "tokens"
 
 // StandIn is the variant whose rows count where a layer's workload lacks the variant that is summed.
@@ -66,7 +68,7 @@ func (m Model) sharedParams(layer Layer) map[string]string {
 func (m *Model) AddLayer(layer Layer, params map[string]string) {
 	shared := m.sharedParams(layer)
 	layer.Shape = maps.Clone(params)
-	maps.DeleteFunc(layer.Shape, func(name, _ string) bool { return shared[name] != "" })
+	maps.DeleteFunc(layer.Shape, func(name, value string) bool { return shared[name] == value })
 	i := slices.IndexFunc(m.Layers, func(l Layer) bool { return l.Name == layer.Name && maps.Equal(l.Shape, layer.Shape) })
 	if i < 0 {
 		m.Layers = append(m.Layers, layer)

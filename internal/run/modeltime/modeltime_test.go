@@ -1,6 +1,7 @@
 package modeltime
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -127,6 +128,34 @@ func TestWeightsChoosesAStandIn(t *testing.T) {
 		chosen := atOneBytePerNS(t, selectAll(t, path, map[string]string{"weights": "int4"}))
 		if chosen.Models[0].PerTokenNS["tuned"] == 0 || len(chosen.Warnings) > 0 {
 			t.Errorf("%s as int4: got totals %v and %q", settings, chosen.Models[0].PerTokenNS, chosen.Warnings)
+		}
+	}
+}
+
+func TestARankHasItsShareOfExpertsAndTokens(t *testing.T) {
+	m, err := checkpoint.ReadModel(sizes{1, 256, 512, 32, 4}.write(t, ""))
+	benchtest.Must(t, err)
+	whole := atOneBytePerNS(t, selectAll(t, m.Path, map[string]string{"weights": "fp8"})).Models[0].WeightBytes
+	for _, test := range []struct {
+		ep       int64
+		tp, want string
+	}{
+		{2, "2", "batch 16, head 16, 16 tokens to 2 of 16 experts of 512"},
+		{4, "1", "batch 4, head 4, 16 tokens to 1 of 8 experts of 512"},
+		{16, "2", "batch 2, head 2, 4 tokens to 1 of 2 experts of 512"},
+	} {
+		m.ExpertRanks = test.ep
+		selection, err := Select(m, Options{Flags: map[string]string{"weights": "fp8", "batch": "16", "tp": test.tp}})
+		benchtest.Must(t, err)
+		step := atOneBytePerNS(t, selection.Whole).Models[0]
+		own := step.Layers[len(step.Layers)-1].Shape
+		got := fmt.Sprintf("batch %s, head %s, %s tokens to %s of %s experts of %s",
+			step.Params["batch"], step.Head.Shape["batch"], cmp.Or(own["tokens"], "16"), own["top-k"], own["experts"], own["inter"])
+		if got != test.want || step.EP != test.ep || step.PerTokenNS["tuned"] == 0 {
+			t.Errorf("%+v: got %s, and %v", test, got, step.PerTokenNS)
+		}
+		if step.WeightBytes < whole/test.ep || step.WeightBytes > whole/test.ep+whole/10 {
+			t.Errorf("%+v: a rank has %d of %d bytes", test, step.WeightBytes, whole)
 		}
 	}
 }

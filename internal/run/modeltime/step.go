@@ -8,6 +8,7 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/model"
 	"github.com/fp4bench/fp4bench/internal/result"
+	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/variants/gemv"
 	"github.com/fp4bench/fp4bench/internal/variants/moe"
 	"github.com/fp4bench/fp4bench/internal/workload/policy"
@@ -25,11 +26,19 @@ func (o Options) wholeModel() sweep.ModelUse {
 		if err != nil {
 			return nil, err
 		}
+		for _, layer := range layers {
+			layer.Flags["batch"] = fmt.Sprint(replicaTokens(m, tp, point))
+		}
 		experts, err := moe.ShardLayers(m, point.Text("batch"), policy.DType(m, point))
 		return append(layers, experts...), err
 	}
 	use.Complete = o.complete
 	return use
+}
+
+// replicaTokens is the batch outside the routed experts. Ranks beyond tp are data-parallel replicas, which share the step's.
+func replicaTokens(m *model.Model, tp int64, point sweep.Values) int64 {
+	return tensor.CeilDiv(point.Int("batch"), max(m.ExpertRanks/tp, 1))
 }
 
 // complete adds to a step what a choice of format rests on besides its time. It returns the LM head's case, if it has one.
@@ -45,13 +54,13 @@ func (o Options) complete(shard *model.Model, point sweep.Values, step *result.M
 	step.Params["dtype"] = policy.DType(shard, point)
 	footprint := shard.Footprint(step.TP, !point.Given("weights") && !point.Given("group-size"))
 	step.WeightBytes, step.KVBytesPerToken = footprint.WeightBytes, footprint.KVBytesPerToken
-	if step.TP > 1 {
+	if step.TP > 1 && step.EP <= step.TP { // replicas exchange tokens by all-to-all
 		step.AllReduceBytes = step.Tokens * shard.AllReduceBytes()
 	}
 	if footprint.Head.K == 0 {
 		return nil
 	}
-	head, err := headCase(shard, footprint.Head, point)
+	head, err := headCase(shard, footprint.Head, point.With(map[string]string{"batch": fmt.Sprint(replicaTokens(shard, step.TP, point))}))
 	if err != nil {
 		shard.Warn("the LM head is not timed: %v", err)
 		return nil

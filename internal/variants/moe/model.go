@@ -21,6 +21,7 @@ var modelUse = sweep.ModelUse{
 }
 
 func modelLayers(m *model.Model, tp int64, point sweep.Values) ([]sweep.Layer, error) {
+	m.ExpertRanks = point.Int(ranksFlag.Name)
 	if err := policy.Shard(m, tp, point); err != nil {
 		return nil, err
 	}
@@ -29,11 +30,12 @@ func modelLayers(m *model.Model, tp int64, point sweep.Values) ([]sweep.Layer, e
 
 func shardLayers(shard *model.Model, point sweep.Values) (layers []sweep.Layer, _ error) {
 	kinds, err := shard.ExpertLayers()
+	ranks := max(shard.ExpertRanks, 1)
 	accepted := policy.Workload{Name: name, Flags: flags}
 	for _, e := range kinds {
 		layer := accepted.Layer(sweep.Layer{Name: "experts", Calls: int64(len(e.Modules)), Flags: map[string]string{
-			"experts": fmt.Sprint(e.Experts), "top-k": fmt.Sprint(e.TopK), "hidden": fmt.Sprint(e.Hidden), "inter": fmt.Sprint(e.Inter),
-			"dtype": policy.DType(shard, point),
+			"experts": fmt.Sprint(e.Experts * ranks), "top-k": fmt.Sprint(e.TopK), "hidden": fmt.Sprint(e.Hidden), "inter": fmt.Sprint(e.Inter),
+			"dtype": policy.DType(shard, point), ranksFlag.Name: fmt.Sprint(ranks),
 		}}, shard, e.Format, max(e.Hidden, e.Inter), point)
 		switch {
 		case !e.Gated:

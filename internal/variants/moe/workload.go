@@ -33,7 +33,7 @@ var flags = slices.Concat([]sweep.Flag{
 	{Name: "dtype", Usage: "`types` of the activations and the output", Choices: dtypes},
 	source.SymmetricFlag,
 	source.ActQuantFlag,
-}, gluFlags, []sweep.Flag{routingFlag}, sweep.ModelFlags, source.LayerFlags)
+}, gluFlags, []sweep.Flag{routingFlag, ranksFlag}, sweep.ModelFlags, source.LayerFlags)
 
 // Workload is the expert layer.
 var Workload = &workload.Workload{
@@ -69,6 +69,9 @@ func expand(v sweep.Values) ([]sweep.Case, error) {
 			return nil, err
 		}
 	}
+	if source.IsLayerGiven(v) && v.Given(ranksFlag.Name) {
+		return nil, errors.New("--checkpoint runs a whole layer: leave out --ep, or take the shapes from --model")
+	}
 	if source.IsLayerGiven(v) {
 		return checkpointCases(v)
 	}
@@ -98,7 +101,7 @@ func defaultTopK(v sweep.Values) (int64, error) {
 // unchecked leaves a routing file unread, as a model's layer may yet bring the sizes that suit it.
 func unchecked(v sweep.Values) ([]sweep.Case, error) {
 	var axes []sweep.Axis
-	for _, size := range append([]string{"tokens"}, shapeFlags...) {
+	for _, size := range append([]string{ranksFlag.Name, "tokens"}, shapeFlags...) {
 		axes = append(axes, v.Counts(size, count.ParseList))
 	}
 	axes = append(axes, formatAxis(v), v.Choices("dtype"), v.Choices("activation"), floatAxis(v, limitFlag), floatAxis(v, alphaFlag))
@@ -113,6 +116,14 @@ func cases(v sweep.Values) ([]sweep.Case, error) {
 	for _, c := range all {
 		if err := shapeOf(c).validate(); err != nil {
 			return nil, err
+		}
+	}
+	if all, err = onOneRank(all); err != nil {
+		return nil, err
+	}
+	for _, c := range all { // a rank may have more rows than the layer has tokens
+		if err := shapeOf(c).validate(); err != nil {
+			return nil, fmt.Errorf("on one rank of --ep: %w", err)
 		}
 	}
 	all = withoutDefaultGLU(all)

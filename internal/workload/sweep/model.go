@@ -155,6 +155,9 @@ func (u ModelUse) stepCases(m model.Model, tp int64, point Values) (all []Case, 
 		Workload: u.Workload, Name: m.Name, Config: m.Path, TP: tp, Tokens: point.Int(u.TokensFlag), Params: u.commonParams(all),
 		Untimed: untimed,
 	}
+	if m.ExpertRanks > 1 {
+		step.EP = m.ExpertRanks
+	}
 	for i, layer := range layers {
 		step.AddLayer(result.Layer{Name: layer.Name, Workload: all[i].Workload, Calls: layer.Calls, Variant: layer.Variant}, all[i].Map())
 	}
