@@ -62,7 +62,7 @@ func TestTheGLUOfFlagsAndConfigs(t *testing.T) {
 			flags[name] = value
 		}
 		if test.config != "" {
-			flags["model"] = filepath.Join(t.TempDir(), "config.json")
+			flags["model"], flags["weights"] = filepath.Join(t.TempDir(), "config.json"), "int4"
 			benchtest.Must(t, os.WriteFile(flags["model"], []byte(sizes+", "+test.config+"}"), 0o600))
 		}
 		cases, err := Workload.Expand(flags, true)
