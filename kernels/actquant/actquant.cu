@@ -1,6 +1,5 @@
 // The activation quantiser. CTA (x, y) takes row x, and part y of its chunks of kActThreadValues. A row with
 // one dynamic scale has one CTA.
-#include "../common/async.cuh"
 #include "../common/mma.cuh"
 #include "../common/pdl.cuh"
 #include "../quantize/elements.cuh"
@@ -18,8 +17,13 @@ __device__ inline void load_chunk(const ActQuantParams& p, int first, Chunk& val
     for (int i = 0; i < kActThreadValues; i += kPerVector<T>)
       widen<T>(first + i < p.k ? *reinterpret_cast<const uint4*>(row + first + i) : uint4{}, values + i);
   } else {
+    // Unrolled, this rare path would set the kernel's registers. So the values shift through them instead.
+#pragma unroll 1
+    for (int k = first; k < first + kActThreadValues; ++k) {
 #pragma unroll
-    for (int i = 0; i < kActThreadValues; ++i) values[i] = first + i < p.k ? float(row[first + i]) : 0;
+      for (int i = 1; i < kActThreadValues; ++i) values[i - 1] = values[i];
+      values[kActThreadValues - 1] = k < p.k ? float(row[k]) : 0;
+    }
   }
 }
 
@@ -27,7 +31,7 @@ __device__ inline void load_chunk(const ActQuantParams& p, int first, Chunk& val
 template <int Words>
 __device__ inline void store_chunk(void* rows, int row_bytes, int first, const uint32_t (&words)[Words]) {
   using Vector = std::conditional_t<Words == 2, uint2, uint4>;
-  constexpr int kBytes = sizeof words, kWordsEach = sizeof(Vector) / sizeof *words;
+  constexpr int kWordsEach = sizeof(Vector) / sizeof *words;
   uint8_t* to = static_cast<uint8_t*>(rows) + int64_t{blockIdx.x} * row_bytes + first;
   if (row_bytes % sizeof(Vector) == 0) {
 #pragma unroll
@@ -38,8 +42,9 @@ __device__ inline void store_chunk(void* rows, int row_bytes, int first, const u
     }
   } else {
 #pragma unroll
-    for (int i = 0; i < kBytes; ++i) {
-      if (first + i < row_bytes) to[i] = words[i / 4] >> i % 4 * 8;
+    for (int word = 0; word < Words; ++word) {
+#pragma unroll 1
+      for (int i = 4 * word; i < min(4 * word + 4, row_bytes - first); ++i) to[i] = words[word] >> i % 4 * 8;
     }
   }
 }
@@ -48,9 +53,9 @@ __device__ inline void store_chunk(void* rows, int row_bytes, int first, const u
 template <class T>
 __device__ inline float row_amax(const ActQuantParams& p, const Chunk& own) {
   float amax = largest_magnitude(own);
-#pragma unroll 2
+#pragma unroll 1
   for (int chunk = threadIdx.x + blockDim.x; chunk * kActThreadValues < p.k; chunk += blockDim.x) {
-    Chunk values;
+    Chunk values = {};
     load_chunk<T>(p, chunk * kActThreadValues, values);
     amax = fmaxf(amax, largest_magnitude(values));
   }
@@ -108,18 +113,11 @@ __device__ inline void quantise_chunk(const ActQuantParams& p, const Rule& rule,
 template <class T, class Rule>
 __global__ void __launch_bounds__(1024) quantise_rows(const ActQuantParams p) {
   pdl_launch_dependents();
-  if (blockIdx.x >= p.rows) {
-    constexpr int kPart = kActPrefetchBytes / 4;
-    if (blockIdx.y > 0) return;
-    for (int part = threadIdx.x / kWarpLanes; part < 4; part += blockDim.x / kWarpLanes)
-      prefetch_bulk(p.prefetched + (blockIdx.x - p.rows) * kActPrefetchBytes + part * kPart, kPart);
-    return;
-  }
   if (p.follows_producer) pdl_wait();
 
   const int stride = gridDim.y * blockDim.x * kActThreadValues;
   int first = (blockIdx.y * blockDim.x + threadIdx.x) * kActThreadValues;
-  Chunk values;
+  Chunk values = {};
   load_chunk<T>(p, first, values);
   float amax = 0;
   if constexpr (Rule::kBlock == 0 && Rule::kReadsAmax) amax = row_amax<T>(p, values);
@@ -133,7 +131,7 @@ __global__ void __launch_bounds__(1024) quantise_rows(const ActQuantParams p) {
     if (__all_sync(~0u, first >= p.pitch)) break;
     load_chunk<T>(p, first, values);
   }
-  if (blockIdx.x == p.rows - 1) pdl_wait();
+  if (blockIdx.x == gridDim.x - 1) pdl_wait();
 }
 
 template <class T>

@@ -6,15 +6,12 @@
 // A thread quantises this many consecutive values: one vector of 8-bit codes.
 constexpr int kActThreadValues = 16;
 
-// Each CTA past the last row prefetches this much, a part for each warp.
-constexpr int kActPrefetchBytes = 32 << 10;
-
 struct ActQuantParams {
   const void* x;              // [rows, x_pitch]
   const float* global_scale;  // the static scale, for the formats that have one
   // Either `values`, which gets code * scale in x's dtype, or `codes` and `scales`. The rest are null.
   void *values, *codes, *scales;
-  int32_t rows, k, x_pitch;
+  int32_t k, x_pitch;
   int32_t pitch;  // of values or codes, in elements. Those past k are zero
   // A block's scale goes to row * row_stride + block * block_stride.
   int32_t row_stride, block_stride;
@@ -22,6 +19,4 @@ struct ActQuantParams {
   bool interleaved;
   // Whether the previous kernel writes x. If not, this one overlaps it under PDL, and only ends after it.
   bool follows_producer;
-  // The GEMM's first weights, so that DRAM does not idle during this kernel.
-  const uint8_t* prefetched;
 };

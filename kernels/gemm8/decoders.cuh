@@ -57,7 +57,9 @@ __device__ inline bool any_in_warpgroup(bool own) {
   return __any_sync(~0u, any);  // provably warp-uniform, as wgmma needs
 }
 
-// Four E4M3 codes from two pairs of f16.
+constexpr uint32_t kSigns = 0x80 * kEachByte;
+
+// Four E4M3 codes from two pairs of f16. The conversion is slow, so only a decoder that rounds uses it.
 __device__ inline uint32_t to_e4m3(uint32_t low, uint32_t high) {
   uint32_t codes;
   asm("{ .reg .b16 low, high; cvt.rn.satfinite.e4m3x2.f16x2 low, %1; cvt.rn.satfinite.e4m3x2.f16x2 high, %2;"
@@ -118,6 +120,8 @@ struct KMajorDecoder : OnePass {
 struct FP8Blocks : KMajorDecoder<FP8, Scales::kBothEachKTile> {
   using KMajorDecoder::KMajorDecoder;
 };
+// The same weights as the B operand: see swapped.cuh.
+struct FP8BlocksSwapped : FP8Blocks {};
 struct FP8Channels : KMajorDecoder<FP8Channel, Scales::kOnce> {
   using KMajorDecoder::KMajorDecoder;
 };
@@ -145,16 +149,6 @@ struct IntegerDecoder : OnePass {
     return staged.is_bf16 ? __bfloat1622float2(bit_cast<__nv_bfloat162>(pair))
                           : __half22float2(bit_cast<__half2>(pair));
   }
-
- protected:
-  // One of each 16 values' A fragments in f16, as E4M3 after map(pair, lower).
-  template <class Map>
-  __device__ FragA as_e4m3(int slice, Map map) const {
-    return fragment_of(slice, [&](int sixteen, int lower) {
-      const FragA exact = packed.template fragment<false>(sixteen);
-      return to_e4m3(map(exact.pairs[lower], lower), map(exact.pairs[2 + lower], lower));
-    });
-  }
 };
 
 // Symmetric, with one group: flipping the top bit subtracts the zero point.
@@ -166,32 +160,49 @@ struct Int8Channels : IntegerDecoder<8, int8_t, Scales::kOnce> {
       const auto run = [&](int second) {
         return word_of(packed.vectors[sixteen / 4 * 2 + second], sixteen % 4);
       };
-      return __byte_perm(run(0), run(1), lower ? 0x7531 : 0x6420) ^ 0x80 * kEachByte;
+      return __byte_perm(run(0), run(1), lower ? 0x7531 : 0x6420) ^ kSigns;
     });
   }
 };
 
-struct Int4AsInt8 : IntegerDecoder<4, int8_t, Scales::kWeightsEachKTile> {
-  using IntegerDecoder::IntegerDecoder;
+template <class Input>
+struct Int4Decoder : IntegerDecoder<4, Input, Scales::kWeightsEachKTile> {
+  using IntegerDecoder<4, Input, Scales::kWeightsEachKTile>::IntegerDecoder;
 
-  const uint32_t zeros = staged.tile_scales<Format<f16>>().zeros[threadIdx.x % 32 / 4];
+  const uint32_t zeros = this->staged.template tile_scales<Integer<f16, 4, 1>>().zeros[threadIdx.x % 32 / 4];
 
-  // Under a bias of 128, no byte borrows from its neighbour.
-  __device__ FragA fragment(int slice) const {
+  // decode(codes, zero point) gets both in each of four bytes.
+  template <class Decode>
+  __device__ FragA decoded(int slice, Decode decode) const {
     return fragment_of(slice, [&](int sixteen, int lower) {
-      const uint32_t word = __byte_perm(word_of(packed.vectors[sixteen / 4], sixteen % 4), 0, 0x3120);
-      const uint32_t bias = (0x80 - (zeros >> 4 * lower & 15)) * kEachByte;
-      return ((word >> 4 * lower & 15 * kEachByte) + bias) ^ 0x80 * kEachByte;
+      const uint32_t word = __byte_perm(word_of(this->packed.vectors[sixteen / 4], sixteen % 4), 0, 0x3120);
+      return decode(word >> 4 * lower & 15 * kEachByte, (zeros >> 4 * lower & 15) * kEachByte);
     });
   }
 };
 
-// A code less its zero point is exact in E4M3.
-struct Int4AsFP8 : IntegerDecoder<4, e4m3, Scales::kWeightsEachKTile> {
-  using IntegerDecoder::IntegerDecoder;
+// Under a bias of 128, no byte borrows from its neighbour.
+struct Int4AsInt8 : Int4Decoder<int8_t> {
+  using Int4Decoder::Int4Decoder;
 
   __device__ FragA fragment(int slice) const {
-    return as_e4m3(slice, [](uint32_t pair, int) { return pair; });
+    return decoded(slice, [](uint32_t codes, uint32_t zero) { return (codes + (kSigns - zero)) ^ kSigns; });
+  }
+};
+
+// The E4M3 codes 0 to 15 are evenly spaced, by 2^-9. So a sign and a magnitude need no conversion.
+struct Int4AsFP8 : Int4Decoder<e4m3> {
+  using Int4Decoder::Int4Decoder;
+
+  __device__ FragA fragment(int slice) const {
+    return decoded(slice, [](uint32_t codes, uint32_t zero) {
+      return __vabsdiffu4(codes, zero) | (~(codes + (kSigns - zero)) & kSigns);
+    });
+  }
+
+  __device__ float2 scales() const {
+    const float2 stored = Int4Decoder::scales();
+    return {stored.x * 0x1p9f, stored.y * 0x1p9f};
   }
 };
 
@@ -203,9 +214,13 @@ struct Int4RoundedToFP8 : IntegerDecoder<4, e4m3, Scales::kOnce> {
   const __half2 ratios = __floats2half2_rn(of_group.x * inverse.x, of_group.y* inverse.y);
 
   __device__ FragA fragment(int slice) const {
-    return as_e4m3(slice, [&](uint32_t pair, int lower) {
-      return bit_cast<uint32_t>(bit_cast<__half2>(pair) *
-                                (lower ? __high2half2(ratios) : __low2half2(ratios)));
+    return fragment_of(slice, [&](int sixteen, int lower) {
+      const FragA exact = packed.fragment<false>(sixteen);
+      const __half2 ratio = lower ? __high2half2(ratios) : __low2half2(ratios);
+      const auto scaled = [&](int pair) {
+        return bit_cast<uint32_t>(bit_cast<__half2>(exact.pairs[pair]) * ratio);
+      };
+      return to_e4m3(scaled(lower), scaled(2 + lower));
     });
   }
 
@@ -238,7 +253,7 @@ struct MXFP4AsFP8 {
 
   template <class Pass>
   __device__ void for_each_pass(Pass pass) {
-    constexpr uint32_t kMaxGap = 9, kEachHalf = 0x10001;
+    constexpr uint32_t kMaxGap = 14, kEachHalf = 0x10001;
     packed = WgmmaTile<Format<Element>>::load(staged);
     reference = __vimax3_u16x2(__vmaxu2(exponents(0), exponents(1)), exponents(2), exponents(3));
     const uint32_t least = __vimin3_u16x2(__vminu2(exponents(0), exponents(1)), exponents(2), exponents(3));
@@ -259,7 +274,8 @@ struct MXFP4AsFP8 {
     }
   }
 
-  // A slice is one block. Magnitudes go through f16 as in E2M1Codes, and four signs are set at once.
+  // A slice is one block. Magnitudes are scaled in f16 as in E2M1Codes, which leaves an E4M3 code in bits 7
+  // to 13.
   __device__ FragA fragment(int slice) const {
     return fragment_of(slice, [&](int sixteen, int lower) {
       using Codes = E2M1Codes<Element>;
@@ -271,19 +287,19 @@ struct MXFP4AsFP8 {
                     factor = lower ? __high2half2(both) : __low2half2(both);
       const auto magnitudes = [&](uint32_t word) {
         const uint32_t tiny = shifted(word, kLowest - Codes::magnitude_at(place)) & (7 << kLowest) * 0x10001;
-        return bit_cast<uint32_t>(bit_cast<__half2>(tiny) * factor);
+        return bit_cast<uint32_t>(bit_cast<__half2>(tiny) * factor) * 2;
       };
       const uint32_t signs = __byte_perm(low, high, 0x7531) << (15 - Codes::sign_at(place));
-      return mask_and_set(signs, 0x80 * kEachByte, to_e4m3(magnitudes(low), magnitudes(high)));
+      return mask_and_set(signs, kSigns, __byte_perm(magnitudes(low), magnitudes(high), 0x7531));
     });
   }
 
   __device__ float2 scales() const {
-    return {decode_e8m0(reference & 0xffff) / 2, decode_e8m0(reference >> 16) / 2};
+    return {decode_e8m0(reference & 0xffff) / 64, decode_e8m0(reference >> 16) / 64};
   }
 
  private:
-  static constexpr uint32_t kLargestFactors = 0x78007800;  // 2^15, which gives twice a code's value
+  static constexpr uint32_t kLargestFactors = 0x6c006c00;  // 2^12, which gives 64 times a code's value
 
   // A block's scale bytes, with the upper column's in the low half.
   __device__ uint32_t exponents(int block) const {

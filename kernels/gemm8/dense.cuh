@@ -10,29 +10,11 @@
 #include "../gemv/reduce.cuh"
 #include "mainloop.cuh"
 #include "multicast.cuh"
+#include "swapped.cuh"
 
 #if __CUDA_ARCH__ == 900
 
-// An output tile, and this CTA's split of K.
-struct DenseTile {
-  int first_row, first_tile, first_k_tile, k_tiles;
-};
-
-template <class Use>
-__device__ inline void for_each_dense_tile(const Gemm8DenseParams& s, Use use) {
-  const uint32_t shift = s.multicast - 1, all_k_tiles = s.split.problem.weights.k_tiles;
-  const int first_k_tile = all_k_tiles * blockIdx.y / gridDim.y;
-  const int k_tiles = all_k_tiles * (blockIdx.y + 1) / gridDim.y - first_k_tile;
-#pragma unroll 1
-  for (uint32_t index = blockIdx.x >> shift; index < s.tiling.row_blocks * s.tiling.column_blocks;
-       index += gridDim.x >> shift) {
-    const CtaCoord coord{s.tiling, index};
-    const int column_block = coord.column_block << shift | (blockIdx.x & shift);
-    use(DenseTile{int(coord.row_block) * s.block_rows, column_block * s.block_tiles, first_k_tile, k_tiles});
-  }
-}
-
-template <class Decoder, int N8Tiles>
+template <class Decoder>
 __device__ inline void produce_dense(const Gemm8DenseParams& s, const WgmmaPipeline& pipeline,
                                      MulticastPair pair, int warp) {
   Pipeline::Cursor cursor;
@@ -69,7 +51,7 @@ __device__ inline void produce_dense(const Gemm8DenseParams& s, const WgmmaPipel
     });
   } else if (warp == 2) {
     each_stage([&](DenseTile tile, int k_tile, uint32_t stage, MBarrier full) {
-      weights_of(tile).copy_tiles(k_tile, stage + Consumer8<Decoder, N8Tiles>::kTilesAt, full);
+      weights_of(tile).copy_tiles(k_tile, stage + s.layout.tiles_at, full);
     });
   } else {
     each_stage([&](DenseTile tile, int k_tile, uint32_t stage, MBarrier full) {
@@ -108,10 +90,32 @@ __device__ inline void reduce_split(const Gemm8DenseParams& s, DenseTile tile, i
   reducer.template reduce<T>(1, thread, kWarpgroupLanes, sync_warpgroup);
 }
 
+// A warpgroup's box i is its n8 tile i, transposed.
+template <class T, int N8Tiles>
+__device__ inline void store_tile(const BoxStore& boxes, const float (&product)[N8Tiles][4], DenseTile tile,
+                                  uint32_t warp) {
+  constexpr int kStep = N8Tiles < kStoreBoxMultiple ? N8Tiles : kStoreBoxMultiple;
+  const uint32_t matrix = threadIdx.x % kWarpLanes / 8, row = matrix / 2 * kN8Rows + threadIdx.x % 8;
+  const uint32_t own = swizzled(row * kLineBytes + (warp % kWarpgroupWarps * 2 + matrix % 2) * kVectorBytes);
+  const int column = tile.first_tile * kTileColumns + warp / kWarpgroupWarps * kBoxColumns;
+  boxes.store<N8Tiles, kStep>(
+      [&](int first, uint32_t to) {
+#pragma unroll
+        for (int i = 0; i < kStep; i += 2)
+          stmatrix_x4<T, true>(to + i * kSwizzleBytes + own, product[first + i], product[first + i + 1]);
+      },
+      [&](int box) {
+        return int2{column, box * kN8Rows < boxes.s.block_rows ? tile.first_row + box * kN8Rows : -1};
+      });
+}
+
 template <class Decoder, int N8Tiles>
 __device__ inline void consume_dense(const Gemm8DenseParams& s, const WgmmaPipeline& pipeline,
                                      uint32_t warp) {
-  Consumer8<Decoder, N8Tiles> consumer{pipeline, s.layout, warp, s.is_bf16};
+  // Warpgroups whose passes over a K tile differ in number could not take turns.
+  constexpr bool kCanPingPong = N8Tiles >= kFewestPingPongN8Tiles && std::is_base_of_v<OnePass, Decoder>;
+  Consumer8<Decoder, N8Tiles> consumer{pipeline, s.layout, warp, s.is_bf16,
+                                       PingPong{kCanPingPong && s.ping_pong}};
   const int warpgroup = warp / kWarpgroupWarps;
   for_each_dense_tile(s, [&](DenseTile tile) {
     float product[N8Tiles][4];
@@ -127,6 +131,11 @@ __device__ inline void consume_dense(const Gemm8DenseParams& s, const WgmmaPipel
           reduce_split<decltype(zero), N8Tiles>(s, tile, rows, pipeline.start, warpgroup);
         });
       }
+    }
+    if (s.store_boxes > 0) {
+      const BoxStore boxes{s, pipeline, uint32_t(warpgroup)};
+      return with_dtype(s.is_bf16,
+                        [&](auto zero) { store_tile<decltype(zero)>(boxes, product, tile, warp); });
     }
     consumer.transpose(product, rows, sync_warpgroup, [&](auto buffers, int first) {
       constexpr int kThreadsPerRow = buffers.kColumns / 4;
@@ -150,18 +159,24 @@ __global__ void __launch_bounds__((pipeline_threads(max_consumers8<Decoder, N8Ti
   const ReductionBuffer dsmem{s.split.dsmem};
   if (pipeline.warp == 0) prefetch_tensormap(s.activations);
   if (pipeline.warp == 2) prefetch_tensormap(s.packed_tiles);
+  if (pipeline.warp == 3 && s.store_boxes > 0) prefetch_tensormap(s.output);
   pdl_launch_dependents();
   dsmem.init(threadIdx.x == 0);
   pair.init(pipeline.depth);
 
   const auto producer = [&](int warp) {
     pair.wait_for_peer_init();
-    if (elect_one()) produce_dense<Decoder, N8Tiles>(s, pipeline, pair, warp);
+    if (elect_one()) produce_dense<Decoder>(s, pipeline, pair, warp);
     dsmem.wait_for_cluster_init();
   };
   const auto consumer = [&](int warp) {
     pair.wait_for_peer_init();
-    consume_dense<Decoder, N8Tiles>(s, pipeline, warp);
+    if constexpr (std::is_same_v<Decoder, FP8BlocksSwapped>) {
+      consume_swapped<N8Tiles>(s, pipeline, warp);
+    } else {
+      consume_dense<Decoder, N8Tiles>(s, pipeline, warp);
+    }
+    BoxStore::wait();
   };
   constexpr int kArrivals = kWarpgroupWarps + std::is_same_v<Decoder, Int4RoundedToFP8>;
   pipeline.run<max_consumers8<Decoder, N8Tiles>(), 1, kProducerRegisters>(kArrivals, producer, consumer);

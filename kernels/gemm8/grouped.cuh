@@ -65,9 +65,8 @@ __device__ inline void produce_side(const Gemm8GroupedParams& s, const WgmmaPipe
         __syncwarp();
         if (!elect_one()) return;
         // Evict-first weights leave L2 to the rows.
-        tiles.copy_tiles(
-            k_tile, stage + Consumer8<Decoder, N8Tiles>::kTilesAt + first_in_stage * kPackedTileBytes<Format>,
-            full, evict_first_policy());
+        tiles.copy_tiles(k_tile, stage + s.layout.tiles_at + first_in_stage * kPackedTileBytes<Format>, full,
+                         evict_first_policy());
         tiles.copy_scales(k_tile, stage + s.layout.tile_scales_at + first_in_stage * tiles.kScaleBytes, full);
       });
     }
@@ -131,7 +130,7 @@ __device__ inline void consume_groups(const Gemm8GroupedParams& s, const WgmmaPi
   constexpr int kRows = N8Tiles * kN8Rows;
   static_assert(kRows <= 2 * kWarpgroupLanes, "a consumer thread loads one assignment");
   const MoeGroupedParams& p = s.problem;
-  Consumer8<Decoder, N8Tiles> consumer{pipeline, s.layout, warp, s.is_bf16};
+  Consumer8<Decoder, N8Tiles> consumer{pipeline, s.layout, warp, s.is_bf16, PingPong{false}};
   const uint32_t thread = threadIdx.x - kWarpgroupLanes;
   const auto assignment_at = [&](int row) -> int& {
     return shared_at<int>(s.layout.own_at + row * sizeof(int));

@@ -1,10 +1,8 @@
 // The mainloop and the epilogue's transpose of the GEMMs on 8-bit wgmma. As in ../gemv/wgmma.cuh, weights are
 // the A operand, which a warp can decode in registers, and activations are B.
 //
-// Where each K tile is promoted to f32, the rows are taken in chunks, on two sets of wgmma accumulators:
-//
-//   tensor cores   | chunk 0 | chunk 1   | chunk 2   | ...
-//   warps                    | promote 0 | promote 1 | ...
+// Where each K tile is promoted to f32, rows are taken up to 128 at a time. A warpgroup drains its wgmmas
+// before it promotes them, and relies on the others to keep the tensor cores busy.
 #pragma once
 
 #include "../common/accumulators.cuh"
@@ -26,18 +24,55 @@ template <class Decoder>
 using WgmmaAcc = std::conditional_t<std::is_same_v<typename Decoder::Input, e4m3>, float, int>;
 
 template <int N8Tiles>
-constexpr int kChunkN8Tiles8 = N8Tiles <= 8       ? N8Tiles
-                               : N8Tiles % 8 == 0 ? 8
-                                                  : N8Tiles / 2;
+constexpr int kChunkN8Tiles8 = N8Tiles <= 16 ? N8Tiles : N8Tiles / 2;
 
 // The most consumer warpgroups that leave room for the accumulators.
 template <class Decoder, int N8Tiles>
 __host__ __device__ constexpr int max_consumers8() {
-  const int promoted = Decoder::kScales == Scales::kOnce ? 0
-                       : N8Tiles <= 8                    ? N8Tiles
-                                                         : 2 * kChunkN8Tiles8<N8Tiles>;
-  const int registers = 4 * (N8Tiles + promoted);
+  const int registers = 4 * (N8Tiles + (Decoder::kScales == Scales::kOnce ? 0 : kChunkN8Tiles8<N8Tiles>));
   return registers <= 64 ? 4 : registers <= 96 ? 3 : 2;
+}
+
+// Two warpgroups that wait for the same stage run in step, and so leave the tensor cores idle together. These
+// barriers make them take turns, as in CUTLASS's ping-pong schedule. Both must take the same number.
+struct PingPong {
+  const bool exists;
+
+  __device__ explicit PingPong(bool exists) : exists(exists) {
+    if (own() == 1) end_turn();
+  }
+
+  // The turn also waits for `computed`, through a false dependency on a zero that the compiler cannot prove.
+  __device__ void begin_turn(uint32_t computed) const {
+    const uint32_t barrier = kFirstBarrier + own() + (computed & blockIdx.z);
+    if (exists) asm volatile("bar.sync %0, %1;" ::"r"(barrier), "n"(2 * kWarpgroupLanes) : "memory");
+  }
+  __device__ void end_turn() const {
+    if (exists)
+      asm volatile("bar.arrive %0, %1;" ::"r"(kFirstBarrier + 1 - own()), "n"(2 * kWarpgroupLanes)
+                   : "memory");
+  }
+
+ private:
+  static constexpr uint32_t kFirstBarrier = 6;  // after the warpgroups' own
+
+  __device__ static uint32_t own() { return threadIdx.x / kWarpgroupLanes - 1; }
+};
+
+// One K tile's wgmmas, which end a turn and are drained. fragment(slice) gives the A operand, and
+// operand_b(slice) B's descriptor.
+template <class Input, class Acc, int N8Tiles, class Fragment, class OperandB>
+__device__ inline void wgmma_k_tile8(Acc (&acc)[N8Tiles][4], bool accumulate, PingPong turns,
+                                     Fragment fragment, OperandB operand_b) {
+  fence_accumulators(acc);
+#pragma unroll
+  for (int slice = 0; slice < kSlicesPerKTile8; ++slice) {
+    const FragA& frag_a = fragment(slice);
+    wgmma_fence();
+    wgmma_async<Input>(acc, frag_a, operand_b(slice), accumulate || slice > 0);
+  }
+  turns.end_turn();
+  wgmma_drain(acc);
 }
 
 // Adds one chunk's partial sums to the f32 accumulators, from n8 tile `first` on.
@@ -56,55 +91,52 @@ __device__ inline void promote(float (&acc)[N8Tiles][4], int first, const Acc (&
   }
 }
 
-// Issues a K tile's wgmmas for the rows from n8 tile `first` on. The first chunk decodes the fragments.
 template <class Decoder, class Acc, int N8Tiles>
-__device__ inline void issue_k_tile(Acc (&acc)[N8Tiles][4], int first, FragA (&weights)[kSlicesPerKTile8],
-                                    const Decoder& decoder, const Stage8& staged) {
-  fence_accumulators(acc);
-#pragma unroll
-  for (int slice = 0; slice < kSlicesPerKTile8; ++slice) {
-    if (first == 0) {
-      weights[slice] = decoder.fragment(slice);
-      fence_fragment(weights[slice]);
-    }
-    if (first == 0 || slice == 0) wgmma_fence();
-    wgmma_async<typename Decoder::Input>(acc, weights[slice], staged.slice(slice).plus(first * kSwizzleBytes),
-                                         Decoder::kScales == Scales::kOnce || slice > 0);
-  }
-  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-}
-
-template <int Pending>
-__device__ inline void wgmma_wait() {
-  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
-}
-
-template <class Decoder, class Acc, int N8Tiles>
-__device__ inline void multiply_k_tile(Acc (&acc)[N8Tiles][4], const Stage8& staged) {
+__device__ inline void multiply_k_tile(Acc (&acc)[N8Tiles][4], const Stage8& staged, PingPong turns) {
   Decoder decoder{staged};
   decoder.for_each_pass([&] {
     FragA weights[kSlicesPerKTile8];
+    const auto decode = [&](int slice) {
+      weights[slice] = decoder.fragment(slice);
+      fence_fragment(weights[slice]);
+    };
+    // A large CTA decodes before its turn, and a small one between its wgmmas.
+    constexpr bool kDecodesFirst = N8Tiles >= kFewestPingPongN8Tiles;
+    uint32_t before_turn = 0;
+    if constexpr (kDecodesFirst) {
+#pragma unroll
+      for (int slice = 0; slice < kSlicesPerKTile8; ++slice) {
+        decode(slice);
+        const auto& [a, b, c, d] = weights[slice].pairs;
+        if (!kIsKMajor<PackedFormat<Decoder>>) before_turn |= a | b | c | d;
+      }
+    }
+    const auto multiply = [&](auto& into, int first) {
+      const auto fragment = [&](int slice) -> const FragA& {
+        if (!kDecodesFirst && first == 0) decode(slice);
+        return weights[slice];
+      };
+      turns.begin_turn(before_turn);
+      wgmma_k_tile8<typename Decoder::Input>(
+          into, Decoder::kScales == Scales::kOnce, turns, fragment,
+          [&](int slice) { return staged.slice(slice).plus(first * kSwizzleBytes); });
+    };
     if constexpr (Decoder::kScales == Scales::kOnce) {
-      issue_k_tile(acc, 0, weights, decoder, staged);
-      wgmma_wait<0>();
-      fence_accumulators(acc);
+      multiply(acc, 0);
     } else {
-      constexpr int kChunk = kChunkN8Tiles8<N8Tiles>, kChunks = N8Tiles / kChunk;
-      WgmmaAcc<Decoder> parts[2][kChunk][4];
-      issue_k_tile(parts[0], 0, weights, decoder, staged);
+      constexpr int kChunk = kChunkN8Tiles8<N8Tiles>;
       const float2 of_columns = decoder.scales();
 #pragma unroll
-      for (int chunk = 0; chunk < kChunks; ++chunk) {
-        if (chunk + 1 < kChunks) {
-          issue_k_tile(parts[(chunk + 1) % 2], (chunk + 1) * kChunk, weights, decoder, staged);
-          wgmma_wait<1>();
-        } else {
-          wgmma_wait<0>();
-        }
-        fence_accumulators(parts[chunk % 2]);
-        promote<Decoder>(acc, chunk * kChunk, parts[chunk % 2], of_columns, staged);
-        // Or the compiler sinks the promotion below the next wgmma, which then needs a third set.
-        fence_accumulators(reinterpret_cast<float (&)[kChunk][4]>(acc[chunk * kChunk]));
+      for (int first = 0; first < N8Tiles; first += kChunk) {
+        WgmmaAcc<Decoder> part[kChunk][4];
+        multiply(part, first);
+        promote<Decoder>(acc, first, part, of_columns, staged);
+        // Or the compiler sinks the promotion below the next wgmma, which then needs more registers.
+        fence_accumulators(reinterpret_cast<float (&)[kChunk][4]>(acc[first]));
+        // Likewise, it must not sink into the next turn.
+        before_turn = 0;
+#pragma unroll
+        for (int n8 = first; n8 < first + kChunk; ++n8) before_turn |= __float_as_uint(acc[n8][3]);
       }
     }
   });
@@ -113,12 +145,11 @@ __device__ inline void multiply_k_tile(Acc (&acc)[N8Tiles][4], const Stage8& sta
 // A consumer warp's place in the pipeline and in its stages.
 template <class Decoder, int N8Tiles>
 struct Consumer8 {
-  static constexpr uint32_t kTilesAt = N8Tiles * kSwizzleBytes;
-
   const WgmmaPipeline& pipeline;
   const Gemm8Layout& layout;
   const uint32_t warp;  // among the consumers, which is also its tile in a stage
   const bool is_bf16;
+  const PingPong turns;
   Pipeline::Cursor cursor{};
 
   // Gives the scaled product of the next k_tiles stages. Row scales need be only in the last, unless the
@@ -129,9 +160,9 @@ struct Consumer8 {
                            OnStage on_stage) {
     using Format = PackedFormat<Decoder>;
     TileOffsets own = TileOffsets::of<Format>(
-        kTilesAt, warp, layout.tile_scales_at + scales_tile * sizeof(typename Format::TileScales));
+        layout.tiles_at, warp, layout.tile_scales_at + scales_tile * sizeof(typename Format::TileScales));
     if constexpr (kIsKMajor<Format>)
-      own.vector = materialize(kTilesAt + warp * kPackedTileBytes<Format> + Decoder::first_vector());
+      own.vector = materialize(layout.tiles_at + warp * kPackedTileBytes<Format> + Decoder::first_vector());
     Stage8 staged{{0, own}, layout.column_scales_at + warp * kTileColumns * 4, layout.row_scales_at, is_bf16};
 
     std::conditional_t<Decoder::kScales == Scales::kOnce, WgmmaAcc<Decoder>, float> acc[N8Tiles][4] = {};
@@ -140,7 +171,7 @@ struct Consumer8 {
       staged.stage = pipeline.acquire(cursor);
       __syncwarp();
       on_stage();
-      multiply_k_tile<Decoder>(acc, staged);
+      multiply_k_tile<Decoder>(acc, staged, turns);
       if (--k_tiles == 0) break;
       pipeline.release(cursor);
     }

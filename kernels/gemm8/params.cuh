@@ -7,6 +7,12 @@
 // The epilogue transposes this many n8 tiles at a time.
 constexpr int kEpilogueN8Tiles = 4;
 
+// A warpgroup's buffer for TMA stores has a multiple of this many boxes.
+constexpr int kStoreBoxMultiple = 4;
+
+// Two warpgroups can take turns from this many n8 tiles on.
+constexpr int kFewestPingPongN8Tiles = 16;
+
 // gemm8_dense can split K up to this many n8 tiles.
 constexpr int kMaxSplitN8Tiles = 16;
 
@@ -21,21 +27,24 @@ struct QuantisedRows {
 // A stage is | activations | packed tiles | tile scales | column scales | row scales |, with one K tile.
 struct Gemm8Layout {
   PipelineShape pipeline;
-  uint32_t tile_scales_at, column_scales_at, row_scales_at;
+  uint32_t tiles_at, tile_scales_at, column_scales_at, row_scales_at;
   // These follow the stages: the epilogue's buffers, and the kernel's own data.
   uint32_t epilogue_at, own_at;
 };
 
-// The TMA boxes are one line of block_rows / multicast rows, and a CTA's packed tiles of one K tile.
+// The TMA boxes are one line of block_rows / multicast rows, and a CTA's packed tiles of one K tile, and
+// one line of eight rows of the output.
 struct Gemm8DenseParams {
-  TensorMap activations, packed_tiles;
+  TensorMap activations, packed_tiles, output;
   GemvSplitParams split;
   QuantisedRows a;
   const float* column_scales;  // for weights that are rounded to E4M3
   Gemm8Layout layout;
   Tiling tiling;  // in clusters of `multicast` CTAs
   int32_t block_rows, block_tiles;
-  int32_t multicast;  // 1, or 2 for pairs of CTAs that share their rows
+  int32_t multicast;    // 1, or 2 for pairs of CTAs that share their rows
+  int32_t store_boxes;  // in each warpgroup's buffer for TMA stores, or 0 for ../common/epilogue.cuh
+  bool ping_pong;       // whether two consumer warpgroups take turns on the tensor cores
   bool is_bf16;
 };
 

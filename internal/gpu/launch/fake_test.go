@@ -77,7 +77,7 @@ func checkMap(m kernels.TensorMap, address uint64) ([]byte, error) {
 	if address%kernels.VectorBytes != 0 || m.RowBytes%kernels.VectorBytes != 0 || min(m.Rows, m.RowBytes, m.BoxRows) < 1 || m.BoxRows > 256 {
 		return nil, fmt.Errorf("the driver would refuse %+v", m)
 	}
-	boxes, isActivations := tensor.CeilDiv(m.Rows, m.BoxRows), m.RowBytes > kernels.LineBytes
+	boxes, isActivations := tensor.CeilDiv(m.Rows, m.BoxRows), m.RowBytes > kernels.LineBytes && m.Start.Operand != "output"
 	if past := boxes*m.BoxRows - m.Rows; isActivations && past >= boxes {
 		return nil, fmt.Errorf("the boxes of %+v run %d rows past its last", m, past)
 	}

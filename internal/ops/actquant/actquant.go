@@ -28,9 +28,6 @@ type Problem struct {
 	GlobalScale kernels.Pointer
 	// OverlapsPrevious says that the launch before does not write From, so that under PDL the two run side by side.
 	OverlapsPrevious bool
-	// Prefetch, if PrefetchBytes is set, is the start of the weights that the next kernel reads.
-	Prefetch      kernels.Pointer
-	PrefetchBytes int64
 }
 
 // Of takes the operand of that name, and its static scale.
@@ -67,18 +64,14 @@ func (p Problem) Values(gpu launch.GPU, to kernels.Pointer, pitch int64) launch.
 func (p Problem) launch(gpu launch.GPU, values kernels.Pointer, to Layout) launch.Launch {
 	params := kernels.ActQuantParams{
 		X: p.From, GlobalScale: kernels.Null, Values: values, Codes: to.Codes, Scales: to.Scales,
-		Rows: int32(p.Rows), K: int32(p.K), XPitch: int32(max(p.Pitch, p.K)), Pitch: int32(to.Pitch),
+		K: int32(p.K), XPitch: int32(max(p.Pitch, p.K)), Pitch: int32(to.Pitch),
 		RowStride: int32(to.RowStride), BlockStride: int32(to.BlockStride), Interleaved: to.Interleaved,
-		FollowsProducer: !p.OverlapsPrevious, Prefetched: kernels.Null,
+		FollowsProducer: !p.OverlapsPrevious,
 	}
 	if p.Format.HasGlobalScale() {
 		params.GlobalScale = p.GlobalScale
 	}
 	config := p.config(gpu, tensor.CeilDiv(to.Pitch, kernels.ActThreadValues))
-	if p.PrefetchBytes > 0 && gpu.HasPDL() {
-		params.Prefetched = p.Prefetch
-		config.Grid.X += p.PrefetchBytes / kernels.ActPrefetchBytes
-	}
 	return launch.Launch{Kernel: kernels.QuantiseRows(launch.TypeOf(p.DType), rules[p.Format]), Config: config, Params: params}
 }
 

@@ -102,7 +102,7 @@ func (p planner) otherPasses8(shapes []tiling8, splits []split) (passes []ops.Pa
 	few.gpu.SMs, few.gpu.ClusterSMs[2] = 2, 2
 	for i, t := range shapes {
 		switch pair, suits := p.paired(t); {
-		case i%3 == 2 && t.N8Tiles <= kernels.MaxSplitN8Tiles:
+		case i%3 == 2 && t.canSplit():
 			passes = append(passes, p.pass8(p.withSplit8(t, splits[(1+i/3)%len(splits)])))
 		case i%3 > 0 && suits:
 			passes = append(passes, few.pass8(pair))

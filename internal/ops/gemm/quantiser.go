@@ -4,7 +4,6 @@ import (
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/ops"
 	"github.com/fp4bench/fp4bench/internal/ops/actquant"
-	"github.com/fp4bench/fp4bench/internal/ops/pack"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/kernels"
 )
@@ -12,22 +11,14 @@ import (
 // quantised is the workspace that the activations' quantiser writes.
 const quantised = "quantised"
 
-// prefetchBytes is about what DRAM delivers while the quantiser takes a few rows.
-const prefetchBytes = 4 << 20
-
 func (p planner) quantiser() actquant.Problem {
 	return actquant.Of(p.ActQuant, Input, p.DType, p.Rows, p.K)
 }
 
-// quantiseToValues puts the quantiser before a GEMM that takes 16-bit activations. Those kernels cannot start under PDL, so the
-// quantiser prefetches their first weights.
+// quantiseToValues puts the quantiser before a GEMM that takes 16-bit activations.
 func (p planner) quantiseToValues(pass *ops.Pass) {
-	q := p.quantiser()
-	if !p.GemmOnly {
-		q.Prefetch, q.PrefetchBytes = kernels.At(pack.Packed), min(p.Bytes(), prefetchBytes)
-	}
 	pass.RoundsActivations = true
-	p.addQuantiser(pass, q.Values(p.gpu, kernels.At(quantised), p.K), p.Rows*p.K*p.DType.Size())
+	p.addQuantiser(pass, p.quantiser().Values(p.gpu, kernels.At(quantised), p.K), p.Rows*p.K*p.DType.Size())
 }
 
 func (p planner) addQuantiser(pass *ops.Pass, l launch.Launch, bytes int64) {

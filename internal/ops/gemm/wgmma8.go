@@ -6,6 +6,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/ops"
 	"github.com/fp4bench/fp4bench/internal/ops/gemm8"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/kernels"
 )
@@ -13,14 +14,27 @@ import (
 // wgmma8N8Tiles lists the instances of kernels/gemm8/dense.cuh.
 var wgmma8N8Tiles = []int64{2, 4, 8, 12, 16, 24, 32}
 
+const (
+	// fewestStages is what a buffer for the epilogue should leave.
+	fewestStages = 4
+	// multicastBytes is an mbarrier for each stage.
+	multicastBytes = 8 * kernels.MaxPipelineDepth
+)
+
 // tiling8 is one launch of that kernel. Its cluster either splits K, or is a pair that multicasts its rows.
 type tiling8 struct {
 	gemm8.CTA
 	split
 	multicast int64
+	// fewerStages gives the epilogue a buffer for the whole tile, at the cost of stages.
+	fewerStages, pingPong bool
 }
 
 func (t tiling8) kernel() kernels.Kernel { return kernels.Gemm8Dense(t.Decoder.Type, t.N8Tiles) }
+
+func (t tiling8) canSplit() bool {
+	return t.N8Tiles <= kernels.MaxSplitN8Tiles && t.Decoder != gemm8.Swapped && !t.fewerStages
+}
 
 // decoders is empty for act-order, which gathers its activations after they are quantised.
 func (p Problem) decoders() []gemm8.Decoder {
@@ -39,20 +53,64 @@ func (p planner) rowBlocks8(t tiling8) int64    { return tensor.CeilDiv(p.Rows, 
 func (p planner) columnBlocks8(t tiling8) int64 { return tensor.CeilDiv(p.Tiles, t.Tiles()) }
 func (p planner) blocks8(t tiling8) int64       { return p.rowBlocks8(t) * p.columnBlocks8(t) }
 
+// storesByTMA holds for a plain output, whose rows are whole vectors.
+func (p planner) storesByTMA() bool {
+	return !p.AddsBias && !p.AddsResidual && p.N*p.DType.Size()%kernels.VectorBytes == 0
+}
+
 // blockShapes8 lists the plain tilings, up to the first height that holds all the rows.
 func (p planner) blockShapes8() (all []tiling8) {
 	for _, decoder := range p.decoders() {
+		swapped := decoder == gemm8.Swapped
+		if swapped && !p.storesByTMA() {
+			continue
+		}
 		for _, n8Tiles := range wgmma8N8Tiles {
-			t := tiling8{gemm8.CTA{Decoder: decoder, N8Tiles: n8Tiles}, unsplit, 1}
+			t := tiling8{CTA: gemm8.CTA{Decoder: decoder, N8Tiles: n8Tiles}, split: unsplit, multicast: 1}
 			for t.Consumers = 1; t.Consumers <= gemm8.MaxConsumers(p.gpu, t.kernel()); t.Consumers++ {
-				all = append(all, t)
+				all = append(all, p.schedules8(t)...)
 			}
-			if t.Rows() >= p.Rows {
+			if !swapped && t.Rows() >= p.Rows {
 				break
 			}
 		}
 	}
 	return all
+}
+
+// schedules8 lists a shape's ways to share the tensor cores and shared memory.
+func (p planner) schedules8(t tiling8) []tiling8 {
+	all := []tiling8{t}
+	if p.storesByTMA() && p.storeBoxes(t) < t.N8Tiles {
+		t.fewerStages = true
+		all = append(all, t)
+	}
+	if t.Consumers == 2 && t.N8Tiles >= kernels.FewestPingPongN8Tiles && p.Format != quant.MXFP4 {
+		for _, one := range all {
+			one.pingPong = true
+			all = append(all, one)
+		}
+	}
+	return all
+}
+
+// storeBoxes is the size of a warpgroup's buffer for TMA stores: its whole tile, or what leaves enough stages.
+func (p planner) storeBoxes(t tiling8) int64 {
+	if !p.storesByTMA() || t.split != unsplit {
+		return 0
+	}
+	step, boxes := int64(kernels.StoreBoxMultiple), t.N8Tiles
+	if t.Decoder == gemm8.Swapped {
+		step *= 2
+	}
+	for !t.fewerStages && boxes > step {
+		layout, _ := t.Layout(p.gpu, p.Layout, fewestStages, gemm8.Extras{Epilogue: t.Consumers * boxes * kernels.SwizzleBytes, Own: multicastBytes})
+		if layout.Pipeline.Depth == fewestStages {
+			break
+		}
+		boxes -= step
+	}
+	return boxes
 }
 
 // paired is the tiling with multicast, if its column blocks pair up.
@@ -63,8 +121,7 @@ func (p planner) paired(t tiling8) (_ tiling8, suits bool) {
 
 // withSplit8 keeps the split's reduction buffer only if it leaves enough stages.
 func (p planner) withSplit8(t tiling8, s split) tiling8 {
-	const fewestStages = 4
-	if t.N8Tiles <= kernels.MaxSplitN8Tiles {
+	if t.canSplit() {
 		t.split = s
 	}
 	if t.buffer {
@@ -83,7 +140,7 @@ func (p planner) tilings8() (all []tiling8) {
 		}
 		for _, s := range p.splits(p.blocks8(t)) {
 			// A split's CTAs are not persistent, so it is only for one wave.
-			if s == unsplit || t.N8Tiles <= kernels.MaxSplitN8Tiles && p.blocks8(t)*s.ways() <= p.gpu.UsableSMs(s.clusterBlocks) {
+			if s == unsplit || t.canSplit() && p.blocks8(t)*s.ways() <= p.gpu.UsableSMs(s.clusterBlocks) {
 				all = append(all, p.withSplit8(t, s))
 			}
 		}
@@ -100,21 +157,27 @@ func (p planner) grid8(t tiling8) int64 {
 	return min(p.blocks8(t), p.gpu.UsableSMs(t.multicast))
 }
 
-// layout8 counts the reduction buffer, or else multicast's mbarriers, as the kernel's own data.
 func (p planner) layout8(t tiling8) (kernels.Gemm8Layout, launch.Config) {
-	const mbarrierBytes = 8
-	own := int64(kernels.MaxPipelineDepth * mbarrierBytes)
-	if t.buffer {
-		own = t.reductionBufferBytes(p.blockRows8(t), t.Tiles())
+	extras := gemm8.Extras{Own: multicastBytes}
+	switch {
+	case t.split != unsplit:
+		extras.InStages = t.TransposeBytes(t.N8Tiles)
+	case p.storesByTMA():
+		extras.Epilogue = t.Consumers * p.storeBoxes(t) * kernels.SwizzleBytes
+	default:
+		extras.Epilogue = t.TransposeBytes(kernels.EpilogueN8Tiles)
 	}
-	return t.Layout(p.gpu, p.Layout, p.kTiles8(t)*tensor.CeilDiv(p.blocks8(t), p.grid8(t)), own, t.split != unsplit)
+	if t.buffer {
+		extras.Own = t.reductionBufferBytes(p.blockRows8(t), t.Tiles())
+	}
+	return t.Layout(p.gpu, p.Layout, p.kTiles8(t)*tensor.CeilDiv(p.blocks8(t), p.grid8(t)), extras)
 }
 
 func (p planner) work8(t tiling8) ops.Work {
 	layout, _ := p.layout8(t)
 	kTiles, rows := p.kTiles8(t), p.blockRows8(t)
 	work := t.Decoder.Work(p.work(ops.Work{
-		Kernel: ops.Dense8, CTAs: float64(p.blocks8(t) * t.ways()), Warps: t.Tiles(),
+		Kernel: ops.Dense8, CTAs: float64(p.blocks8(t) * t.ways()), Warps: t.Consumers * kernels.WarpgroupWarps,
 		KTiles: float64(kTiles), N8Tiles: float64(t.N8Tiles), Depth: float64(layout.Pipeline.Depth),
 		LoadBytes: float64(kTiles * (t.Tiles()*p.TileBytes() + rows*kernels.TileK/t.multicast)), DRAMBytes: float64(p.Bytes()),
 		Outputs: float64(min(rows, p.Rows) * t.Tiles() * kernels.TileColumns),
@@ -129,6 +192,15 @@ func (p planner) work8(t tiling8) ops.Work {
 func (t tiling8) traits(separator string) (text string) {
 	if t.multicast > 1 {
 		text += separator + "multicast"
+	}
+	if t.Decoder == gemm8.Swapped {
+		text += separator + "weights as B"
+	}
+	if t.pingPong {
+		text += separator + "ping-pong"
+	}
+	if t.fewerStages {
+		text += separator + "whole-tile stores"
 	}
 	if t.Decoder == gemm8.Rounded {
 		text += separator + "rounded weights"
@@ -145,6 +217,14 @@ func (p planner) wgmma8(t tiling8) ops.Candidate {
 		Name: fmt.Sprintf("wgmma8 %dx%d%s%s", t.Rows(), t.Tiles()*kernels.TileColumns, t.name(), t.traits(", ")),
 		Work: work, Pass: func() ops.Pass { return p.pass8(t) },
 	}
+}
+
+// outputMap is for TMA stores. Without them, any valid map will do.
+func (p planner) outputMap(t tiling8, rows gemm8.Rows) kernels.TensorMap {
+	if p.storeBoxes(t) == 0 {
+		return rows.TensorMap(kernels.N8Rows)
+	}
+	return kernels.TensorMap{Start: kernels.At(Output), Rows: p.Rows, RowBytes: p.N * p.DType.Size(), BoxRows: kernels.N8Rows}
 }
 
 func (p planner) pass8(t tiling8) (pass ops.Pass) {
@@ -167,6 +247,7 @@ func (p planner) pass8(t tiling8) (pass ops.Pass) {
 		Split: p.splitParams(t.split, buffer), A: rows.Params(), ColumnScales: kernels.Null, Layout: layout,
 		Tiling:    kernels.Tiling{RowBlocks: int32(p.rowBlocks8(t)), ColumnBlocks: int32(p.columnBlocks8(t) / t.multicast)},
 		BlockRows: int32(p.blockRows8(t)), BlockTiles: int32(t.Tiles()), Multicast: int32(t.multicast), IsBF16: p.DType == tensor.BF16,
+		Output: p.outputMap(t, rows), StoreBoxes: int32(p.storeBoxes(t)), PingPong: t.pingPong,
 	}
 	if t.Decoder == gemm8.Rounded {
 		params.ColumnScales = kernels.At(gemm8.ColumnScales)

@@ -6,17 +6,42 @@ import (
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// CTA is the shape of one: each consumer warpgroup multiplies 64 columns by all its rows.
+// CTA is the shape of one. Each consumer warpgroup multiplies 64 columns by N8Tiles of rows, or with Swapped, the reverse.
 type CTA struct {
 	Decoder            Decoder
 	N8Tiles, Consumers int64
 }
 
+func (c CTA) extents() (rows, columns int64) {
+	rows, columns = c.N8Tiles*kernels.N8Rows, c.Consumers*kernels.WarpgroupWarps*kernels.TileColumns
+	if c.Decoder == Swapped {
+		return columns, rows
+	}
+	return rows, columns
+}
+
 // Rows is the most that it takes.
-func (c CTA) Rows() int64 { return c.N8Tiles * kernels.N8Rows }
+func (c CTA) Rows() int64 {
+	rows, _ := c.extents()
+	return rows
+}
 
 // Tiles counts its packed tiles.
-func (c CTA) Tiles() int64 { return c.Consumers * kernels.WarpgroupWarps }
+func (c CTA) Tiles() int64 {
+	_, columns := c.extents()
+	return columns / kernels.TileColumns
+}
+
+// TransposeBytes is the epilogue's buffers, for that many n8 tiles at a time.
+func (c CTA) TransposeBytes(n8Tiles int64) int64 {
+	return c.Consumers * launch.SharedAccumulatorBytes(kernels.WarpgroupWarps, n8Tiles)
+}
+
+// Extras is a CTA's shared memory beside its stages.
+type Extras struct {
+	// Epilogue follows the stages, and Own follows that. InStages is an epilogue's that reuses the stages.
+	Epilogue, Own, InStages int64
+}
 
 // MaxConsumers is what a kernel's registers allow, or 0 if the GPU has no such kernel.
 func MaxConsumers(gpu launch.GPU, kernel kernels.Kernel) int64 {
@@ -26,27 +51,21 @@ func MaxConsumers(gpu launch.GPU, kernel kernels.Kernel) int64 {
 	return gpu.Resources(kernel).MaxThreads/kernels.WarpgroupLanes - 1
 }
 
-// Layout gives a CTA as many stages as fit, up to kIterations, beside ownBytes of the kernel's own. A CTA that splits K has one
-// output tile, and so its epilogue reuses the stages.
-func (c CTA) Layout(gpu launch.GPU, weights pack.Layout, kIterations, ownBytes int64, splitsK bool) (kernels.Gemm8Layout, launch.Config) {
-	tileScalesAt := c.Rows()*kernels.LineBytes + c.Tiles()*weights.PackedTileBytes
+// Layout gives a CTA as many stages as fit, up to kIterations.
+func (c CTA) Layout(gpu launch.GPU, weights pack.Layout, kIterations int64, extras Extras) (kernels.Gemm8Layout, launch.Config) {
+	tilesAt := c.Rows() * kernels.LineBytes
+	tileScalesAt := tilesAt + c.Tiles()*weights.PackedTileBytes
 	columnScalesAt := tileScalesAt + c.Tiles()*weights.TileScalesBytes
 	rowScalesAt := columnScalesAt
 	if c.Decoder == Rounded {
 		rowScalesAt += c.Tiles() * kernels.TileColumns * scaleBytes
 	}
-	var inStages, afterStages int64
-	if splitsK {
-		inStages = c.Consumers * launch.SharedAccumulatorBytes(kernels.WarpgroupWarps, c.N8Tiles)
-	} else {
-		afterStages = c.Consumers * launch.SharedAccumulatorBytes(kernels.WarpgroupWarps, kernels.EpilogueN8Tiles)
-	}
-	gpu.SharedBytesPerBlock -= afterStages + ownBytes
-	pipeline, config := gpu.PipelineOf(c.Consumers, rowScalesAt+c.Rows()*scaleBytes, kIterations, inStages)
+	gpu.SharedBytesPerBlock -= extras.Epilogue + extras.Own
+	pipeline, config := gpu.PipelineOf(c.Consumers, rowScalesAt+c.Rows()*scaleBytes, kIterations, extras.InStages)
 	epilogueAt := config.SharedBytes
-	config.SharedBytes += afterStages + ownBytes
+	config.SharedBytes += extras.Epilogue + extras.Own
 	return kernels.Gemm8Layout{
-		Pipeline: pipeline, TileScalesAt: uint32(tileScalesAt), ColumnScalesAt: uint32(columnScalesAt), RowScalesAt: uint32(rowScalesAt),
-		EpilogueAt: uint32(epilogueAt), OwnAt: uint32(epilogueAt + afterStages),
+		Pipeline: pipeline, TilesAt: uint32(tilesAt), TileScalesAt: uint32(tileScalesAt), ColumnScalesAt: uint32(columnScalesAt), RowScalesAt: uint32(rowScalesAt),
+		EpilogueAt: uint32(epilogueAt), OwnAt: uint32(epilogueAt + extras.Epilogue),
 	}, config
 }

@@ -23,6 +23,9 @@ type Decoder struct {
 // Rounded takes the precision 8bit-weights, and the operand ColumnScales.
 var Rounded = Decoder{kernels.Int4RoundedToFP8, "int4 rounded to fp8", 0, true}
 
+// Swapped has block-scaled FP8 weights as the wgmma's B operand. It is only dense, and needs TMA stores.
+var Swapped = Decoder{kernels.FP8BlocksSwapped, "fp8 as it is", 1, false}
+
 const (
 	// The FP8 wgmma's truncation grows with K, so a longer K is promoted to f32.
 	maxUnpromotedK = 1 << 14
@@ -37,7 +40,7 @@ func Decoders(s quant.Shape, mayRound bool) []Decoder {
 	int4 := s.Format == quant.Int4 && s.OneScaleSpans(kernels.TileK)
 	switch {
 	case s.Format == quant.FP8 && fp8:
-		return []Decoder{{kernels.FP8Blocks, "fp8 as it is", 2, false}}
+		return []Decoder{{kernels.FP8Blocks, "fp8 as it is", 2, false}, Swapped}
 	case s.Format == quant.FP8Channel && fp8Rows && s.K <= maxUnpromotedK:
 		return []Decoder{{kernels.FP8Channels, "fp8 as it is", 0, false}}
 	case s.Format == quant.FP8Channel && fp8:

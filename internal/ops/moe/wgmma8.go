@@ -84,7 +84,8 @@ func (p planner) grouped8(g groups, cta gemm8.CTA, gemm groupedGEMM, input gemm8
 	}
 	items := g.count * gemm.blocksEach
 	grid := min(items/run, p.gpu.SMs)
-	layout, config := cta.Layout(p.gpu, gemm.layout, gemm.layout.KTiles*tensor.CeilDiv(items, grid), g.rows()*rowBytes, false)
+	extras := gemm8.Extras{Epilogue: cta.TransposeBytes(kernels.EpilogueN8Tiles), Own: g.rows() * rowBytes}
+	layout, config := cta.Layout(p.gpu, gemm.layout, gemm.layout.KTiles*tensor.CeilDiv(items, grid), extras)
 	config.Grid.X = grid
 	l := launch.Launch{Kernel: kernelOf(cta), Config: config, Params: kernels.Gemm8GroupedParams{
 		LeftTiles: p.tilesMap(g, gemm.layout, gemm.params.Left), RightTiles: p.tilesMap(g, gemm.layout, gemm.params.Right),

@@ -77,13 +77,13 @@ func quantisedEdgeCases() []sweep.Case {
 
 // eightBitEdgeCases force every tiling of each decoder of the 8-bit wgmma.
 func eightBitEdgeCases() (all []sweep.Case) {
-	rows := 200
+	shape, rows := "416x504", 196
 	add := func(dtype string, act quant.ActQuant, data string, weights ...sweep.Param) {
 		params := append(weights, sweep.P("dtype", dtype), sweep.P(source.ActQuantFlag.Name, act), workload.EveryTiling)
 		if data != "" {
 			params = append(params, sweep.P("data", data))
 		}
-		all = append(all, sweep.Grid(shapes("416x250"), sweep.Along("batch", rows), sweep.Axis{Points: [][]sweep.Param{params}})...)
+		all = append(all, sweep.Grid(shapes(shape), sweep.Along("batch", rows), sweep.Axis{Points: [][]sweep.Param{params}})...)
 	}
 	of := func(format quant.Format) sweep.Param { return sweep.P("weights", format) }
 	add("bf16", quant.ActFP8Block, "", of(quant.FP8))
@@ -95,6 +95,9 @@ func eightBitEdgeCases() (all []sweep.Case) {
 	add("f16", quant.ActFP8Token, "", of(quant.MXFP4))
 	// Scales this far apart cannot be folded into one pass.
 	add("bf16", quant.ActFP8Token, hard.SignedScales, of(quant.MXFP4))
+	// Rows that are no whole vectors cannot be stored by TMA.
+	shape = "416x250"
+	add("f16", quant.ActFP8Token, "", of(quant.FP8))
 	rows = 9
 	add("f16", quant.ActFP8Token, hard.Outliers, of(quant.Int4), sweep.P("group-size", 128))
 	return all
