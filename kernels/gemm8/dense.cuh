@@ -112,10 +112,8 @@ __device__ inline void store_tile(const BoxStore& boxes, const float (&product)[
 template <class Decoder, int N8Tiles>
 __device__ inline void consume_dense(const Gemm8DenseParams& s, const WgmmaPipeline& pipeline,
                                      uint32_t warp) {
-  // Warpgroups whose passes over a K tile differ in number could not take turns.
-  constexpr bool kCanPingPong = N8Tiles >= kFewestPingPongN8Tiles && std::is_base_of_v<OnePass, Decoder>;
   Consumer8<Decoder, N8Tiles> consumer{pipeline, s.layout, warp, s.is_bf16,
-                                       PingPong{kCanPingPong && s.ping_pong}};
+                                       PingPong{kCanPingPong<Decoder, N8Tiles> && s.ping_pong}};
   const int warpgroup = warp / kWarpgroupWarps;
   for_each_dense_tile(s, [&](DenseTile tile) {
     float product[N8Tiles][4];

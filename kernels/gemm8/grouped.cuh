@@ -130,7 +130,8 @@ __device__ inline void consume_groups(const Gemm8GroupedParams& s, const WgmmaPi
   constexpr int kRows = N8Tiles * kN8Rows;
   static_assert(kRows <= 2 * kWarpgroupLanes, "a consumer thread loads one assignment");
   const MoeGroupedParams& p = s.problem;
-  Consumer8<Decoder, N8Tiles> consumer{pipeline, s.layout, warp, s.is_bf16, PingPong{false}};
+  Consumer8<Decoder, N8Tiles> consumer{pipeline, s.layout, warp, s.is_bf16,
+                                       PingPong{kCanPingPong<Decoder, N8Tiles> && s.ping_pong}};
   const uint32_t thread = threadIdx.x - kWarpgroupLanes;
   const auto assignment_at = [&](int row) -> int& {
     return shared_at<int>(s.layout.own_at + row * sizeof(int));

@@ -59,6 +59,10 @@ struct PingPong {
   __device__ static uint32_t own() { return threadIdx.x / kWarpgroupLanes - 1; }
 };
 
+// Warpgroups whose passes over a K tile differ in number could not take turns.
+template <class Decoder, int N8Tiles>
+constexpr bool kCanPingPong = N8Tiles >= kFewestPingPongN8Tiles && std::is_base_of_v<OnePass, Decoder>;
+
 // One K tile's wgmmas, which end a turn and are drained. fragment(slice) gives the A operand, and
 // operand_b(slice) B's descriptor.
 template <class Input, class Acc, int N8Tiles, class Fragment, class OperandB>
@@ -101,7 +105,7 @@ __device__ inline void multiply_k_tile(Acc (&acc)[N8Tiles][4], const Stage8& sta
       fence_fragment(weights[slice]);
     };
     // A large CTA decodes before its turn, and a small one between its wgmmas.
-    constexpr bool kDecodesFirst = N8Tiles >= kFewestPingPongN8Tiles;
+    constexpr bool kDecodesFirst = kCanPingPong<Decoder, N8Tiles>;
     uint32_t before_turn = 0;
     if constexpr (kDecodesFirst) {
 #pragma unroll

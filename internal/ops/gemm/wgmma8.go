@@ -27,7 +27,7 @@ type tiling8 struct {
 	split
 	multicast int64
 	// fewerStages gives the epilogue a buffer for the whole tile, at the cost of stages.
-	fewerStages, pingPong bool
+	fewerStages bool
 }
 
 func (t tiling8) kernel() kernels.Kernel { return kernels.Gemm8Dense(t.Decoder.Type, t.N8Tiles) }
@@ -85,9 +85,9 @@ func (p planner) schedules8(t tiling8) []tiling8 {
 		t.fewerStages = true
 		all = append(all, t)
 	}
-	if t.Consumers == 2 && t.N8Tiles >= kernels.FewestPingPongN8Tiles && p.Format != quant.MXFP4 {
+	if t.CanPingPong() && p.Format != quant.MXFP4 {
 		for _, one := range all {
-			one.pingPong = true
+			one.PingPong = true
 			all = append(all, one)
 		}
 	}
@@ -196,7 +196,7 @@ func (t tiling8) traits(separator string) (text string) {
 	if t.Decoder == gemm8.Swapped {
 		text += separator + "weights as B"
 	}
-	if t.pingPong {
+	if t.PingPong {
 		text += separator + "ping-pong"
 	}
 	if t.fewerStages {
@@ -247,7 +247,7 @@ func (p planner) pass8(t tiling8) (pass ops.Pass) {
 		Split: p.splitParams(t.split, buffer), A: rows.Params(), ColumnScales: kernels.Null, Layout: layout,
 		Tiling:    kernels.Tiling{RowBlocks: int32(p.rowBlocks8(t)), ColumnBlocks: int32(p.columnBlocks8(t) / t.multicast)},
 		BlockRows: int32(p.blockRows8(t)), BlockTiles: int32(t.Tiles()), Multicast: int32(t.multicast), IsBF16: p.DType == tensor.BF16,
-		Output: p.outputMap(t, rows), StoreBoxes: int32(p.storeBoxes(t)), PingPong: t.pingPong,
+		Output: p.outputMap(t, rows), StoreBoxes: int32(p.storeBoxes(t)), PingPong: t.PingPong,
 	}
 	if t.Decoder == gemm8.Rounded {
 		params.ColumnScales = kernels.At(gemm8.ColumnScales)
