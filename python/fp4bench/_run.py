@@ -44,7 +44,7 @@ def run(command: str, /, *paths: str | os.PathLike[str], **flags: object) -> lis
     for keyword, value in flags.items():
         arguments += _arguments(keyword.replace("_", "-"), value)
     if paths:
-        arguments += ["--", *map(os.fspath, paths)]
+        arguments += ["--", *(os.fspath(path) for path in paths)]
     exit_code, output, messages = _call(arguments)
     if exit_code in (0, EXIT_CHECK_FAILED) and output.startswith(b"{"):
         file = json.loads(output)

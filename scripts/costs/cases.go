@@ -43,7 +43,7 @@ func layers() []layer {
 func quantisedLayers() (all []layer) {
 	const (
 		blocks, channels = "weights=fp8/act-quant=fp8-block", "weights=fp8-channel/act-quant=fp8-token"
-		int8, int4       = "weights=int8/group-size=-1/symmetric=yes/act-quant=int8-token", "weights=int4/symmetric=yes/act-quant=fp8-token"
+		w8a8, int4       = "weights=int8/group-size=-1/symmetric=yes/act-quant=int8-token", "weights=int4/symmetric=yes/act-quant=fp8-token"
 		mxfp4, int4Int8  = "weights=mxfp4/act-quant=fp8-token", "weights=int4/act-quant=int8-token"
 	)
 	gemv := func(shape, scheme, batches string, from origin) {
@@ -55,7 +55,7 @@ func quantisedLayers() (all []layer) {
 	gemv("4096x4096", blocks, "1,16,64,128,256,1024,4096", origin{})
 	gemv("4096x14336", blocks, "1,16,64,128,256,1024,4096", origin{})
 	gemv("4096x14336", int4, "1,16,64,128,256,1024,4096", origin{MayRound: true})
-	for _, scheme := range []string{channels, int8, mxfp4, int4Int8} {
+	for _, scheme := range []string{channels, w8a8, mxfp4, int4Int8} {
 		gemv("4096x14336", scheme, "16,64,256,1024", origin{})
 	}
 	moe("experts=128/top-k=8/hidden=2048/inter=768", blocks, "1,16,64,256,1024,2048")
@@ -65,7 +65,7 @@ func quantisedLayers() (all []layer) {
 	for i := range 15 {
 		shape := fmt.Sprintf("%dx%d", random.between(1024, 20000, 128), random.between(512, 30000, 64))
 		batches := fmt.Sprintf("%d,%d,%d", random.between(1, 32, 1), random.between(33, 160, 1), random.between(161, 2048, 1))
-		gemv(shape, []string{blocks, channels, int4, int8}[i%4], batches, origin{Random: true, HeldOut: i%5 == 4})
+		gemv(shape, []string{blocks, channels, int4, w8a8}[i%4], batches, origin{Random: true, HeldOut: i%5 == 4})
 	}
 	return all
 }
