@@ -160,10 +160,10 @@ wait
 
 # racecheck starves any other process of the GPU.
 if wanted racecheck; then
-  # The reference GEMMs would take most of the time, so each gets one case of its own. A bf16 instance accesses shared memory
-  # as its f16 twin does, and the rest use none.
+  # The reference GEMMs would take most of the time, so each gets one case of its own. The rest use no shared memory.
+  # Do not add the bf16 instances: left unchecked, gemv's wgmma kernels have faulted under this tool.
   unchecked=()
-  for name in reference_ __nv_bfloat16 _pieces repack fill_normal dequantise; do unchecked+=(--kernel-name-exclude "kns=$name"); done
+  for name in reference_ _pieces repack fill_normal dequantise; do unchecked+=(--kernel-name-exclude "kns=$name"); done
   sanitize_shards "$RACECHECK_SHARDS" racecheck "${unchecked[@]}"
   sanitize "racecheck gemv's reference" racecheck purego/fp4bench gemv --shape 300x70 --batch 70 --variant tuned --profile
   sanitize "racecheck moe's reference" racecheck purego/fp4bench moe --tokens 3 --experts 2 --hidden 70 --inter 40 --variant tuned --profile

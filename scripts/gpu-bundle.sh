@@ -25,7 +25,7 @@ build() {
     grep -q FP4BENCH_TEST_REQUIRE_GPU "$bundle/$binding/$dir/gpu.test" || rm "$bundle/$binding/$dir/gpu.test"
     if [[ -d $dir/testdata ]]; then cp -r "$dir/testdata" "$bundle/$binding/$dir/"; fi
   done
-  cp -r examples include "$bundle/$binding/"
+  cp -r --parents examples include internal/model/testdata "$bundle/$binding/"
 }
 build purego env CGO_ENABLED=0
 build gorgonia scripts/with-cuda.sh

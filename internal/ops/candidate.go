@@ -33,6 +33,7 @@ const (
 	DownSum           Kernel = "moe_down_sum"
 	Dense8            Kernel = "gemm8_dense"
 	Dense8Multicast   Kernel = "gemm8_dense, multicast"
+	Dense8Swapped     Kernel = "gemm8_dense, weights as B"
 	Grouped8          Kernel = "gemm8_grouped"
 	QuantiseRows      Kernel = "quantise_rows"
 	FFN               Kernel = "ffn_gated"

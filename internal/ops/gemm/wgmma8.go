@@ -6,7 +6,6 @@ import (
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/ops"
 	"github.com/fp4bench/fp4bench/internal/ops/gemm8"
-	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/kernels"
 )
@@ -26,14 +25,12 @@ type tiling8 struct {
 	gemm8.CTA
 	split
 	multicast int64
-	// fewerStages gives the epilogue a buffer for the whole tile, at the cost of stages.
-	fewerStages bool
 }
 
 func (t tiling8) kernel() kernels.Kernel { return kernels.Gemm8Dense(t.Decoder.Type, t.N8Tiles) }
 
 func (t tiling8) canSplit() bool {
-	return t.N8Tiles <= kernels.MaxSplitN8Tiles && t.Decoder != gemm8.Swapped && !t.fewerStages
+	return t.N8Tiles <= kernels.MaxSplitN8Tiles && t.Decoder != gemm8.Swapped
 }
 
 // decoders is empty for act-order, which gathers its activations after they are quantised.
@@ -68,27 +65,11 @@ func (p planner) blockShapes8() (all []tiling8) {
 		for _, n8Tiles := range wgmma8N8Tiles {
 			t := tiling8{CTA: gemm8.CTA{Decoder: decoder, N8Tiles: n8Tiles}, split: unsplit, multicast: 1}
 			for t.Consumers = 1; t.Consumers <= gemm8.MaxConsumers(p.gpu, t.kernel()); t.Consumers++ {
-				all = append(all, p.schedules8(t)...)
+				all = append(all, t)
 			}
 			if !swapped && t.Rows() >= p.Rows {
 				break
 			}
-		}
-	}
-	return all
-}
-
-// schedules8 lists a shape's ways to share the tensor cores and shared memory.
-func (p planner) schedules8(t tiling8) []tiling8 {
-	all := []tiling8{t}
-	if p.storesByTMA() && p.storeBoxes(t) < t.N8Tiles {
-		t.fewerStages = true
-		all = append(all, t)
-	}
-	if t.CanPingPong() && p.Format != quant.MXFP4 {
-		for _, one := range all {
-			one.PingPong = true
-			all = append(all, one)
 		}
 	}
 	return all
@@ -103,7 +84,7 @@ func (p planner) storeBoxes(t tiling8) int64 {
 	if t.Decoder == gemm8.Swapped {
 		step *= 2
 	}
-	for !t.fewerStages && boxes > step {
+	for boxes > step {
 		layout, _ := t.Layout(p.gpu, p.Layout, fewestStages, gemm8.Extras{Epilogue: t.Consumers * boxes * kernels.SwizzleBytes, Own: multicastBytes})
 		if layout.Pipeline.Depth == fewestStages {
 			break
@@ -132,10 +113,10 @@ func (p planner) withSplit8(t tiling8, s split) tiling8 {
 }
 
 func (p planner) tilings8() (all []tiling8) {
-	// Below this height, the rows are too small a part of a stage for multicast to pay.
+	// Below this height, or with the weights as B, the rows are too small a part of a stage for multicast to pay.
 	const fewestPairedN8Tiles = 8
 	for _, t := range p.blockShapes8() {
-		if pair, suits := p.paired(t); suits && t.N8Tiles >= fewestPairedN8Tiles {
+		if pair, suits := p.paired(t); suits && t.N8Tiles >= fewestPairedN8Tiles && t.Decoder != gemm8.Swapped {
 			all = append(all, pair)
 		}
 		for _, s := range p.splits(p.blocks8(t)) {
@@ -182,6 +163,9 @@ func (p planner) work8(t tiling8) ops.Work {
 		LoadBytes: float64(kTiles * (t.Tiles()*p.TileBytes() + rows*kernels.TileK/t.multicast)), DRAMBytes: float64(p.Bytes()),
 		Outputs: float64(min(rows, p.Rows) * t.Tiles() * kernels.TileColumns),
 	}, t.split))
+	if t.Decoder == gemm8.Swapped {
+		work.Kernel = ops.Dense8Swapped
+	}
 	if t.multicast > 1 {
 		work.Kernel, work.SMs = ops.Dense8Multicast, p.gpu.UsableSMs(t.multicast)
 	}
@@ -195,12 +179,6 @@ func (t tiling8) traits(separator string) (text string) {
 	}
 	if t.Decoder == gemm8.Swapped {
 		text += separator + "weights as B"
-	}
-	if t.PingPong {
-		text += separator + "ping-pong"
-	}
-	if t.fewerStages {
-		text += separator + "whole-tile stores"
 	}
 	if t.Decoder == gemm8.Rounded {
 		text += separator + "rounded weights"
@@ -247,7 +225,7 @@ func (p planner) pass8(t tiling8) (pass ops.Pass) {
 		Split: p.splitParams(t.split, buffer), A: rows.Params(), ColumnScales: kernels.Null, Layout: layout,
 		Tiling:    kernels.Tiling{RowBlocks: int32(p.rowBlocks8(t)), ColumnBlocks: int32(p.columnBlocks8(t) / t.multicast)},
 		BlockRows: int32(p.blockRows8(t)), BlockTiles: int32(t.Tiles()), Multicast: int32(t.multicast), IsBF16: p.DType == tensor.BF16,
-		Output: p.outputMap(t, rows), StoreBoxes: int32(p.storeBoxes(t)), PingPong: t.PingPong,
+		Output: p.outputMap(t, rows), StoreBoxes: int32(p.storeBoxes(t)), PingPong: t.PingPongs(),
 	}
 	if t.Decoder == gemm8.Rounded {
 		params.ColumnScales = kernels.At(gemm8.ColumnScales)

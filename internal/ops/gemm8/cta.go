@@ -10,13 +10,11 @@ import (
 type CTA struct {
 	Decoder            Decoder
 	N8Tiles, Consumers int64
-	// PingPong makes two consumers take turns on the tensor cores.
-	PingPong bool
 }
 
-// CanPingPong holds for two large consumers. The kernel ignores it for MXFP4.
-func (c CTA) CanPingPong() bool {
-	return c.Consumers == 2 && c.N8Tiles >= kernels.FewestPingPongN8Tiles
+// PingPongs reports whether two consumers take turns on the tensor cores. That pays only where they convert integer sums.
+func (c CTA) PingPongs() bool {
+	return c.Consumers == 2 && c.N8Tiles >= kernels.FewestPingPongN8Tiles && c.Decoder.Type == kernels.Int4AsInt8
 }
 
 func (c CTA) extents() (rows, columns int64) {

@@ -31,10 +31,6 @@ func (p planner) candidates8() (all []ops.Candidate) {
 		for consumers := int64(2); consumers <= most; consumers += 2 {
 			gateUp.Consumers, down.Consumers = consumers, consumers
 			all = append(all, p.candidate8(gateUp, down))
-			if gateUp.CanPingPong() {
-				gateUp.PingPong, down.PingPong = true, true
-				all = append(all, p.candidate8(gateUp, down))
-			}
 		}
 		if gateUp.Rows() >= p.highLoad() {
 			break
@@ -68,7 +64,7 @@ func (p planner) candidate8(gateUpCTA, downCTA gemm8.CTA) ops.Candidate {
 	}
 	gateUpCTA.Decoder.StatePrecision(&pass, p.Gate.Shape, p.Hidden)
 	downCTA.Decoder.StatePrecision(&pass, p.Down.Shape, p.Inter)
-	return p.candidate(fmt.Sprintf("wgmma8 %dx%d%s", g.rows(), gateUpCTA.Tiles()*kernels.TileColumns, map[bool]string{true: ", ping-pong"}[gateUpCTA.PingPong]), pass, gateUpWork, downWork, p.sortAndSumWork())
+	return p.candidate(fmt.Sprintf("wgmma8 %dx%d", g.rows(), gateUpCTA.Tiles()*kernels.TileColumns), pass, gateUpWork, downWork, p.sortAndSumWork())
 }
 
 // grouped8 writes the GEMM's 16-bit outputs, or if `into` is set, quantises them there.
@@ -94,7 +90,7 @@ func (p planner) grouped8(g groups, cta gemm8.CTA, gemm groupedGEMM, input gemm8
 	l := launch.Launch{Kernel: kernelOf(cta), Config: config, Params: kernels.Gemm8GroupedParams{
 		LeftTiles: p.tilesMap(g, gemm.layout, gemm.params.Left), RightTiles: p.tilesMap(g, gemm.layout, gemm.params.Right),
 		Problem: gemm.params, Input: input.Params(), Output: output, OutputScale: outputScale, Run: int32(run), Layout: layout,
-		Groups: int32(g.count), ColumnBlocks: int32(gemm.blocksEach), SideTiles: int32(g.sideTiles), PingPong: cta.PingPong, IsBF16: p.DType == tensor.BF16,
+		Groups: int32(g.count), ColumnBlocks: int32(gemm.blocksEach), SideTiles: int32(g.sideTiles), PingPong: cta.PingPongs(), IsBF16: p.DType == tensor.BF16,
 	}}
 
 	busy := p.expectedGroups(g.rows())

@@ -14,6 +14,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/check"
+	"github.com/fp4bench/fp4bench/internal/workload/hard"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 	"github.com/fp4bench/fp4bench/internal/workload/synth"
 )
@@ -82,10 +83,15 @@ func TestTheGPUsInputsAndReferencesAreThoseOfGo(t *testing.T) {
 			if gotFault != wantFault {
 				t.Errorf("%s %s: the GPU finds %q, and Go %q", name, c, gotFault, wantFault)
 			}
+			// A row with NaN or infinity may hold anything, so there only the verdicts must agree.
+			if c.Text("data") == hard.NonFinite {
+				continue
+			}
 			for tensorName := range want {
 				switch tensorName {
 				case "reference figures", "reference loss": // Go keeps these on the host
-				case check.Rows, check.Products, "reference gated", "reference gate", "reference up", "reference down", "reference gated values", "reference gated sizes":
+				case check.Rows, check.Products, "reference gated", "reference gate", "reference up", "reference down", "reference gated values", "reference gated sizes",
+					"reference input sizes", "reference quantiser errors", "reference quantiser products":
 					if !closeDoubles(tensor.View[float64](got[tensorName]), tensor.View[float64](want[tensorName])) {
 						t.Errorf("%s %s: %s differs", name, c, tensorName)
 					}
