@@ -3,7 +3,16 @@
 package kernels
 
 const AccPadding = 4
+const ActFP8Block Type = "ActFP8Block"
+const ActFP8Tensor Type = "ActFP8Tensor"
+const ActFP8Token Type = "ActFP8Token"
+const ActInt8Token Type = "ActInt8Token"
+const ActMXFP4 Type = "ActMXFP4"
+const ActMXFP8 Type = "ActMXFP8"
+const ActNVFP4 Type = "ActNVFP4"
+const ActThreadValues = 16
 const ActivateThreadColumns = 2
+const AmaxScaling = 0
 const AmaxThreadVectors = 4
 const ArithmeticRows = 256
 const ArithmeticWarps = 8
@@ -27,6 +36,7 @@ const CurrentMethod Type = "CurrentMethod"
 const DirectMethod Type = "DirectMethod"
 const E2M1Scheme Type = "E2M1Scheme"
 const E4M3 Type = "e4m3"
+const EpilogueN8Tiles = 4
 const ErrorAlongSignal = 2
 const ErrorPower = 0
 const ExpectedBytes = 24
@@ -37,9 +47,16 @@ const FFNActivate Kernel = "ffn_activate"
 const FFNConsumers = 2
 const FFNQuantise Kernel = "ffn_quantise"
 const FP8Block = 128
+const FP8Blocks Type = "FP8Blocks"
+const FP8BlocksSwapped Type = "FP8BlocksSwapped"
+const FP8ChannelSource Type = "FP8ChannelSource"
+const FP8ChannelWeights = 5
+const FP8Channels Type = "FP8Channels"
+const FP8ChannelsPromoted Type = "FP8ChannelsPromoted"
 const FP8ScaleBytes = 8
 const FP8Source Type = "FP8Source"
 const FP8Weights = 4
+const FewestPingPongN8Tiles = 16
 const FigureCount = 5
 const GELU = 1
 const GatherInputs Kernel = "gather_inputs"
@@ -49,12 +66,19 @@ const InplaceMethod Type = "InplaceMethod"
 const InplacePublishedMethod Type = "InplacePublishedMethod"
 const InplaceV2Method Type = "InplaceV2Method"
 const InputPower = 0
+const Int4AsFP8 Type = "Int4AsFP8"
+const Int4AsInt8 Type = "Int4AsInt8"
+const Int4RoundedToFP8 Type = "Int4RoundedToFP8"
+const Int8Channels Type = "Int8Channels"
 const Int8GroupBytes = 48
 const LineBytes = 128
 const LossCount = 3
 const MXFP4ScaleBytes = 64
 const MXFP4Source Type = "MXFP4Source"
 const MXFP4Weights = 3
+const MXFP8Source Type = "MXFP8Source"
+const MXFP8Weights = 6
+const MXScaling = 3
 const MaxChunks = 5
 const MaxClusterBlocks = 8
 const MaxExactN8Tiles = 4
@@ -63,6 +87,7 @@ const MaxGroupedWarps = 16
 const MaxN8Tiles = 8
 const MaxPipelineDepth = 8
 const MaxSmallN8Tiles = 4
+const MaxSplitN8Tiles = 16
 const MaxStagedDepth = 4
 const ModelOptMXFP4 = 6
 const ModelOptMXFP4Scheme Type = "ModelOptMXFP4Scheme"
@@ -73,6 +98,7 @@ const MostLacking = 4
 const MostUsed = 3
 const N8Rows = 8
 const NVFP4ScaleBytes = 128
+const NVFP4Scaling = 2
 const NVFP4Source Type = "NVFP4Source"
 const NVFP4Weights = 2
 const NaiveAmax Kernel = "naive_amax"
@@ -85,27 +111,40 @@ const NotGated = -1
 const OriginalMethod Type = "OriginalMethod"
 const PadRows Kernel = "pad_rows"
 const PartialsInFlight = 8
+const QuantisedValues = 0
+const QuantiserErrorBounds = 2
+const QuantiserErrors = 1
 const ReciprocalBits = 16
 const ReferenceDequantise Kernel = "reference_dequantise"
+const ReferenceExpertErrors Kernel = "reference_expert_errors"
 const ReferenceExpertGated Kernel = "reference_expert_gated"
+const ReferenceExpertSizes Kernel = "reference_expert_sizes"
 const ReferenceExpertSum Kernel = "reference_expert_sum"
 const ReferenceGated Kernel = "reference_gated"
 const ReferenceListed = 8
+const ReferencePermute Kernel = "reference_permute"
 const ReferenceProduct Kernel = "reference_product"
 const ReferenceRequantise Kernel = "reference_requantise"
 const ReferenceRoots Kernel = "reference_roots"
+const ReferenceSlacken Kernel = "reference_slacken"
+const ReferenceSwizzle Kernel = "reference_swizzle"
 const ReferenceThreads = 256
 const ReferenceTile = 64
 const ReferenceTileK = 32
+const RescaleThreadColumns = 4
 const RunElements = 16
+const S8 Type = "s8"
 const SetPieces Kernel = "set_pieces"
 const ShuffleBlock = 32
 const SiLU = 0
 const SignalPower = 1
 const SortThreads = 1024
 const StagedWarpTiles = 2
+const StaticScaling = 1
+const StoreBoxMultiple = 4
 const SubByteGroupBytes = 40
 const SwizzleBytes = 1024
+const SwizzleScales Kernel = "swizzle_scales"
 const TanhGELU = 2
 const TileColumns = 16
 const TileK = 128
@@ -142,6 +181,10 @@ func CastCheck(a Type) Kernel {
 	return Kernel(instance("cast_check", a))
 }
 
+func ColumnScales(a Type) Kernel {
+	return Kernel(instance("column_scales", a))
+}
+
 func Dequantise(a Type, b Type) Kernel {
 	return Kernel(instance("dequantise", a, b))
 }
@@ -166,6 +209,10 @@ func FP8(a Type) Type {
 	return Type(instance("FP8", a))
 }
 
+func FP8Channel(a Type) Type {
+	return Type(instance("FP8Channel", a))
+}
+
 func FillNormal(a Type) Kernel {
 	return Kernel(instance("fill_normal", a))
 }
@@ -180,6 +227,14 @@ func FloorCopy(a int64) Kernel {
 
 func FloorRead(a int64) Kernel {
 	return Kernel(instance("floor_read", a))
+}
+
+func Gemm8Dense(a Type, b int64) Kernel {
+	return Kernel(instance("gemm8_dense", a, b))
+}
+
+func Gemm8Grouped(a Type, b int64) Kernel {
+	return Kernel(instance("gemm8_grouped", a, b))
 }
 
 func GemvAtomic(a Type, b Type, c int64) Kernel {
@@ -214,6 +269,14 @@ func MXFP4(a Type) Type {
 	return Type(instance("MXFP4", a))
 }
 
+func MXFP4AsFP8(a Type) Type {
+	return Type(instance("MXFP4AsFP8", a))
+}
+
+func MXFP8(a Type) Type {
+	return Type(instance("MXFP8", a))
+}
+
 func MoeActivate(a Type) Kernel {
 	return Kernel(instance("moe_activate", a))
 }
@@ -242,6 +305,10 @@ func NaiveApply(a Type, b Type) Kernel {
 	return Kernel(instance("naive_apply", a, b))
 }
 
+func NaiveBytes(a Type, b Type) Kernel {
+	return Kernel(instance("naive_bytes", a, b))
+}
+
 func NaiveMaxima(a int64, b Type) Kernel {
 	return Kernel(instance("naive_maxima", a, b))
 }
@@ -250,8 +317,24 @@ func NaiveRound(a Type) Kernel {
 	return Kernel(instance("naive_round", a))
 }
 
+func NaiveRowMaxima(a Type) Kernel {
+	return Kernel(instance("naive_row_maxima", a))
+}
+
 func NaiveScales(a Type, b Type) Kernel {
 	return Kernel(instance("naive_scales", a, b))
+}
+
+func QuantiseRows(a Type, b Type) Kernel {
+	return Kernel(instance("quantise_rows", a, b))
+}
+
+func QuantizeBytes(a Type, b Type) Kernel {
+	return Kernel(instance("quantize_bytes", a, b))
+}
+
+func QuantizeCopy(a int64, b Type) Kernel {
+	return Kernel(instance("quantize_copy", a, b))
 }
 
 func QuantizeFloor(a int64, b Type) Kernel {
@@ -262,8 +345,24 @@ func QuantizeFused(a Type, b Type, c Type) Kernel {
 	return Kernel(instance("quantize_fused", a, b, c))
 }
 
+func QuantizeSwizzled(a Type, b Type, c Type) Kernel {
+	return Kernel(instance("quantize_swizzled", a, b, c))
+}
+
+func QuantizeSwizzledBytes(a Type) Kernel {
+	return Kernel(instance("quantize_swizzled_bytes", a))
+}
+
+func ReferenceActivations(a Type) Kernel {
+	return Kernel(instance("reference_activations", a))
+}
+
 func ReferenceAmax(a Type) Kernel {
 	return Kernel(instance("reference_amax", a))
+}
+
+func ReferenceBytes(a Type) Kernel {
+	return Kernel(instance("reference_bytes", a))
 }
 
 func ReferenceCompare(a Type) Kernel {
@@ -290,8 +389,27 @@ func Repack(a Type) Kernel {
 	return Kernel(instance("repack", a))
 }
 
+func Rescale(a Type) Kernel {
+	return Kernel(instance("rescale", a))
+}
+
 func Shuffle(a int64) Kernel {
 	return Kernel(instance("shuffle", a))
+}
+
+type ActQuantParams struct {
+	X               Pointer `json:"x"`
+	GlobalScale     Pointer `json:"global_scale"`
+	Values          Pointer `json:"values"`
+	Codes           Pointer `json:"codes"`
+	Scales          Pointer `json:"scales"`
+	K               int32   `json:"k"`
+	XPitch          int32   `json:"x_pitch"`
+	Pitch           int32   `json:"pitch"`
+	RowStride       int32   `json:"row_stride"`
+	BlockStride     int32   `json:"block_stride"`
+	Interleaved     bool    `json:"interleaved"`
+	FollowsProducer bool    `json:"follows_producer"`
 }
 
 type AddPartialsParams struct {
@@ -325,6 +443,12 @@ type CastParams struct {
 
 type ClearAmaxParams struct {
 	Amax Pointer `json:"amax"`
+}
+
+type ColumnScalesParams struct {
+	From         SourceWeights `json:"from"`
+	ColumnScales Pointer       `json:"column_scales"`
+	Columns      int32         `json:"columns"`
 }
 
 type ComparePiecesParams struct {
@@ -419,6 +543,49 @@ type GatherInputsParams struct {
 	Gathered Pointer `json:"gathered"`
 	Batch    int64   `json:"batch"`
 	K        int64   `json:"k"`
+}
+
+type Gemm8DenseParams struct {
+	Activations  TensorMap       `json:"activations"`
+	PackedTiles  TensorMap       `json:"packed_tiles"`
+	Output       TensorMap       `json:"output"`
+	Split        GemvSplitParams `json:"split"`
+	A            QuantisedRows   `json:"a"`
+	ColumnScales Pointer         `json:"column_scales"`
+	Layout       Gemm8Layout     `json:"layout"`
+	Tiling       Tiling          `json:"tiling"`
+	BlockRows    int32           `json:"block_rows"`
+	BlockTiles   int32           `json:"block_tiles"`
+	Multicast    int32           `json:"multicast"`
+	StoreBoxes   int32           `json:"store_boxes"`
+	PingPong     bool            `json:"ping_pong"`
+	IsBF16       bool            `json:"is_bf16"`
+}
+
+type Gemm8GroupedParams struct {
+	LeftTiles    TensorMap        `json:"left_tiles"`
+	RightTiles   TensorMap        `json:"right_tiles"`
+	Problem      MoeGroupedParams `json:"problem"`
+	Input        QuantisedRows    `json:"input"`
+	Output       QuantisedRows    `json:"output"`
+	OutputScale  Pointer          `json:"output_scale"`
+	Run          int32            `json:"run"`
+	Layout       Gemm8Layout      `json:"layout"`
+	Groups       int32            `json:"groups"`
+	ColumnBlocks int32            `json:"column_blocks"`
+	SideTiles    int32            `json:"side_tiles"`
+	PingPong     bool             `json:"ping_pong"`
+	IsBF16       bool             `json:"is_bf16"`
+}
+
+type Gemm8Layout struct {
+	Pipeline       PipelineShape `json:"pipeline"`
+	TilesAt        uint32        `json:"tiles_at"`
+	TileScalesAt   uint32        `json:"tile_scales_at"`
+	ColumnScalesAt uint32        `json:"column_scales_at"`
+	RowScalesAt    uint32        `json:"row_scales_at"`
+	EpilogueAt     uint32        `json:"epilogue_at"`
+	OwnAt          uint32        `json:"own_at"`
 }
 
 type GemmParams struct {
@@ -560,6 +727,17 @@ type NaiveApplyParams struct {
 	Count   int64   `json:"count"`
 }
 
+type NaiveBytesParams struct {
+	Input       Pointer `json:"input"`
+	GlobalScale Pointer `json:"global_scale"`
+	Maxima      Pointer `json:"maxima"`
+	Codes       Pointer `json:"codes"`
+	Scales      Pointer `json:"scales"`
+	Count       int64   `json:"count"`
+	K           int64   `json:"k"`
+	Block       int64   `json:"block"`
+}
+
 type NaiveMaximaParams struct {
 	Input  Pointer `json:"input"`
 	Maxima Pointer `json:"maxima"`
@@ -633,6 +811,27 @@ type Projection struct {
 	Biases       Pointer       `json:"biases"`
 }
 
+type QuantisedRows struct {
+	Codes      Pointer `json:"codes"`
+	Scales     Pointer `json:"scales"`
+	Pitch      uint32  `json:"pitch"`
+	ScalePitch uint32  `json:"scale_pitch"`
+}
+
+type QuantizeBytesParams struct {
+	Input       Pointer `json:"input"`
+	GlobalScale Pointer `json:"global_scale"`
+	Codes       Pointer `json:"codes"`
+	Scales      Pointer `json:"scales"`
+	Count       int64   `json:"count"`
+	K           uint32  `json:"k"`
+}
+
+type QuantizeCopyParams struct {
+	Quantize   QuantizeParams `json:"quantize"`
+	ScaleWords int64          `json:"scale_words"`
+}
+
 type QuantizeParams struct {
 	Input       Pointer `json:"input"`
 	Amax        Pointer `json:"amax"`
@@ -643,16 +842,52 @@ type QuantizeParams struct {
 	Backwards   uint32  `json:"backwards"`
 }
 
+type QuantizeSwizzledBytesParams struct {
+	Quantize QuantizeBytesParams `json:"quantize"`
+	Tiles    ScaleTiles          `json:"tiles"`
+}
+
+type QuantizeSwizzledParams struct {
+	Quantize QuantizeParams `json:"quantize"`
+	Tiles    ScaleTiles     `json:"tiles"`
+}
+
 type ReductionBufferShape struct {
 	At         uint32 `json:"at"`
 	Pitch      uint32 `json:"pitch"`
 	Reciprocal uint32 `json:"reciprocal"`
 }
 
+type ReferenceActivationsParams struct {
+	Values       Pointer `json:"values"`
+	GlobalScale  Pointer `json:"global_scale"`
+	Rows         int64   `json:"rows"`
+	K            int64   `json:"k"`
+	Block        int64   `json:"block"`
+	LeastNormal  float64 `json:"least_normal"`
+	Largest      float64 `json:"largest"`
+	MantissaBits int32   `json:"mantissa_bits"`
+	Scaling      int32   `json:"scaling"`
+	Part         int32   `json:"part"`
+}
+
 type ReferenceAmaxParams struct {
 	Input Pointer `json:"input"`
 	Amax  Pointer `json:"amax"`
 	Count int64   `json:"count"`
+}
+
+type ReferenceBytesParams struct {
+	Input       Pointer `json:"input"`
+	StaticScale Pointer `json:"static_scale"`
+	Scales      Pointer `json:"scales"`
+	Exponents   Pointer `json:"exponents"`
+	Codes       Pointer `json:"codes"`
+	Loss        Pointer `json:"loss"`
+	Rows        int64   `json:"rows"`
+	K           int64   `json:"k"`
+	Block       int64   `json:"block"`
+	IsInt8      bool    `json:"is_int8"`
 }
 
 type ReferenceCompareParams struct {
@@ -676,6 +911,13 @@ type ReferenceDequantiseParams struct {
 	Count  int64   `json:"count"`
 }
 
+type ReferenceExpertErrorsParams struct {
+	Quantised Pointer `json:"quantised"`
+	Exact     Pointer `json:"exact"`
+	Count     int64   `json:"count"`
+	Unit      float64 `json:"unit"`
+}
+
 type ReferenceExpertGatedParams struct {
 	Ids         Pointer `json:"ids"`
 	Gate        Pointer `json:"gate"`
@@ -689,6 +931,13 @@ type ReferenceExpertGatedParams struct {
 	Limit       float64 `json:"limit"`
 	Alpha       float64 `json:"alpha"`
 	Activation  int32   `json:"activation"`
+}
+
+type ReferenceExpertSizesParams struct {
+	Parts Pointer `json:"parts"`
+	Sizes Pointer `json:"sizes"`
+	Count int64   `json:"count"`
+	Unit  float64 `json:"unit"`
 }
 
 type ReferenceExpertSumParams struct {
@@ -737,6 +986,14 @@ type ReferenceLossParams struct {
 	GlobalScale float32 `json:"global_scale"`
 }
 
+type ReferencePermuteParams struct {
+	From  Pointer `json:"from"`
+	Order Pointer `json:"order"`
+	To    Pointer `json:"to"`
+	Rows  int64   `json:"rows"`
+	K     int64   `json:"k"`
+}
+
 type ReferenceProductParams struct {
 	A        Pointer          `json:"a"`
 	Weights  ReferenceWeights `json:"weights"`
@@ -766,6 +1023,20 @@ type ReferenceRootsParams struct {
 	Count    int64   `json:"count"`
 }
 
+type ReferenceSlackenParams struct {
+	Expected Pointer `json:"expected"`
+	By       Pointer `json:"by"`
+	Count    int64   `json:"count"`
+	Factor   float64 `json:"factor"`
+}
+
+type ReferenceSwizzleParams struct {
+	RowMajor Pointer `json:"row_major"`
+	Swizzled Pointer `json:"swizzled"`
+	Rows     int64   `json:"rows"`
+	Columns  int64   `json:"columns"`
+}
+
 type ReferenceWeights struct {
 	Codes  Pointer `json:"codes"`
 	Scales Pointer `json:"scales"`
@@ -789,6 +1060,14 @@ type RepackParams struct {
 	PairsHalves bool          `json:"pairs_halves"`
 }
 
+type RescaleParams struct {
+	Accumulators Pointer `json:"accumulators"`
+	RowScales    Pointer `json:"row_scales"`
+	ColumnScales Pointer `json:"column_scales"`
+	Output       Pointer `json:"output"`
+	N            int32   `json:"n"`
+}
+
 type Routing struct {
 	Ids     Pointer `json:"ids"`
 	Weights Pointer `json:"weights"`
@@ -799,6 +1078,11 @@ type Routing struct {
 type Rows struct {
 	First Pointer `json:"first"`
 	Pitch int32   `json:"pitch"`
+}
+
+type ScaleTiles struct {
+	Rows    int64 `json:"rows"`
+	Columns int64 `json:"columns"`
 }
 
 type SetPiecesParams struct {
@@ -827,6 +1111,12 @@ type StageLayout struct {
 	KTilePitch uint32 `json:"k_tile_pitch"`
 	ScalesAt   uint32 `json:"scales_at"`
 	ScalePitch uint32 `json:"scale_pitch"`
+}
+
+type SwizzleScalesParams struct {
+	RowMajor Pointer    `json:"row_major"`
+	Swizzled Pointer    `json:"swizzled"`
+	Tiles    ScaleTiles `json:"tiles"`
 }
 
 type Tiling struct {
