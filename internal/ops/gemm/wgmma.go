@@ -57,7 +57,7 @@ func (p planner) depth(t tiling) int64 {
 }
 
 func (p planner) maxConsumers(n8Tiles int64) int64 {
-	return p.gpu.Resources(kernels.GemvWgmma(p.Decoder, n8Tiles)).MaxThreads/kernels.WarpgroupLanes - 1
+	return p.gpu.MaxConsumers(kernels.GemvWgmma(p.Decoder, n8Tiles))
 }
 
 // depthForTwoGroups is the stages that two consumer groups need. It is high, as each gets only half of them. Groups of one

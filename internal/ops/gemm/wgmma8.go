@@ -64,7 +64,7 @@ func (p planner) blockShapes8() (all []tiling8) {
 		}
 		for _, n8Tiles := range wgmma8N8Tiles {
 			t := tiling8{CTA: gemm8.CTA{Decoder: decoder, N8Tiles: n8Tiles}, split: unsplit, multicast: 1}
-			for t.Consumers = 1; t.Consumers <= gemm8.MaxConsumers(p.gpu, t.kernel()); t.Consumers++ {
+			for t.Consumers = 1; t.Consumers <= p.gpu.MaxConsumers(t.kernel()); t.Consumers++ {
 				all = append(all, t)
 			}
 			if !swapped && t.Rows() >= p.Rows {
@@ -173,15 +173,15 @@ func (p planner) work8(t tiling8) ops.Work {
 }
 
 // traits ends a name or a description.
-func (t tiling8) traits(separator string) (text string) {
+func (t tiling8) traits() (text string) {
 	if t.multicast > 1 {
-		text += separator + "multicast"
+		text += ", multicast"
 	}
 	if t.Decoder == gemm8.Swapped {
-		text += separator + "weights as B"
+		text += ", weights as B"
 	}
 	if t.Decoder == gemm8.Rounded {
-		text += separator + "rounded weights"
+		text += ", rounded weights"
 	}
 	return text
 }
@@ -192,7 +192,7 @@ func (p planner) wgmma8(t tiling8) ops.Candidate {
 		work = append(work, p.partialsWork(t.split))
 	}
 	return ops.Candidate{
-		Name: fmt.Sprintf("wgmma8 %dx%d%s%s", t.Rows(), t.Tiles()*kernels.TileColumns, t.name(), t.traits(", ")),
+		Name: fmt.Sprintf("wgmma8 %dx%d%s%s", t.Rows(), t.Tiles()*kernels.TileColumns, t.name(), t.traits()),
 		Work: work, Pass: func() ops.Pass { return p.pass8(t) },
 	}
 }
@@ -235,6 +235,6 @@ func (p planner) pass8(t tiling8) (pass ops.Pass) {
 
 	t.Decoder.StatePrecision(&pass, p.Shape, min(p.kTiles8(t)*kernels.TileK, p.K))
 	pass.Description = fmt.Sprintf("8-bit wgmma on %d rows by %d columns, %d stages%s%s",
-		t.Rows(), t.Tiles()*kernels.TileColumns, layout.Pipeline.Depth, t.splitNote(), t.traits(", "))
+		t.Rows(), t.Tiles()*kernels.TileColumns, layout.Pipeline.Depth, t.splitNote(), t.traits())
 	return pass
 }

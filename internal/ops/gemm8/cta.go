@@ -48,14 +48,6 @@ type Extras struct {
 	Epilogue, Own, InStages int64
 }
 
-// MaxConsumers is what a kernel's registers allow, or 0 if the GPU has no such kernel.
-func MaxConsumers(gpu launch.GPU, kernel kernels.Kernel) int64 {
-	if _, err := kernel.Find(); err != nil || !gpu.HasWgmma() {
-		return 0
-	}
-	return gpu.Resources(kernel).MaxThreads/kernels.WarpgroupLanes - 1
-}
-
 // Layout gives a CTA as many stages as fit, up to kIterations.
 func (c CTA) Layout(gpu launch.GPU, weights pack.Layout, kIterations int64, extras Extras) (kernels.Gemm8Layout, launch.Config) {
 	tilesAt := c.Rows() * kernels.LineBytes

@@ -27,7 +27,7 @@ func (p planner) candidates8() (all []ops.Candidate) {
 	}
 	for _, n8Tiles := range wgmma8N8Tiles {
 		gateUp, down := gemm8.CTA{Decoder: forGateUp[0], N8Tiles: n8Tiles}, gemm8.CTA{Decoder: forDown[0], N8Tiles: n8Tiles}
-		most := min(gemm8.MaxConsumers(p.gpu, kernelOf(gateUp)), gemm8.MaxConsumers(p.gpu, kernelOf(down)))
+		most := min(p.gpu.MaxConsumers(kernelOf(gateUp)), p.gpu.MaxConsumers(kernelOf(down)))
 		for consumers := int64(2); consumers <= most; consumers += 2 {
 			gateUp.Consumers, down.Consumers = consumers, consumers
 			all = append(all, p.candidate8(gateUp, down))

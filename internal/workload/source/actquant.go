@@ -17,10 +17,13 @@ var ActQuantFlag = sweep.Flag{Name: "act-quant", Usage: "quantise the activation
 func ActQuantOf(c sweep.Case) quant.ActQuant { return quant.ActQuantOf(c.Text(ActQuantFlag.Name)) }
 
 // ActQuantAxis has a point for each value of the flag. That of none is empty.
-func ActQuantAxis(v sweep.Values) sweep.Axis {
-	axis := v.Choices(ActQuantFlag.Name)
+func ActQuantAxis(v sweep.Values) sweep.Axis { return withoutDefault(v, ActQuantFlag) }
+
+// withoutDefault is a flag's axis, with an empty point for its first choice.
+func withoutDefault(v sweep.Values, flag sweep.Flag) sweep.Axis {
+	axis := v.Choices(flag.Name)
 	for i, point := range axis.Points {
-		if quant.ActQuantOf(point[0].Value) == quant.ActNone {
+		if point[0].Value == flag.Choices[0] {
 			axis.Points[i] = nil
 		}
 	}

@@ -36,13 +36,7 @@ func IsSymmetric(c sweep.Case) bool { return slices.Contains(c.Params, Symmetric
 
 // SymmetricAxis has a point for each value of the flag, to pair with an integer format. That of "no" is empty.
 func SymmetricAxis(v sweep.Values) sweep.Axis {
-	axis := v.Choices(Symmetric.Name)
-	for i, point := range axis.Points {
-		if point[0] != Symmetric {
-			axis.Points[i] = nil
-		}
-	}
-	return axis
+	return withoutDefault(v, SymmetricFlag)
 }
 
 // AsSymmetric gives verify's search the symmetric form of an integer case, for a kernel that takes no other.
