@@ -171,7 +171,15 @@ func (q *Quantization) fp8Activations(weights Stated) quant.ActQuant {
 	case scheme != "dynamic" && scheme != "":
 		return quant.ActQuant(fmt.Sprintf("the activation_scheme %.40q", scheme))
 	}
-	return activationArgs{element: "fp8", group: weights.Group}.format()
+	// Our quantiser neither rounds nor caps a dynamic scale. fbgemm_fp8 has a cap even where its config states none.
+	format := activationArgs{element: "fp8", group: weights.Group}.format()
+	switch {
+	case q.quantConfig.word("scale_fmt") == "ue8m0":
+		return format + " with scale_fmt ue8m0"
+	case q.quantConfig.has("activation_scale_ub"), q.Method == fbgemmFP8:
+		return format + " with activation_scale_ub"
+	}
+	return format
 }
 
 // modelOptActivations is by quant_algo. The others quantise only the weights.

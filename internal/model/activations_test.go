@@ -41,7 +41,8 @@ func TestEachLibrarysActivations(t *testing.T) {
 		`{"quant_algo": "W8A8_SQ_PER_CHANNEL"}`:       "int8 static int8 per tensor",
 		`{"quant_algo": "MIXED_PRECISION", "quantized_layers": {"model.layers.1.mlp": {"quant_algo": "MXFP4"}}}`: "mxfp4 mxfp4",
 
-		fp8 + `, "activation_scheme": "dynamic", "scale_fmt": "ue8m0"}`: "fp8 fp8-block",
+		fp8 + `, "activation_scheme": "dynamic", "scale_fmt": "ue8m0"}`: "fp8 fp8-block with scale_fmt ue8m0",
+		fp8 + `, "activation_scheme": "dynamic", "scale_fmt": "float"}`: "fp8 fp8-block",
 		fp8 + `}`:                                                  "fp8 fp8-block",
 		fp8 + `, "expert_dtype": "fp4"}`:                           "mxfp4 fp8-block",
 		fp8 + `, "activation_scheme": "static"}`:                   "fp8 fp8-tensor",
@@ -50,7 +51,8 @@ func TestEachLibrarysActivations(t *testing.T) {
 		fp8 + `, "activation_scheme": "dynamic", "act_bits": 16}`:  "fp8 none",
 		`{"quant_method": "fp8", "weight_block_size": [64, 64]}`:   "fp8 dynamic fp8 in groups of 64",
 		`{"quant_method": "fp8", "activation_scheme": "dynamic"}`:  "fp8 fp8-token",
-		`{"quant_method": "fbgemm_fp8", "activation_scale_ub": 9}`: "fp8-channel fp8-token",
+		`{"quant_method": "fbgemm_fp8", "activation_scale_ub": 9}`: "fp8-channel fp8-token with activation_scale_ub",
+		`{"quant_method": "fbgemm_fp8"}`:                           "fp8-channel fp8-token with activation_scale_ub",
 		`{"quant_method": "mxfp4"}`:                                "mxfp4 none",
 
 		autoRound + `"act_bits": 16}`:                                            "int4 none",

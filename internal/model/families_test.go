@@ -61,7 +61,8 @@ func sorted(entries []Entry) (lines []string) {
 }
 
 func TestLayersAreThoseThatTransformersBuilds(t *testing.T) {
-	activations := map[string]quant.ActQuant{"deepseek-v3.2": quant.ActFP8Block, "deepseek-v4-flash": quant.ActFP8Block, "qwen3-235b-nvfp4": quant.ActNVFP4}
+	const ue8m0 = "fp8-block with scale_fmt ue8m0"
+	activations := map[string]quant.ActQuant{"deepseek-v3.2": ue8m0, "deepseek-v4-flash": ue8m0, "qwen3-235b-nvfp4": quant.ActNVFP4}
 	for name, expected := range readExpected(t) {
 		var want []Entry
 		for _, e := range expected.Linears {
