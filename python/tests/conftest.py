@@ -1,7 +1,8 @@
-"""What the GPU tests share."""
+"""What the tests share."""
 
 import os
 
+import on_cpu
 import pytest
 import torch
 
@@ -20,3 +21,14 @@ def gpu():
     torch.manual_seed(1)
     with torch.no_grad():
         yield
+
+
+@pytest.fixture
+def device(monkeypatch):
+    """Like `gpu`, but where there is none, the CPU stands in for the kernels."""
+    has_gpu = torch.cuda.is_available() or "FP4BENCH_TEST_REQUIRE_GPU" in os.environ
+    if not has_gpu:
+        on_cpu.stand_in(monkeypatch)
+    torch.manual_seed(1)
+    with torch.no_grad():
+        yield "cuda" if has_gpu else "cpu"

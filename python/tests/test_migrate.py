@@ -78,5 +78,5 @@ def test_each_expert_is_migrated_as_a_linear_layer_is():
 
 def test_fp8_of_an_unknown_layout_is_refused():
     layer, state, _ = released("linear-fp8")
-    with pytest.raises(ValueError, match="in which layout"):
+    with pytest.raises(ValueError, match="format and layout"):
         layer.load_state_dict({"packed": state["packed"]}, strict=False)

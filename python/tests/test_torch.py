@@ -4,21 +4,15 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import torch
+from safetensors.torch import save_file
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import fp4bench
-from fp4bench.torch import Experts, Linear, _helper, _operators, _weights
-
-
-def tensors_read(workload, **flags):
-    pieces = []
-    params = _helper.ask("read", pieces.append, workload=workload, flags=flags)
-    return params, {piece.tensor: piece.data for piece in pieces}
+from fp4bench.torch import Experts, Linear, _helper, _operators
 
 
 def test_the_package_imports_it_on_first_use():
@@ -73,6 +67,8 @@ def test_a_saved_layer_loads_only_into_its_like(tmp_path):
     assert turned.packed.shape == saved.packed.shape
     with pytest.raises(ValueError, match="saved with k=256, and this one has 128"):
         turned.load_state_dict(state)
+    with pytest.raises(ValueError, match="has no _extra_state"):
+        turned.load_state_dict({"packed": state["packed"]}, strict=False)
     assert not turned.packed.any()
 
     older = json.dumps(saved.description() | {"layout-version": 0}).encode()
@@ -101,12 +97,9 @@ def test_act_quant_and_its_scale_are_saved_with_the_layer():
         ("fp8-token", 1.0, "has no static scale"),
     ],
 )
-def test_a_static_scale_is_never_made_up_or_ignored(act_quant, input_scale, message):
-    with _weights.as_checkpoint({"layer.weight": torch.ones(16, 128).bfloat16()}) as folder:
-        _, read = tensors_read("gemv", checkpoint=folder, layer="layer", **{"act-quant": act_quant})
-    tensors = {name: torch.frombuffer(data, dtype=torch.uint8) for name, data in read.items()}
+def test_a_static_scale_is_never_made_up_or_ignored(act_quant, input_scale, message, device):
     with pytest.raises(ValueError, match=message):
-        Linear(128, 16, act_quant=act_quant)._load_read(tensors, input_scale)
+        Linear.quantize(torch.nn.Linear(128, 16).bfloat16(), act_quant=act_quant, input_scale=input_scale)
 
 
 def test_experts_have_a_static_scale_for_each_gemm():
@@ -118,12 +111,9 @@ def test_experts_have_a_static_scale_for_each_gemm():
 
 @pytest.mark.parametrize("weights", ["int2", "int4", "int8"])
 def test_a_symmetric_layer_takes_only_centred_zero_points(weights):
-    with _weights.as_checkpoint({"layer.weight": torch.randn(16, 384).bfloat16()}) as folder:
-        flags = {"checkpoint": folder, "layer": "layer", "weights": weights}
-        read = {each: tensors_read("gemv", symmetric=each, **flags)[1] for each in ("yes", "no")}
     # Packing comes next, and needs a GPU.
-    for symmetric, message in ("yes", "on a CUDA device"), ("no", "has other zero points"):
-        tensors = {name: torch.frombuffer(data, dtype=torch.uint8) for name, data in read[symmetric].items()}
+    for symmetric, message in (True, "on a CUDA device"), (False, "has other zero points"):
+        tensors = Linear(384, 16, weights, symmetric=symmetric)._quantised(torch.randn(1, 16, 384))
         with pytest.raises(ValueError, match=message):
             Linear(384, 16, weights, symmetric=True).load_tensors(**tensors)
 
@@ -161,7 +151,10 @@ def test_no_rows_need_no_gpu():
         (lambda: Experts(4, 256, 64, activation="relu"), "relu"),
         (lambda: Experts(4, 256, 64, activation="gelu", swiglu_limit=7), "applies only to"),
         (lambda: fp4bench.torch.quantize(torch.zeros(2, 24)), "multiple of 16"),
-        (lambda: fp4bench.torch.quantize(torch.zeros(32), "mxfp4", amax=torch.ones(1)), "nvfp4 alone"),
+        (lambda: fp4bench.torch.quantize(torch.zeros(32), "mxfp4", amax=torch.ones(1)), "fp8-tensor alone"),
+        (lambda: fp4bench.torch.quantize(torch.zeros(32), "fp8-tensor"), "give the amax"),
+        (lambda: Linear(256, 64, "nvfp4", group_size=32), "leave out group_size"),
+        (lambda: Experts(4, 256, 64, "fp8", group_size=64), "leave out group_size"),
         (lambda: fp4bench.torch.convert(torch.nn.ReLU()), "no nn.Linear"),
     ],
 )
@@ -178,6 +171,9 @@ def test_each_operator_traces_to_one_node_of_the_right_shape():
         assert fp4bench.torch.cast(x).shape == x.shape
         assert [t.shape for t in fp4bench.torch.quantize(x)] == [(3, 5, 128), (3, 5, 16), (1,)]
         assert fp4bench.torch.quantize(x, "e2m1").scales is None
+        assert fp4bench.torch.quantize(x[..., :130], "fp8-block").scales.shape == (3, 5, 2)
+        assert fp4bench.torch.quantize(x, "int8-token").codes.dtype == torch.int8
+        assert fp4bench.torch.quantize(x, "fp8-tensor", amax=x.amax()).scales is None
     graph = make_fx(fp4bench.torch.cast, tracing_mode="symbolic")(torch.empty(8, 4)).graph
     assert [str(node.target) for node in graph.nodes if node.op == "call_function"] == [
         "fp4bench.cast.default"
@@ -188,18 +184,6 @@ def test_a_layer_compiles_whole():
     layer = torch.compile(Linear(256, 64, bias=True, device="meta"), fullgraph=True, backend="aot_eager")
     for rows in 1, 7, 300:
         assert layer(torch.empty(rows, 256, dtype=torch.bfloat16, device="meta")).shape == (rows, 64)
-
-
-def test_a_16_bit_layer_goes_through_the_binarys_quantiser():
-    levels = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6]).repeat(2, 4).bfloat16()
-    tensors = {"layer.weight": levels.T.contiguous().T, "layer.bias": torch.tensor([1.0, -2.0])}
-    with _weights.as_checkpoint(tensors) as folder:
-        params, read = tensors_read("gemv", checkpoint=folder, layer="layer", weights="mxfp4")
-    assert not Path(folder).exists()
-    assert (params["k"], params["n"], params["dtype"]) == ("32", "2", "bf16")
-    assert read["codes"] == bytes([0x10, 0x32, 0x54, 0x76] * 8)
-    assert read["scales"] == bytes([127, 127])
-    assert torch.frombuffer(read["bias"], dtype=torch.float32).tolist() == [1, -2]
 
 
 def test_the_helper_outlives_a_broken_answer_and_a_fork():
@@ -216,16 +200,16 @@ def test_the_helper_outlives_a_broken_answer_and_a_fork():
     assert _helper.ask("pack", workload="gemv", flags={})["layout_version"] >= 1
 
 
-def test_a_dead_helper_is_replaced_or_named():
+def test_a_dead_helper_is_replaced_or_named(tmp_path):
     helper = _helper.Helper()
     helper.ask("pack", workload="gemv", flags={})
     helper._process.kill()
     helper._process.wait()
-    with _weights.as_checkpoint({"layer.weight": torch.ones(1024, 1024).bfloat16()}) as folder:
-        flags = {"checkpoint": folder, "layer": "layer", "weights": "int8", "group-size": "32"}
-        helper.ask("read", workload="gemv", flags=flags)
-        with pytest.raises(RuntimeError, match="helper process .* ended with status -9"):
-            helper.ask("read", lambda _: helper._process.kill(), workload="gemv", flags=flags)
+    save_file({"layer.weight": torch.ones(1024, 1024).bfloat16()}, tmp_path / "model.safetensors")
+    flags = {"checkpoint": str(tmp_path), "layer": "layer", "weights": "int8", "group-size": "32"}
+    helper.ask("read", workload="gemv", flags=flags)
+    with pytest.raises(RuntimeError, match="helper process .* ended with status -9"):
+        helper.ask("read", lambda _: helper._process.kill(), workload="gemv", flags=flags)
     assert helper.ask("pack", workload="gemv", flags={})["layout_version"] >= 1
 
 

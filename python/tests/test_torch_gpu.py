@@ -141,6 +141,19 @@ def test_quantize_gives_the_bits_of_tuned(tmp_path, scheme, amax):
         assert name not in dump if tensor is None else torch.equal(tensor.flatten(), dump[name])
 
 
+@pytest.mark.parametrize("scheme", ["fp8-block", "fp8-token", "fp8-tensor", "int8-token", "mxfp8"])
+def test_quantize_to_8_bits_gives_the_bits_of_tuned(tmp_path, scheme):
+    k = 160 if scheme.endswith(("block", "token")) else None
+    dump = dump_of(tmp_path, "quantize", size=25 * 160, scheme=scheme, k=k)
+    amax = dump["global_scale"] * 448 if scheme == "fp8-tensor" else None
+    got = fp4bench.torch.quantize(dump["input"].view(25, 160), scheme, amax=amax)
+    for name, tensor in got._asdict().items():
+        assert (name in dump) == (tensor is not None)
+        if tensor is not None:
+            assert tensor.dtype == dump[name].dtype
+            assert torch.equal(tensor.flatten().view(torch.uint8), dump[name].flatten().view(torch.uint8))
+
+
 @pytest.mark.parametrize("batch", [1, 40])
 def test_the_operator_races_as_a_kernel_with_the_bits_of_tuned(tmp_path, batch):
     safetensors = pytest.importorskip("safetensors.torch")

@@ -1,8 +1,10 @@
 """Swaps a model's layers for packed ones."""
 
+import contextlib
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
+from typing import Any
 
 import torch
 from torch import nn
@@ -10,10 +12,10 @@ from torch import nn
 from fp4bench.torch._experts import Experts
 from fp4bench.torch._layer import SIXTEEN_BITS, InputScale, PackedLayer, refuse_to_save
 from fp4bench.torch._linear import Linear
-from fp4bench.torch._transformers import NotExperts, is_linear
+from fp4bench.torch._transformers import NotExperts, is_linear, output_heads
 
-# lm_head and the routers are small, or lose more in accuracy than they gain in speed.
-DEFAULT_SKIPS = ("lm_head", "gate", "router", "shared_expert_gate")
+# Heads and routers are small, or lose more in accuracy than they gain in speed.
+DEFAULT_SKIPS = ("lm_head", "score", "classifier", "qa_outputs", "gate", "router", "shared_expert_gate")
 HOOK_TABLES = (
     "_forward_pre_hooks",
     "_forward_pre_hooks_with_kwargs",
@@ -38,7 +40,7 @@ def convert(
     """Quantises each linear layer and each MoE experts module in place, onto the GPU, and returns the model.
 
     `skip` and `include` are glob patterns. A pattern matches a module's own name or its qualified name, and
-    covers its submodules. Modules that match `skip` are not converted. Nor are lm_head and the routers,
+    covers its submodules. Modules that match `skip` are not converted. Nor are output heads and routers,
     unless `include` matches them.
 
     `act_quant` quantises each layer's input as it runs. A format with a static scale takes that of each layer
@@ -48,34 +50,52 @@ def convert(
     The model's other parameters are frozen, as the new layers have no backward pass. If a layer is refused,
     the model is left unchanged.
     """
-    paths = chosen_modules(model, skip, include)
-    if dtype is None and any(dtype_of(module) in SIXTEEN_BITS for module in paths):
-        paths = {module: own for module, own in paths.items() if dtype_of(module) in SIXTEEN_BITS}
-    swaps: dict[nn.Module, PackedLayer] = {}
-    for module, (path, *aliases) in paths.items():
-        kind = Linear if is_linear(module) else Experts
-        scale = next(
-            (input_scales[name] for name in (path, *aliases) if input_scales and name in input_scales), None
-        )
+    paths = chosen_modules(model, skip, include, dtype)
+    options = {"group_size": group_size, "symmetric": symmetric, "act_quant": act_quant, "dtype": dtype}
+    swaps = {
+        module: replacement(module, own, weights, input_scales, options) for module, own in paths.items()
+    }
+    return finish(model, swaps)
+
+
+@contextlib.contextmanager
+def naming(path: str) -> Iterator[None]:
+    """Puts a layer's name before what is wrong with it."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{path}: {error}") from None
+
+
+def replacement(
+    module: nn.Module,
+    paths: list[str],
+    weights: str,
+    input_scales: Mapping[str, InputScale] | None,
+    options: Mapping[str, Any],
+) -> PackedLayer | None:
+    """The module's quantised layer, or None for experts that the kernels do not compute."""
+    scale = next((input_scales[path] for path in paths if input_scales and path in input_scales), None)
+    kind = Linear if is_linear(module) else Experts
+    with naming(paths[0]):
         try:
-            swaps[module] = kind.quantize(
-                module,
-                weights,
-                group_size=group_size,
-                symmetric=symmetric,
-                act_quant=act_quant,
-                input_scale=scale,
-                dtype=dtype,
-            )
+            packed = kind.quantize(module, weights, input_scale=scale, **options)
         except NotExperts as reason:
-            warnings.warn(f"{path} stays as it is: {reason}", stacklevel=2)
-        except (TypeError, ValueError) as error:
-            raise type(error)(f"{path}: {error}") from None
-    if not swaps:
+            warnings.warn(f"{paths[0]} stays as it is: {reason}", stacklevel=3)
+            return None
+    packed.dtype = dtype_of(module)
+    if isinstance(packed, Linear) and module.bias is not None:
+        packed.bias = module.bias.detach().to(packed.bias.device)
+    return packed
+
+
+def finish(model: nn.Module, swaps: Mapping[nn.Module, PackedLayer | None]) -> nn.Module:
+    """Puts each replacement in its module's places."""
+    if not any(swaps.values()):
         raise ValueError("the model has no nn.Linear or layer of experts to convert")
-    for module, packed in swaps.items():
-        take_over(module, packed)
-        for path in paths[module]:
+    for path, module in list(model.named_modules(remove_duplicate=False)):
+        if packed := swaps.get(module):
+            take_over(module, packed)
             parent, _, name = path.rpartition(".")
             setattr(model.get_submodule(parent), name, packed)
     for module in model.modules():
@@ -85,23 +105,25 @@ def convert(
 
 
 def chosen_modules(
-    model: nn.Module, skip: Collection[str], include: Collection[str]
+    model: nn.Module, skip: Collection[str], include: Collection[str], dtype: torch.dtype | None
 ) -> dict[nn.Module, list[str]]:
     """Maps each module to convert to all its paths. A shared module is skipped if any of its paths is."""
     paths: dict[nn.Module, list[str]] = {}
-    staying = set()
+    staying, heads = set(), output_heads(model)
     for path, module in model.named_modules(remove_duplicate=False):
         if not path or not (is_linear(module) or may_be_experts(path, module)):
             continue
         paths.setdefault(module, []).append(path)
-        is_default_skip = covers(DEFAULT_SKIPS, path) and not covers(include, path)
+        is_default_skip = (module in heads or covers(DEFAULT_SKIPS, path)) and not covers(include, path)
         # accelerate wraps forward only to move tensors. Any other wrapper may compute something.
         is_wrapped = "forward" in vars(module) and not hasattr(module, "_hf_hook")
         # MultiheadAttention reads out_proj's weight, and never calls its forward.
         is_only_read = isinstance(model.get_submodule(path.rpartition(".")[0]), nn.MultiheadAttention)
         if covers(skip, path) or is_default_skip or is_wrapped or is_only_read:
             staying.add(module)
-    return {module: own for module, own in paths.items() if module not in staying}
+    chosen = {module: own for module, own in paths.items() if module not in staying}
+    in_16_bits = {module: own for module, own in chosen.items() if dtype_of(module) in SIXTEEN_BITS}
+    return in_16_bits if in_16_bits and dtype is None else chosen
 
 
 def covers(patterns: Collection[str], path: str) -> bool:
@@ -121,10 +143,7 @@ def dtype_of(module: nn.Module) -> torch.dtype:
 
 
 def take_over(module: nn.Module, packed: PackedLayer) -> None:
-    """Carries over what the rest of the model relies on: the module's dtype, hooks and attributes."""
-    packed.dtype = dtype_of(module)
-    if isinstance(packed, Linear) and module.bias is not None:
-        packed.bias = module.bias.detach().to(packed.bias.device)
+    """Carries over what the rest of the model relies on: the module's hooks and attributes."""
     packed.train(module.training)
     for table in HOOK_TABLES:  # shared, not copied, so that a hook's handle can still remove it
         setattr(packed, table, getattr(module, table))

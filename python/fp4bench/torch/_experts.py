@@ -8,9 +8,10 @@ from torch import Tensor, nn
 
 from fp4bench.torch._layer import InputScale, PackedLayer, format_flags, format_of, layer_flags, target_of
 from fp4bench.torch._operators import dtype_flag, refuse_gradients, shape_of
-from fp4bench.torch._transformers import NotExperts, glu_of
-from fp4bench.torch._weights import Device, as_checkpoint, as_text, read_layer
+from fp4bench.torch._transformers import NotExperts, glu_of, matrices_of
+from fp4bench.torch._weights import Device, as_text, read_layer
 
+PROJECTIONS = ("gate", "up", "down")
 GLU_FLAGS = ("swiglu-limit", "swiglu-alpha")
 
 
@@ -31,7 +32,7 @@ class Experts(PackedLayer):
         inter: int,
         weights: str = "int4",
         *,
-        group_size: int = 128,
+        group_size: int | None = None,
         symmetric: bool = False,
         act_quant: str | None = None,
         activation: str = "silu",
@@ -108,13 +109,30 @@ class Experts(PackedLayer):
             glu = glu_of(experts)
         except NotExperts as reason:
             raise NotExperts(f"{type(experts).__name__} cannot be converted: {reason}") from None
-        layer = "layers.0.mlp.experts"  # the checkpoint reader recognises experts by name
-        tensors = {f"{layer}.{name}": tensor for name, tensor in experts.named_parameters()}
         dtype, device = target_of(experts.down_proj, dtype, device)
-        config = {"model_type": "gpt_oss"} if glu.interleaved else None  # implies interleaved gate and up
-        with as_checkpoint(tensors, config) as folder:
-            flags = layer_flags(folder, layer, weights, group_size, dtype, symmetric, act_quant)
-            return cls._read(flags | glu.flags(), input_scale, device)
+        gate_up, down = matrices_of(experts)
+        made = cls(
+            *down.shape,
+            weights,
+            group_size=group_size,
+            symmetric=symmetric,
+            act_quant=act_quant,
+            activation=glu.activation,
+            swiglu_limit=glu.swiglu_limit,
+            swiglu_alpha=glu.alpha,
+            dtype=dtype,
+            device="meta",
+        )
+        tensors = {}
+        for name, stack in zip(PROJECTIONS, (*glu.split(gate_up, 1), down), strict=True):
+            own = made._quantised(stack.detach().to(device))
+            tensors |= {f"{name}_{kind}": tensor for kind, tensor in own.items()}
+        if "down_bias" in made.weight_names:
+            biases = (*glu.split(experts.gate_up_proj_bias, 1), experts.down_proj_bias)
+            for name, bias in zip(PROJECTIONS, biases, strict=True):
+                tensors[f"{name}_bias"] = bias.to(device, dtype)
+        made._load_read(tensors, input_scale)
+        return made
 
     def forward(self, x: Tensor, expert_ids: Tensor, expert_weights: Tensor) -> Tensor:
         """expert_ids and expert_weights are [..., top-k]. An id that is out of range contributes nothing."""

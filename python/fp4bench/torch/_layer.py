@@ -9,10 +9,12 @@ from typing import Any, ClassVar, NoReturn, TypeAlias
 import torch
 from torch import Tensor, nn
 
+from fp4bench.torch._formats import BLOCKS, Format
 from fp4bench.torch._migrate import FIRST_LAYOUT, migrated
 from fp4bench.torch._operators import DTYPES, dtype_flag, shape_of
 from fp4bench.torch._repack import repacked
-from fp4bench.torch._weights import Device, as_text, pack
+from fp4bench.torch._rounding import quantised
+from fp4bench.torch._weights import Device, as_text, pack, packing_device
 
 SIXTEEN_BITS = (torch.bfloat16, torch.float16)
 
@@ -20,11 +22,18 @@ SIXTEEN_BITS = (torch.bfloat16, torch.float16)
 InputScale: TypeAlias = float | Tensor | Sequence[float | Tensor]
 
 
-def format_flags(weights: str, group_size: int, symmetric: bool, act_quant: str | None) -> dict[str, object]:
+def format_flags(
+    weights: str, group_size: int | None, symmetric: bool, act_quant: str | None
+) -> dict[str, object]:
     """Only integers have a group size. Defaults are left out, as they are in what earlier releases saved."""
+    weights = weights.lower()
+    if weights in BLOCKS and group_size not in (None, BLOCKS[weights]):
+        raise ValueError(
+            f"{weights} has its own blocks, and not groups of {group_size}: leave out group_size"
+        )
     return {
         "weights": weights,
-        "group-size": group_size if weights.startswith("int") else None,
+        "group-size": (128 if group_size is None else group_size) if weights.startswith("int") else None,
         "symmetric": "yes" if symmetric else None,
         "act-quant": None if act_quant == "none" else act_quant,
     }
@@ -64,8 +73,13 @@ class PackedLayer(nn.Module):
         for name, packed in pack(self.WORKLOAD, self.flags, tensors).items():
             setattr(self, name, packed)
 
+    def _quantised(self, matrices: Tensor) -> dict[str, Tensor]:
+        """Rounds [count, N, K] to the layer's format, as the tensors of load_tensors."""
+        form = Format.of(shape_of(self.WORKLOAD, self.flags).params)
+        return quantised(matrices, form).inputs(form.bits)
+
     def _load_read(self, tensors: dict[str, Tensor], input_scale: InputScale | None) -> None:
-        """load_tensors for what read_layer gave. `input_scale` overrides the checkpoint's static scales."""
+        """load_tensors with the static scales of `input_scale`, or else those among the tensors."""
         act_quant = json.loads(self.flags).get("act-quant", "none")
         weights = {name: tensor for name, tensor in tensors.items() if name not in self.INPUT_SCALES}
         if self.INPUT_SCALES[0] not in self.weight_names:
@@ -133,8 +147,10 @@ class PackedLayer(nn.Module):
             if is_older:
                 shape = shape_of(self.WORKLOAD, self.flags)
                 state = state | {key: migrated(state[key], keys[key], shape) for key in keys.keys() & state}
-        elif keys.keys() & state and json.loads(self.flags)["weights"] == "fp8":
-            raise ValueError(f"{layer} has no _extra_state, which says in which layout its FP8 weights are")
+        elif keys.keys() & state:  # which strict=False would load
+            raise ValueError(
+                f"{layer} has no _extra_state, which gives its weights' shape, format and layout"
+            )
         super()._load_from_state_dict(state, prefix, *rest)
 
     def __getstate__(self) -> dict[str, object]:
@@ -195,14 +211,16 @@ def format_of(params: dict[str, str]) -> dict[str, Any]:
     """A case's parameters as a constructor's keywords."""
     return {
         "weights": params["weights"],
-        "group_size": int(params.get("group-size", 0)),
+        "group_size": int(params["group-size"]) if "group-size" in params else None,
         "symmetric": "symmetric" in params,
         "act_quant": params.get("act-quant"),
         "dtype": DTYPES[params["dtype"]],
     }
 
 
-def target_of(weight: Tensor, dtype: torch.dtype | None, device: Device | None) -> tuple[torch.dtype, Device]:
+def target_of(
+    weight: Tensor, dtype: torch.dtype | None, device: Device | None
+) -> tuple[torch.dtype, torch.device]:
     """The quantised layer's dtype and device. Both default to the weight's, but the device to a GPU."""
     if (dtype or weight.dtype) not in SIXTEEN_BITS:
         raise TypeError(
@@ -212,4 +230,4 @@ def target_of(weight: Tensor, dtype: torch.dtype | None, device: Device | None) 
         raise ValueError("its weights are on the meta device, and hold no values to quantise")
     if device is None:
         device = weight.device if weight.is_cuda else "cuda"
-    return dtype or weight.dtype, device
+    return dtype or weight.dtype, packing_device(device)

@@ -11,7 +11,7 @@ from fp4bench.torch._layer import InputScale, PackedLayer, format_flags, format_
 from fp4bench.torch._lazy import LazyWeight
 from fp4bench.torch._operators import DTYPES, dtype_flag, linear
 from fp4bench.torch._transformers import is_conv1d
-from fp4bench.torch._weights import Device, as_checkpoint, read_layer
+from fp4bench.torch._weights import Device, read_layer
 
 # dequantize multiplies an identity matrix, in slices of this many elements.
 IDENTITY_ELEMENTS = 2**23
@@ -44,7 +44,7 @@ class Linear(PackedLayer):
         out_features: int,
         weights: str = "int4",
         *,
-        group_size: int = 128,
+        group_size: int | None = None,
         symmetric: bool = False,
         act_quant: str | None = None,
         act_order: bool = False,
@@ -105,23 +105,23 @@ class Linear(PackedLayer):
         dtype: torch.dtype | None = None,
         device: Device | None = None,
     ) -> "Linear":
-        """Quantises by round-to-nearest, with the quantisers that `fp4bench accuracy` measures."""
+        """Rounds to nearest on the GPU, to the bytes whose error `fp4bench accuracy` measures."""
         transposed = is_conv1d(module)
         weight = module.weight.T if transposed else module.weight
-        tensors = {"layer.weight": weight} | ({} if module.bias is None else {"layer.bias": module.bias})
         dtype, device = target_of(weight, dtype, device)
-        with as_checkpoint(tensors) as folder:
-            made = cls.from_checkpoint(
-                folder,
-                "layer",
-                weights,
-                group_size=group_size,
-                symmetric=symmetric,
-                act_quant=act_quant,
-                input_scale=input_scale,
-                dtype=dtype,
-                device=device,
-            )
+        made = cls(
+            weight.shape[1],
+            weight.shape[0],
+            weights,
+            group_size=group_size,
+            symmetric=symmetric,
+            act_quant=act_quant,
+            dtype=dtype,
+            device="meta",
+        )
+        if module.bias is not None:
+            made.bias = module.bias.detach().to(device, dtype, copy=True)
+        made._load_read(made._quantised(weight.detach().to(device)[None]), input_scale)
         made.weight_is_transposed = transposed
         return made
 

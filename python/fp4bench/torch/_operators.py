@@ -16,7 +16,6 @@ from fp4bench.torch._helper import ask
 from fp4bench.torch._launches import allocator, tuned_pass
 
 DTYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}
-BLOCKS = {"nvfp4": 16, "mxfp4": 32, "e2m1": 2}
 VECTOR_BYTES = 16
 # The limits of one benchmark case. Larger inputs are split into several passes.
 MOST_ROWS, MOST_ASSIGNMENTS = 2**14, 2**20
@@ -235,54 +234,3 @@ def cast(x: Tensor) -> Tensor:
     """Rounds each element to the nearest FP4 (E2M1) value, and keeps the dtype."""
     refuse_gradients(x)
     return torch.ops.fp4bench.cast.default(x)
-
-
-def quantize_outputs(x: Tensor, scheme: str, recipe: str, amax: Tensor | None) -> list[Tensor]:
-    dtype_flag(x.dtype)
-    if scheme not in BLOCKS:
-        raise ValueError(f"there is no scheme {scheme!r}: choose from {', '.join(BLOCKS)}")
-    if x.dim() == 0 or x.shape[-1] % BLOCKS[scheme] != 0:
-        raise ValueError(
-            f"{scheme} needs rows of a multiple of {BLOCKS[scheme]}, and the shape is {tuple(x.shape)}"
-        )
-    if amax is not None and (scheme != "nvfp4" or amax.numel() != 1 or amax.device != x.device):
-        raise ValueError(f"amax is for nvfp4 alone, and is one number on {x.device}")
-    per_byte = [2] if scheme == "e2m1" else [2, BLOCKS[scheme]]
-    outputs = [x.new_empty((*x.shape[:-1], x.shape[-1] // count), dtype=torch.uint8) for count in per_byte]
-    if scheme == "nvfp4":
-        outputs.append(x.new_empty(1, dtype=torch.float32))
-    return outputs
-
-
-def run_quantize(x: Tensor, scheme: str, recipe: str, amax: Tensor | None) -> list[Tensor]:
-    outputs = quantize_outputs(x, scheme, recipe, amax)
-    if x.numel() == 0:
-        return [output.fill_(1) for output in outputs]  # the global scale of a tensor of zeros
-    operands = dict(zip(Quantized._fields, outputs, strict=False), input=dense(x))
-    if amax is not None:
-        operands["amax"] = amax.float()
-    flags = flags_of(x.dtype, scheme=scheme, recipe=recipe, amax="compute" if amax is None else "given")
-    work = tuned_pass(x.device, "quantize", flags, size=x.numel())
-    work.run({name: tensor.data_ptr() for name, tensor in operands.items()})
-    return outputs
-
-
-register(
-    "quantize(Tensor x, str scheme, str recipe, Tensor? amax) -> Tensor[]", quantize_outputs, run_quantize
-)
-
-
-class Quantized(NamedTuple):
-    """The tensors that `fp4bench quantize` writes. A tensor that the scheme lacks is None."""
-
-    codes: Tensor
-    scales: Tensor | None = None
-    global_scale: Tensor | None = None
-
-
-def quantize(
-    x: Tensor, scheme: str = "nvfp4", *, recipe: str = "torchao", amax: Tensor | None = None
-) -> Quantized:
-    """Packs along the last axis. nvfp4 first finds the largest finite magnitude, unless `amax` gives it."""
-    refuse_gradients(x)
-    return Quantized(*torch.ops.fp4bench.quantize.default(x, scheme, recipe, amax))

@@ -1,5 +1,6 @@
 """What the package knows of transformers' layers."""
 
+import contextlib
 import itertools
 import math
 from typing import NamedTuple
@@ -27,6 +28,17 @@ def is_linear(module: nn.Module) -> bool:
     return tensors - {"bias"} == {"weight"}
 
 
+def output_heads(model: nn.Module) -> list[nn.Module]:
+    """The layers that give logits over the vocabulary, whatever their names."""
+    heads = []
+    for module in model.modules():
+        # A model that has no head may lack the attribute that the method reads.
+        with contextlib.suppress(AttributeError, NotImplementedError):
+            found = module.get_output_embeddings()
+            heads += found.modules() if isinstance(found, nn.Module) else []
+    return heads
+
+
 class NotExperts(ValueError):
     """A module that does not compute what the moe workload does."""
 
@@ -46,17 +58,25 @@ class GLU(NamedTuple):
     alpha: float | None
     interleaved: bool
 
+    def split(self, gate_up: Tensor, axis: int) -> tuple[Tensor, ...]:
+        if self.interleaved:
+            return tuple(gate_up.unflatten(axis, (-1, 2)).unbind(axis % gate_up.dim() + 1))
+        return tuple(gate_up.chunk(2, axis))
+
     def __call__(self, gate_up: Tensor) -> Tensor:
-        gate, up = (gate_up[..., ::2], gate_up[..., 1::2]) if self.interleaved else gate_up.chunk(2, -1)
+        gate, up = self.split(gate_up, -1)
         if self.limit:
             gate, up = gate.clamp(max=self.limit), up.clamp(-self.limit, self.limit)
         if self.alpha is None:
             return GATE_FUNCTIONS[self.activation](gate) * up
         return (up + 1) * gate * torch.sigmoid(self.alpha * gate)
 
+    @property
+    def swiglu_limit(self) -> float | None:
+        return None if self.activation.startswith("gelu") else self.limit
+
     def flags(self) -> dict[str, object]:
-        limit = None if self.activation.startswith("gelu") else self.limit
-        return {"activation": self.activation, "swiglu-limit": limit, "swiglu-alpha": self.alpha}
+        return {"activation": self.activation, "swiglu-limit": self.swiglu_limit, "swiglu-alpha": self.alpha}
 
 
 BIASES = {"gate_up_proj_bias", "down_proj_bias"}

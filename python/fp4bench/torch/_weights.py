@@ -1,20 +1,17 @@
-"""Brings a layer's weights from the binary's checkpoint reader and quantisers to the GPU, and packs them."""
+"""Brings a layer's weights from the binary's checkpoint reader to the GPU, and packs them."""
 
-import contextlib
-import ctypes
 import json
-import tempfile
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import TypeAlias
 
 import torch
 from torch import Tensor
 
 from fp4bench.torch._driver import gpu_of
+from fp4bench.torch._formats import from_bytes
 from fp4bench.torch._helper import Piece, ask
 from fp4bench.torch._launches import Work
-from fp4bench.torch._operators import dense, dtype_flag
+from fp4bench.torch._operators import dense
 
 Device: TypeAlias = torch.device | str | int
 
@@ -24,14 +21,20 @@ def as_text(flags: Mapping[str, object]) -> dict[str, str]:
     return {name: str(value) for name, value in flags.items() if value is not None}
 
 
+def packing_device(device: Device) -> torch.device:
+    """Resolves "cuda" to a device with an index, and refuses one that cannot run the repack kernel."""
+    if str(device).startswith("cuda") and not torch.cuda.is_available():
+        raise RuntimeError("a layer's weights are packed on a CUDA GPU, and PyTorch sees none")
+    place = torch.empty(0, device=device).device
+    gpu_of(place)
+    return place
+
+
 def read_layer(
     workload: str, flags: Mapping[str, object], device: Device
 ) -> tuple[dict[str, str], dict[str, Tensor]]:
     """Returns a checkpoint layer's case parameters, and its tensors as bytes on the GPU."""
-    if str(device).startswith("cuda") and not torch.cuda.is_available():
-        raise RuntimeError("a layer's weights are packed on a CUDA GPU, and PyTorch sees none")
-    place = torch.empty(0, device=device).device  # resolves "cuda" to a device with an index
-    gpu_of(place)
+    place = packing_device(device)
     tensors: dict[str, Tensor] = {}
 
     def receive(piece: Piece) -> None:
@@ -71,36 +74,8 @@ def check_zero_points(tensors: Mapping[str, Tensor], params: Mapping[str, str]) 
     for name, zeros in tensors.items():
         if not name.endswith("qzeros"):
             continue
-        fields = torch.stack([zeros >> shift & (1 << bits) - 1 for shift in range(0, 8, bits)])
+        fields = from_bytes(zeros, bits)
         groups = tensors[name.replace("qzeros", "scales")].nbytes // torch.float16.itemsize
         centred = int((fields == 1 << bits - 1).sum())
         if centred < groups or centred + int((fields == 0).sum()) < fields.numel():
             raise ValueError(f"the layer is symmetric, and {name} has other zero points than {1 << bits - 1}")
-
-
-@contextlib.contextmanager
-def as_checkpoint(tensors: Mapping[str, Tensor], config: Mapping[str, object] | None = None) -> Iterator[str]:
-    """Writes the tensors to a temporary checkpoint, so that they are read as a downloaded layer is."""
-    header, end = {}, 0
-    for name, tensor in tensors.items():
-        dtype = dtype_flag(tensor.dtype).upper()
-        header[name] = {
-            "dtype": dtype,
-            "shape": list(tensor.shape),
-            "data_offsets": [end, end + tensor.nbytes],
-        }
-        end += tensor.nbytes
-    text = json.dumps(header).encode()
-    with tempfile.TemporaryDirectory() as folder:
-        with Path(folder, "model.safetensors").open("wb") as file:
-            file.write(len(text).to_bytes(8, "little") + text)
-            for tensor in tensors.values():
-                # A tensor exposes the buffer protocol only through NumPy, so use ctypes.
-                on_host = tensor.detach().cpu().contiguous()
-                file.write((ctypes.c_char * on_host.nbytes).from_address(on_host.data_ptr()))
-        if config:
-            Path(folder, "config.json").write_text(json.dumps(config))
-        try:
-            yield folder
-        except ValueError as error:
-            raise ValueError(str(error).replace(f"{folder}: ", "")) from None
