@@ -171,13 +171,15 @@ func (q *Quantization) fp8Activations(weights Stated) quant.ActQuant {
 	case scheme != "dynamic" && scheme != "":
 		return quant.ActQuant(fmt.Sprintf("the activation_scheme %.40q", scheme))
 	}
-	// Our quantiser neither rounds nor caps a dynamic scale. fbgemm_fp8 has a cap even where its config states none.
 	format := activationArgs{element: "fp8", group: weights.Group}.format()
-	switch {
-	case q.quantConfig.word("scale_fmt") == "ue8m0":
-		return format + " with scale_fmt ue8m0"
+	switch ue8m0 := q.quantConfig.word("scale_fmt") == "ue8m0"; {
+	// Our quantiser caps no scale. fbgemm_fp8 has a cap even where its config states none.
 	case q.quantConfig.has("activation_scale_ub"), q.Method == fbgemmFP8:
 		return format + " with activation_scale_ub"
+	case ue8m0 && format == quant.ActFP8Block:
+		return quant.ActFP8BlockUE8M0
+	case ue8m0:
+		return format + " with scale_fmt ue8m0"
 	}
 	return format
 }

@@ -41,7 +41,8 @@ func TestEachLibrarysActivations(t *testing.T) {
 		`{"quant_algo": "W8A8_SQ_PER_CHANNEL"}`:       "int8 static int8 per tensor",
 		`{"quant_algo": "MIXED_PRECISION", "quantized_layers": {"model.layers.1.mlp": {"quant_algo": "MXFP4"}}}`: "mxfp4 mxfp4",
 
-		fp8 + `, "activation_scheme": "dynamic", "scale_fmt": "ue8m0"}`: "fp8 fp8-block with scale_fmt ue8m0",
+		fp8 + `, "activation_scheme": "dynamic", "scale_fmt": "ue8m0"}`: "fp8 fp8-block-ue8m0",
+		`{"quant_method": "fp8", "scale_fmt": "ue8m0"}`:                 "fp8 fp8-token with scale_fmt ue8m0",
 		fp8 + `, "activation_scheme": "dynamic", "scale_fmt": "float"}`: "fp8 fp8-block",
 		fp8 + `}`:                                                  "fp8 fp8-block",
 		fp8 + `, "expert_dtype": "fp4"}`:                           "mxfp4 fp8-block",

@@ -61,7 +61,7 @@ func sorted(entries []Entry) (lines []string) {
 }
 
 func TestLayersAreThoseThatTransformersBuilds(t *testing.T) {
-	const ue8m0 = "fp8-block with scale_fmt ue8m0"
+	const ue8m0 = quant.ActFP8BlockUE8M0
 	activations := map[string]quant.ActQuant{"deepseek-v3.2": ue8m0, "deepseek-v4-flash": ue8m0, "qwen3-235b-nvfp4": quant.ActNVFP4}
 	for name, expected := range readExpected(t) {
 		var want []Entry

@@ -80,7 +80,7 @@ func (c ActCodec) Quantise(codes, scales []byte, values []float32) {
 			scales[i] = c.encodeFP4(codes[first/2:], block, amax)
 			return
 		}
-		scale := max(amax/c.Format.LargestCode(), 1e-12)
+		scale := c.scale(amax)
 		switch c.Format {
 		case ActMXFP8:
 			scales[i] = MXFP8Scale(amax)
@@ -90,14 +90,24 @@ func (c ActCodec) Quantise(codes, scales []byte, values []float32) {
 			for k, x := range block {
 				codes[first+int64(k)] = byte(int8(min(max(math.RoundToEven(float64(x/scale)), -math.MaxInt8), math.MaxInt8)))
 			}
-		case ActFP8Tensor:
-			scale = c.GlobalScale
-			fallthrough
 		default:
 			EncodeFP8(codes[first:], block, scale)
 		}
 		tensor.F32.SetValue(scales, i, scale)
 	})
+}
+
+// scale is a block's, in the formats that store an f32.
+func (c ActCodec) scale(amax float32) float32 {
+	scale := max(amax/c.Format.LargestCode(), 1e-12)
+	switch c.Format {
+	case ActFP8Tensor:
+		return c.GlobalScale
+	case ActFP8BlockUE8M0:
+		const mantissa = 1<<23 - 1
+		return math.Float32frombits((math.Float32bits(scale) + mantissa) &^ mantissa)
+	}
+	return scale
 }
 
 func (c ActCodec) encodeFP4(pairs []byte, block []float32, amax float32) (scale byte) {

@@ -17,6 +17,8 @@ func TestActivationsGetTheBytesOfTheirRule(t *testing.T) {
 	}{
 		{ActFP8Token, []float32{-896, 34, 38, 0x1p-9}, []byte{0xfe, 0x58, 0x5a, 0}, f32(2)}, // 17, 19 and 2^-10 are ties
 		{ActFP8Block, []float32{0}, []byte{0}, f32(1e-12)},
+		{ActFP8BlockUE8M0, []float32{448, -1}, []byte{0x7e, 0xb8}, f32(1)},
+		{ActFP8BlockUE8M0, []float32{450, -1}, []byte{0x76, 0xb0}, f32(2)},
 		{ActFP8Tensor, []float32{1000, -0.5}, []byte{0x7e, 0xb8}, f32(0.5)},
 		{ActInt8Token, []float32{-254, 1, 3, 5}, []byte{0x81, 0, 2, 2}, f32(2)},
 		{ActMXFP8, []float32{1000, 2}, []byte{0x7e, 0x38}, []byte{128}},

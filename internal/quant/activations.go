@@ -11,14 +11,15 @@ type ActQuant string
 
 // The activation formats.
 const (
-	ActNone      ActQuant = ""
-	ActFP8Block  ActQuant = "fp8-block"
-	ActFP8Token  ActQuant = "fp8-token"
-	ActFP8Tensor ActQuant = "fp8-tensor"
-	ActInt8Token ActQuant = "int8-token"
-	ActNVFP4     ActQuant = "nvfp4"
-	ActMXFP4     ActQuant = "mxfp4"
-	ActMXFP8     ActQuant = "mxfp8"
+	ActNone          ActQuant = ""
+	ActFP8Block      ActQuant = "fp8-block"
+	ActFP8BlockUE8M0 ActQuant = "fp8-block-ue8m0"
+	ActFP8Token      ActQuant = "fp8-token"
+	ActFP8Tensor     ActQuant = "fp8-tensor"
+	ActInt8Token     ActQuant = "int8-token"
+	ActNVFP4         ActQuant = "nvfp4"
+	ActMXFP4         ActQuant = "mxfp4"
+	ActMXFP8         ActQuant = "mxfp8"
 )
 
 // noActQuant is ActNone in flags and directives.
@@ -36,6 +37,7 @@ type actDefinition struct {
 // actTable is in the order that help and errors list the formats.
 var actTable = []actDefinition{
 	{format: ActFP8Block, codes: tensor.E4M3, scales: tensor.F32, block: FP8Block},
+	{format: ActFP8BlockUE8M0, codes: tensor.E4M3, scales: tensor.F32, block: FP8Block},
 	{format: ActFP8Token, codes: tensor.E4M3, scales: tensor.F32},
 	{format: ActFP8Tensor, codes: tensor.E4M3, scales: tensor.F32, hasGlobalScale: true},
 	{format: ActInt8Token, codes: tensor.I8, scales: tensor.F32},
@@ -81,6 +83,9 @@ func (a ActQuant) Block() int64 { return a.definition().block }
 
 // CodesDType is E4M3, I8, or U8 for two E2M1 codes.
 func (a ActQuant) CodesDType() tensor.DType { return a.definition().codes }
+
+// IsFP8Block holds for the formats with an f32 scale for each FP8Block values. They differ only in how it is chosen.
+func (a ActQuant) IsFP8Block() bool { return a.Block() == FP8Block }
 
 // IsFP4 holds for the formats of E2M1 codes.
 func (a ActQuant) IsFP4() bool { return a.CodesDType() == tensor.U8 }

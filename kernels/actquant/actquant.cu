@@ -138,7 +138,7 @@ template <class T>
 void list_rules() {
   instantiate(quantise_rows<T, ActFP8Block>, quantise_rows<T, ActFP8Token>, quantise_rows<T, ActFP8Tensor>,
               quantise_rows<T, ActInt8Token>, quantise_rows<T, ActNVFP4>, quantise_rows<T, ActMXFP4>,
-              quantise_rows<T, ActMXFP8>);
+              quantise_rows<T, ActMXFP8>, quantise_rows<T, ActFP8BlockUE8M0>);
 }
 
 void list_kernels() {

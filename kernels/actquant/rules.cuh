@@ -49,6 +49,11 @@ struct E2M1Nibbles {
   }
 };
 
+// To a power of two: any mantissa bit carries into the exponent.
+__device__ inline float rounded_up_if(bool rounds, float scale) {
+  return rounds ? __int_as_float((__float_as_int(scale) + 0x7fffff) & 0x7f800000) : scale;
+}
+
 template <class CodesOf, int Block>
 struct DynamicScale {
   using Codes = CodesOf;
@@ -57,7 +62,8 @@ struct DynamicScale {
 
   const float stored, reciprocal = 1 / stored;
 
-  __device__ DynamicScale(float amax, const float*) : stored(fmaxf(amax / Codes::kLargest, 1e-12f)) {}
+  __device__ DynamicScale(float amax, const float*, bool ue8m0 = false)
+      : stored(rounded_up_if(ue8m0, fmaxf(amax / Codes::kLargest, 1e-12f))) {}
 
   // IEEE division's own fast path, with the reciprocal shared. The scale's floor keeps it in range.
   __device__ float scaled(float x) const {
@@ -69,6 +75,9 @@ struct DynamicScale {
 
 struct ActFP8Block : DynamicScale<E4M3Codes, kFP8Block> {
   using DynamicScale::DynamicScale;
+};
+struct ActFP8BlockUE8M0 : ActFP8Block {
+  __device__ ActFP8BlockUE8M0(float amax, const float*) : ActFP8Block(amax, nullptr, true) {}
 };
 struct ActFP8Token : DynamicScale<E4M3Codes, 0> {
   using DynamicScale::DynamicScale;

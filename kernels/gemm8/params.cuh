@@ -60,6 +60,7 @@ struct Gemm8GroupedParams {
   int32_t run;  // the column blocks that a CTA takes in a row: 2 where a scale block spans them, or else 1
   Gemm8Layout layout;
   int32_t groups, column_blocks, side_tiles;
+  bool output_ue8m0;  // whether the output's block scales are rounded up to powers of two
   bool ping_pong;
   bool is_bf16;
 };

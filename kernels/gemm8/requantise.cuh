@@ -35,7 +35,7 @@ struct Requantiser {
     const uint32_t row_lanes = halves ? 0xffffu << (threadIdx.x & 16) : ~0u;
     // Magnitudes are ordered as their bits are.
     amax = __uint_as_float(__reduce_max_sync(row_lanes, __float_as_uint(amax)));
-    store(ActFP8Block{amax, nullptr}, assignment, own, earlier);
+    store(ActFP8Block{amax, nullptr, s.output_ue8m0}, assignment, own, earlier);
   }
 
  private:

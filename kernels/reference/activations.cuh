@@ -16,6 +16,7 @@ __device__ inline ActivationScale activation_scale(const ReferenceActivationsPar
   }
   float scale = fmaxf(amax / static_cast<float>(p.largest), 1e-12f);
   if (p.scaling == kStaticScaling) scale = *p.global_scale;
+  if (p.scaling == kUE8M0Scaling && isfinite(scale)) scale = power_of_two(ilogb(nextafterf(scale, 0)) + 1);
   if (p.scaling == kMXScaling)
     scale = power_of_two(max(ilogb(fmin(fmax(double{amax}, 0x1p-140), 0x1p128)) - ilogb(p.largest), -127));
   return {scale, scale};

@@ -42,7 +42,7 @@ struct ReferenceWidenParams {
 };
 
 // How a block of activations gets its scale, and what reference_activations leaves in their place.
-constexpr int kAmaxScaling = 0, kStaticScaling = 1, kNVFP4Scaling = 2, kMXScaling = 3;
+constexpr int kAmaxScaling = 0, kStaticScaling = 1, kNVFP4Scaling = 2, kMXScaling = 3, kUE8M0Scaling = 4;
 constexpr int kQuantisedValues = 0, kQuantiserErrors = 1, kQuantiserErrorBounds = 2;
 
 // The codes are a float format with subnormals, which saturates. INT8 is one whose least normal value is 64.

@@ -9,7 +9,8 @@ import (
 )
 
 var rules = map[quant.ActQuant]kernels.Type{
-	quant.ActFP8Block: kernels.ActFP8Block, quant.ActFP8Token: kernels.ActFP8Token, quant.ActFP8Tensor: kernels.ActFP8Tensor,
+	quant.ActFP8Block: kernels.ActFP8Block, quant.ActFP8BlockUE8M0: kernels.ActFP8BlockUE8M0,
+	quant.ActFP8Token: kernels.ActFP8Token, quant.ActFP8Tensor: kernels.ActFP8Tensor,
 	quant.ActInt8Token: kernels.ActInt8Token, quant.ActNVFP4: kernels.ActNVFP4, quant.ActMXFP4: kernels.ActMXFP4, quant.ActMXFP8: kernels.ActMXFP8,
 }
 

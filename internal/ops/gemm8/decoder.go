@@ -36,7 +36,7 @@ const (
 // Decoders lists those that can multiply a scheme. There are none for a scale inside a K tile, but for MXFP4 weights'.
 func Decoders(s quant.Shape, mayRound bool) []Decoder {
 	fp8Rows := s.ActQuant == quant.ActFP8Token || s.ActQuant == quant.ActFP8Tensor
-	fp8, int8Rows := fp8Rows || s.ActQuant == quant.ActFP8Block, s.ActQuant == quant.ActInt8Token
+	fp8, int8Rows := fp8Rows || s.ActQuant.IsFP8Block(), s.ActQuant == quant.ActInt8Token
 	int4 := s.Format == quant.Int4 && s.OneScaleSpans(kernels.TileK)
 	switch {
 	case s.Format == quant.FP8 && fp8:

@@ -41,7 +41,7 @@ func (p planner) candidates8() (all []ops.Candidate) {
 
 // quantisesInEpilogue holds where a CTA sees all that a scale of the down GEMM's input depends on.
 func (p planner) quantisesInEpilogue() bool {
-	return (p.ActQuant() == quant.ActFP8Block || p.ActQuant() == quant.ActFP8Tensor) && p.Inter%quant.FP8Block == 0
+	return (p.ActQuant().IsFP8Block() || p.ActQuant() == quant.ActFP8Tensor) && p.Inter%quant.FP8Block == 0
 }
 
 func (p planner) candidate8(gateUpCTA, downCTA gemm8.CTA) ops.Candidate {
@@ -90,7 +90,8 @@ func (p planner) grouped8(g groups, cta gemm8.CTA, gemm groupedGEMM, input gemm8
 	l := launch.Launch{Kernel: kernelOf(cta), Config: config, Params: kernels.Gemm8GroupedParams{
 		LeftTiles: p.tilesMap(g, gemm.layout, gemm.params.Left), RightTiles: p.tilesMap(g, gemm.layout, gemm.params.Right),
 		Problem: gemm.params, Input: input.Params(), Output: output, OutputScale: outputScale, Run: int32(run), Layout: layout,
-		Groups: int32(g.count), ColumnBlocks: int32(gemm.blocksEach), SideTiles: int32(g.sideTiles), PingPong: cta.PingPongs(), IsBF16: p.DType == tensor.BF16,
+		OutputUe8m0: p.ActQuant() == quant.ActFP8BlockUE8M0,
+		Groups:      int32(g.count), ColumnBlocks: int32(gemm.blocksEach), SideTiles: int32(g.sideTiles), PingPong: cta.PingPongs(), IsBF16: p.DType == tensor.BF16,
 	}}
 
 	busy := p.expectedGroups(g.rows())

@@ -33,7 +33,7 @@ func hasActQuant(c sweep.Case) bool { return shapeOf(c).quantisesActivations() }
 func (s shape) ltShape() (cuda.MatmulShape, error) {
 	m := cuda.MatmulShape{Input: s.ActQuant.CodesDType(), Output: s.DType, Rows: s.batch, N: s.N, K: s.K}
 	switch {
-	case s.Format == quant.FP8 && s.ActQuant == quant.ActFP8Block:
+	case s.Format == quant.FP8 && s.ActQuant.IsFP8Block():
 		m.Scaling = cuda.BlockScales
 	case s.Format == quant.FP8Channel && (s.ActQuant == quant.ActFP8Token || s.ActQuant == quant.ActFP8Tensor):
 		m.Scaling = cuda.VectorScales

@@ -78,6 +78,7 @@ func quantisedEdgeCases() (edges []sweep.Case) {
 	// Whole K tiles, and full groups with a last one of a single row.
 	whole := sizes(2, 2, 256, 256)
 	add(quant.ActFP8Block, in(quant.FP8), 161, whole, "bf16", activation.SiLU, everyTiling)
+	add(quant.ActFP8BlockUE8M0, in(quant.FP8), 17, whole, "bf16", activation.SiLU, everyTiling)
 	add(quant.ActFP8Token, symmetricInt4, 161, whole, "f16", activation.SiLU, everyTiling)
 	// More tiles than SMs, so that a persistent CTA takes several, with interleaved codes from the epilogue.
 	add(quant.ActFP8Tensor, in(quant.MXFP4), 40, sizes(150, 8, 160, 256), "f16", activation.GPTOSS, everyTiling)

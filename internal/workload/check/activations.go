@@ -56,13 +56,14 @@ var activationRules = map[quant.ActQuant]struct {
 	grid
 	scaling int32
 }{
-	quant.ActFP8Block:  {e4m3, kernels.AmaxScaling},
-	quant.ActFP8Token:  {e4m3, kernels.AmaxScaling},
-	quant.ActFP8Tensor: {e4m3, kernels.StaticScaling},
-	quant.ActInt8Token: {int8Grid, kernels.AmaxScaling},
-	quant.ActNVFP4:     {e2m1, kernels.NVFP4Scaling},
-	quant.ActMXFP4:     {e2m1, kernels.MXScaling},
-	quant.ActMXFP8:     {e4m3, kernels.MXScaling},
+	quant.ActFP8Block:      {e4m3, kernels.AmaxScaling},
+	quant.ActFP8BlockUE8M0: {e4m3, kernels.UE8M0Scaling},
+	quant.ActFP8Token:      {e4m3, kernels.AmaxScaling},
+	quant.ActFP8Tensor:     {e4m3, kernels.StaticScaling},
+	quant.ActInt8Token:     {int8Grid, kernels.AmaxScaling},
+	quant.ActNVFP4:         {e2m1, kernels.NVFP4Scaling},
+	quant.ActMXFP4:         {e2m1, kernels.MXScaling},
+	quant.ActMXFP8:         {e4m3, kernels.MXScaling},
 }
 
 // Replace rounds rows of float64 values to the 16-bit dtype, quantises them, and leaves that part in their place. It does
@@ -111,6 +112,8 @@ func (q Quantiser) replaceBlock(values []float64, global float32, part Part) {
 	switch rule.scaling {
 	case kernels.StaticScaling:
 		scale = global
+	case kernels.UE8M0Scaling:
+		scale = float32(math.Exp2(math.Ceil(math.Log2(float64(scale)))))
 	case kernels.MXScaling:
 		scale = float32(math.Ldexp(1, max(math.Ilogb(min(max(float64(amax), 0x1p-140), 0x1p128))-math.Ilogb(rule.largest), -127)))
 	}
