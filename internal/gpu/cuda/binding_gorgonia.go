@@ -74,8 +74,8 @@ func (gorgoniaCore) Free(p Pointer) error {
 	return translate("cuMemFree", cu.MemFree(cu.DevicePtr(p)))
 }
 
-func (gorgoniaCore) Upload(dst Pointer, src []byte) error {
-	return translate("cuMemcpyHtoD", cu.MemcpyHtoD(cu.DevicePtr(dst), unsafe.Pointer(unsafe.SliceData(src)), int64(len(src))))
+func (gorgoniaCore) Upload(dst Pointer, src []byte, s Stream) error {
+	return translate("cuMemcpyHtoDAsync", cu.MemcpyHtoDAsync(cu.DevicePtr(dst), unsafe.Pointer(unsafe.SliceData(src)), int64(len(src)), handle[cu.Stream](s)))
 }
 
 func (gorgoniaCore) Download(dst []byte, src Pointer) error {

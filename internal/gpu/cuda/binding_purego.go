@@ -22,7 +22,7 @@ type puregoCore struct {
 	memGetInfo       func(free, total *int64) int32
 	memAlloc         func(p *Pointer, bytes int64) int32
 	memFree          func(p Pointer) int32
-	copyToDevice     func(dst Pointer, src *byte, bytes int) int32
+	copyToDevice     func(dst Pointer, src *byte, bytes int, s Stream) int32
 	copyToHost       func(dst *byte, src Pointer, bytes int) int32
 	copyOnDevice     func(dst, src Pointer, bytes int64, s Stream) int32
 	memset           func(dst Pointer, value byte, bytes int64, s Stream) int32
@@ -49,7 +49,7 @@ func newCore(driver dynlib.Library) (Core, error) {
 		"cuMemGetInfo_v2":          &c.memGetInfo,
 		"cuMemAlloc_v2":            &c.memAlloc,
 		"cuMemFree_v2":             &c.memFree,
-		"cuMemcpyHtoD_v2":          &c.copyToDevice,
+		"cuMemcpyHtoDAsync_v2":     &c.copyToDevice,
 		"cuMemcpyDtoH_v2":          &c.copyToHost,
 		"cuMemcpyDtoDAsync_v2":     &c.copyOnDevice,
 		"cuMemsetD8Async":          &c.memset,
@@ -114,8 +114,8 @@ func (c *puregoCore) Alloc(bytes int64) (Pointer, error) {
 
 func (c *puregoCore) Free(p Pointer) error { return check("cuMemFree", c.memFree(p)) }
 
-func (c *puregoCore) Upload(dst Pointer, src []byte) error {
-	return check("cuMemcpyHtoD", c.copyToDevice(dst, unsafe.SliceData(src), len(src)))
+func (c *puregoCore) Upload(dst Pointer, src []byte, s Stream) error {
+	return check("cuMemcpyHtoDAsync", c.copyToDevice(dst, unsafe.SliceData(src), len(src), s))
 }
 
 func (c *puregoCore) Download(dst []byte, src Pointer) error {

@@ -68,7 +68,8 @@ type Core interface {
 	FreeMemory() (int64, error)
 	Alloc(bytes int64) (Pointer, error)
 	Free(p Pointer) error
-	Upload(dst Pointer, src []byte) error
+	// Upload is done with src when it returns, as the driver stages pageable memory.
+	Upload(dst Pointer, src []byte, s Stream) error
 	Download(dst []byte, src Pointer) error
 	Copy(dst, src Pointer, bytes int64, s Stream) error
 	Set(dst Pointer, value byte, bytes int64, s Stream) error

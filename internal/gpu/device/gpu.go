@@ -170,12 +170,12 @@ func (g *GPU) SharesHostMemory() bool { return g.integrated }
 // Meter implements Device.
 func (g *GPU) Meter() *memstat.Meter { return &g.meter }
 
-// Write implements Device. Synchronous copies are ordered with our stream, because it is a blocking stream.
+// Write implements Device.
 func (g *GPU) Write(dst Buffer, src []byte) error {
-	return g.driver.Upload(dst.Slice(0, int64(len(src))).pointer, src)
+	return g.driver.Upload(dst.Slice(0, int64(len(src))).pointer, src, g.stream)
 }
 
-// Read implements Device.
+// Read implements Device. A synchronous copy is ordered with our stream, because that is a blocking stream.
 func (g *GPU) Read(dst []byte, src Buffer) error {
 	return g.driver.Download(dst[:src.size], src.pointer)
 }

@@ -244,11 +244,13 @@ func (j *job) watched(e *entry, work func() error) error {
 	return work()
 }
 
-// do queues an entry's work and synchronises. It also synchronises first, so that work on another
-// stream finds its inputs ready.
+// do queues an entry's work and synchronises. For a user's kernel it also synchronises first, so that work on
+// another stream finds its inputs ready.
 func (j *job) do(e *entry, work func() error) error {
-	if err := j.wait(); err != nil {
-		return err
+	if e.userKernel {
+		if err := j.wait(); err != nil {
+			return err
+		}
 	}
 	return j.watched(e, func() error { return j.dev.Do(work) })
 }

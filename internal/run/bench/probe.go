@@ -15,7 +15,8 @@ import (
 // The extra checks of a user kernel, before it is timed.
 const (
 	// loneCalls run one by one on the same addresses, as state can make a later one wrong.
-	loneCalls = 16
+	// verify's cases with special data need fewer, as its ordinary ones find such state.
+	loneCalls, loneCallsOnSpecialData = 16, 4
 	// A kernel that will be timed gets enduranceCalls more, within a time budget, to expose rare faults.
 	enduranceCalls  = 256
 	enduranceBudget = 10 * time.Second
@@ -29,7 +30,11 @@ const (
 )
 
 func (j *job) probeUserKernel(ctx context.Context, e *entry) error {
-	for range loneCalls - 1 {
+	calls := loneCalls
+	if j.options.Verify && j.Case.Text("data") != "" {
+		calls = loneCallsOnSpecialData
+	}
+	for range calls - 1 {
 		if err := j.checkAlone(e, j.callDirectly); err != nil {
 			return err
 		}

@@ -64,11 +64,15 @@ func (c *Comparison) Add(source string, first, count int64) error {
 	if c.Data != hard.NonFinite {
 		return errors.Join(c.add(expected, first), c.addResiduals(expected, first))
 	}
-	for at := int64(0); at < count; at += c.Width {
-		if hard.IsNonFinite((first + at) % c.passElements() / c.Width) {
+	for start, end := int64(0), int64(0); start < count; start = end + c.Width {
+		end = start
+		for end < count && !hard.IsNonFinite((first+end)%c.passElements()/c.Width) {
+			end += c.Width
+		}
+		if end == start {
 			continue
 		}
-		if err := c.add(expected.Slice(at*kernels.ExpectedBytes, c.Width*kernels.ExpectedBytes), first+at); err != nil {
+		if err := c.add(expected.Slice(start*kernels.ExpectedBytes, (end-start)*kernels.ExpectedBytes), first+start); err != nil {
 			return err
 		}
 	}

@@ -43,7 +43,7 @@ func (c *Comparison) quantiserErrors(offset, bytes int64) ([]Expected, error) {
 }
 
 // of gives one output's RMS error, and the reference quantiser's own error in it.
-func (x *Explained) of(e Expected, quantiser []Expected, column int) (rms, own float64) {
+func (x *Explained) of(e Expected, quantiser []Expected, i int64) (rms, own float64) {
 	if x == nil {
 		return 0, 0
 	}
@@ -51,7 +51,7 @@ func (x *Explained) of(e Expected, quantiser []Expected, column int) (rms, own f
 	if quantiser == nil {
 		return rms, 0
 	}
-	return math.Hypot(rms, quantiser[column].Norm), quantiser[column].Value
+	return math.Hypot(rms, quantiser[i].Norm), quantiser[i].Value
 }
 
 // sharedVariance is the relative variance of a statistic of the noise, from errors that many outputs share: those of a row's

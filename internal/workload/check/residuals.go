@@ -74,35 +74,50 @@ func (c *Comparison) addResiduals(expected device.Buffer, first int64) error {
 	// Each row costs two copies from the device, however narrow it is.
 	const copyOutputs = 1 << 10
 	apart := tensor.CeilDiv(c.Count*rowsInPass*max(c.Width, copyOutputs), budget)
-	for i := range expected.Size() / rowBytes {
+	for i, rows := int64(0), expected.Size()/rowBytes; i < rows; {
+		row, together := first/c.Width+i, int64(1)
+		if apart == 1 {
+			together = min(rows-i, rowsInPass-row%rowsInPass)
+		}
 		// Counted from the end, so that the last row, where a ragged tile ends, is always among them.
-		row := first/c.Width + i
-		if (c.Count*rowsInPass-1-row)%apart != 0 {
-			continue
+		if (c.Count*rowsInPass-1-row)%apart == 0 {
+			if err := c.addRows(expected, i*rowBytes, row, together); err != nil {
+				return err
+			}
 		}
-		exact, err := device.Download(c.Device, expected.Slice(i*rowBytes, rowBytes))
-		if err != nil {
-			return err
-		}
-		got, err := device.Download(c.Device, c.outputs().At(row/rowsInPass).Split(rowsInPass).At(row%rowsInPass))
-		if err != nil {
-			return err
-		}
-		quantiser, err := c.quantiserErrors(i*rowBytes, rowBytes)
-		if err != nil {
-			return err
-		}
+		i += together
+	}
+	return nil
+}
+
+// addRows takes consecutive rows of one pass, whose Expected values start at that offset.
+func (c *Comparison) addRows(expected device.Buffer, offset, firstRow, rows int64) error {
+	s, outputs, first := &c.residuals, rows*c.Width, firstRow*c.Width
+	exact, err := device.Download(c.Device, expected.Slice(offset, outputs*kernels.ExpectedBytes))
+	if err != nil {
+		return err
+	}
+	got, err := device.Download(c.Device, c.outputs().At(first/c.passElements()).Slice(first%c.passElements()*c.DType.Size(), outputs*c.DType.Size()))
+	if err != nil {
+		return err
+	}
+	quantiser, err := c.quantiserErrors(offset, outputs*kernels.ExpectedBytes)
+	if err != nil {
+		return err
+	}
+	for row := range rows {
 		var own moments
-		for column, e := range ViewExpected(exact) {
+		for column, e := range ViewExpected(exact)[row*c.Width:][:c.Width] {
 			if want, bound := c.of(e, c.DType); e.Norm > 0 {
-				r := (float64(c.DType.Value(got, int64(column))) - want) / bound
-				x, d := c.Noise.Explained.of(e, quantiser, column)
+				i := row*c.Width + int64(column)
+				r := (float64(c.DType.Value(got, i)) - want) / bound
+				x, d := c.Noise.Explained.of(e, quantiser, i)
 				for _, m := range []*moments{&s.all, &own, &s.blocks[column/blockColumns]} {
 					m.add(r, want/bound, x/bound, d/bound)
 				}
 			}
 		}
-		s.rows, s.rowAt = append(s.rows, own), append(s.rowAt, row)
+		s.rows, s.rowAt = append(s.rows, own), append(s.rowAt, firstRow+row)
 	}
 	return nil
 }

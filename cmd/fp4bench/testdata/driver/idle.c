@@ -164,7 +164,7 @@ int cuMemHostGetDevicePointer_v2(void** on_device, void* host) {
   *on_device = host;
   return kOk;
 }
-int cuMemcpyHtoD_v2(void* to, const void* from, size_t bytes) {
+int cuMemcpyHtoDAsync_v2(void* to, const void* from, size_t bytes) {
   memcpy(to, from, bytes);
   return kOk;
 }
