@@ -5,11 +5,12 @@
 #   run purego/cmd   only the packages in that folder of a binding
 #
 #   JOBS              steps that run at once (default: the cores)
-#   RACECHECK_SHARDS  racecheck processes (default: 1, as they slow each other down)
 #   MEMCHECK_SHARDS   memcheck processes (default: a quarter of JOBS)
+#   RACECHECK_SHARDS  racecheck processes (default: half of JOBS)
 #
 # Processes that share a GPU take turns in time slices, which disturbs timing and slows every synchronisation.
-# So there are four phases: tests that need the GPU to themselves, the command's tests, the other tests, and racecheck.
+# So there are four phases: tests that need the GPU to themselves, the command's tests beside the steps that are bound by
+# the CPU, the other tests, and racecheck.
 set -uo pipefail
 cd "$(dirname "$0")" || exit
 export FP4BENCH_TEST_REQUIRE_GPU=1
@@ -20,8 +21,11 @@ exclusive_packages=(internal/gpu/device internal/run/bench)
 command_package=cmd/fp4bench
 # The longest of those scripts only check results, so the third phase does not wait for them.
 long_scripts=(triton-templates python-templates kernel-templates)
-# CI runs these tests and the scripts that use no GPU.
-cpu_tests='^TestEveryLaunchSuitsTheManifest|/^cpu$'
+# gorgonia differs only in how it calls the driver. These have its timing, its errors, and a context that others share.
+gorgonia_scripts='gpu|kernel-binaries|kernel-failed|kernel-library-shortcuts|python-peak'
+# CI runs the walk, the CPU's subtests, and the scripts that use no GPU.
+skipped='^(TestEveryLaunchSuitsTheManifest|TestRacecheck)|/^cpu$'
+race_package=internal/gpu/launch
 
 refuse() {
   echo "$1" >&2
@@ -30,12 +34,12 @@ refuse() {
 
 JOBS=${JOBS:-$(nproc)}
 [[ $JOBS =~ ^[1-9][0-9]*$ ]] || refuse "JOBS must be a count of 1 or more"
-RACECHECK_SHARDS=${RACECHECK_SHARDS:-1}
 MEMCHECK_SHARDS=${MEMCHECK_SHARDS:-$(((JOBS + 3) / 4))}
-for name in RACECHECK_SHARDS MEMCHECK_SHARDS; do
+RACECHECK_SHARDS=${RACECHECK_SHARDS:-$(((JOBS + 1) / 2))}
+for name in MEMCHECK_SHARDS RACECHECK_SHARDS; do
   [[ ${!name} =~ ^[1-9][0-9]*$ ]] || refuse "$name must be a count of 1 or more"
 done
-for package in "${exclusive_packages[@]}" "$command_package"; do
+for package in "${exclusive_packages[@]}" "$command_package" "$race_package"; do
   [[ -x purego/$package/gpu.test ]] || refuse "the bundle has no tests of $package, which this script names"
 done
 
@@ -90,18 +94,41 @@ step() {
   run_step "$@" &
 }
 
-# scripts_of PACKAGE is a pattern for -test.run: the scripts with a step that needs a GPU. purego also gets those that use
-# one if it is there. gorgonia differs only in how it calls the driver.
+# scripts_of PACKAGE is a pattern for -test.run: the scripts with a step that uses a GPU if it is there.
 scripts_of() {
-  local steps='^\[!?(gpu|nvrtc)\]'
-  [[ $1 == gorgonia/* ]] || steps+='|^(exits [01]|exec fp4bench) (?!template|report|compare|list)(?!.*--device cpu)'
-  local names
-  names=$(grep -lP "$steps" "$1"/testdata/script/* | xargs basename -s .txtar | grep -vxF "${long_scripts[@]/#/-e}" | paste -sd'|')
+  local names=$gorgonia_scripts
+  local steps='^\[!?(gpu|nvrtc)\]|^(exits [01]|exec fp4bench) (?!template|report|compare|list)(?!.*--device cpu)'
+  [[ $1 == gorgonia/* ]] ||
+    names=$(grep -lP "$steps" "$1"/testdata/script/* | xargs basename -s .txtar | grep -vxF "${long_scripts[@]/#/-e}" | paste -sd'|')
   echo "^TestScripts\$/^($names)\$"
 }
 
+package_step() {
+  local skip=$skipped
+  # What could leak unseen, graphs and libraries, goes through purego in both bindings.
+  [[ $1 == purego/* ]] || skip+='|^TestFiftyCasesLeakNoGPUMemory'
+  step "$1" env -C "$1" ./gpu.test -test.skip "$skip"
+}
+
+# pytest_shards COUNT FILE
+pytest_shards() {
+  local i
+  for ((i = 1; i <= $1; i++)); do
+    step "torch ${2##*/} $i/$1" env PYTHONPATH="$PWD/purego/python" FP4BENCH_TEST_SHARD="$i/$1" python3 -m pytest -q "$2"
+  done
+}
+
+# cuBLASLt's kernels are not ours to check, and racecheck reports hazards in them.
+own_kernels=(env FP4BENCH_CUBLASLT=none)
+
+# sanitize NAME TOOL ARGUMENT...
+sanitize() { step "$1" "${own_kernels[@]}" compute-sanitizer --error-exitcode 1 --tool "${@:2}"; }
+
+# Otherwise each PyTorch spins a thread on every core.
+export OMP_NUM_THREADS=1
+
 for package in "${exclusive[@]}"; do
-  step "$package" env -C "$package" ./gpu.test -test.skip "$cpu_tests"
+  package_step "$package"
   wait
 done
 
@@ -116,36 +143,19 @@ for package in "${commands[@]}"; do
     step "$package $script" env -C "$package" ./gpu.test -test.run "^TestScripts\$/^$script\$"
   done
 done
-((${#short_scripts[@]} == 0)) || wait "${short_scripts[@]}" 2>/dev/null # step may have reaped them
-
-# cuBLASLt's kernels are not ours to check, and racecheck reports hazards in them.
-own_kernels=(env FP4BENCH_CUBLASLT=none)
-
-# sanitize NAME TOOL ARGUMENT...
-sanitize() { step "$1" "${own_kernels[@]}" compute-sanitizer --error-exitcode 1 --tool "${@:2}" --device cuda; }
-
-# sanitize_shards COUNT TOOL [OPTION...] shards verify, because memcheck is bound by one CPU core.
-sanitize_shards() {
-  local count=$1 i
-  shift
-  for ((i = 1; i <= count; i++)); do sanitize "$1 $i/$count" "$@" purego/fp4bench verify --shard "$i/$count"; done
-}
-
-# pytest_shards COUNT FILE
-pytest_shards() {
-  local i
-  for ((i = 1; i <= $1; i++)); do
-    step "torch ${2##*/} $i/$1" env PYTHONPATH="$PWD/purego/python" FP4BENCH_TEST_SHARD="$i/$1" python3 -m pytest -q "$2"
-  done
-}
-
-# The third phase starts its longest steps first.
-if wanted torch; then
-  for file in purego/python/tests/test_*_gpu.py; do
-    if [[ $file == */test_convert_gpu.py ]]; then pytest_shards 3 "$file"; else pytest_shards 1 "$file"; fi
+if wanted torch; then pytest_shards 3 purego/python/tests/test_convert_gpu.py; fi
+if wanted memcheck; then
+  # In shards, because memcheck is bound by one CPU core.
+  for ((i = 1; i <= MEMCHECK_SHARDS; i++)); do
+    sanitize "memcheck $i/$MEMCHECK_SHARDS" memcheck purego/fp4bench verify --shard "$i/$MEMCHECK_SHARDS" --device cuda
   done
 fi
-if wanted memcheck; then sanitize_shards "$MEMCHECK_SHARDS" memcheck; fi
+((${#short_scripts[@]} == 0)) || wait "${short_scripts[@]}" 2>/dev/null # step may have reaped them
+
+# The third phase starts its longest steps first.
+for package in "${others[@]}"; do
+  if [[ $package == purego/*/@(gemv|moe|registry) ]]; then package_step "$package"; fi
+done
 if wanted portable; then
   # By workload, not by shard: every shard would JIT-compile every module.
   for workload in $(purego/fp4bench __complete verify '' 2>/dev/null | grep -v '^:'); do
@@ -153,20 +163,26 @@ if wanted portable; then
       env -C "purego/internal/variants/$workload" ./gpu.test -test.run '^TestEdgeCases$/^gpu$'
   done
 fi
+if wanted torch; then
+  for file in purego/python/tests/test_*_gpu.py; do
+    [[ $file == */test_convert_gpu.py ]] || pytest_shards 1 "$file"
+  done
+fi
 for package in "${others[@]}"; do
-  step "$package" env -C "$package" ./gpu.test -test.skip "$cpu_tests"
+  [[ $package == purego/*/@(gemv|moe|registry) ]] || package_step "$package"
 done
 wait
 
 # racecheck starves any other process of the GPU.
 if wanted racecheck; then
-  # The reference GEMMs would take most of the time, so each gets one case of its own. The rest use no shared memory.
-  # Do not add the bf16 instances: left unchecked, gemv's wgmma kernels have faulted under this tool.
+  # Exclude no kernel that has an mbarrier: left unchecked, such kernels fault under this tool.
   unchecked=()
-  for name in reference_ _pieces repack fill_normal dequantise; do unchecked+=(--kernel-name-exclude "kns=$name"); done
-  sanitize_shards "$RACECHECK_SHARDS" racecheck "${unchecked[@]}"
-  sanitize "racecheck gemv's reference" racecheck purego/fp4bench gemv --shape 300x70 --batch 70 --variant tuned --profile
-  sanitize "racecheck moe's reference" racecheck purego/fp4bench moe --tokens 3 --experts 2 --hidden 70 --inter 40 --variant tuned --profile
+  for name in reference_ _pieces fill_normal; do unchecked+=(--kernel-name-exclude "kns=$name"); done
+  for ((i = 1; i <= RACECHECK_SHARDS; i++)); do
+    FP4BENCH_TEST_SHARD=$i/$RACECHECK_SHARDS sanitize "racecheck $i/$RACECHECK_SHARDS" racecheck "${unchecked[@]}" \
+      "purego/$race_package/gpu.test" -test.run '^TestRacecheckPlans$'
+  done
+  sanitize "racecheck harness" racecheck "purego/$race_package/gpu.test" -test.run '^TestRacecheckHarness$'
 fi
 wait
 

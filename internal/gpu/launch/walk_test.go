@@ -97,20 +97,24 @@ func walkCase(gpu *fakeGPU, w *workload.Workload, c sweep.Case) error {
 		plans = append(plans, more...)
 	}
 	for _, plan := range plans {
-		for _, operand := range plan.Operands {
-			if operand.Prepare == nil {
-				continue
-			}
-			operand.Name = operand.Source
-			if err := operand.Prepare(buffersOf(problem.Inputs(), []workload.Operand{operand})); err != nil {
-				return err
-			}
-		}
-		if err := plan.Run(buffersOf(nil, plan.Operands)); err != nil {
+		if err := walkPlan(problem, plan); err != nil {
 			return err
 		}
 	}
 	return walkHarness(problem)
+}
+
+func walkPlan(problem workload.Problem, plan workload.Plan) error {
+	for _, operand := range plan.Operands {
+		if operand.Prepare == nil {
+			continue
+		}
+		operand.Name = operand.Source
+		if err := operand.Prepare(buffersOf(problem.Inputs(), []workload.Operand{operand})); err != nil {
+			return err
+		}
+	}
+	return plan.Run(buffersOf(nil, plan.Operands))
 }
 
 // walkHarness makes the launches that belong to no plan.
@@ -163,7 +167,7 @@ func walkAroundCuBLASLt(gpu *fakeGPU) error {
 	return nil
 }
 
-func walkAccuracy(t *testing.T, gpu *fakeGPU) error {
+func walkAccuracy(t *testing.T, gpu device.Device) error {
 	var layers []safetensors.Tensor
 	for i, dtype := range []tensor.DType{tensor.BF16, tensor.F16, tensor.F32} {
 		spec := tensor.New(fmt.Sprintf("layers.%d.up_proj.weight", i), dtype, 128, 128)
@@ -200,8 +204,12 @@ func TestEveryLaunchSuitsTheManifestAndEveryKernelIsLaunched(t *testing.T) {
 	launched := map[kernels.Kernel]bool{}
 	for name, facts := range gpus {
 		t.Run(name, func(t *testing.T) {
-			for _, l := range walk(t, facts) {
+			launches := walk(t, facts)
+			for _, l := range launches {
 				launched[l.Kernel] = true
+			}
+			if name == "H100" {
+				checkRacecheckReaches(t, facts, launches)
 			}
 		})
 	}
