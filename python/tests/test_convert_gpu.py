@@ -9,18 +9,13 @@ from torch import nn
 from fp4bench.torch import Experts, Linear, convert
 
 transformers = pytest.importorskip("transformers")
-from tiny_models import tiny_config
+from tiny_models import error, tiny_config
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 DEVICE = "cuda"
 MOST_PARAMETERS = 50e6
 
 pytestmark = pytest.mark.usefixtures("gpu")
-
-
-def error(got, want):
-    """The median over tokens, as sparse attention may choose other keys for a few."""
-    return float(((got.double() - want.double()).norm(dim=-1) / want.double().norm(dim=-1)).median())
 
 
 def rounded(weight, weights):
@@ -144,17 +139,6 @@ def test_a_converted_model_generates_compiles_and_follows_half():
     with torch.autocast("cuda", torch.bfloat16):
         assert error(model(ids).logits, want) < 0.03
     assert error(model.half()(ids).logits, want) < 0.03
-
-
-def test_saving_is_refused_before_anything_is_written(tmp_path):
-    model = convert(tiny("llama").to(DEVICE))
-    with pytest.raises(NotImplementedError, match="random weights"):
-        model.save_pretrained(tmp_path / "whole", state_dict=model.state_dict())
-    assert not (tmp_path / "whole").exists()
-    outer = tiny("llama").to(DEVICE)
-    convert(outer.model.layers[0])
-    with pytest.raises(NotImplementedError, match="random weights"):
-        outer.save_pretrained(tmp_path / "part")
 
 
 def test_skip_adds_to_the_defaults_and_include_overrides_them():

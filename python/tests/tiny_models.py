@@ -1,8 +1,11 @@
-"""Shrinks the default config of any of transformers' model types."""
+"""Shrinks the default config of any of transformers' model types, and compares such models."""
 
 import re
 
+import torch
 import transformers
+
+from fp4bench.torch import Experts, Linear
 
 LAYERS = 4
 # The first pattern that matches a field's name gives its value.
@@ -73,3 +76,31 @@ def tiny_config(model_type):
     config = shrink(transformers.AutoConfig.for_model(model_type))
     vars(config.get_text_config()).update(OWN_FIELDS.get(model_type, {}), use_cache=False)
     return config
+
+
+def small_model(model_type, **fields):
+    """One layer in bf16, whose widths are whole groups of 128."""
+    config = tiny_config(model_type)
+    sizes = {"num_hidden_layers": 1, "intermediate_size": 256, "moe_intermediate_size": 128, "n_inner": 128}
+    for name, value in (sizes | fields).items():
+        setattr(config, name, value)
+    if getattr(config, "layer_types", None):
+        config.layer_types = config.layer_types[:1]
+    model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
+    for name, parameter in model.named_parameters():
+        if name.endswith("bias"):
+            parameter.data.normal_(std=0.1)
+    return model
+
+
+def tokens(device):
+    return torch.randint(3, 256, (2, 16), device=device)
+
+
+def packed_layers(model):
+    return {path: module for path, module in model.named_modules() if isinstance(module, Linear | Experts)}
+
+
+def error(got, want):
+    """The median over tokens, as sparse attention may choose other keys for a few."""
+    return float(((got.double() - want.double()).norm(dim=-1) / want.double().norm(dim=-1)).median())

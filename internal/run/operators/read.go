@@ -9,8 +9,14 @@ import (
 	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
-// read sends a checkpoint layer's weights as the workload's input tensors, and returns the case's parameters.
-func (r request) read(send sender) (map[string]string, error) {
+// layerCase is the case that a checkpoint's layer makes.
+type layerCase struct {
+	Params   map[string]string `json:"params"`
+	Warnings []string          `json:"warnings"`
+}
+
+// read sends a checkpoint layer's weights as the workload's input tensors.
+func (r request) read(send sender) (*layerCase, error) {
 	if r.Flags["checkpoint"] == "" {
 		return nil, errors.New("the checkpoint's folder is not named")
 	}
@@ -23,7 +29,7 @@ func (r request) read(send sender) (map[string]string, error) {
 	if err == nil && r.Workload == gemv.Workload.Name {
 		err = sendBias(r.Flags["checkpoint"], c.Text("layer"), send)
 	}
-	return c.Map(), err
+	return &layerCase{c.Map(), c.Warnings}, err
 }
 
 // sendBias sends the layer's bias, if any, as f32. The gemv workload has no bias input, so ReadLayer does not send it.

@@ -1,6 +1,7 @@
 """Swaps a model's layers for packed ones."""
 
 import contextlib
+import functools
 import warnings
 from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
@@ -10,8 +11,9 @@ import torch
 from torch import nn
 
 from fp4bench.torch._experts import Experts
-from fp4bench.torch._layer import SIXTEEN_BITS, InputScale, PackedLayer, refuse_to_save
+from fp4bench.torch._layer import SIXTEEN_BITS, InputScale, PackedLayer
 from fp4bench.torch._linear import Linear
+from fp4bench.torch._pretrained import save_pretrained
 from fp4bench.torch._transformers import NotExperts, is_linear, output_heads
 
 # Heads and routers are small, or lose more in accuracy than they gain in speed.
@@ -100,7 +102,7 @@ def finish(model: nn.Module, swaps: Mapping[nn.Module, PackedLayer | None]) -> n
             setattr(model.get_submodule(parent), name, packed)
     for module in model.modules():
         if hasattr(module, "save_pretrained"):
-            module.save_pretrained = refuse_to_save
+            module.save_pretrained = functools.partial(save_pretrained, module)
     return model.requires_grad_(False)
 
 

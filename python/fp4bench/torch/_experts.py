@@ -111,8 +111,11 @@ class Experts(PackedLayer):
             raise NotExperts(f"{type(experts).__name__} cannot be converted: {reason}") from None
         dtype, device = target_of(experts.down_proj, dtype, device)
         gate_up, down = matrices_of(experts)
+        count, hidden, inter = down.shape
         made = cls(
-            *down.shape,
+            count,
+            hidden,
+            inter,
             weights,
             group_size=group_size,
             symmetric=symmetric,
@@ -123,7 +126,7 @@ class Experts(PackedLayer):
             dtype=dtype,
             device="meta",
         )
-        tensors = {}
+        tensors: dict[str, Tensor] = {}
         for name, stack in zip(PROJECTIONS, (*glu.split(gate_up, 1), down), strict=True):
             own = made._quantised(stack.detach().to(device))
             tensors |= {f"{name}_{kind}": tensor for kind, tensor in own.items()}

@@ -41,8 +41,8 @@ def format_flags(
 
 def refuse_to_save(*_args: object, **_kwargs: object) -> NoReturn:
     raise NotImplementedError(
-        "save_pretrained cannot write fp4bench's layers, and from_pretrained would give them random weights: "
-        "save the model's state_dict(), and load that into a converted model"
+        "this save_pretrained cannot write fp4bench's layers, which would load with random weights: "
+        "call fp4bench.torch.save_pretrained(model, folder)"
     )
 
 
@@ -128,7 +128,7 @@ class PackedLayer(nn.Module):
 
     def get_extra_state(self) -> Tensor:
         """The layer's description as JSON in a uint8 tensor, so that safetensors can store it."""
-        # convert disables save_pretrained on the model that it converts. This check also covers a parent of
+        # convert replaces save_pretrained on the model that it converts. This check covers a parent of
         # that model, and layers that were swapped in by hand.
         if any(frame.f_code.co_name == "save_pretrained" for frame, _ in traceback.walk_stack(None)):
             refuse_to_save()

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from fp4bench.torch._layer import InputScale, PackedLayer, format_flags, format_of, layer_flags, target_of
 from fp4bench.torch._lazy import LazyWeight
-from fp4bench.torch._operators import DTYPES, dtype_flag, linear
+from fp4bench.torch._operators import dtype_flag, linear
 from fp4bench.torch._transformers import is_conv1d
 from fp4bench.torch._weights import Device, read_layer
 
@@ -77,9 +77,18 @@ class Linear(PackedLayer):
         device: Device = "cuda",
     ) -> "Linear":
         """Reads a layer as `fp4bench gemv --checkpoint` does. `weights` quantises a 16-bit layer."""
-        params, tensors = read_layer(
-            cls.WORKLOAD, layer_flags(folder, layer, weights, group_size, dtype, symmetric, act_quant), device
-        )
+        flags = layer_flags(folder, layer, weights, group_size, dtype, symmetric, act_quant)
+        return cls._read(flags, input_scale, device)
+
+    @classmethod
+    def _read(
+        cls,
+        flags: dict[str, object],
+        input_scale: InputScale | None,
+        device: Device,
+        bias_dtype: torch.dtype | None = None,
+    ) -> "Linear":
+        params, tensors = read_layer(cls.WORKLOAD, flags, device)
         made = cls(
             int(params["k"]),
             int(params["n"]),
@@ -88,7 +97,7 @@ class Linear(PackedLayer):
             **format_of(params),
         )
         if "bias" in tensors:
-            made.bias = tensors.pop("bias").view(torch.float32).to(DTYPES[params["dtype"]])
+            made.bias = tensors.pop("bias").view(torch.float32).to(bias_dtype or made.dtype)
         made._load_read(tensors, input_scale)
         return made
 

@@ -45,7 +45,7 @@ def joined(parts: list[Matrix], axis: int) -> Matrix:
 
 
 def divide(x: Tensor, divisor: float) -> Tensor:
-    """On a GPU, x / number multiplies by a rounded reciprocal. A tensor as the divisor gives IEEE division."""
+    """On a GPU, x / number multiplies by a rounded reciprocal. Dividing by a tensor is IEEE."""
     return x / x.new_full((), divisor)
 
 

@@ -30,7 +30,7 @@ def is_linear(module: nn.Module) -> bool:
 
 def output_heads(model: nn.Module) -> list[nn.Module]:
     """The layers that give logits over the vocabulary, whatever their names."""
-    heads = []
+    heads: list[nn.Module] = []
     for module in model.modules():
         # A model that has no head may lack the attribute that the method reads.
         with contextlib.suppress(AttributeError, NotImplementedError):

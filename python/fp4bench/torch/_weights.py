@@ -1,6 +1,7 @@
 """Brings a layer's weights from the binary's checkpoint reader to the GPU, and packs them."""
 
 import json
+import warnings
 from collections.abc import Mapping
 from typing import TypeAlias
 
@@ -43,7 +44,10 @@ def read_layer(
         part = tensors[piece.tensor][piece.offset : piece.offset + len(piece.data)]
         part.copy_(torch.frombuffer(piece.data, dtype=torch.uint8))
 
-    return ask("read", receive, workload=workload, flags=as_text(flags)), tensors
+    answer = ask("read", receive, workload=workload, flags=as_text(flags))
+    for warning in answer["warnings"] or ():
+        warnings.warn(warning, stacklevel=1)
+    return answer["params"], tensors
 
 
 def pack(workload: str, flags: str, sources: Mapping[str, Tensor]) -> dict[str, Tensor]:
