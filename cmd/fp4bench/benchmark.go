@@ -10,6 +10,7 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/run/caseflags"
 	"github.com/fp4bench/fp4bench/internal/run/runner"
+	"github.com/fp4bench/fp4bench/internal/userkernel/peers"
 	"github.com/fp4bench/fp4bench/internal/workload"
 )
 
@@ -41,12 +42,20 @@ func newBenchmarkCommand(w *workload.Workload) *cobra.Command {
 	}
 	complete(cmd, "variant", w.VariantNames()...)
 	complete(cmd, "baseline", w.VariantNames()...)
+	completePeers(cmd, w.Name)
 	if presets := slices.Sorted(maps.Keys(w.Presets)); len(presets) > 0 {
 		flags.Var(choice{&o.preset, presets}, "preset", "a set of flags, which others override: "+strings.Join(presets, ", "))
 		complete(cmd, "preset", presets...)
 	}
 	o.register(cmd)
 	return cmd
+}
+
+// completePeers also hides --peer from the help of workloads that have none.
+func completePeers(cmd *cobra.Command, workloads ...string) {
+	names := peers.Names(workloads...)
+	cmd.Flags().Lookup("peer").Hidden = len(names) == 0
+	complete(cmd, "peer", append(names, peers.All)...)
 }
 
 func (o *benchmarkOptions) register(cmd *cobra.Command) {

@@ -40,6 +40,7 @@ under torch.compile. A --kernel names the file's stem as its workload.`,
 	o.cases.Register(cmd.Flags())
 	complete(cmd, "variant", userkernel.Reference, userkernel.Compiled)
 	complete(cmd, "baseline", userkernel.Reference, userkernel.Compiled)
+	completePeers(cmd)
 	o.register(cmd)
 	return cmd
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/report"
 	"github.com/fp4bench/fp4bench/internal/userkernel/custom"
+	"github.com/fp4bench/fp4bench/internal/userkernel/peers"
 	"github.com/fp4bench/fp4bench/internal/variants/registry"
 	"github.com/fp4bench/fp4bench/internal/workload"
 )
@@ -14,7 +15,7 @@ import (
 func newListCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "list",
-		Short:   "List the workloads and their variants",
+		Short:   "List the workloads, with their variants and peers",
 		Example: "  fp4bench list\n  fp4bench cast --variant direct,tuned",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -24,6 +25,11 @@ func newListCommand() *cobra.Command {
 				workload := report.Workload{Name: w.Name, Summary: w.Summary}
 				for _, v := range w.Variants {
 					workload.Variants = append(workload.Variants, report.Variant{Name: v.Name, Summary: v.Summary, OnlyWhenNamed: v.OnlyWhenNamed})
+				}
+				for _, p := range peers.Known {
+					if p.Covers(w.Name) {
+						workload.Peers = append(workload.Peers, report.Variant{Name: p.Name, Summary: p.Summaries[w.Name] + " (pip install " + p.Package + ")"})
+					}
 				}
 				listed = append(listed, workload)
 			}

@@ -55,6 +55,7 @@ A sweep runs tuned, and prints one table of formats and batches.`,
 	complete(cmd, "variant", modeltime.VariantNames()...)
 	complete(cmd, "baseline", modeltime.BaselineNames()...)
 	o.kernels.Register(flags)
+	completePeers(cmd, modeltime.WorkloadNames()...)
 	o.register(cmd)
 	return cmd
 }
@@ -70,7 +71,7 @@ func (o *modelOptions) run(cmd *cobra.Command, args []string) error {
 	if o.list {
 		return o.printLayers(cmd, m)
 	}
-	kernels, err := o.kernels.Read(noticesOf(cmd))
+	kernels, err := o.kernels.Read(noticesOf(cmd), modeltime.WorkloadNames()...)
 	if err != nil {
 		return err
 	}

@@ -46,6 +46,7 @@ func newVerifyCommand() *cobra.Command {
 	cmd.Flags().StringSliceVar(&o.variants, "variant", nil, "check only the variants with these `names`")
 	cmd.Flags().Var(&o.shard, "shard", "check only part i of n, with i from 1")
 	o.kernels.Register(cmd.Flags())
+	completePeers(cmd, registry.Names()...)
 	o.worker.register(cmd)
 	return cmd
 }
@@ -59,7 +60,11 @@ func (o *verifyOptions) run(cmd *cobra.Command, args []string) error {
 		return errors.New("--large needs a GPU: leave it out on the CPU")
 	}
 	choice.Fallback = choice.Fallback && !o.large
-	kernels, err := o.kernels.Read(noticesOf(cmd))
+	workloads := slices.Compact(slices.Sorted(slices.Values(args)))
+	if len(args) == 0 {
+		workloads = registry.Names()
+	}
+	kernels, err := o.kernels.Read(noticesOf(cmd), workloads...)
 	if err != nil {
 		return err
 	}

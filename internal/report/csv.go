@@ -58,6 +58,9 @@ func runRecord(f *result.File, row result.Row) record {
 	for name, value := range row.Metrics {
 		r["errors."+name] = number(value)
 	}
+	if row.LibraryVersion != "" {
+		r["library_version"] = row.LibraryVersion
+	}
 	r.addAll("params.", row.Params)
 	r.addAll("labels.", f.Labels)
 	return r

@@ -95,8 +95,8 @@ func Devices(w io.Writer, devices []result.Device) error {
 
 // Workload is a workload as `list` shows it. Its first variant is the baseline.
 type Workload struct {
-	Name, Summary string
-	Variants      []Variant
+	Name, Summary   string
+	Variants, Peers []Variant
 }
 
 // Variant is a line of `list`.
@@ -115,6 +115,9 @@ func Workloads(w io.Writer, workloads []Workload) error {
 			if v.OnlyWhenNamed {
 				s.notes = append(s.notes, v.Name+" runs only when named with --variant.")
 			}
+		}
+		for _, peer := range workload.Peers {
+			s.rows = append(s.rows, []string{"--peer " + peer.Name, peer.Summary})
 		}
 		s.notes = append(s.notes, workload.Variants[0].Name+" is the baseline.")
 		d = append(d, s)

@@ -116,6 +116,9 @@ func speedup(row result.Row) string {
 
 func rowDetails(row result.Row) []string {
 	details := []string{row.Reason}
+	if row.LibraryVersion != "" && row.Status != result.Skipped {
+		details = append(details, "version "+row.LibraryVersion)
+	}
 	if row.Status == result.OK || row.Status == result.Imprecise {
 		details = append(details, row.Config)
 	}

@@ -71,6 +71,8 @@ type Source struct {
 	Tolerance    float64  `json:"tolerance,omitempty"`
 	// DefinitionSHA256 is set in every row of a custom workload.
 	DefinitionSHA256 string `json:"definition_sha256,omitempty"`
+	// LibraryVersion is that of a peer's library.
+	LibraryVersion string `json:"library_version,omitempty"`
 	// Precision is sorted, and empty for the strict default.
 	Precision []string `json:"precision,omitempty"`
 }

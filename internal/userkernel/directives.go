@@ -66,6 +66,9 @@ type Kernel struct {
 	Definition *workload.Definition
 	// Builtin is Reference or Compiled if it is that workload's own reference, and no file of a kernel.
 	Builtin string
+	// Library is set in a peer. An optional one, which `--peer all` added, may skip every case.
+	Library  Library
+	optional bool
 }
 
 // The built-in variants of a custom workload.
@@ -110,17 +113,22 @@ func Read(path string, options []string) (Kernel, error) {
 	if err != nil {
 		return k, err
 	}
+	err = k.parse(holder, lines)
+	return k, err
+}
+
+func (k *Kernel) parse(holder string, lines []string) error {
 	for i, line := range lines {
 		if match := directiveLine.FindStringSubmatch(line); match != nil {
 			if err := k.add(match[1], strings.TrimSpace(match[2])); err != nil {
-				return k, fmt.Errorf("%s:%d: %w", holder, i+1, err)
+				return fmt.Errorf("%s:%d: %w", holder, i+1, err)
 			}
 		}
 	}
 	if err := k.complete(); err != nil {
-		return k, fmt.Errorf("%s: %w", holder, err)
+		return fmt.Errorf("%s: %w", holder, err)
 	}
-	return k, k.checkSweeps()
+	return k.checkSweeps()
 }
 
 func hashFile(path string) (string, error) {
@@ -136,7 +144,7 @@ func hashFile(path string) (string, error) {
 
 // source is what a result row records about the kernel.
 func (k Kernel) source() result.Source {
-	s := result.Source{SourceSHA256: k.SHA256, Tolerance: k.tolerance(), Precision: k.Precision}
+	s := result.Source{SourceSHA256: k.SHA256, Tolerance: k.tolerance(), Precision: k.Precision, LibraryVersion: k.Library.Version}
 	if k.Definition != nil {
 		s.DefinitionSHA256 = k.Definition.SHA256
 	}
@@ -159,7 +167,12 @@ func (k Kernel) Name() string {
 func (k Kernel) Workload() string { return k.Directives["workload"] }
 
 // Files lists the kernel file and its sidecar, which may not exist.
-func (k Kernel) Files() []string { return []string{k.Path, k.Path + sidecar} }
+func (k Kernel) Files() []string {
+	if k.isPeer() {
+		return nil
+	}
+	return []string{k.Path, k.Path + sidecar}
+}
 
 func (k *Kernel) add(key, value string) error {
 	keys := slices.Concat(commonKeys, launchKeys)

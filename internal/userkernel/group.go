@@ -42,6 +42,8 @@ func Join(w *workload.Workload, kernels []Kernel) (*workload.Workload, error) {
 			return nil, fmt.Errorf("%s declares that its workload is %s, not %s", k.Path, k.Workload(), w.Name)
 		case slices.Contains(w.VariantNames(), k.Name()):
 			return nil, fmt.Errorf("%s: %s already has a variant %s: rename yours with `fp4bench name: ...`", k.Path, w.Name, k.Name())
+		case k.isPeer() && slices.ContainsFunc(kernels[:i], func(earlier Kernel) bool { return earlier.Name() == k.Name() }):
+			return nil, fmt.Errorf("a --kernel has the name of the peer %s: rename it with `fp4bench name: ...`", k.Name())
 		case slices.ContainsFunc(kernels[:i], rival):
 			return nil, fmt.Errorf("%s: %s already has a variant %s: rename yours with `fp4bench name: ...`, or give each file its own `requires`",
 				k.Path, w.Name, k.Name())
@@ -70,7 +72,11 @@ func Join(w *workload.Workload, kernels []Kernel) (*workload.Workload, error) {
 		}
 	}
 	for _, g := range Groups(kernels) {
-		w = w.With(g.Variant())
+		optional := g[0].optional
+		g[0].optional = false // the same peer, whether or not another line of a cases file names it
+		variant := g.Variant()
+		variant.Optional = optional
+		w = w.With(variant)
 	}
 	return w, nil
 }
@@ -100,6 +106,9 @@ func (l *Loaded) Variant() workload.Variant {
 
 // plans returns the plans of the one file whose `requires` the case meets.
 func (l *Loaded) plans(problem workload.Problem, c sweep.Case, dev result.Device) ([]workload.Plan, error) {
+	if missing := l.group[0].Library.Missing; missing != "" {
+		return nil, workload.Unsupported(missing)
+	}
 	var match *file
 	var matchScopes []*scope
 	var requirements []string
@@ -110,7 +119,7 @@ func (l *Loaded) plans(problem workload.Problem, c sweep.Case, dev result.Device
 	for _, f := range l.files {
 		scopes := f.scopes(problem, c, dev)
 		if !slices.ContainsFunc(scopes, (*scope).mayApply) {
-			requirements = append(requirements, f.Directives["requires"])
+			requirements = append(requirements, scopes[0].unmet())
 			continue
 		}
 		if optIn != "" && !wholeWord(optIn).MatchString(f.Directives["requires"]) {
@@ -121,7 +130,7 @@ func (l *Loaded) plans(problem workload.Problem, c sweep.Case, dev result.Device
 			return nil, workload.Ambiguous(fmt.Sprintf("%s and %s are both named %s, and both take %s: their `requires` must share no case",
 				match.Path, f.Path, f.Name(), c))
 		}
-		match, matchScopes = f, scopes
+		match, matchScopes = f, f.withoutIdleSweeps(scopes)
 	}
 	if match == nil {
 		return nil, workload.Unsupported("it requires " + strings.Join(requirements, ", or "))

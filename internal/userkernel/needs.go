@@ -19,5 +19,5 @@ func (g Group) NeedsGPU() bool {
 
 // NeedsPython implements workload.UserKernel.
 func (g Group) NeedsPython() bool {
-	return g[0].Definition != nil || slices.ContainsFunc(g, Kernel.IsPython)
+	return g[0].Definition != nil || g[0].Library.Missing == "" && slices.ContainsFunc(g, Kernel.IsPython)
 }

@@ -48,7 +48,10 @@ func (f *file) plans(problem workload.Problem, scopes []*scope) ([]workload.Plan
 }
 
 func (f *file) plan(problem workload.Problem, s *scope) workload.Plan {
-	plan := workload.Plan{Config: s.swept.String(), Swept: len(s.swept) > 0, Source: f.source()}
+	plan := workload.Plan{Source: f.source()}
+	if !s.isOnly {
+		plan.Config, plan.Swept = s.swept.String(), len(s.swept) > 0
+	}
 	if !s.mayApply() {
 		plan.Unfit = workload.Unsupported("it requires " + f.Directives["requires"])
 		return plan

@@ -20,13 +20,16 @@ import (
 type scope struct {
 	Kernel
 	swept settings
-	names exprNames
-	err   error
+	// isOnly keeps a peer's one configuration from being shown as a sweep.
+	isOnly bool
+	names  exprNames
+	err    error
 }
 
 // scopes returns a scope for each configuration.
 func (k Kernel) scopes(problem workload.Problem, c sweep.Case, dev result.Device) (scopes []*scope) {
-	names := exprNames{"sms": int64(dev.Processors), "data": ""}
+	capability, _ := strconv.ParseInt(strings.ReplaceAll(dev.Capability, ".", ""), 10, 64) // 0 on the CPU
+	names := exprNames{"sms": int64(dev.Processors), "compute_capability": capability, "data": ""}
 	for _, p := range c.Params {
 		names[strings.ReplaceAll(p.Name, "-", "_")] = numberOrWord(p.Value)
 	}

@@ -84,8 +84,10 @@ func (l *Loader) importScript(k Kernel) (*loadedScript, error) {
 		s := &loadedScript{loader: l, path: k.Builtin + " of " + path, prepared: map[string]*preparedValues{}}
 		return s, l.compiling("its import", "load_reference", python.Args{"path": path, "key": s.path, "compiled": k.Builtin == Compiled}, s)
 	}
-	text, err := textfile.Read(k.Path, maxFileMiB)
-	if err != nil {
+	text := []byte(k.Library.Wrapper)
+	if k.isPeer() {
+		path = k.Path
+	} else if text, err = textfile.Read(k.Path, maxFileMiB); err != nil {
 		return nil, err
 	}
 	s := &loadedScript{loader: l, path: path, prepared: map[string]*preparedValues{}}

@@ -183,6 +183,8 @@ type Variant struct {
 	RunsCuBLASLt bool
 	// UserKernel is nil for a built-in variant.
 	UserKernel UserKernel
+	// Optional lets a user kernel skip every case of a run, unless it is the baseline.
+	Optional bool
 	// Source has a built-in variant's precision, and identifies a user kernel in rows that have no plan, such as skipped ones.
 	Source result.Source
 	// Plans lists configurations, the likeliest first. Autotuning picks the fastest.

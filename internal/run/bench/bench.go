@@ -78,7 +78,7 @@ func Requests(w *workload.Workload, flags map[string]string, names []string, bas
 		requests[i] = Request{w, c, workload.ForCase(c, selected, named), baseline}.Narrowed()
 	}
 	for _, v := range selected {
-		if v.UserKernel != nil {
+		if v.UserKernel != nil && !v.Optional {
 			named = append(named, v.Name)
 		}
 	}
@@ -214,11 +214,18 @@ func planJobs(dev device.Device, requests []Request, options Options) ([]*job, e
 		}
 	}
 	for _, name := range required {
-		if reason := whyNeverRuns(jobs, name); reason != "" {
+		if reason := whyNeverRuns(jobs, name); reason != "" && !IsOptional(requests, name) {
 			return nil, device.Error{Cause: NeverRuns{name, reason}}
 		}
 	}
 	return jobs, nil
+}
+
+// IsOptional reports whether the variant may skip every case.
+func IsOptional(requests []Request, name string) bool {
+	return !slices.ContainsFunc(requests, func(r Request) bool {
+		return r.Baseline == name || slices.ContainsFunc(r.Variants, func(v workload.Variant) bool { return v.Name == name && !v.Optional })
+	})
 }
 
 // NeverRuns refuses a run in which a required variant skips every case.

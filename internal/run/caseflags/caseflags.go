@@ -63,7 +63,7 @@ func (c *Flags) Entry(flags *pflag.FlagSet, notice func(string)) (suite.Entry, e
 	if c.Workload.Definition != nil && len(c.kernels.precision) > 0 {
 		return suite.Entry{}, fmt.Errorf("the reference of %s sets its precision, so it takes no --precision", c.Workload.Name)
 	}
-	kernels, err := c.kernels.Read(notice)
+	kernels, err := c.kernels.Read(notice, c.Workload.Name)
 	if err != nil {
 		return suite.Entry{}, err
 	}

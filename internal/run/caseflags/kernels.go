@@ -14,24 +14,25 @@ import (
 
 // Kernels holds the flags that name and configure the user's kernels.
 type Kernels struct {
-	paths, includes, defines, sweeps, precision []string
-	words                                       []string
+	paths, peers, includes, defines, sweeps, precision []string
+	words                                              []string
 }
 
 // Precision has the words of --precision, once Read has run.
 func (f *Kernels) Precision() []string { return f.words }
 
-// Register adds --kernel, -I, -D, --sweep and --precision.
+// Register adds --kernel, --peer, -I, -D, --sweep and --precision.
 func (f *Kernels) Register(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.paths, "kernel", nil, "add your kernel in this `file` (.py, .cu, .ptx, .cubin or .so) as a variant; repeatable")
+	flags.StringSliceVar(&f.peers, "peer", nil, "add the libraries with these `names` as variants, or all; fp4bench list shows them")
 	flags.StringArrayVarP(&f.includes, "include", "I", nil, "look in this `folder` for a .cu kernel's headers; repeatable")
 	flags.StringArrayVarP(&f.defines, "define", "D", nil, "define the macro `NAME[=VALUE]` in a .cu kernel; repeatable")
 	flags.StringArrayVar(&f.sweeps, "sweep", nil, "try each of `NAME=VALUE,...` in a --kernel, and keep the fastest; repeatable")
 	flags.StringArrayVar(&f.precision, "precision", nil, "allow every kernel these `words`: "+strings.Join(userkernel.PrecisionWords, ", "))
 }
 
-// Read reads each kernel's directives, and gives it its compiler options and sweeps.
-func (f *Kernels) Read(notice func(string)) (kernels []userkernel.Kernel, err error) {
+// Read reads each kernel's directives, and gives it its compiler options and sweeps. The workloads' peers follow.
+func (f *Kernels) Read(notice func(string), workloads ...string) (kernels []userkernel.Kernel, err error) {
 	var options []string
 	for _, folder := range f.includes {
 		options = append(options, "-I"+folder)
@@ -55,10 +56,23 @@ func (f *Kernels) Read(notice func(string)) (kernels []userkernel.Kernel, err er
 	if len(options) > 0 && !slices.ContainsFunc(kernels, func(k userkernel.Kernel) bool { return k.Options != nil }) {
 		return nil, errors.New("-I and -D apply only to a --kernel that ends in .cu")
 	}
+	if err := f.addSweeps(kernels, notice); err != nil {
+		return nil, err
+	}
+	for i, name := range f.peers {
+		f.peers[i] = strings.ToLower(strings.TrimSpace(name))
+	}
+	peers, err := userkernel.Peers(f.peers, workloads)
+	if err != nil {
+		return nil, err
+	}
+	for _, peer := range peers {
+		kernels = append(kernels, peer.WithPrecision(f.words))
+	}
 	if slices.Contains(f.words, result.SixteenBitSums) && len(kernels) == 0 {
 		return nil, errors.New("--precision 16bit-sums applies only to a --kernel")
 	}
-	return kernels, f.addSweeps(kernels, notice)
+	return kernels, nil
 }
 
 // addSweeps gives each sweep to the kernels that have its name.

@@ -68,17 +68,17 @@ func (r Runner) Run(ctx context.Context, dev device.Device, requests []bench.Req
 	}
 	file.Warnings = bench.Warnings(file)
 	if err == nil {
-		err = checkEachRan(queues, file.Results)
+		err = checkEachRan(requests, queues, file.Results)
 	}
 	return file, err
 }
 
 // checkEachRan refuses what Preview could not: a Python kernel's parameters, which may rule cases out, are known only to its worker.
-func checkEachRan(queues [][]order, rows []result.Row) error {
+func checkEachRan(requests []bench.Request, queues [][]order, rows []result.Row) error {
 	for _, queue := range queues {
 		first := queue[0].preview
 		ran := func(r result.Row) bool { return r.Variant == first.Variant && r.Status != result.Skipped }
-		if !slices.ContainsFunc(rows, ran) {
+		if !slices.ContainsFunc(rows, ran) && !bench.IsOptional(requests, first.Variant) {
 			own := rows[slices.IndexFunc(rows, func(r result.Row) bool { return r.Name() == first.Name() })]
 			return device.Error{Cause: bench.NeverRuns{Variant: own.Variant, Reason: own.Reason}}
 		}

@@ -36,6 +36,9 @@ var Flags = []sweep.Flag{
 // layerWorkloads are the workloads that run a model's layers.
 var layerWorkloads = []*workload.Workload{gemv.Workload, moe.Workload}
 
+// WorkloadNames lists them.
+func WorkloadNames() []string { return []string{gemv.Workload.Name, moe.Workload.Name} }
+
 // VariantNames lists the built-in variants that can run a layer.
 func VariantNames() []string { return variantNames(layerWorkloads) }
 
@@ -92,6 +95,9 @@ func Select(m *model.Model, o Options) (suite.Selection, error) {
 		own := slices.IndexFunc(workloads, func(w *workload.Workload) bool { return w.Name == cmp.Or(c.Workload, gemv.Workload.Name) })
 		requests = append(requests, o.layerRequest(workloads[own], c, raced))
 	}
+	named = slices.DeleteFunc(slices.Clone(named), func(name string) bool {
+		return name != o.Baseline && slices.ContainsFunc(o.Kernels, func(k userkernel.Kernel) bool { return k.IsOptional() && k.Name() == name })
+	})
 	return suite.Selection{Whole: requests, Required: named}, cmp.Or(bench.CheckEachRuns(requests, named), bench.CheckPrecision(requests))
 }
 

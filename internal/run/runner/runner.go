@@ -11,6 +11,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/result"
 	"github.com/fp4bench/fp4bench/internal/run/bench"
 	"github.com/fp4bench/fp4bench/internal/run/suite"
+	"github.com/fp4bench/fp4bench/internal/userkernel"
 )
 
 // Runner holds a run's settings, and the caller's functions for output.
@@ -82,6 +83,12 @@ func (r *Runner) RunSelected(ctx context.Context, selectOn func(device.Device) (
 
 // measureSelection makes a shard refuse exactly what a run of all the cases would refuse.
 func (r *Runner) measureSelection(ctx context.Context, dev device.Device, s suite.Selection) (*result.File, error) {
+	libraries := userkernel.LibraryFinder{Python: r.Workers.Python}
+	for _, request := range slices.Concat(s.Whole, s.Requests()) {
+		if err := libraries.Update(ctx, request.Variants); err != nil {
+			return nil, err
+		}
+	}
 	options := r.Options
 	options.Required = s.Required
 	if s.Part == nil {

@@ -100,6 +100,9 @@ func merge(into *bench.Request, again bench.Request) error {
 			into.Variants = append(slices.Clip(into.Variants), variant) // the cases of a sweep share one slice
 		} else if !reflect.DeepEqual(into.Variants[i].UserKernel, variant.UserKernel) {
 			return fmt.Errorf("already has another kernel named %s: give each its own name", variant.Name)
+		} else if into.Variants[i].Optional && !variant.Optional {
+			into.Variants = slices.Clone(into.Variants)
+			into.Variants[i] = variant
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package python
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -8,11 +9,15 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"strings"
 )
 
 // Setting is the environment variable that names the interpreter where no flag does.
 const Setting = "FP4BENCH_PYTHON"
+
+const (
+	defaultCommand = "python3"
+	choose         = "activate an environment with PyTorch, or name its interpreter with --python"
+)
 
 // Interpreter is a Python with PyTorch that another program can embed.
 type Interpreter struct {
@@ -32,10 +37,15 @@ print("\n" + json.dumps({
 }))
 `
 
+// lastLine is a probe's answer. A start-up hook may print before it.
+func lastLine(output []byte) []byte {
+	output = bytes.TrimSpace(output)
+	return output[bytes.LastIndexByte(output, '\n')+1:]
+}
+
 // Find probes the named interpreter, or else $FP4BENCH_PYTHON, or else python3 on PATH.
 func Find(ctx context.Context, named string) (Interpreter, error) {
-	const choose = "activate an environment with PyTorch, or name its interpreter with --python"
-	command := cmp.Or(named, os.Getenv(Setting), "python3")
+	command := cmp.Or(named, os.Getenv(Setting), defaultCommand)
 	output, err := exec.CommandContext(ctx, command, "-c", probe).Output()
 	if _, ran := errors.AsType[*exec.ExitError](err); err != nil && !ran {
 		return Interpreter{}, fmt.Errorf("a .py file needs Python, and %s cannot be started (%w)\n%s", command, errors.Unwrap(err), choose)
@@ -45,9 +55,7 @@ func Find(ctx context.Context, named string) (Interpreter, error) {
 		Major, Minor int
 		HasTorch     bool
 	}
-	text := strings.TrimSpace(string(output))
-	lastLine := text[strings.LastIndexByte(text, '\n')+1:] // a start-up hook may print too
-	if err := json.Unmarshal([]byte(lastLine), &found); err != nil {
+	if err := json.Unmarshal(lastLine(output), &found); err != nil {
 		return Interpreter{}, fmt.Errorf("%s is not a working Python 3\n%s", command, choose)
 	}
 	const oldestMinor = 10

@@ -15,7 +15,7 @@ Tensors = dict[str, torch.Tensor]
 Sizes = dict[str, int]
 
 # Names that a kernel's directives already have.
-RESERVED = {"sms", "data", "workspace", "prepared"}
+RESERVED = {"sms", "compute_capability", "data", "workspace", "prepared"}
 MOST_SIZE = 2**48
 
 

@@ -2,6 +2,7 @@
 
 import dis
 import inspect
+import linecache
 import os
 import sys
 import traceback
@@ -19,7 +20,10 @@ def import_source(path: Path, source: str, module_name: str) -> types.ModuleType
     module.__file__ = str(path)
     sys.modules[module_name] = module
     sys.argv = [str(path)]
-    sys.path.insert(0, str(path.parent))
+    if path.is_absolute():
+        sys.path.insert(0, str(path.parent))
+    else:  # a peer's wrapper has no file, and Triton and tracebacks need its lines
+        linecache.cache[str(path)] = (len(source), None, source.splitlines(keepends=True), str(path))
     exec(compile(source, path, "exec", dont_inherit=True), module.__dict__)  # noqa: S102
     return module
 
