@@ -47,7 +47,8 @@ var measurements = append([]measurement{
 	{"moe-deepseek", moeTokens + " --experts 256 --top-k 8 --hidden 7168 --inter 256 --weights fp8"},
 	{"quantize", "fp4bench quantize --scheme nvfp4,mxfp4,e2m1 --amax given,compute --dtype bf16,f16,f32"},
 	{"recipes", "fp4bench quantize --variant tuned --scheme nvfp4,mxfp4 --recipe torchao,compressed-tensors,modelopt"},
-	{"pytorch", "python3 scripts/figures/pytorch.py fp4bench " + mainShapes},
+	{"peers", peerSuite + " --runs 30"},
+	{"pytorch", "python3 scripts/figures/pytorch.py fp4bench"},
 	{"decode", "python3 scripts/figures/decode.py"},
 	{"cast-published", "fp4bench cast --preset published --runs 50"},
 	{"unslowed", slowedCast},
@@ -107,7 +108,7 @@ func (m measurement) result(tool, path string) (*result.File, error) {
 	return files[0], nil
 }
 
-// take saves the result only if every row ran, so that no table gets a gap.
+// take saves the result only if every row ran, so that no table gets a gap. The peers' table shows their verdicts instead.
 func (m measurement) take(tool, path string) error {
 	args := strings.Fields(m.command)
 	if args[0] == "fp4bench" {
@@ -116,10 +117,14 @@ func (m measurement) take(tool, path string) error {
 	if i := slices.Index(args, "fp4bench"); i >= 0 {
 		args[i] = tool
 	}
+	hasPeers := strings.HasPrefix(m.command, peerSuite)
+	if hasPeers {
+		compilePeers(tool)
+	}
 	var output bytes.Buffer
 	cmd, start := exec.CommandContext(context.Background(), args[0], args[1:]...), time.Now()
 	cmd.Stdout, cmd.Stderr = &output, os.Stderr
-	if err := cmd.Run(); err != nil {
+	if err := cmd.Run(); err != nil && (!hasPeers || cmd.ProcessState.ExitCode() != 1) {
 		return err
 	}
 	file, err := result.Parse(output.Bytes())
@@ -127,7 +132,7 @@ func (m measurement) take(tool, path string) error {
 		return err
 	}
 	for _, row := range file.Results {
-		if row.Status != result.OK {
+		if row.Status != result.OK && row.LibraryVersion == "" {
 			return fmt.Errorf("%s is %s: %s", row.Name(), row.Status, row.Reason)
 		}
 	}

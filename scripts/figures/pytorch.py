@@ -1,8 +1,6 @@
-"""PyTorch's part of the manual's figures, printed as a result file.
+"""Recomputes two dumps in PyTorch to confirm the Go references, and prints a result file.
 
-    python3 pytorch.py FP4BENCH KxN,...
-
-It races PyTorch's own GEMVs from examples/pytorch, and recomputes two dumps to confirm the Go references.
+python3 pytorch.py FP4BENCH
 """
 
 import json
@@ -19,7 +17,6 @@ Row = dict[str, Any]
 Tensors = dict[str, torch.Tensor]
 
 GROUP = 128
-EXAMPLES = Path(__file__).resolve().parents[2] / "examples" / "pytorch"
 DTYPES = {
     "F16": torch.float16,
     "BF16": torch.bfloat16,
@@ -32,14 +29,6 @@ DTYPES = {
 def row(workload: str, variant: str, params: Mapping[str, object], **figures: object) -> Row:
     texts = {name: str(value) for name, value in params.items()}
     return {"workload": workload, "variant": variant, "params": texts, "status": "ok", **figures}
-
-
-def raced_rows(tool: str, shapes: str) -> list[Row]:
-    command = [tool, "gemv", "--dtype", "bf16", "--batch", "1,16", "--shape", shapes, "--variant", "tuned"]
-    command += [f"--kernel={EXAMPLES / name}" for name in ("linear.py", "int4.py")]
-    command += ["--python", sys.executable, "--format", "json"]
-    rows = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)["results"]
-    return [each for each in rows if each["variant"] != "tuned"]
 
 
 def dump(tool: str, workload: str, flags: str) -> Tensors:
@@ -85,9 +74,8 @@ def recompute(tool: str, workload: str, flags: str, exact: Callable[[Tensors], t
     return row(workload, "recomputed", {"flags": flags}, errors=errors)
 
 
-def main(tool: str, shapes: str) -> None:
-    rows = raced_rows(tool, shapes)
-    rows.append(recompute(tool, "gemv", "--shape 4096x4096 --batch 5", exact_gemv))
+def main(tool: str) -> None:
+    rows = [recompute(tool, "gemv", "--shape 4096x4096 --batch 5", exact_gemv)]
     rows.append(recompute(tool, "ffn", "--m 8", exact_ffn))
     result = {
         "schema": 1,

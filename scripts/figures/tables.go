@@ -26,7 +26,9 @@ var (
 )
 
 var blocks = []block{
-	{page: readme, name: "headline", alsoReads: []string{"cast", "gemv-peers", "pytorch", "ffn", "quantize"}, text: headlineTable, alsoWrites: writeChart},
+	{page: readme, name: "headline", alsoReads: []string{"cast", "gemv-peers", "ffn", "quantize"}, text: headlineTable, alsoWrites: writeChart},
+	{page: readme, name: "peers-headline", alsoReads: []string{"peers"}, text: peersHeadline},
+	{page: benchmarks, name: "peers", shows: []string{"peers"}, text: peersTable},
 	{page: benchmarks, name: "cast", shows: []string{"cast", "cast-large", "cast-published"}, text: castTable},
 	{page: benchmarks, name: "gemv", shows: []string{"gemv"}, text: func(m measured) (string, error) {
 		return m.rows("gemv").table("K×N", "{k}×{n}", append(each("Batch *", "batch", microsAndShare, "1", "4", "8", "16"), floor)...)
@@ -34,9 +36,8 @@ var blocks = []block{
 	{page: benchmarks, name: "gemv-formats", shows: []string{"gemv-formats"}, text: func(m measured) (string, error) {
 		return m.rows("gemv-formats").table("Weights", "`{weights}`", append(each("Batch *", "batch", microsAndShare, "1", "16", "32", "64"), floor)...)
 	}},
-	{page: benchmarks, name: "gemv-peers", shows: []string{"gemv-peers", "pytorch"}, text: func(m measured) (string, error) {
-		return slices.Concat(m.rows("gemv-peers"), m.rows("pytorch").where("dtype=bf16")).table("K×N | Batch", "{k}×{n} | {batch}",
-			append(variants("atomic", "dense", "pytorch-linear", "pytorch-int4"), tuned)...)
+	{page: benchmarks, name: "gemv-peers", shows: []string{"gemv-peers"}, text: func(m measured) (string, error) {
+		return m.rows("gemv-peers").table("K×N | Batch", "{k}×{n} | {batch}", append(variants("atomic", "dense"), tuned)...)
 	}},
 	{page: benchmarks, name: "gemv-rows", shows: []string{"gemv-rows", "gemv-narrow"}, text: func(m measured) (string, error) {
 		return m.rows("gemv-rows", "gemv-narrow").table("K×N | Batch", "{k}×{n} | {batch}", append(variants("dense"), tuned, roofline)...)
@@ -80,7 +81,7 @@ type headline struct {
 func (m measured) headlines() []headline {
 	return []headline{
 		{"cast", "2^28 bf16", m.rows("cast")},
-		{"gemv", "int4, 8192×28672, batch 1", m.rows("gemv-peers", "pytorch").where("k=8192 n=28672 batch=1")},
+		{"gemv", "int4, 8192×28672, batch 1", m.rows("gemv-peers").where("k=8192 n=28672 batch=1")},
 		{"ffn", "gate+up, 5120×17408, 8 rows", m.rows("ffn").where("m=8 stage=gate-up")},
 		{"quantize", "NVFP4, 2^28 bf16", m.rows("quantize").where("scheme=nvfp4 amax=given dtype=bf16")},
 	}

@@ -1,0 +1,119 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/fp4bench/fp4bench/internal/result"
+)
+
+const peerSuite = "fp4bench suite --cases scripts/figures/peers.txt"
+
+// compilePeers fills the peers' caches from many processes, which is quicker than the timed run compiling one kernel at a
+// time. That run reports any failure.
+func compilePeers(tool string) {
+	const shards = 14
+	var all sync.WaitGroup
+	for i := range shards {
+		args := append(strings.Fields(peerSuite)[1:], "--profile", "--shard", fmt.Sprintf("%d/%d", i+1, shards))
+		all.Go(func() { _ = exec.CommandContext(context.Background(), tool, args...).Run() })
+	}
+	all.Wait()
+}
+
+// race is one case's rows.
+type race struct {
+	layer, formats, batch string
+	tuned                 result.Row
+	peers                 rows
+}
+
+func races(m measured) (all []race, _ error) {
+	for _, row := range m.rows("peers").where("variant=tuned") {
+		r := race{layer: label("`gemv` {k}×{n}", row), formats: label("`{weights}`", row), batch: cmp.Or(row.Params["batch"], row.Params["tokens"]), tuned: row}
+		if row.Workload == "moe" {
+			r.layer = label("`moe` {experts}×{hidden}×{inter}, top {top-k}", row)
+		}
+		if row.Params["act-quant"] != "" {
+			r.formats += label(" × `{act-quant}`", row)
+		}
+		r.peers = slices.DeleteFunc(m.rows("peers"), func(peer result.Row) bool { return peer.Case != row.Case || peer.Variant == row.Variant })
+		if !row.Ranked() {
+			return nil, fmt.Errorf("%s is %s: %s", row.Name(), row.Status, row.Reason)
+		}
+		all = append(all, r)
+	}
+	return all, nil
+}
+
+// best is the fastest peer that passed its check.
+func (r race) best() (_ result.Row, found bool) {
+	ranked := slices.DeleteFunc(slices.Clone(r.peers), func(peer result.Row) bool { return !peer.Ranked() })
+	if len(ranked) == 0 {
+		return result.Row{}, false
+	}
+	return slices.MinFunc(ranked, func(a, b result.Row) int { return cmp.Compare(a.MedianNS, b.MedianNS) }), true
+}
+
+// lead is the best peer's time over tuned's, or 0 if no peer passed.
+func (r race) lead() float64 {
+	best, _ := r.best()
+	return best.MedianNS / r.tuned.MedianNS
+}
+
+func (r race) line(cells ...string) string {
+	lead := fmt.Sprintf("%.2f×", r.lead())
+	if r.lead() == 0 {
+		lead = "-"
+	} else if r.lead() < 1 {
+		lead = "**" + lead + "**"
+	}
+	return "| " + strings.Join(slices.Concat([]string{r.layer, r.formats, r.batch}, cells, []string{micros(r.tuned), lead}), " | ") + " |\n"
+}
+
+func peersTable(m measured) (string, error) {
+	all, err := races(m)
+	var names, versions []string
+	for _, row := range m.rows("peers") {
+		if row.LibraryVersion != "" && !slices.Contains(names, row.Variant) {
+			names, versions = append(names, row.Variant), append(versions, "`"+row.Variant+"` "+row.LibraryVersion)
+		}
+	}
+	text := "| Layer | Formats | Rows | " + strings.Join(versions, " | ") + " | `tuned` | Speedup |\n|---|---|" + strings.Repeat("--:|", len(names)+3) + "\n"
+	for _, r := range all {
+		cells := slices.Repeat([]string{"-"}, len(names))
+		for _, peer := range r.peers {
+			if at := slices.Index(names, peer.Variant); peer.Ranked() {
+				cells[at] = micros(peer)
+			} else if peer.Broken() {
+				cells[at] = string(peer.Status)
+			}
+		}
+		text += r.line(cells...)
+	}
+	return text, err
+}
+
+// peersHeadline has each workload's best, median and worst case, so that it cannot flatter.
+func peersHeadline(m measured) (string, error) {
+	all, err := races(m)
+	all = slices.DeleteFunc(all, func(r race) bool { return r.lead() == 0 })
+	slices.SortStableFunc(all, func(a, b race) int { return cmp.Compare(b.lead(), a.lead()) })
+	losses := slices.DeleteFunc(slices.Clone(all), func(r race) bool { return r.lead() >= 1 })
+	text := fmt.Sprintf("`tuned` is slower than the best peer in %d of [%d cases](%s#against-other-kernels). These are its best, median and worst:\n\n",
+		len(losses), len(all), benchmarks) + "| Layer | Formats | Rows | Best peer | `tuned` | Speedup |\n|---|---|--:|--:|--:|--:|\n"
+	for _, workload := range []string{"gemv", "moe"} {
+		own := slices.DeleteFunc(slices.Clone(all), func(r race) bool { return r.tuned.Workload != workload })
+		for i, r := range own {
+			if best, _ := r.best(); i == 0 || i == len(own)/2 || i == len(own)-1 {
+				text += r.line(fmt.Sprintf("%s `%s`", micros(best), best.Variant))
+			}
+		}
+	}
+	return text, err
+}
