@@ -122,6 +122,17 @@ def test_layers_of_several_formats_are_saved(device, tmp_path):
     assert error(plain(ids.cpu()).logits, model(ids).logits.cpu()) < 0.02
 
 
+@pytest.mark.filterwarnings("ignore:.* stays as it is")
+def test_llama_4s_experts_are_saved_and_loaded_as_linear_layers(device, tmp_path):
+    model, ids = convert(small_model("llama4_text", intermediate_size_mlp=128).to(device)), tokens(device)
+    model.save_pretrained(tmp_path)
+    loaded = from_pretrained(tmp_path)
+    assert error(loaded(ids).logits, model(ids).logits) < 0.02
+    convert(loaded).save_pretrained(tmp_path)
+    assert "model.layers.0.feed_forward.experts.3.up_proj" in packed_layers(loaded)
+    assert_same(from_pretrained(tmp_path), loaded, device)
+
+
 @pytest.mark.parametrize("name", ["gptq", "modelopt-nvfp4", "qwen3-moe-awq"])
 def test_a_loaded_model_is_saved_over_its_own_folder(name, device, tmp_path):
     folder = whole(name, tmp_path)

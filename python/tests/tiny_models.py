@@ -82,7 +82,9 @@ def small_model(model_type, **fields):
     """One layer in bf16, whose widths are whole groups of 128."""
     config = tiny_config(model_type)
     sizes = {"num_hidden_layers": 1, "intermediate_size": 256, "moe_intermediate_size": 128, "n_inner": 128}
-    for name, value in (sizes | fields).items():
+    for name, value in (
+        {name: size for name, size in sizes.items() if hasattr(config, name)} | fields
+    ).items():
         setattr(config, name, value)
     if getattr(config, "layer_types", None):
         config.layer_types = config.layer_types[:1]

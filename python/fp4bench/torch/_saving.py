@@ -20,11 +20,12 @@ from transformers.modeling_utils import remove_tied_weights_from_state_dict
 
 from fp4bench.torch._compressed import GLOBAL_SCALES, compressed, save_global_scales
 from fp4bench.torch._convert import may_be_experts, naming
+from fp4bench.torch._experts import PROJECTIONS
 from fp4bench.torch._layer import PackedLayer
 from fp4bench.torch._linear import Linear
 from fp4bench.torch._names import StoredNames
 from fp4bench.torch._stored import SIDE_CONFIGS
-from fp4bench.torch._transformers import output_heads
+from fp4bench.torch._transformers import is_transformers_class, output_heads
 
 # What an earlier model in the folder may have left, and a loader would mix with the new one.
 WEIGHT_FILES = re.compile(r"model(-\d+-of-\d+)?\.safetensors(\.index\.json)?")
@@ -122,7 +123,15 @@ def other_tensors(model: nn.Module) -> dict[str, Tensor]:
     # Beside a quantization_config, transformers takes separate experts for packed ones. These stay stacked.
     stacks: dict[str, Tensor] = {}
     for path, module in model.named_modules(remove_duplicate=False):
-        if not isinstance(module, PackedLayer):
+        if is_transformers_class(module, "Llama4TextExperts"):  # but Llama 4's it makes into linear layers
+            for name, stack in zip(
+                PROJECTIONS, (*module.gate_up_proj.chunk(2, -1), module.down_proj), strict=True
+            ):
+                stacks |= {
+                    f"{path}.{i}.{name}_proj.weight": each.T.cpu().contiguous()
+                    for i, each in enumerate(stack.detach())
+                }
+        elif not isinstance(module, PackedLayer):
             module._save_to_state_dict(
                 stacks if may_be_experts(path, module) else state, path and f"{path}.", False
             )

@@ -82,7 +82,7 @@ def quantised_layers(model: nn.Module, files: list[str]) -> dict[str, StoredLaye
     for file in filter(lambda file: file.endswith(".safetensors"), files):
         with safe_open(file, "pt") as tensors:
             dtypes |= {name: tensors.get_slice(name).get_dtype() for name in tensors.offset_keys()}
-    if any(re.search(r"experts\.0\.down_proj\.weight_(scale|packed)", name) for name in dtypes):
+    if any("experts.0.down_proj." in name for name in dtypes):
         separate_llama4_experts(model)
     paths, by_module = Paths(model), defaultdict(list)
     for name in dtypes:
@@ -112,7 +112,7 @@ def quantised_layers(model: nn.Module, files: list[str]) -> dict[str, StoredLaye
 
 
 def separate_llama4_experts(model: nn.Module) -> None:
-    """moe does not compute Llama 4's experts, but quantised ones are stored as plain linear layers."""
+    """moe does not compute Llama 4's experts, but a quantised checkpoint stores them as linear layers."""
     for path, module in list(model.named_modules()):
         if is_transformers_class(module, "Llama4TextExperts"):
             model.set_submodule(path, SequentialLlama4TextExperts(model.config.get_text_config()))
