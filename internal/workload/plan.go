@@ -135,6 +135,8 @@ func Prepared(name string, bytes int64, prepare func(device.Buffers) error) Oper
 type Verdict struct {
 	// Fault says what is wrong. It is empty when the check held.
 	Fault string
+	// Pooled says that the fault shows only together with earlier passes.
+	Pooled bool
 	// Imprecise says that the outputs pass only a looser precision than the kernel states, and which.
 	Imprecise string
 	// Outputs counts those that Metrics describes.

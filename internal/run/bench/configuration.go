@@ -25,7 +25,7 @@ type configuration struct {
 	// notes are the harness's, which follow the check's in the row.
 	notes []string
 
-	// metrics are those of its worst check, and imprecise is what the first check that said so said.
+	// metrics are those of its worst check, and imprecise is what the last check that said so said.
 	metrics   map[string]float64
 	imprecise string
 }
@@ -35,7 +35,7 @@ const steadyOutputs = 1024
 
 // learn keeps what a check that found no fault adds. Hard data has other relative errors, which would not compare between rows.
 func (c *configuration) learn(verdict workload.Verdict, s series) {
-	if verdict.Imprecise != "" && c.imprecise == "" {
+	if verdict.Imprecise != "" {
 		c.imprecise = s.name(0) + verdict.Imprecise
 	}
 	if c.metrics == nil || s.data != "" || verdict.Outputs < steadyOutputs {

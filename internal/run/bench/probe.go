@@ -104,9 +104,13 @@ func (j *job) checkMoved(e *entry) error {
 		return err
 	}
 	j.arena = arena.Slice(bytes, bytes)
-	err := j.checkAlone(e, j.callDirectly)
+	s, err := j.runAlone(e, e.nextPasses(1), j.callDirectly)
 	j.arena = arena
-	if is[wrongResult](err) {
+	if err != nil {
+		return err
+	}
+	verdict, err := j.judge(e, s, true)
+	if is[wrongResult](err) && !verdict.Pooled {
 		return wrongResult(err.Error() + "; that was its first call at new addresses, so it may keep some from an earlier one")
 	}
 	return err

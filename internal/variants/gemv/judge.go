@@ -19,6 +19,7 @@ type userJudge struct {
 	// exactCodesError is the kernel's relative RMS error on hard.ExactCodes, once known. What its precision allows shows there in
 	// full, so stating one cannot excuse a bad quantiser.
 	exactCodesError float64
+	pools           check.Pools
 }
 
 func (p *problem) UserCheck(claims workload.Claims) workload.Check {
@@ -71,6 +72,7 @@ func (j *userJudge) allowance(claims workload.Claims, data string) allowance {
 		return a
 	}
 	a.noise = a.Noise(j.Shape)
+	a.noise.Pool = j.pools.Of(claims)
 	explained := a.noise.Explained
 	explained.AddSums(sums)
 	switch {

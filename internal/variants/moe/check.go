@@ -103,9 +103,14 @@ func (p *problem) userCheck(claims workload.Claims, takesCodes bool) workload.Ch
 	if p.ActQuant().Is8Bit() {
 		words = append(words, result.EightBitWeights)
 	}
+	var pools check.Pools
 	return check.ByPrecision(claims, func(passes workload.Passes, claims workload.Claims) (workload.Verdict, float64, error) {
 		passes.Data = cmp.Or(passes.Data, p.data)
-		c, err := p.compare(passes, p.userAllowance(claims, takesCodes, passes.Data))
+		a := p.userAllowance(claims, takesCodes, passes.Data)
+		if p.quantisesActivations() {
+			a.noise.Pool = pools.Of(claims)
+		}
+		c, err := p.compare(passes, a)
 		if err != nil {
 			return workload.Verdict{}, 0, err
 		}

@@ -1,6 +1,7 @@
 package moe
 
 import (
+	"fmt"
 	"maps"
 	"math"
 	"path/filepath"
@@ -102,16 +103,34 @@ func roundingEverywhere(s shape, gain float32, roundsSums bool) func(tensor.Host
 
 // quantisingBy is that kernel with a rule in front of each GEMM.
 func quantisingBy(s shape, quantise rule, gain float32, roundsSums bool) func(tensor.Host) {
-	round := s.DType.Round
-	multiply := func(h tensor.Host, w projection, expert int64, row []float32) []float32 {
-		own, column, results := tensor.Host{}, make([]float64, w.K), make([]float32, w.N)
+	return withWeightsRounded(s, s.DType.Round, quantise, gain, roundsSums)
+}
+
+// withWeightsRounded serves one run, as it keeps the weights that it has decoded.
+func withWeightsRounded(s shape, roundWeight func(float32) float32, quantise rule, gain float32, roundsSums bool) func(tensor.Host) {
+	round, decoded := s.DType.Round, map[string][]float32{}
+	decode := func(h tensor.Host, w projection, expert int64) []float32 {
+		key := fmt.Sprint(w.Name, expert)
+		if decoded[key] != nil {
+			return decoded[key]
+		}
+		own, column := tensor.Host{}, make([]float64, w.K)
 		for _, one := range w.OfOne() {
 			own[one.Name] = h[w.StackName(one.Name)][expert*one.Bytes():][:one.Bytes()]
 		}
 		for n := range w.N {
 			w.ReferenceColumn(own, n, column)
-			for k, weight := range column {
-				results[n] += row[k] * round(float32(weight))
+			for _, weight := range column {
+				decoded[key] = append(decoded[key], roundWeight(float32(weight)))
+			}
+		}
+		return decoded[key]
+	}
+	multiply := func(h tensor.Host, w projection, expert int64, row []float32) []float32 {
+		weights, results := decode(h, w, expert), make([]float32, w.N)
+		for n := range w.N {
+			for k, weight := range weights[n*w.K:][:w.K] {
+				results[n] += row[k] * weight
 				if roundsSums && k%16 == 15 {
 					results[n] = round(results[n])
 				}

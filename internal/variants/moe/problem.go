@@ -156,7 +156,10 @@ func (p *problem) Draw(sources device.Buffers, passes synth.Passes) error {
 func (p *problem) HardData() []string {
 	kinds := []string{hard.Outliers, hard.Small, realRouting, realRouting, realRouting}
 	if p.quantisesActivations() {
+		// The second quantiser's noise never vanishes, so it takes many rows to see past it.
+		const evenRows = 32
 		kinds = append(kinds, hard.ExactCodes, hard.RowEnds)
+		kinds = append(kinds, slices.Repeat([]string{hard.EvenCodes}, int(tensor.CeilDiv(evenRows, p.Tokens)))...)
 	}
 	return kinds
 }

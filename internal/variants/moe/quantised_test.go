@@ -67,25 +67,38 @@ func otherRule(format quant.ActQuant) rule {
 	return scaledBy(powerAbove, func(x float32) float32 { return minifloat.DecodeE4M3(minifloat.EncodeE4M3(x)) })
 }
 
+// withMantissa rounds to that many bits, with ties to even.
+func withMantissa(bits int) func(float32) float32 {
+	return func(x float32) float32 {
+		word, dropped := math.Float32bits(x), 23-bits
+		return math.Float32frombits((word + 1<<(dropped-1) - 1 + word>>dropped&1) >> dropped << dropped)
+	}
+}
+
+var eightBitWeights = workload.Claims{Precision: []string{result.EightBitWeights}}
+
 func TestSoundQuantisersRaiseNoFalseVerdict(t *testing.T) {
 	random := rand.New(rand.NewPCG(17, 8))
 	size := func(limit, step int) string { return fmt.Sprint(step * (1 + random.IntN(limit)>>random.IntN(3))) }
-	for run := range 56 {
-		format := quant.ActQuantOf(quant.ActQuants()[1+run%7])
+	actQuants := quant.ActQuants()[1:]
+	for run := range 48 {
+		format := quant.ActQuantOf(actQuants[run%len(actQuants)])
 		c := benchtest.Case(t, Workload, "tokens", size(6, 1), "experts", "4", "top-k", size(4, 1), "hidden", size(6, 32), "inter", size(4, 32),
-			"dtype", dtypes[run%2], "weights", formats[random.IntN(len(formats))],
+			"dtype", dtypes[random.IntN(2)], "weights", formats[random.IntN(len(formats))],
 			"activation", activations[random.IntN(3)], "act-quant", format.Flag())
 		if kinds := hard.KindsOf(shapeOf(c).DType); run%5 == 0 {
 			c = withData(c, kinds[random.IntN(len(kinds))])
 		} else if run%5 == 1 {
 			c = withData(c, []string{hard.ExactCodes, hard.RowEnds}[random.IntN(2)])
 		}
-		var claims workload.Claims
-		if random.IntN(4) == 0 {
+		claims, roundWeight := workload.Claims{}, shapeOf(c).DType.Round
+		if draw := random.IntN(4); draw == 0 {
 			claims.Precision = []string{result.SixteenBitSums}
+		} else if draw == 1 && format.Is8Bit() {
+			claims, roundWeight = eightBitWeights, withMantissa(3)
 		}
-		chosen := run / 7 % 4
-		kernel := quantisingBy(shapeOf(c), []rule{fromCodes, ourRule, otherRule(format), noRule}[chosen], 1, claims.Precision != nil)
+		chosen := run / len(actQuants) % 4
+		kernel := withWeightsRounded(shapeOf(c), roundWeight, []rule{fromCodes, ourRule, otherRule(format), noRule}[chosen], 1, claims.Allows(result.SixteenBitSums))
 		var names []string
 		if chosen == 0 {
 			names = []string{"x_codes", "x_scales"}
@@ -98,9 +111,7 @@ func TestSoundQuantisersRaiseNoFalseVerdict(t *testing.T) {
 }
 
 func TestFaultsUnderTheQuantisersNoiseAreWrong(t *testing.T) {
-	e5m2 := scaledBy(func(amax float32) float32 { return amax / 448 }, func(x float32) float32 {
-		return math.Float32frombits((math.Float32bits(x) + 1<<20) >> 21 << 21)
-	})
+	e5m2 := scaledBy(func(amax float32) float32 { return amax / 448 }, withMantissa(2))
 	dropsLastInputs := func(s shape, h tensor.Host, name string, k int64, values []float32) {
 		if ourRule(s, h, name, k, values); name == input {
 			for row := range slices.Chunk(values, int(k)) {
@@ -112,21 +123,25 @@ func TestFaultsUnderTheQuantisersNoiseAreWrong(t *testing.T) {
 		name, format, data string
 		rule
 		gain float32
+		workload.Claims
 	}{
-		{"4% too large", "fp8-token", "", ourRule, 1.04},
-		{"4% too large", "nvfp4", "", ourRule, 1.04},
-		{"6% too large", "mxfp4", "", ourRule, 1.06},
-		{"4% too small", "int8-token", "", ourRule, 0.96},
-		{"E5M2", "fp8-block", "", e5m2, 1},
-		{"without a row's last inputs", "mxfp4", hard.RowEnds, dropsLastInputs, 1},
+		{name: "4% too large", format: "fp8-token", rule: ourRule, gain: 1.04, Claims: eightBitWeights},
+		{name: "4% too large", format: "nvfp4", rule: ourRule, gain: 1.04},
+		{name: "4% too large", format: "mxfp4", rule: ourRule, gain: 1.04},
+		{name: "4% too small", format: "mxfp4", rule: ourRule, gain: 0.96},
+		{name: "4% too small", format: "int8-token", rule: ourRule, gain: 0.96},
+		{name: "E5M2", format: "fp8-block", rule: e5m2, gain: 1},
+		{name: "E5M2", format: "fp8-token", rule: e5m2, gain: 1, Claims: eightBitWeights},
+		{name: "without a row's last inputs", format: "mxfp4", data: hard.RowEnds, rule: dropsLastInputs, gain: 1},
 	} {
-		c := benchtest.Case(t, Workload, "tokens", "16", "experts", "4", "top-k", "2", "hidden", "128", "inter", "256", "weights", "fp8", "act-quant", fault.format)
+		// One token is too few for a single pass to show a wrong gain or size.
+		c := benchtest.Case(t, Workload, "tokens", "1", "experts", "2", "top-k", "2", "hidden", "256", "inter", "256", "act-quant", fault.format)
 		if fault.data != "" {
 			c = withData(c, fault.data)
 		}
 		kernel := quantisingBy(shapeOf(c), fault.rule, fault.gain, false)
-		if row := benchtest.RunUserKernel(t, Workload, c, bench.Options{Verify: true}, workload.Claims{}, kernel); row.Status != result.Wrong && row.Status != result.Imprecise {
-			t.Errorf("%s %s is %s: %s", fault.format, fault.name, row.Status, row.Reason)
+		if row := benchtest.RunUserKernel(t, Workload, c, benchtest.Quick(), fault.Claims, kernel); row.Status != result.Wrong {
+			t.Errorf("%s %s, with %v, is %s: %s", fault.format, fault.name, fault.Precision, row.Status, row.Reason)
 		}
 	}
 }

@@ -161,8 +161,12 @@ func (c *Comparison) Verdict() (workload.Verdict, error) {
 		if c.figures[kernels.SignalPower] > 0 {
 			metrics[result.RelativeRMS] = c.RelativeRMS()
 		}
+		pooled := c.pool()
 		if fault, pass := c.noiseFault(); fault != "" {
 			return workload.Verdict{Fault: fault, Pass: pass}, nil
+		}
+		if pooled != "" {
+			return workload.Verdict{Fault: "with its earlier passes, " + pooled, Pooled: true}, nil
 		}
 		return workload.Verdict{Metrics: metrics, Outputs: c.Count * c.passElements()}, nil
 	}

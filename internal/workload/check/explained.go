@@ -57,22 +57,30 @@ func (x *Explained) of(e Expected, quantiser []Expected, i int64) (rms, own floa
 // sharedVariance is the relative variance of a statistic of the noise, from errors that many outputs share: those of a row's
 // activations, or of a column's weights and scales.
 func (n *Noise) sharedVariance(rows, columns int64) float64 {
-	// Errors grow with the values, so a sum's effective length is Terms / kurtosis.
-	const kurtosis = 5
-	variance := kurtosis * max(n.Explained.Tails, 1) / float64(n.Terms*min(rows, columns))
+	variance := n.termsVariance(rows, columns)
 	if scales := n.Explained.RoundedScales; scales > 0 {
 		variance += 1 / float64(scales*columns)
 	}
 	return variance
 }
 
+func (n *Noise) termsVariance(rows, columns int64) float64 {
+	// Errors grow with the values, so a sum's effective length is Terms / kurtosis.
+	const kurtosis = 5
+	return kurtosis * max(n.Explained.Tails, 1) / float64(n.Terms*min(rows, columns))
+}
+
 const explainedDeviations = 6
 
-func (n *Noise) sizeFault(m moments, rows, columns int64) string {
-	spread := math.Sqrt(1/m.count + n.sharedVariance(rows, columns)/2)
+// sizeLimit bounds an RMS error over the one that is explained, where their ratio has that variance.
+func (n *Noise) sizeLimit(variance float64) float64 {
 	// Only a scale that is a power of two rounds a row's largest value, which has about this share of the row's power.
 	largest := 8 * max(n.Explained.Tails, 1) / float64(n.Terms)
-	if ratio := math.Sqrt(m.rr / m.xx); ratio > sizeMargin*(1+largest+explainedDeviations*spread) {
+	return sizeMargin * (1 + largest + explainedDeviations*math.Sqrt(variance))
+}
+
+func (n *Noise) sizeFault(m moments, rows, columns int64) string {
+	if ratio := math.Sqrt(m.rr / m.xx); ratio > n.sizeLimit(1/m.count+n.sharedVariance(rows, columns)/2) {
 		return fmt.Sprintf("its RMS error is %.1f times what its formats and precision explain", ratio)
 	}
 	return ""

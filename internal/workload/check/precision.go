@@ -56,6 +56,8 @@ func looserPrecisions(claims workload.Claims, words []string) [][]string {
 // ByPrecision checks a user's kernel under its claims. Outputs that fail them, but pass with 16bit-sums or more of the words, are
 // imprecise and no fault. judge also gives their relative RMS error.
 func ByPrecision(claims workload.Claims, judge func(workload.Passes, workload.Claims) (workload.Verdict, float64, error), words ...string) workload.Check {
+	// A precision that has failed once is not tried again, and each is named only by the first pass that needs it.
+	left, named := looserPrecisions(claims, append([]string{result.SixteenBitSums}, words...)), false
 	return func(passes workload.Passes) (workload.Verdict, error) {
 		verdict, rms, err := judge(passes, claims)
 		if err != nil || verdict.Fault == "" {
@@ -65,12 +67,15 @@ func ByPrecision(claims workload.Claims, judge func(workload.Passes, workload.Cl
 		if !math.IsNaN(rms) && !math.IsInf(rms, 0) {
 			measured = fmt.Sprintf("; its relative RMS error is %.2g", rms)
 		}
-		for _, more := range looserPrecisions(claims, append([]string{result.SixteenBitSums}, words...)) {
+		for i, more := range left {
 			looser := claims
 			looser.Precision = slices.Sorted(slices.Values(slices.Concat(claims.Precision, more)))
 			loose, _, err := judge(passes, looser)
 			if err != nil || loose.Fault == "" {
-				loose.Imprecise = fmt.Sprintf("it fails its precision, and passes with `fp4bench precision: %s`%s", strings.Join(looser.Precision, ","), measured)
+				if i > 0 || !named {
+					loose.Imprecise = fmt.Sprintf("it fails its precision, and passes with `fp4bench precision: %s`%s", strings.Join(looser.Precision, ","), measured)
+				}
+				left, named = left[i:], true
 				return loose, err
 			}
 		}

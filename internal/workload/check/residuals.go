@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -22,6 +23,8 @@ type Noise struct {
 	Terms int64
 	// Explained, if set, takes the place of Most and Ordinary.
 	Explained *Explained
+	// Pool, if set, needs Explained.
+	Pool *Pool
 }
 
 // The residuals are summed on the host, so a large check looks at evenly spaced rows. A pass that ran alone is not timed, and
@@ -50,6 +53,13 @@ func (m *moments) add(r, e, x, d float64) {
 	m.rree, m.reee, m.eeee = m.rree+r*r*e*e, m.reee+r*e*e*e, m.eeee+e*e*e*e
 }
 
+func (m *moments) merge(o moments) {
+	*m = moments{
+		m.count + o.count, m.rr + o.rr, m.re + o.re, m.ee + o.ee, m.rree + o.rree, m.reee + o.reee, m.eeee + o.eeee,
+		m.xx + o.xx, m.de + o.de, m.dd + o.dd, m.rd + o.rd,
+	}
+}
+
 func (m moments) rms() float64 { return math.Sqrt(m.rr / m.count) }
 
 type residuals struct {
@@ -60,7 +70,7 @@ type residuals struct {
 }
 
 func (c *Comparison) addResiduals(expected device.Buffer, first int64) error {
-	if c.Noise == nil || c.Data != "" && c.Data != hard.ExactCodes || c.Exact {
+	if c.Noise == nil || c.Data != hard.ExactCodes && !slices.Contains(pooledData, c.Data) || c.Exact {
 		return nil
 	}
 	budget, s := int64(mostTimedOutputs), &c.residuals
@@ -122,18 +132,19 @@ func (c *Comparison) addRows(expected device.Buffer, offset, firstRow, rows int6
 	return nil
 }
 
+func (c *Comparison) showsNoise() bool {
+	return c.residuals.all.count >= fewestOutputs && (c.Noise.Explained == nil || c.Noise.Terms >= fewestTerms)
+}
+
 // noiseFault applies the tests of gain, place and size. It also gives the pass to blame.
 func (c *Comparison) noiseFault() (fault string, pass int64) {
 	s := c.residuals
-	if s.all.count < fewestOutputs || c.Noise.Explained != nil && c.Noise.Terms < fewestTerms {
+	if !c.showsNoise() {
 		return "", 0
 	}
 	rows, rowsInPass := int64(len(s.rows)), c.passElements()/c.Width
-	if fault := c.Noise.gainFault(s.all, c.DType.Roundoff(), rows, c.Width); fault != "" {
-		return "the output as a whole " + fault, 0
-	}
-	if fault := c.Noise.sameRuleFault(s.all, c.DType.Roundoff(), rows, c.Width); fault != "" {
-		return "the output as a whole " + fault, 0
+	if fault := c.Noise.wholeGainFault(s.all, c.DType.Roundoff(), rows, c.Width); fault != "" {
+		return fault, 0
 	}
 	if i, fault := c.Noise.placeFault(s.rows, c.DType.Roundoff(), 1, c.Width); fault != "" {
 		return fmt.Sprintf("row %d %s", s.rowAt[i]%rowsInPass, fault), s.rowAt[i] / rowsInPass
@@ -149,6 +160,13 @@ func (c *Comparison) noiseFault() (fault string, pass int64) {
 		return fmt.Sprintf("its RMS error is %.1f times what its precision explains", s.all.rms()/c.Noise.Most), 0
 	}
 	return "", 0
+}
+
+func (n *Noise) wholeGainFault(m moments, roundoff float64, rows, columns int64) string {
+	if fault := cmp.Or(n.gainFault(m, roundoff, rows, columns), n.sameRuleFault(m, roundoff, rows, columns)); fault != "" {
+		return "the output as a whole " + fault
+	}
+	return ""
 }
 
 // gainFault fits output = (1 + gain) * exact, over outputs from so many rows and columns.

@@ -73,7 +73,7 @@ type Rows struct {
 
 // Harden turns each pass's Gaussian rows in dst into that kind. Any other kind leaves them alone.
 func (r Rows) Harden(dev device.Device, dst device.Buffer, kind string, random synth.Stream, passes synth.Passes) error {
-	if !slices.Contains([]string{Outliers, Small, NonzeroMean, Huge, NonFinite, ExactCodes, RowEnds}, kind) {
+	if !slices.Contains([]string{Outliers, Small, NonzeroMean, Huge, NonFinite}, kind) && !QuantisesExactly(kind) {
 		return nil
 	}
 	rows, row := min(r.Count, max(maxElements/r.Width, 3)), make([]float32, r.Width)
@@ -118,11 +118,11 @@ func (r Rows) harden(row []float32, index int64, kind string, random synth.Strea
 		if after := rms(row); r.Normalised && after > 0 {
 			scale(row, before/after)
 		}
-	case ExactCodes:
-		r.setExactCodes(row, index, random)
+	case ExactCodes, EvenCodes:
+		r.setExactCodes(row, kind, index, random)
 	case RowEnds:
 		const kept = 8
-		if r.setExactCodes(row, index, random); len(row) > 2*kept {
+		if r.setExactCodes(row, kind, index, random); len(row) > 2*kept {
 			clear(row[kept : len(row)-kept])
 		}
 	case Small:

@@ -11,12 +11,16 @@ import (
 // no fault.
 const (
 	ExactCodes = "exact-codes"
+	// EvenCodes has rows of one size, so that its errors compare with those of ordinary rows.
+	EvenCodes = "even-codes"
 	// RowEnds is zero but for the first and last few of a row. There a ragged tile loses inputs, too few to show in a long sum.
 	RowEnds = "row-ends"
 )
 
-// QuantisesExactly holds for ExactCodes and RowEnds.
-func QuantisesExactly(kind string) bool { return kind == ExactCodes || kind == RowEnds }
+// QuantisesExactly holds for those kinds.
+func QuantisesExactly(kind string) bool {
+	return kind == ExactCodes || kind == EvenCodes || kind == RowEnds
+}
 
 // largest bounds the magnitude of that kind of activations.
 func (r Rows) largest(kind string) float32 {
@@ -57,12 +61,14 @@ func (r Rows) Fitted(kind string) Rows {
 // setExactCodes uses 1.5 times a power of two, which E2M1 and E4M3 hold under any scale that is such a number or a power of two.
 // For INT8, the codes are the same under amax / 127, amax / 127.5 and amax / 128. Rows and blocks differ in size, so that a wrong
 // scale shows.
-func (r Rows) setExactCodes(row []float32, index int64, random synth.Stream) {
+func (r Rows) setExactCodes(row []float32, kind string, index int64, random synth.Stream) {
 	top := 1.5 * 32 * powerOfTwoBelow(r.Deviation)
 	if r.ActQuant.HasGlobalScale() {
 		top = 1.5 * r.GlobalScale * powerOfTwoBelow(r.ActQuant.StaticRange(1)/1.5)
 	}
-	top *= []float32{1, 0x1p-9, 0x1p-5, 0x1p-2, 0x1p-7}[index%5]
+	if kind != EvenCodes {
+		top *= []float32{1, 0x1p-9, 0x1p-5, 0x1p-2, 0x1p-7}[index%5]
+	}
 	levels, block := []float32{1, -1, 0.5, -0.5, 0.25, -0.25, 1, -1, 0}, r.ActQuant.Block()
 	if r.ActQuant == quant.ActInt8Token {
 		top, levels = top/1.5/64, []float32{63, -63, 0}
