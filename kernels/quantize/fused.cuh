@@ -104,3 +104,14 @@ __global__ void quantize_copy(const QuantizeCopyParams p) {
   }
   if (run < p.scale_words) reinterpret_cast<uint32_t*>(p.quantize.scales)[run] = folded.x;
 }
+
+// For a module's list_kernels: each library's NVFP4 and MXFP4.
+template <class Kernels>
+void list_block_schemes() {
+  Kernels::template list<TorchaoNVFP4Scheme>();
+  Kernels::template list<TorchaoMXFP4Scheme>();
+  Kernels::template list<CompressedTensorsNVFP4Scheme>();
+  Kernels::template list<CompressedTensorsMXFP4Scheme>();
+  Kernels::template list<ModelOptNVFP4Scheme>();
+  Kernels::template list<ModelOptMXFP4Scheme>();
+}

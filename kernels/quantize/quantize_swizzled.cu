@@ -6,19 +6,17 @@ __global__ void quantize_swizzled(const QuantizeSwizzledParams p) {
   quantize_run<Scheme<T>, Encoder, T>(p.quantize, Swizzled{p.tiles});
 }
 
-template <template <class> class Scheme, class T>
-void list_scheme_kernels() {
-  instantiate(quantize_swizzled<Scheme, HeaderEncoder, T>, quantize_swizzled<Scheme, TunedEncoder, T>);
-}
+template <class T>
+struct SchemeKernels {
+  template <template <class> class Scheme>
+  static void list() {
+    instantiate(quantize_swizzled<Scheme, HeaderEncoder, T>, quantize_swizzled<Scheme, TunedEncoder, T>);
+  }
+};
 
 template <class T>
 void list_kernels_of() {
-  list_scheme_kernels<TorchaoNVFP4Scheme, T>();
-  list_scheme_kernels<TorchaoMXFP4Scheme, T>();
-  list_scheme_kernels<CompressedTensorsNVFP4Scheme, T>();
-  list_scheme_kernels<CompressedTensorsMXFP4Scheme, T>();
-  list_scheme_kernels<ModelOptNVFP4Scheme, T>();
-  list_scheme_kernels<ModelOptMXFP4Scheme, T>();
+  list_block_schemes<SchemeKernels<T>>();
   instantiate(quantize_copy<4, T>);
 }
 
