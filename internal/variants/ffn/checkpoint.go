@@ -1,8 +1,10 @@
 package ffn
 
 import (
+	"cmp"
 	"fmt"
 
+	"github.com/fp4bench/fp4bench/internal/model"
 	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
 	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
@@ -24,8 +26,23 @@ func checkpointCases(v sweep.Values) ([]sweep.Case, error) {
 			return "", nil, fmt.Errorf("%s: %w", c.Config.Path, err)
 		}
 		all, err := cases(v.With(flags))
+		for _, l := range f.Layers() {
+			for i := range all {
+				if other := otherActivations(l.Format); other != "" {
+					all[i].Warnings = []string{"the checkpoint has " + other}
+				}
+			}
+		}
 		return f.Name, all, err
 	})
+}
+
+// otherActivations is empty unless an FP8 layer is served with other activations than ffn's.
+func otherActivations(f model.Format) string {
+	if f.Kind != model.FP8 || f.ActQuant == quant.ActFP8Block {
+		return ""
+	}
+	return fmt.Sprintf("%s activations, and ffn always runs %s: gemv follows the model's own", cmp.Or(f.ActQuant, "16-bit"), quant.ActFP8Block)
 }
 
 // checkSuits accepts an FFN that is block FP8, or that is unquantised and so can be converted.

@@ -28,6 +28,9 @@ func modelLayers(m *model.Model, tp int64, point sweep.Values) (layers []sweep.L
 		if l.IsQuantised() && l.Kind != model.FP8 {
 			m.Note("The config asks for %s, and ffn is always FP8.", l.Describe())
 		}
+		if other := otherActivations(l.Format); other != "" {
+			m.Warn("the config has %s", other)
+		}
 		m.Linears[i].Format = model.BlockFP8Format
 	}
 	shard, err := m.Shard(tp)
