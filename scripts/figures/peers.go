@@ -51,19 +51,18 @@ func races(m measured) (all []race, _ error) {
 	return all, nil
 }
 
-// best is the fastest peer that passed its check.
-func (r race) best() (_ result.Row, found bool) {
+// best is the fastest peer that passed its check, or the zero row.
+func (r race) best() result.Row {
 	ranked := slices.DeleteFunc(slices.Clone(r.peers), func(peer result.Row) bool { return !peer.Ranked() })
 	if len(ranked) == 0 {
-		return result.Row{}, false
+		return result.Row{}
 	}
-	return slices.MinFunc(ranked, func(a, b result.Row) int { return cmp.Compare(a.MedianNS, b.MedianNS) }), true
+	return slices.MinFunc(ranked, func(a, b result.Row) int { return cmp.Compare(a.MedianNS, b.MedianNS) })
 }
 
 // lead is the best peer's time over tuned's, or 0 if no peer passed.
 func (r race) lead() float64 {
-	best, _ := r.best()
-	return best.MedianNS / r.tuned.MedianNS
+	return r.best().MedianNS / r.tuned.MedianNS
 }
 
 func (r race) line(cells ...string) string {
@@ -110,7 +109,7 @@ func peersHeadline(m measured) (string, error) {
 	for _, workload := range []string{"gemv", "moe"} {
 		own := slices.DeleteFunc(slices.Clone(all), func(r race) bool { return r.tuned.Workload != workload })
 		for i, r := range own {
-			if best, _ := r.best(); i == 0 || i == len(own)/2 || i == len(own)-1 {
+			if best := r.best(); i == 0 || i == len(own)/2 || i == len(own)-1 {
 				text += r.line(fmt.Sprintf("%s `%s`", micros(best), best.Variant))
 			}
 		}

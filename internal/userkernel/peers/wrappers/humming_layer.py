@@ -48,17 +48,18 @@ def make_layer(
     if "bias" in given:
         tensors["bias"] = given["bias"]
     *experts, n, _ = tensors["weight"].shape
-    layer = HummingLayer(
-        shape_n=n,
-        shape_k=k,
-        weight_config=config,
-        input_config=dict(INPUT_CONFIGS[act_quant]),
-        pad_n_to_multiple=256,
-        pad_k_to_multiple=128,
-        num_experts=experts[0] if experts else None,
-        has_bias="bias" in given,
-        torch_dtype=torch.float16 if dtype == "f16" else torch.bfloat16,
-    ).to(scales.device)
+    with scales.device:
+        layer = HummingLayer(
+            shape_n=n,
+            shape_k=k,
+            weight_config=config,
+            input_config=dict(INPUT_CONFIGS[act_quant]),
+            pad_n_to_multiple=256,
+            pad_k_to_multiple=128,
+            num_experts=experts[0] if experts else None,
+            has_bias="bias" in given,
+            torch_dtype=torch.float16 if dtype == "f16" else torch.bfloat16,
+        )
     for name, parameter in layer.named_parameters():
         if name != "input_scale":  # each call passes that
             parameter.copy_(tensors[name].reshape(parameter.shape))
