@@ -101,12 +101,20 @@ func (q *Quantization) inputActivations(o object) quant.ActQuant {
 	case o.has("group_size") || strategy != "":
 		a.group = q.count(o, "group_size", WholeRow)
 	}
+	scales := strings.TrimPrefix(o.word("scale_dtype"), "torch.")
+	wanted := []string{"", "float32", "bfloat16", "float16"}
 	if o.word("type") == "float" {
 		a.element = fmt.Sprint("fp", bits)
-		scales := o.word("scale_dtype")
 		if a.group == MXFP4Format.Group && (scales == "" || strings.Contains(scales, "uint8") || strings.Contains(scales, "e8m0")) {
 			a.element = "mx" + a.element
+			return a.format()
 		}
+	}
+	if a.format() == quant.ActNVFP4 {
+		wanted = []string{"", "float8_e4m3fn"}
+	}
+	if !slices.Contains(wanted, scales) {
+		return quant.ActQuant(fmt.Sprintf("%s with scale_dtype %.40s", a.format(), scales))
 	}
 	return a.format()
 }

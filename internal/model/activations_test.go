@@ -26,6 +26,7 @@ func TestEachLibrarysActivations(t *testing.T) {
 		inputs(float8 + `"strategy": "tensor", "dynamic": true`):                             "int8 dynamic fp8 per tensor",
 		inputs(float8 + `"group_size": 64, "dynamic": true`):                                 "int8 dynamic fp8 in groups of 64",
 		inputs(float8 + `"group_size": 32, "dynamic": true, "scale_dtype": "torch.float32"`): "int8 dynamic fp8 in groups of 32",
+		inputs(float8 + `"group_size": 128, "dynamic": true, "scale_dtype": "torch.uint8"`):  "int8 fp8-block with scale_dtype uint8",
 		inputs(`"strategy": "group", "dynamic": true`):                                       "input_activations.group_size is missing",
 		`{"config_groups": {"g": {"input_activations": {"num_bits": 8}}}}`:                   "16bit none",
 

@@ -1,7 +1,9 @@
 package checkpoint
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/fp4bench/fp4bench/internal/model"
@@ -30,6 +32,16 @@ func (d *describer) findActivations() {
 	default:
 		d.ActQuant = "a static scale implies, in a format that the config does not give"
 	}
+	d.inputZeros = d.optional(".input_zero_point")
+	if d.ActQuant != quant.ActNone && d.CheckActivations() == nil && d.optional(".input_scale_ub").exists() {
+		d.ActQuant += " with input_scale_ub"
+	}
+}
+
+// scalesChannels holds for an input scale that is a vector, as in smoothing, where the config has no use for one. A scalar may be left
+// from calibration.
+func (l *Layer) scalesChannels() bool {
+	return l.inputScale.exists() && l.inputScale.Elements() > 2 && l.CheckActivations() == nil && !l.ActQuant.HasGlobalScale()
 }
 
 // InputScale is the static scale of a layer whose ActQuant has one. It multiplies the activations' codes.
@@ -42,6 +54,11 @@ func (l *Layer) InputScale() (float32, error) {
 	// A stacked gate and up may have one each.
 	if !s.DType.IsFloat() || s.Elements() != 1 && (l.stack == 0 || s.Elements() != 2) {
 		return 0, fmt.Errorf("%s: its tensor %s is %s %v, where %s activations need one float", l.Name, name, s.DType, s.Shape, l.ActQuant)
+	}
+	if l.inputZeros.exists() {
+		if zeros, err := l.inputZeros.read(); err != nil || slices.ContainsFunc(zeros, func(b byte) bool { return b != 0 }) {
+			return 0, cmp.Or(err, fmt.Errorf("%s: its input_zero_point is not 0, and %s activations have none", l.Name, l.ActQuant))
+		}
 	}
 	values, err := s.readFloats()
 	if err != nil {

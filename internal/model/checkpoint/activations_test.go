@@ -167,6 +167,8 @@ func TestActivationsThatAreNotComputedNeedTheFlag(t *testing.T) {
 	for want, damage := range map[string]func(*draft){
 		"static int8 per tensor, which":   func(d *draft) { d.config = strings.Replace(d.config, `"type": "float"`, `"type": "int"`, 1) },
 		"no static scale":                 func(d *draft) { delete(d.tensors, downProj+".input_scale") },
+		"input_zero_point is not 0":       func(d *draft) { d.tensors[downProj+".input_zero_point"] = scalar(3) },
+		"with input_scale_ub":             func(d *draft) { d.tensors[downProj+".input_scale_ub"] = scalar(1200) },
 		"input_scale is 0":                func(d *draft) { d.tensors[downProj+".input_scale"] = scalar(0) },
 		"input_scale is NaN":              func(d *draft) { d.tensors[downProj+".input_scale"] = scalar(float32(math.NaN())) },
 		"input_scale is F32 [256], where": func(d *draft) { d.tensors[downProj+".input_scale"] = zeros(tensor.F32, 256) },

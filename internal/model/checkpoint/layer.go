@@ -29,7 +29,7 @@ type Layer struct {
 	// stack is the number of experts stacked in the layer's tensors, or 0.
 	stack int64
 	// Most layouts have only some of these.
-	codes, scales, zeros, groupIndex, globalScale, trueShape, bias, inputScale stored
+	codes, scales, zeros, groupIndex, globalScale, trueShape, bias, inputScale, inputZeros stored
 
 	// decode converts the tensors to the layout of package quant. If decode is nil, unread names the unsupported
 	// layout.

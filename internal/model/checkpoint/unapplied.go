@@ -15,9 +15,10 @@ import (
 const routingBias = "e_score_correction_bias"
 
 var (
-	// harmlessTensors do not affect a layer's weights. They quantise its activations, as the config says, or the KV cache.
-	harmlessTensors = strings.Fields(`input_scale input_global_scale input_zero_point input_scale_ub activation_scale output_scale
-		q_scale k_scale v_scale kv_scale k_bias v_bias`)
+	// inputTensors do not affect a layer's weights. findActivations accounts for those of a quantised layer.
+	inputTensors = strings.Fields(`input_scale input_global_scale input_zero_point input_scale_ub activation_scale`)
+	// cacheTensors quantise the KV cache, and so mean something else in an FFN.
+	cacheTensors = strings.Fields(`output_scale q_scale k_scale v_scale kv_scale k_bias v_bias`)
 	// routingTensors apply after a router's logits.
 	routingTensors = []string{routingBias, "expert_bias", "tid2eid", "global_scale"}
 )
@@ -47,10 +48,12 @@ func (d *describer) accountForTensors() {
 			continue
 		}
 		leaf := name[len(owner)+1:]
-		steersRouter := slices.Contains(routingTensors, leaf) && model.NewLinear(d.module, 0, 0).Role == model.Router
-		if !steersRouter && !slices.Contains(harmlessTensors, leaf) {
+		if !d.isHarmless(leaf) {
 			unknown = append(unknown, leaf)
 		}
+	}
+	if d.scalesChannels() {
+		unknown = append(unknown, d.inputScale.Name[len(owner)+1:])
 	}
 	d.unapplied = cmp.Or(d.c.quantization.Err(), d.c.unapplied)
 	switch {
@@ -59,6 +62,16 @@ func (d *describer) accountForTensors() {
 	case unknown != nil:
 		d.unapplied = errUnapplied(unknown...)
 	}
+}
+
+func (d *describer) isHarmless(leaf string) bool {
+	switch model.NewLinear(d.module, 0, 0).Role {
+	case model.FFN, model.Shared, model.Expert:
+		return slices.Contains(inputTensors, leaf)
+	case model.Router:
+		return slices.Contains(inputTensors, leaf) || slices.Contains(routingTensors, leaf)
+	}
+	return slices.Contains(inputTensors, leaf) || slices.Contains(cacheTensors, leaf)
 }
 
 // accountForBlock refuses a tensor under an FFN or an MoE layer that belongs to none of its projections, such as a norm

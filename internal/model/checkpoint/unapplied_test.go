@@ -112,6 +112,14 @@ func TestScalesOfActivationsAndOfTheKVCacheAreHarmless(t *testing.T) {
 	benchtest.Must(t, read(open(t, d.save(t)), kProj))
 }
 
+func TestTheirNamesAloneDoNotMakeThemHarmless(t *testing.T) {
+	for _, name := range []string{"input_scale", "output_scale", "v_bias"} {
+		d := draftOf(t, "fp8-block")
+		d.tensors[downProj+"."+name] = zeros(tensor.F32, 128)
+		expectUnread(t, d.save(t), downProj, name)
+	}
+}
+
 func TestATensorBetweenTheProjectionsIsRefused(t *testing.T) {
 	d := draftOf(t, "bf16-sharded")
 	d.tensors["model.layers.0.mlp.ffn_sub_norm.weight"] = zeros(tensor.BF16, 128)
