@@ -47,25 +47,42 @@ func (c *Config) GLU(layer int64) (glu activation.GLU, err error) {
 		}
 		glu = activation.Named(name)
 	}
+	err = c.applyFields(&glu, layer)
+	return glu, err
+}
+
+func (c *Config) applyFields(glu *activation.GLU, layer int64) error {
 	for _, field := range sortedKeys(c.text.fields) {
-		if err := c.applyToGLU(&glu, field, layer); err != nil {
-			return glu, err
+		if err := c.applyToGLU(glu, field, layer); err != nil {
+			return err
 		}
 	}
-	return glu, nil
+	return nil
 }
 
 // ExpertGLU is GLU for routed experts. It also refuses a model that applies the routing weight to an expert's input
-// instead of its output.
-func (c *Config) ExpertGLU(layer int64) (activation.GLU, error) {
+// instead of its output. Experts with no gate must have a squared ReLU.
+func (c *Config) ExpertGLU(layer int64, hasGate bool) (activation.GLU, error) {
 	if c.Type() == "llama4" || c.text.word("apply_router_weight_on_input") == "true" {
 		return activation.GLU{}, fmt.Errorf("%s multiplies an expert's input by its routing weight, and moe multiplies its output", cmp.Or(c.Type(), "the model"))
 	}
-	return c.GLU(layer)
+	if hasGate {
+		return c.GLU(layer)
+	}
+	if field := c.activationField(); c.text.word(field) != activation.SquaredReLU {
+		return activation.GLU{}, fmt.Errorf("the experts have no gate, and %s is not %s", c.text.path(field), activation.SquaredReLU)
+	}
+	glu := activation.Named(activation.SquaredReLU)
+	err := c.applyFields(&glu, layer)
+	return glu, err
+}
+
+func (c *Config) activationField() string {
+	return c.text.firstOf("moe_hidden_act", "mlp_hidden_act", "hidden_activation", "activation_function", "hidden_act")
 }
 
 func (c *Config) activationName() (string, error) {
-	field := c.text.firstOf("moe_hidden_act", "mlp_hidden_act", "hidden_activation", "activation_function", "hidden_act")
+	field := c.activationField()
 	if !c.text.has(field) {
 		usual := cmp.Or(c.family().activation, activation.SiLU)
 		c.Note("%s is absent, so the activation is %s.", c.text.path(field), usual)

@@ -199,7 +199,7 @@ func TestAFamilysOwnGLU(t *testing.T) {
 		`{"model_type": "step3p5", "swiglu_limits": [0, 7]}`:     "does not compute",
 		`{"hidden_act": "gelu_pytorch_tanh", "swiglu_limit": 7}`: "does not compute",
 	} {
-		if glu, err := mustLoad(t, source).ExpertGLU(1); !strings.Contains(fmt.Sprint(glu, err), want) {
+		if glu, err := mustLoad(t, source).ExpertGLU(1, true); !strings.Contains(fmt.Sprint(glu, err), want) {
 			t.Errorf("%s: got %v, %v, want %s", source, glu, err, want)
 		}
 	}

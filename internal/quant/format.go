@@ -24,6 +24,8 @@ const (
 	// FP8Channel is E4M3 with an F32 scale for each column, and MXFP8 with an E8M0 scale for each 32 along K.
 	FP8Channel Format = "fp8-channel"
 	MXFP8      Format = "mxfp8"
+	// Unquantised is 16-bit weights, in the activations' dtype.
+	Unquantised Format = "16bit"
 	// E2M1 is FP4 codes with no scale. It is not a weight format.
 	E2M1 Format = "e2m1"
 )
@@ -50,12 +52,13 @@ var table = []definition{
 	{format: FP8, bits: 8, block: FP8Block, codec: fp8Codec{blockScales{}}},
 	{format: FP8Channel, bits: 8, codec: fp8Codec{channelScales{}}},
 	{format: MXFP8, bits: 8, block: 32, codec: fp8Codec{mxfp8Scales{}}},
+	{format: Unquantised, bits: 16, codec: unquantisedCodec{}},
 	{format: E2M1, bits: 4},
 }
 
 // codec is all that depends on a weight format's tensors.
 type codec interface {
-	// tensors lists the codes, the scales, and then any zero points or global scale.
+	// tensors lists the codes, and then any scales, and any zero points or global scale.
 	tensors(Shape) []tensor.Spec
 	// encoder quantises bands of BandRows rows into the host's tensors. amax is the whole matrix's.
 	encoder(s Shape, host tensor.Host, amax float32) (func(first int64, band []float32), error)
@@ -81,10 +84,10 @@ func (f Format) definition() *definition {
 	return &definition{}
 }
 
-// WeightFormats lists the weight formats that pass every filter, as flags spell them.
+// WeightFormats lists the quantised weight formats that pass every filter, as flags spell them.
 func WeightFormats(filters ...func(Format) bool) (names []string) {
 	for _, d := range table {
-		if d.codec != nil && !slices.ContainsFunc(filters, func(passes func(Format) bool) bool { return !passes(d.format) }) {
+		if d.codec != nil && d.format != Unquantised && !slices.ContainsFunc(filters, func(passes func(Format) bool) bool { return !passes(d.format) }) {
 			names = append(names, string(d.format))
 		}
 	}

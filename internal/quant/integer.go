@@ -1,7 +1,6 @@
 package quant
 
 import (
-	"fmt"
 	"math"
 
 	"github.com/fp4bench/fp4bench/internal/tensor"
@@ -20,8 +19,8 @@ func (integerCodec) tensors(s Shape) []tensor.Spec {
 }
 
 func (integerCodec) encoder(s Shape, host tensor.Host, amax float32) (func(int64, []float32), error) {
-	if s.DType.Round(amax) > math.MaxFloat32 {
-		return nil, fmt.Errorf("its largest magnitude, %g, is past the range of %s", amax, s.DType.Flag())
+	if err := s.checkRange(amax); err != nil {
+		return nil, err
 	}
 	words, zeros, scales, bits := tensor.View[uint32](host["qweight"]), tensor.View[uint32](host["qzeros"]), host["scales"], s.Format.Bits()
 	gridOf := NewGrid

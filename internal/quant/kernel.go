@@ -37,9 +37,9 @@ func (s Shape) Source() kernels.SourceWeights {
 
 // SourceAt is Source for tensors that lie elsewhere, such as in a stack of experts.
 func (s Shape) SourceAt(at func(tensor.Spec) kernels.Pointer) kernels.SourceWeights {
-	tensors, extra := s.Tensors(), kernels.Null
-	if len(tensors) > 2 {
-		extra = at(tensors[2])
+	pointers := [...]kernels.Pointer{kernels.Null, kernels.Null, kernels.Null}
+	for i, spec := range s.Tensors() {
+		pointers[i] = at(spec)
 	}
-	return kernels.SourceWeights{Codes: at(tensors[0]), Scales: at(tensors[1]), Extra: extra, K: s.K, N: s.N, Group: s.Group}
+	return kernels.SourceWeights{Codes: pointers[0], Scales: pointers[1], Extra: pointers[2], K: s.K, N: s.N, Group: s.Group}
 }

@@ -74,7 +74,7 @@ func TestEveryFormatLosesWhatItsBitsExplain(t *testing.T) {
 }
 
 func TestEveryDecoderEqualsItsReference(t *testing.T) {
-	for _, format := range quant.WeightFormats() {
+	for _, format := range append(quant.WeightFormats(), string(quant.Unquantised)) {
 		s := shapeIn(format)
 		host := tensor.NewHost(s.Tensors()...)
 		s.Synthesise(host, func(name string) quant.Random { return synth.New(1, name) })

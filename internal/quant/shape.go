@@ -38,7 +38,7 @@ type Shape struct {
 	K      int64  `json:"k"`
 	N      int64  `json:"n"`
 	Format Format `json:"format"`
-	// Group is how many weights share a scale: an integer format's group size, K for FP8Channel, or else the block size.
+	// Group is how many weights share a scale: an integer format's group size, K for FP8Channel and Unquantised, or else the block size.
 	Group int64 `json:"group"`
 	// DType is that of the activations, and of integer weights' scales.
 	DType tensor.DType `json:"dtype"`
@@ -72,7 +72,7 @@ var GlobalScale = tensor.New("global_scale", tensor.F32, 1)
 
 func (s Shape) codec() codec { return s.Format.definition().codec }
 
-// Tensors lists the codes, the scales, and then any zero points or global scale.
+// Tensors lists the codes, and then any scales, and any zero points or global scale.
 func (s Shape) Tensors() []tensor.Spec { return s.codec().tensors(s) }
 
 // FitsBlocks reports whether K suits the format: FP4 and MXFP8 have no partial block.

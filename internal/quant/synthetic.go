@@ -26,7 +26,8 @@ func (s Shape) Synthesise(host tensor.Host, streamOf func(tensorName string) Ran
 const syntheticGrain = 64 << 10
 
 func (s Shape) eachScale(set func(i int64)) {
-	parallel.For(s.Tensors()[1].Elements(), syntheticGrain, func(start, end int64) {
+	tensors := s.Tensors()
+	parallel.For(tensors[min(1, len(tensors)-1)].Elements(), syntheticGrain, func(start, end int64) {
 		for i := start; i < end; i++ {
 			set(i)
 		}

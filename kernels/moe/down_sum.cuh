@@ -12,9 +12,9 @@
 #include "routing.cuh"
 
 template <class Format>
-__global__ void __maxnreg__((!kOnHopper                  ? 255
-                             : Format::Source::kBits < 8 ? 96
-                                                         : 64))
+__global__ void __maxnreg__((!kOnHopper       ? 255
+                             : kIsFP8<Format> ? 64
+                                              : 96))
     moe_down_sum(const __grid_constant__ MoeDownSumParams p) {
   const int top_k = p.routing.top_k, first_assignment = blockIdx.y * top_k, tile = blockIdx.x;
   const int warp = threadIdx.x / kWarpLanes, warps = blockDim.x / kWarpLanes;

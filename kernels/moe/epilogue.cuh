@@ -16,8 +16,13 @@ struct GroupedEpilogue {
 
   __device__ void operator()(int assignment, Floats<Count> left_acc, Floats<Count> right_acc) const {
     Floats<Count> first = left.values(left_acc);
-    const Floats<Count> second = right.values(right_acc);
-    if (glu.activation == kNoActivation) {
+    Floats<Count> second = right.values(right_acc);
+    if (glu.activation <= kNoActivation) {
+      if (glu.activation == kSquaredReLU) {
+#pragma unroll
+        for (int i = 0; i < Count; ++i)
+          first.at[i] = squared_relu(first.at[i]), second.at[i] = squared_relu(second.at[i]);
+      }
       right.store(assignment, second);
     } else {
 #pragma unroll

@@ -10,6 +10,12 @@ template <class Format>
 constexpr bool kIsSmallTile = Format::Source::kBits < 8 && sizeof(Format) <= 8;
 
 template <class Format>
+constexpr bool kIsInt8 = std::is_same_v<typename Format::Source, IntegerSource<typename Format::Element, 8>>;
+
+template <class Format>
+constexpr bool kIsFP8 = Format::Source::kBits == 8 && !kIsInt8<Format>;
+
+template <class Format>
 struct ExpertTile {
   using TileScales = typename Format::TileScales;
 

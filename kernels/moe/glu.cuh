@@ -4,6 +4,8 @@
 #include "../common/activation.cuh"
 #include "params.cuh"
 
+__device__ inline float squared_relu(float up) { return up < 0 ? 0 : up * up; }
+
 // Selects, not fminf and fmaxf, so that a NaN stays NaN as in torch.clamp.
 __device__ inline float gated_product(float gate, float up, GLU glu) {
   const float g = gate > glu.limit ? glu.limit : gate;

@@ -66,12 +66,19 @@ __device__ inline void prefetch_during_sort(const MoeGroupedParams& p, int exper
 #pragma unroll 1
   for (int i = 0; i < kPrefetchedKTiles; ++i) {
     ExpertTile<Format>{p.left, expert, tile}.prefetch(k_range.first + i * k_range.stride);
-    ExpertTile<Format>{p.right, expert, tile}.prefetch(k_range.first + i * k_range.stride);
+    ExpertTile<Format>{p.right, expert, tile + p.tiles_apart}.prefetch(k_range.first + i * k_range.stride);
   }
 }
 
+// On Hopper an SM holds 16 warps, or 12 where 128 registers would spill.
 template <class Format, int N8Tiles>
-__global__ void __maxnreg__((kOnHopper ? 128 : 255)) moe_grouped(const __grid_constant__ MoePairsParams s) {
+constexpr int kGroupedRegisters = !kOnHopper                       ? 255
+                                  : kIsInt8<Format> && N8Tiles > 1 ? 168
+                                                                   : 128;
+
+template <class Format, int N8Tiles>
+__global__ void __maxnreg__((kGroupedRegisters<Format, N8Tiles>))
+    moe_grouped(const __grid_constant__ MoePairsParams s) {
   static_assert(kTileMultiple % 2 == 0, "down's last pair must find both its tiles in the layout");
   const MoeGroupedParams& p = s.problem;
   const uint32_t warp = threadIdx.x / kWarpLanes, k_split = warp % s.k_splits;

@@ -48,7 +48,8 @@ __global__ void moe_activate(const MoeActivateParams p) {
   const int column = blockIdx.y * blockDim.x + threadIdx.x;
   if (column >= p.output.pitch || expert_of(p.routing, blockIdx.x) == kNone) return;
   const float gate = row_of<T>(p.gate, blockIdx.x)[column], up = row_of<T>(p.up, blockIdx.x)[column];
-  row_of<T>(p.output, blockIdx.x)[column] = T(gated_product(gate, up, p.glu));
+  row_of<T>(p.output, blockIdx.x)[column] =
+      T(p.glu.activation == kSquaredReLU ? squared_relu(up) : gated_product(gate, up, p.glu));
 }
 
 // blockIdx.x is the token. The loads of up to kAtOnce assignments are in flight together.

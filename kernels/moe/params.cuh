@@ -3,13 +3,13 @@
 
 #include "../weights/params.cuh"
 
-constexpr int kMaxGroupedWarps = 16;
+constexpr int kMaxGroupedWarps = 16, kMaxGatherThreads = 1024;
 constexpr int kSortThreads = 1024;
 
 // Marks an invalid expert id, an unused group, or a group's row with no assignment.
 constexpr int kNone = -1;
-// An activation that stores both sides of the GEMM unchanged.
-constexpr int kNoActivation = -1;
+// Activations with no gate, under which a GEMM stores both its sides: unchanged, or as max(side, 0)^2.
+constexpr int kNoActivation = -1, kSquaredReLU = -2;
 
 // How gate and up combine.
 struct GLU {
@@ -53,18 +53,18 @@ struct BlockOrder {
   bool across_groups;
 };
 
-// A grouped GEMM multiplies two sides at once: the same tiles of gate and up, or adjacent tiles of down.
+// A grouped GEMM multiplies two sides at once: the same tiles of gate and up, or else adjacent tiles.
 struct MoeGroupedParams {
   Projection left, right;
   int32_t n;
-  int32_t tiles_apart;  // between the sides: 0 for gate and up, and a side's width for down
+  int32_t tiles_apart;  // between the sides: 0 for gate and up, or else a side's width
   // With no table, each assignment is a group of its own.
   const int32_t* table;
   BlockOrder order;
   Routing routing;
   Rows input;
   int32_t assignments_per_row;  // of the input
-  // Each has a row for each assignment. With an activation, only the left one is written.
+  // Each has a row for each assignment. With a gate, only the left one is written.
   Rows left_output, right_output;
   GLU glu;
   // Whether the sort ended before the previous kernel began, so that only the input needs the PDL wait.
@@ -90,6 +90,15 @@ struct MoeWgmmaParams {
   MoeGroupedParams problem;
   PipelineShape pipeline;
   uint32_t rows_at;
+};
+
+struct MoeGatherParams {
+  Routing routing;
+  const int32_t* orders;  // [experts, k]
+  Rows input, output;     // the output has a row for each assignment
+  int32_t assignments_per_row, k;
+  bool input_is_ready;  // whether it was written before the previous kernel began
+  bool stages_row;      // in shared memory, where scattered reads cost less than in L1
 };
 
 struct MoeActivateParams {

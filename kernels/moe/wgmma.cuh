@@ -196,7 +196,8 @@ template <class Format>
 void list_wgmma_kernels() {
 #if __CUDA_ARCH__ == 900
   // In the other formats, groups this small are faster on mma.sync.
-  if constexpr (Format::kScaling == Scaling::kExact) instantiate(moe_wgmma<Format, 1>);
+  if constexpr (Format::kScaling == Scaling::kExact && Format::Source::kBits < 8)
+    instantiate(moe_wgmma<Format, 1>);
   if constexpr (Format::Source::kBits < 8) instantiate(moe_wgmma<Format, 2>);
   instantiate(moe_wgmma<Format, 4>, moe_wgmma<Format, 8>);
   if constexpr (kScalesWeights<Format, 16>) instantiate(moe_wgmma<Format, 12>, moe_wgmma<Format, 16>);

@@ -28,12 +28,14 @@ __global__ void __launch_bounds__(kReferenceThreads, 1) reference_experts(const 
   double acc[kReferenceListed] = {}, squares[kReferenceListed] = {};
 #pragma unroll 1
   for (int k = 0; k < w.k; ++k) {
-    const double y = weight(w, k, column);
+    const double y =
+        w.bits == 16 ? float(static_cast<const T*>(w.codes)[column * w.k + k]) : weight(w, k, column);
+    const int input = p.orders ? p.orders[expert * w.k + k] : k;
 #pragma unroll
     for (int i = 0; i < kReferenceListed; ++i) {
       if (starts[i] < 0) break;
-      const double term_size = p.sizes[starts[i] + k] * y;
-      acc[i] += p.values[starts[i] + k] * y;
+      const double term_size = p.sizes[starts[i] + input] * y;
+      acc[i] += p.values[starts[i] + input] * y;
       squares[i] += term_size * term_size;
     }
   }
@@ -49,6 +51,7 @@ __global__ void __launch_bounds__(kReferenceThreads, 1) reference_experts(const 
 }
 
 __device__ inline double gated_value(double gate, double up, const ReferenceExpertGatedParams& p) {
+  if (!p.gate) return up < 0 ? 0 : up * up;
   if (gate > p.limit) gate = p.limit;
   if (up > p.limit) up = p.limit;
   if (up < -p.limit) up = -p.limit;
@@ -59,7 +62,7 @@ __device__ inline double gated_value(double gate, double up, const ReferenceExpe
 __global__ void reference_expert_gated(const ReferenceExpertGatedParams p) {
   for (int64_t i = grid_thread(); i < p.assignments * p.inter; i += grid_threads()) {
     if (p.ids[i / p.inter] < 0) continue;
-    const Expected gate = p.gate[i], up = p.up[i];
+    const Expected gate = p.gate ? p.gate[i] : Expected{}, up = p.up[i];
     const double value = gated_value(gate.value, up.value, p);
     double by_gate = 0, by_up = 0;
 #pragma unroll 1

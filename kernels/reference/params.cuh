@@ -17,7 +17,7 @@ constexpr int kReferenceTile = 64, kReferenceTileK = 32, kReferenceThreads = 256
 constexpr int kF16Integers = 0, kBF16Integers = 1, kNVFP4Weights = 2, kMXFP4Weights = 3, kFP8Weights = 4,
               kFP8ChannelWeights = 5, kMXFP8Weights = 6;
 
-// `extra` is qzeros for integers, and global_scale for NVFP4.
+// `extra` is qzeros for integers, and global_scale for NVFP4. 16-bit weights have only codes, and no kind.
 struct ReferenceWeights {
   const void *codes, *scales, *extra;
   int32_t kind, bits, group, k, n;
@@ -100,13 +100,14 @@ struct ReferenceExpertsParams {
   ReferenceWeights weights;                        // of expert 0
   int64_t codes_bytes, scales_bytes, extra_bytes;  // of each expert
   const void* biases;                              // [experts, n], or null
+  const int32_t* orders;                           // [experts, k], or null without act-order
   Expected* products;                              // [assignments, n]
 };
 
 struct ReferenceExpertGatedParams {
   const int32_t* ids;
-  const Expected *gate, *up;
-  double *values, *sizes;  // [assignments, inter], as gate and up are
+  const Expected *gate, *up;  // with a null gate, the activation is a squared ReLU
+  double *values, *sizes;     // [assignments, inter], as gate and up are
   int64_t assignments, inter;
   double nudge, least_size;
   double limit, alpha;  // as in kernels/moe's GLU

@@ -148,6 +148,7 @@ def test_no_rows_need_no_gpu():
         (lambda: Linear(256, 64, act_quant="fp8"), "fp8-block"),
         (lambda: Linear(250, 64, act_quant="mxfp8"), "multiple of their block"),
         (lambda: Linear(256, 64, "fp8", symmetric=True), "only to integer weights"),
+        (lambda: Experts(4, 256, 64, "16bit"), "only quantised weights"),
         (lambda: Experts(4, 256, 64, activation="relu"), "relu"),
         (lambda: Experts(4, 256, 64, activation="gelu", swiglu_limit=7), "applies only to"),
         (lambda: fp4bench.torch.quantize(torch.zeros(2, 24)), "multiple of 16"),

@@ -267,6 +267,18 @@ def test_a_clamped_checkpoint_gives_what_transformers_does():
     assert error(got, block["silu.output"]) < 0.01
 
 
+@pytest.mark.parametrize(
+    ("name", "layer", "weights"),
+    [("moe-actorder", "model.layers.0.mlp", None), ("nemotron-h", "backbone.layers.0.mixer", "int8")],
+)
+def test_experts_with_act_order_or_no_gate_give_what_transformers_does(name, layer, weights):
+    safetensors = pytest.importorskip("safetensors.torch")
+    block = safetensors.load_file(CHECKPOINTS / "moe-forms.safetensors", device=DEVICE)
+    experts = Experts.from_checkpoint(CHECKPOINTS / name, layer + ".experts", weights).bfloat16()
+    got = experts(*(block[f"{name}.{tensor}"] for tensor in ("input", "expert_ids", "expert_weights")))
+    assert error(got, block[name + ".output"]) < 0.025
+
+
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_under_autocast_a_layer_acts_as_nn_linear_does(dtype):
     layer, x = quantized(), random(5, 384)

@@ -48,14 +48,15 @@ func walkFlags() map[string][]map[string]string {
 	})
 	flags["gemv"] = append(flags["gemv"], map[string]string{"shape": "160x1,2^20x2^20", "batch": "1,9,16384", "weights": "fp8-channel,mxfp8"})
 	flags["moe"] = []map[string]string{
-		{"tokens": "1,3,16", "experts": "4", "top-k": "2", "hidden": "64,2^17", "inter": "32,2^17", "weights": "int4,nvfp4,mxfp4,fp8", "group-size": groups, "dtype": dtypes},
-		{"tokens": "40,80,140,400", "experts": "4", "top-k": "2", "weights": "int4,nvfp4,mxfp4,fp8,fp8-channel,mxfp8", "group-size": "32,64,128", "dtype": dtypes},
+		{"tokens": "1,3,16", "experts": "4", "top-k": "2", "hidden": "64,2^17", "inter": "32,2^17", "weights": "int4,int8,nvfp4,mxfp4,fp8,16bit", "group-size": groups, "dtype": dtypes},
+		{"tokens": "40,80,140,400", "experts": "4", "top-k": "2", "weights": "int4,int8,nvfp4,mxfp4,fp8,fp8-channel,mxfp8,16bit", "group-size": "32,64,128", "dtype": dtypes},
 		{"tokens": "1,16384", "experts": "4096", "top-k": "64", "hidden": "77", "inter": "19", "activation": "gpt-oss"},
 		{"tokens": "1,400", "experts": "4", "top-k": "2", "hidden": "256", "inter": "128", "weights": "int4,fp8", "dtype": dtypes, "act-quant": strings.Join(quant.ActQuants(), ",")},
 		{
 			"tokens": "400,16384", "experts": "4", "top-k": "2", "hidden": "128,2^14", "inter": "32,2^17", "weights": "int4,mxfp4,fp8,fp8-channel", "dtype": dtypes,
 			"act-quant": "fp8-token,fp8-tensor,int8-token",
 		},
+		{"tokens": "1,16384", "experts": "4", "top-k": "2", "hidden": "77,2^17", "inter": "19,2^17", "activation": "relu2", "act-order": "yes"},
 		{"experts": "4096", "top-k": "1024", "hidden": "32", "inter": "32"},
 	}
 	random := rand.New(rand.NewPCG(1, 2))

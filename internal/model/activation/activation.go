@@ -18,11 +18,14 @@ const (
 	SwiGLUOAI = "swigluoai"
 	// GPTOSS is SwiGLUOAI on projections that have biases.
 	GPTOSS = "gpt-oss"
+	// SquaredReLU is max(up, 0)², for an FFN with no gate, as in Nemotron-H.
+	SquaredReLU = "relu2"
 )
 
 // Codes maps each activation to the kernels' constant for it.
 var Codes = map[string]int32{
 	SiLU: kernels.SiLU, GELU: kernels.GELU, TanhGELU: kernels.TanhGELU, SwiGLUOAI: kernels.ClampedSiLU, GPTOSS: kernels.ClampedSiLU,
+	SquaredReLU: kernels.SquaredReLU,
 }
 
 // GLU is how a gated FFN combines gate and up.
@@ -41,6 +44,9 @@ func Named(name string) GLU {
 	}
 	return GLU{name, 0, 1}
 }
+
+// HasGate is false for an activation that ignores its gate argument.
+func (g GLU) HasGate() bool { return g.Name != SquaredReLU }
 
 // HasAlpha reports whether the activation scales its sigmoid's argument. These activations also add 1 to up.
 func (g GLU) HasAlpha() bool { return g.Name == SwiGLUOAI || g.Name == GPTOSS }
@@ -65,6 +71,9 @@ func Reference(name string, x float64) float64 {
 
 // ReferenceProduct is the down projection's input, in f64.
 func (g GLU) ReferenceProduct(gate, up float64) float64 {
+	if !g.HasGate() {
+		return max(up, 0) * max(up, 0)
+	}
 	bound := float64(g.Bound())
 	gate, up = min(gate, bound), min(max(up, -bound), bound)
 	if !g.HasAlpha() {
@@ -79,6 +88,8 @@ func (g GLU) Product(gate, up float32) float32 {
 	gate, up = min(gate, bound), min(max(up, -bound), bound)
 	logit := g.Alpha * gate
 	switch g.Name {
+	case SquaredReLU:
+		return max(up, 0) * max(up, 0)
 	case GELU:
 		return 0.5 * gate * float32(math.Erfc(float64(-gate/math.Sqrt2))) * up
 	case TanhGELU:

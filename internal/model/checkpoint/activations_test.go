@@ -157,7 +157,7 @@ func TestEachOfMoesGEMMsTakesItsLargestStaticScale(t *testing.T) {
 		c := benchtest.Case(t, moe.Workload, "checkpoint", d.save(t), "layer", expertLayer)
 		_, dump := benchtest.Dump(t, device.NewCPU(), moe.Workload, c, "tuned")
 		x, gated := tensor.F32.Value(dump["x_global_scale"], 0), tensor.F32.Value(dump["gated_global_scale"], 0)
-		if x != 2 || gated != 8 || len(c.Warnings) != 1 {
+		if x != 2 || gated != 8 || c.Warnings != nil {
 			t.Errorf("%s: got %g and %g, with %v", name, x, gated, c.Warnings)
 		}
 	}

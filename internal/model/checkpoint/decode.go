@@ -72,7 +72,7 @@ func (l *Layer) quantise(wanted quant.Shape, rows quant.Rows) (tensor.Host, erro
 	return tensors, nil
 }
 
-// ReadParts is Read for a fused layer without act-order, such as gate_up_proj. Each part has the wanted shape.
+// ReadParts is Read for a fused layer, such as gate_up_proj. Each part has the wanted shape.
 func (l *Layer) ReadParts(wanted quant.Shape, parts ...quant.Columns) (hosts []tensor.Host, err error) {
 	var whole *Weights
 	if l.IsQuantised() {

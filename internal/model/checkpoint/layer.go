@@ -46,6 +46,9 @@ type Layer struct {
 	order []uint32
 }
 
+// Order is nil, or says that row k of the weights, as they are read, belongs to input Order[k].
+func (l *Layer) Order() []uint32 { return l.order }
+
 // IsSymmetric reports whether every zero point must be half the range. Reading the layer holds stored ones to that.
 func (l *Layer) IsSymmetric() bool {
 	return l.Kind == model.Integer && (l.stated.Symmetry == model.Symmetric || !l.zeros.exists())

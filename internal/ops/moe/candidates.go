@@ -22,6 +22,9 @@ func (p Problem) Candidates(gpu launch.GPU) (all []ops.Candidate) {
 	for _, g := range plan.groupings() {
 		all = append(all, plan.sortedInto(g))
 	}
+	if p.ActOrder || !p.GLU.HasGate() { // the 8-bit kernel has neither
+		return all
+	}
 	return append(all, plan.candidates8()...)
 }
 
@@ -55,7 +58,7 @@ func (p planner) unsorted() ops.Candidate {
 	gateUp, downSum := p.gateUp(each, true), p.downSum()
 	return p.candidate("unsorted", p.on16Bits(steps{gateUp: []launch.Launch{gateUp}, down: []launch.Launch{downSum}}, ops.Pass{
 		Workspaces: p.workspaces(gatedRows), Description: "no sort, and the sum fused",
-	}), p.groupedWork(each, gateUp, p.Gate, 2), p.downSumWork(downSum))
+	}), p.groupedWork(each, gateUp, p.Up, p.upMatrices()), p.downSumWork(downSum))
 }
 
 func (p planner) sortedInto(g groups) ops.Candidate {
@@ -68,7 +71,7 @@ func (p planner) sortedInto(g groups) ops.Candidate {
 		Workspaces:    append(p.workspaces(gatedRows, resultsRows), g.workspace()),
 		Description:   fmt.Sprintf("groups of %d rows", g.rows()),
 		RoundsWeights: pack.Of(p.Gate.Shape).RoundsWeights(g.n8Tiles),
-	}), p.groupedWork(g, gateUp, p.Gate, 2), p.groupedWork(g, down, p.Down, 1), p.sortAndSumWork())
+	}), p.groupedWork(g, gateUp, p.Up, p.upMatrices()), p.groupedWork(g, down, p.Down, 1), p.sortAndSumWork())
 }
 
 // candidate chains the launches with PDL.

@@ -70,7 +70,7 @@ func (p planner) routing() kernels.Routing {
 
 func (p planner) needsPadding() bool { return p.Hidden%runLength != 0 && !p.quantises() }
 
-// downRows is the down GEMM's input.
+// downRows is the down GEMM's input, before any gather.
 func (p planner) downRows() kernels.Rows {
 	if p.quantises() {
 		return rowsOf(quantisedGated, p.Inter)
@@ -119,7 +119,10 @@ func (p planner) gateUp(g groups, fused bool) launch.Launch {
 }
 func (p planner) groupedDown(g groups) launch.Launch { return p.grouped(g, p.downGEMM(g)) }
 
-// gateUpGEMM writes gateRows and upRows, or with the activation fused, gatedRows.
+// upMatrices counts the matrices of the first GEMM.
+func (p planner) upMatrices() int64 { return int64(len(p.Projections()) - 1) }
+
+// gateUpGEMM writes any gateRows and upRows, or with the activation fused, gatedRows.
 func (p planner) gateUpGEMM(g groups, fused bool) groupedGEMM {
 	left, glu := rowsOf(gateRows, p.Inter), noGLU
 	right := rowsOf(upRows, p.Inter)
@@ -127,11 +130,15 @@ func (p planner) gateUpGEMM(g groups, fused bool) groupedGEMM {
 		left, glu = rowsOf(gatedRows, p.Inter), kernelGLU(p.GLU)
 		right = left
 	}
-	layout := pack.Of(p.Gate.Shape)
-	blocksEach := tensor.CeilDiv(layout.Tiles, g.sideTiles)
-	return groupedGEMM{layout, 2, blocksEach, kernels.MoeGroupedParams{
-		Left: p.Gate.params(), Right: p.Up.params(), N: int32(p.Inter), TilesApart: 0, Table: g.table, Routing: p.routing(),
-		Input: p.inputRows(), AssignmentsPerRow: int32(p.TopK), LeftOutput: left, RightOutput: right, Glu: glu,
+	layout, leftSide, tilesApart := pack.Of(p.Up.Shape), p.Gate, int64(0)
+	if !p.GLU.HasGate() { // the sides are adjacent tiles of up
+		left, leftSide, tilesApart = right, p.Up, g.sideTiles
+	}
+	blocksEach := tensor.CeilDiv(layout.Tiles, g.sideTiles+tilesApart)
+	input, assignmentsPerRow := p.upInput()
+	return groupedGEMM{layout, p.upMatrices(), blocksEach, kernels.MoeGroupedParams{
+		Left: leftSide.params(), Right: p.Up.params(), N: int32(p.Inter), TilesApart: int32(tilesApart), Table: g.table, Routing: p.routing(),
+		Input: input, AssignmentsPerRow: assignmentsPerRow, LeftOutput: left, RightOutput: right, Glu: glu,
 		Order: g.blockOrder(blocksEach), TableIsReady: false,
 	}}
 }
@@ -141,7 +148,7 @@ func (p planner) downGEMM(g groups) groupedGEMM {
 	blocksEach := tensor.CeilDiv(layout.Tiles, 2*g.sideTiles)
 	return groupedGEMM{layout, 1, blocksEach, kernels.MoeGroupedParams{
 		Left: p.Down.params(), Right: p.Down.params(), N: int32(p.Hidden), TilesApart: int32(g.sideTiles), Table: g.table, Routing: p.routing(),
-		Input: p.downRows(), AssignmentsPerRow: 1, LeftOutput: results, RightOutput: results, Glu: noGLU,
+		Input: p.downInput(), AssignmentsPerRow: 1, LeftOutput: results, RightOutput: results, Glu: noGLU,
 		Order: g.blockOrder(blocksEach), TableIsReady: true,
 	}}
 }
@@ -193,11 +200,14 @@ func (p planner) onPairs(g groups, layout pack.Layout, pairs int64, params kerne
 }
 
 func (p planner) activate() launch.Launch {
-	gated := rowsOf(gatedRows, p.Inter)
+	gate, gated := rowsOf(gateRows, p.Inter), rowsOf(gatedRows, p.Inter)
+	if !p.GLU.HasGate() {
+		gate = rowsOf(upRows, p.Inter) // it is read and ignored
+	}
 	return launch.Launch{
 		Kernel: kernels.MoeActivate(launch.TypeOf(p.DType)), Config: launch.AcrossColumns(p.Assignments(), int64(gated.Pitch), plainThreads),
 		Params: kernels.MoeActivateParams{
-			Routing: p.routing(), Gate: rowsOf(gateRows, p.Inter), Up: rowsOf(upRows, p.Inter), Output: gated, Glu: kernelGLU(p.GLU),
+			Routing: p.routing(), Gate: gate, Up: rowsOf(upRows, p.Inter), Output: gated, Glu: kernelGLU(p.GLU),
 		},
 	}
 }
@@ -226,7 +236,7 @@ func (p planner) downSumWith(layout pack.Layout, maxWarps int64) launch.Launch {
 		Kernel: kernels.MoeDownSum(layout.Decoder),
 		Config: launch.Config{Grid: launch.Dim{X: layout.Tiles, Y: p.Tokens}, Block: launch.Warps(warps), SharedBytes: warps * launch.SharedAccumulatorBytes(1, 1)},
 		Params: kernels.MoeDownSumParams{
-			Routing: p.routing(), Down: p.Down.params(), Input: p.downRows(), Output: kernels.At(Output), Hidden: int32(p.Hidden), KSplits: int32(kSplits),
+			Routing: p.routing(), Down: p.Down.params(), Input: p.downInput(), Output: kernels.At(Output), Hidden: int32(p.Hidden), KSplits: int32(kSplits),
 		},
 	}
 }

@@ -1,4 +1,4 @@
-// Package moe plans the kernels of kernels/moe: a whole layer of gated experts.
+// Package moe plans the kernels of kernels/moe: a whole layer of experts.
 package moe
 
 import (
@@ -30,9 +30,11 @@ const Bias = "bias"
 type Problem struct {
 	Tokens, Experts, TopK, Hidden, Inter int64
 
-	DType          tensor.DType
-	GLU            activation.GLU
+	DType tensor.DType
+	GLU   activation.GLU
+	// Gate has Up's shape. Its tensors exist only if the GLU has a gate.
 	Gate, Up, Down Projection
+	ActOrder       bool
 }
 
 // Assignments counts the pairs of a token and one of its experts.
@@ -41,8 +43,13 @@ func (p Problem) Assignments() int64 { return p.Tokens * p.TopK }
 // ActQuant applies before both GEMMs.
 func (p Problem) ActQuant() quant.ActQuant { return p.Gate.ActQuant }
 
-// Projections lists gate, up and down.
-func (p Problem) Projections() []Projection { return []Projection{p.Gate, p.Up, p.Down} }
+// Projections lists any gate, up and down.
+func (p Problem) Projections() []Projection {
+	if !p.GLU.HasGate() {
+		return []Projection{p.Up, p.Down}
+	}
+	return []Projection{p.Gate, p.Up, p.Down}
+}
 
 // MaxGroups bounds the groups of that many rows under any routing. Each expert may leave one partly filled.
 func (p Problem) MaxGroups(assignments, rows int64) int64 {
@@ -60,6 +67,9 @@ func (p Problem) Weights() (weights []ops.Weight) {
 				weights = append(weights, ops.Unpacked(w.Stack(one)))
 			}
 		}
+	}
+	for _, order := range p.Orders() {
+		weights = append(weights, ops.Unpacked(order))
 	}
 	if p.ActQuant().HasGlobalScale() {
 		weights = append(weights, ops.Unpacked(quant.ActGlobalScale(Input)), ops.Unpacked(quant.ActGlobalScale(Gated)))

@@ -48,6 +48,9 @@ func (g groups) workspace() ops.Workspace { return ops.Workspace{Name: Table, By
 
 func (p planner) workspaces(names ...string) (all []ops.Workspace) {
 	for _, name := range names {
+		if name == gateRows && !p.GLU.HasGate() {
+			continue
+		}
 		width := p.Inter
 		if name == resultsRows {
 			width = p.Hidden

@@ -31,10 +31,17 @@ func (p planner) gatedQuantiser() actquant.Problem {
 // steps is a pass's launches, in the three runs that the quantisers separate.
 type steps struct{ sort, gateUp, down []launch.Launch }
 
-// on16Bits completes a pass whose GEMMs read 16-bit rows: it quantises their inputs, if the scheme does.
+// on16Bits completes a pass whose GEMMs read 16-bit rows: it quantises their inputs if the scheme does, and then gathers them
+// under act-order.
 func (p planner) on16Bits(s steps, pass ops.Pass) ops.Pass {
 	bytes := func(count int64, rows kernels.Rows) int64 { return count * int64(rows.Pitch) * p.DType.Size() }
 	x, gated := p.inputRows(), p.downRows()
+	if p.ActOrder {
+		gatherInput, gatheredX := p.gather(InputOrder, x, p.TopK, p.Hidden, gatheredInput)
+		gatherGated, gatheredRows := p.gather(GatedOrder, gated, 1, p.Inter, gatheredGated)
+		s.gateUp, s.down = slices.Insert(s.gateUp, 0, gatherInput), slices.Insert(s.down, 0, gatherGated)
+		pass.Workspaces = append(pass.Workspaces, gatheredX, gatheredRows)
+	}
 	if p.quantises() {
 		s.gateUp = slices.Insert(s.gateUp, 0, p.inputQuantiser().Values(p.gpu, x.First, int64(x.Pitch)))
 		s.down = slices.Insert(s.down, 0, p.gatedQuantiser().Values(p.gpu, gated.First, int64(gated.Pitch)))

@@ -68,7 +68,9 @@ func (l Layout) DTypeDependent() Strided {
 func (l Layout) PairsRuns() bool { return !l.Format.IsFP4() && l.OneScaleSpans(kernels.TileK/2) }
 
 // FoldsScales is kScalesWeights in kernels/weights/tile_wgmma.cuh.
-func (l Layout) FoldsScales(n8Tiles int64) bool { return l.Format.IsFP4() || l.RoundsWeights(n8Tiles) }
+func (l Layout) FoldsScales(n8Tiles int64) bool {
+	return l.Format.IsFP4() || l.Format == quant.Unquantised || l.RoundsWeights(n8Tiles)
+}
 
 // RoundsWeights reports whether a wgmma of that size folds scales that it cannot fold exactly.
 func (l Layout) RoundsWeights(n8Tiles int64) bool {

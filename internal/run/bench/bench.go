@@ -103,7 +103,7 @@ func CheckEachRuns(requests []Request, named []string) error {
 			return slices.ContainsFunc(r.Variants, func(v workload.Variant) bool { return v.Name == name })
 		}
 		if name != "" && len(requests) > 0 && !slices.ContainsFunc(requests, runsIt) {
-			return fmt.Errorf("the model has no layer that %s runs: moe takes only routed experts in its own formats, and only dense "+
+			return fmt.Errorf("the model has no layer that %s runs: moe takes only routed experts, and in gemv only dense "+
 				"takes 16 bits; choose a format with --weights", name)
 		}
 	}

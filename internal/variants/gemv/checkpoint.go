@@ -14,7 +14,7 @@ import (
 )
 
 func checkpointCases(v sweep.Values) ([]sweep.Case, error) {
-	return source.LayerCases(v, append([]string{actOrder.Name}, shapeFlags...), func(c *checkpoint.Checkpoint) (string, []sweep.Case, error) {
+	return source.LayerCases(v, append([]string{source.ActOrder.Name}, shapeFlags...), func(c *checkpoint.Checkpoint) (string, []sweep.Case, error) {
 		l, err := c.Layer(v.Text("layer"))
 		if err != nil {
 			return "", nil, err
@@ -31,7 +31,7 @@ func checkpointCases(v sweep.Values) ([]sweep.Case, error) {
 		}
 		flags["k"], flags["n"] = fmt.Sprint(l.K), fmt.Sprint(l.N)
 		if l.ActOrder {
-			flags[actOrder.Name] = actOrder.Value
+			flags[source.ActOrder.Name] = source.ActOrder.Value
 		}
 		all, err := source.WithOwnActivations([]*checkpoint.Layer{l}, v.With(flags), cases)
 		return l.Name, all, err

@@ -30,7 +30,7 @@ func edgeCases(large bool) []sweep.Case {
 		grid(shapes("330x37"), along("batch", 2), integers, sweep.Along("group-size", quant.GroupSizes...), along("dtype", "bf16")),
 		grid(shapes("1152x24"), along("batch", 128), integers, along("group-size", 32, 128), bothDTypes, along("data", oneHot)),
 		grid(shapes("1152x72"), one, int4, bothDTypes, along("data", codesAtZero)),
-		grid(shapes("330x37,1152x24"), along("batch", 1, 17), int4, along(actOrder.Name, actOrder.Value), f16),
+		grid(shapes("330x37,1152x24"), along("batch", 1, 17), int4, along(source.ActOrder.Name, source.ActOrder.Value), f16),
 		grid(shapes("256x8"), one, int4, bothDTypes, along("data", cancelling)),
 		grid(shapes("32x1,1120x72"), along("batch", 1, 9), fp4, f16),
 		grid(shapes("896x24"), along("batch", 128), fp4, bothDTypes, along("data", oneHot, extremeScales)),
@@ -68,7 +68,7 @@ func quantisedEdgeCases() []sweep.Case {
 		// Rows that start on no vector, and rows longer than one CTA takes at once.
 		grid(shapes("77x19,17000x8"), along("batch", 3), int4, f16, formats(quant.ActFP8Block, quant.ActInt8Token)),
 		// Blocks are of the activations' own order.
-		grid(shapes("352x24"), along("batch", 3), int4, along(actOrder.Name, actOrder.Value), f16, formats(quant.ActNVFP4)),
+		grid(shapes("352x24"), along("batch", 3), int4, along(source.ActOrder.Name, source.ActOrder.Value), f16, formats(quant.ActNVFP4)),
 		grid(shapes("384x136"), along("batch", 3), fp8Weights, bf16, formats(quant.ActFP8Block), along(gemmStage.Name, gemmStage.Value)),
 		grid(shapes("384x136"), along("batch", 70), fp8Weights, bf16, formats(quant.ActFP8Block), along("data", hard.Outliers, hard.FirstRow)),
 		eightBitEdgeCases(),

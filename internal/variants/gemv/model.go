@@ -33,14 +33,14 @@ var ModelUse = sweep.ModelUse{
 
 // modelPoints gives 16bit one point in a sweep of --act-quant, which applies only to the other weights.
 func modelPoints(v sweep.Values) ([]sweep.Case, error) {
-	if err := checkFormatFlags(v); err != nil {
+	if err := source.CheckIntegerFlags(v); err != nil {
 		return nil, err
 	}
 	// --stage stays in the sweep where only the layers will bring quantised activations.
 	if v.Given(gemmStage.Name) && !v.Given(source.ActQuantFlag.Name) {
 		v = v.With(map[string]string{source.ActQuantFlag.Name: string(quant.ActFP8Token)})
 	}
-	weights := formats(v)
+	weights := source.FormatAxis(v)
 	all, err := sweep.Combine(weights, activationFormats(v), v.Choices("dtype"), v.Counts("batch", count.ParseList))
 	var points []sweep.Case
 	seen := map[string]bool{}

@@ -8,7 +8,6 @@ import (
 	"github.com/fp4bench/fp4bench/internal/ops/gemm"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload/front"
-	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 	"github.com/fp4bench/fp4bench/internal/workload/synth"
 	"github.com/fp4bench/fp4bench/kernels"
 )
@@ -16,9 +15,6 @@ import (
 // Act-order scatters each group's weights along K. They are sorted by group once, so that every kernel can take
 // them, and each pass then gathers its activations into the same order.
 const order, gathered = gemm.Order, gemm.Gathered
-
-// actOrder is the parameter of an act-order case. Other cases omit it, so that their result rows keep their names.
-var actOrder = sweep.P("act-order", "yes")
 
 func (s shape) order() tensor.Spec { return tensor.New(order, tensor.I32, s.K) }
 

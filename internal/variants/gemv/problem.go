@@ -86,7 +86,7 @@ func (p *problem) Derived() map[string]any {
 		names[gemmStage.Name] = gemmStage.Value
 	}
 	if p.actOrder {
-		names["act_order"] = actOrder.Value
+		names["act_order"] = source.ActOrder.Value
 	}
 	if p.Symmetric {
 		names["symmetric"] = source.Symmetric.Value

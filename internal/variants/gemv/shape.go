@@ -32,7 +32,7 @@ func shapeOf(c sweep.Case) shape {
 		Weights: format, Group: group, Activations: tensor.FromFlag(c.Text("dtype")), ActQuant: source.ActQuantOf(c), Symmetric: source.IsSymmetric(c),
 	}.Shape(c.Int("k"), c.Int("n"))
 	return shape{
-		Shape: s, batch: c.Int("batch"), actOrder: c.Text(actOrder.Name) == actOrder.Value, gemmOnly: c.Text(gemmStage.Name) == gemmStage.Value,
+		Shape: s, batch: c.Int("batch"), actOrder: source.HasActOrder(c), gemmOnly: c.Text(gemmStage.Name) == gemmStage.Value,
 		unquantised: isUnquantised,
 	}
 }

@@ -41,7 +41,7 @@ var flags = slices.Concat([]sweep.Flag{
 	{Name: "weights", Usage: "weight `formats`", Choices: allWeights},
 	{Name: "group-size", Usage: "`counts` of integer weights to a scale, where -1 is all of K", Choices: quant.GroupSizes},
 	{Name: "dtype", Usage: "`types` of the activations and the output", Choices: dtypes},
-	{Name: actOrder.Name, Usage: "`whether` integer groups are scattered along K", Choices: []string{"no", actOrder.Value}},
+	source.ActOrderFlag,
 	source.SymmetricFlag,
 	source.ActQuantFlag,
 	stageFlag,
@@ -76,7 +76,7 @@ var Workload = &workload.Workload{
 }
 
 func expand(v sweep.Values) ([]sweep.Case, error) {
-	if err := checkFormatFlags(v); err != nil {
+	if err := source.CheckIntegerFlags(v); err != nil {
 		return nil, err
 	}
 	casesOf := ModelUse.Expand
@@ -90,21 +90,6 @@ func expand(v sweep.Values) ([]sweep.Case, error) {
 	return all, checkStage(v, all)
 }
 
-// checkFormatFlags refuses a flag of integer weights where there are none.
-func checkFormatFlags(v sweep.Values) error {
-	chosen := v.Choices("weights")
-	isInteger := func(point []sweep.Param) bool { return slices.Contains(integerWeights, point[0].Value) }
-	switch {
-	case chosen.Err != nil || slices.ContainsFunc(chosen.Points, isInteger):
-		return chosen.Err
-	case v.Given("group-size"):
-		return errors.New("--group-size does not apply to FP4 weights, FP8 or 16bit: nvfp4 has blocks of 16, mxfp4 and mxfp8 of 32, and fp8 of 128x128")
-	case v.Given(actOrder.Name):
-		return errors.New("--act-order applies only to integer weights")
-	}
-	return nil
-}
-
 func cases(v sweep.Values) ([]sweep.Case, error) {
 	extents := []sweep.Axis{v.Counts("k", count.ParseList), v.Counts("n", count.ParseList)}
 	if v.Given("shape") {
@@ -113,7 +98,7 @@ func cases(v sweep.Values) ([]sweep.Case, error) {
 		}
 		extents = []sweep.Axis{shapes(v.Text("shape"))}
 	}
-	all, err := sweep.Combine(append(extents, v.Counts("batch", count.ParseList), formats(v), v.Choices("dtype"), activationFormats(v))...)
+	all, err := sweep.Combine(append(extents, v.Counts("batch", count.ParseList), source.FormatAxis(v), v.Choices("dtype"), activationFormats(v))...)
 	for _, c := range all {
 		if err := shapeOf(c).validate(); err != nil {
 			return nil, err
@@ -140,27 +125,6 @@ func shapes(list string) sweep.Axis {
 		point := []sweep.Param{sweep.P("k", k), sweep.P("n", n)}
 		if !slices.ContainsFunc(axis.Points, func(p []sweep.Param) bool { return slices.Equal(p, point) }) {
 			axis.Points = append(axis.Points, point)
-		}
-	}
-	return axis
-}
-
-// formats pairs each integer format with each group size, order and symmetry. Any other format has none of them.
-func formats(v sweep.Values) sweep.Axis {
-	chosen, groups, orders, symmetries := v.Choices("weights"), v.Choices("group-size"), v.Choices(actOrder.Name), source.SymmetricAxis(v)
-	for _, axis := range []sweep.Axis{chosen, groups, orders, symmetries} {
-		if axis.Err != nil {
-			return axis
-		}
-	}
-	var axis sweep.Axis
-	for _, format := range chosen.Points {
-		if !slices.Contains(integerWeights, format[0].Value) {
-			axis.Points = append(axis.Points, format)
-			continue
-		}
-		for _, c := range sweep.Grid(sweep.Axis{Points: [][]sweep.Param{format}}, groups, orders, symmetries) {
-			axis.Points = append(axis.Points, slices.DeleteFunc(c.Params, func(p sweep.Param) bool { return p.Name == actOrder.Name && p != actOrder }))
 		}
 	}
 	return axis

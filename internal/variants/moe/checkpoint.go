@@ -16,7 +16,7 @@ import (
 )
 
 func checkpointCases(v sweep.Values) ([]sweep.Case, error) {
-	return source.LayerCases(v, []string{"experts", "hidden", "inter"}, func(c *checkpoint.Checkpoint) (string, []sweep.Case, error) {
+	return source.LayerCases(v, []string{"experts", "hidden", "inter", source.ActOrder.Name}, func(c *checkpoint.Checkpoint) (string, []sweep.Case, error) {
 		layer := v.Text("layer")
 		experts, err := c.Experts(layer)
 		if err != nil {
@@ -36,23 +36,25 @@ func checkpointCases(v sweep.Values) ([]sweep.Case, error) {
 			return "", nil, err
 		}
 		if format := own["weights"]; format != "" && !slices.Contains(formats, format) {
-			return "", nil, fmt.Errorf("%s is %s, and moe takes %s or 16 bits: time an expert's projections with gemv", layer, format, strings.Join(formats, ", "))
+			return "", nil, fmt.Errorf("%s is %s, and moe takes %s: time an expert's projections with gemv", layer, format, strings.Join(formats, ", "))
 		}
 		own["experts"], own["hidden"], own["inter"] = fmt.Sprint(len(experts.Each)), fmt.Sprint(first.Hidden), fmt.Sprint(first.Inter)
+		if slices.ContainsFunc(layers, func(l *checkpoint.Layer) bool { return l.ActOrder }) {
+			own[source.ActOrder.Name] = source.ActOrder.Value
+		}
 		if !v.Given("top-k") {
 			if experts.TopK == 0 {
 				return "", nil, errors.New("the config does not give the number of experts per token: give --top-k")
 			}
 			own["top-k"] = fmt.Sprint(experts.TopK)
 		}
-		if err := setGLU(own, c.Config, first.Layer(), v); err != nil {
+		if err := setGLU(own, c.Config, first.Layer(), hasGate(first), v); err != nil {
 			return "", nil, fmt.Errorf("%s: %w", c.Config.Path, err)
 		}
 		all, err := source.WithOwnActivations(layers, v.With(own), cases)
 		if err != nil {
 			return "", nil, err
 		}
-		warnOfMergedScales(all, ups, downs)
 		return layer, all, checkBiases(experts, all)
 	})
 }
@@ -66,35 +68,20 @@ func byInput(experts *checkpoint.Experts) (ups, downs []*checkpoint.Layer) {
 	return ups, downs
 }
 
-// warnOfMergedScales marks the cases in which one static scale stands for several.
-func warnOfMergedScales(all []sweep.Case, sides ...[]*checkpoint.Layer) {
-	own := sides[0][0].ActQuant
-	differ := slices.ContainsFunc(sides, func(layers []*checkpoint.Layer) bool {
-		largest, found, _ := source.StaticScale(own, layers...) // an error matters only to a case that reads them, and has refused it
-		return found && slices.ContainsFunc(layers, func(l *checkpoint.Layer) bool {
-			scale, _ := l.InputScale()
-			return scale != largest
-		})
-	})
-	for i, c := range all {
-		if differ && source.ActQuantOf(c) == own {
-			all[i].Warnings = append(slices.Clip(c.Warnings), "the experts' static activation scales differ, and each GEMM takes the largest, as serving engines do")
-		}
-	}
-}
+func hasGate(f *checkpoint.FFN) bool { return f.Gate != nil || f.GateUp != nil }
 
-// checkSuits accepts gated experts that are all in one format.
+// checkSuits accepts experts that are all in one form and format.
 func checkSuits(experts *checkpoint.Experts) error {
 	first := experts.Each[0].Layers()[0]
 	for _, f := range experts.Each {
-		if f.Gate == nil && f.GateUp == nil {
-			return fmt.Errorf("%s has no gate: time its projections with gemv", f.Name)
+		if hasGate(f) != hasGate(experts.Each[0]) {
+			return fmt.Errorf("only one of %s and %s has a gate", experts.Each[0].Name, f.Name)
+		}
+		if f.Gate != nil && !slices.Equal(f.Gate.Order(), f.Up.Order()) {
+			return fmt.Errorf("%s and %s differ in g_idx, and moe needs one for both: time each with gemv", f.Gate.Name, f.Up.Name)
 		}
 		for _, l := range f.Layers() {
-			switch {
-			case l.ActOrder:
-				return fmt.Errorf("%s has act-order, which moe does not: time it with gemv", l.Name)
-			case l.Flag() != first.Flag() || l.GroupFlag() != first.GroupFlag() || l.DType != first.DType:
+			if l.Flag() != first.Flag() || l.GroupFlag() != first.GroupFlag() || l.DType != first.DType {
 				return fmt.Errorf("%s and %s differ in format, and moe needs one for all: time each with gemv", first.Name, l.Name)
 			}
 		}
@@ -134,7 +121,7 @@ func (p *problem) ReadLayer(send workload.Sender) error {
 	})
 }
 
-// sendOwnScales sends each GEMM's largest static scale, if the case has the experts' own format.
+// sendOwnScales sends each GEMM's static scale, if the case has the experts' own format. That is the largest of its experts', as in vLLM.
 func (p *problem) sendOwnScales(send workload.Sender, experts *checkpoint.Experts) error {
 	ups, downs := byInput(experts)
 	for name, layers := range map[string][]*checkpoint.Layer{inputScale.Name: ups, gatedScale.Name: downs} {
@@ -157,6 +144,17 @@ func (p *problem) sendExpert(send workload.Sender, expert int64, f *checkpoint.F
 	if err != nil {
 		return fmt.Errorf("%s: %w", p.checkpoint, err)
 	}
+	if len(hosts) != len(p.projections()) {
+		return fmt.Errorf("%s changed during the run", p.checkpoint)
+	}
+	for i, spec := range p.Orders() {
+		l := []*checkpoint.Layer{f.Layers()[0], f.Down}[i]
+		order := tensor.View[byte](inOrder(l.K))
+		copy(order, tensor.View[byte](l.Order()))
+		if err := send(spec.Name, expert*int64(len(order)), order); err != nil {
+			return err
+		}
+	}
 	for i, w := range p.projections() {
 		if err := source.CheckUnchanged(p.checkpoint, hosts[i], w.OfOne()); err != nil {
 			return err
@@ -170,14 +168,10 @@ func (p *problem) sendExpert(send workload.Sender, expert int64, f *checkpoint.F
 	return nil
 }
 
-// readExpert gives its gate, up and down.
+// readExpert gives any gate, up and down.
 func (p *problem) readExpert(f *checkpoint.FFN) (hosts []tensor.Host, _ error) {
-	layers := []*checkpoint.Layer{f.Gate, f.Up, f.Down}
-	if f.GateUp != nil {
-		layers = []*checkpoint.Layer{f.GateUp, f.Down}
-	}
-	for _, l := range layers {
-		w := p.gate() // whose shape is up's too
+	for _, l := range f.Layers() {
+		w := p.up() // whose shape is gate's too
 		if l == f.Down {
 			w = p.down()
 		}

@@ -39,7 +39,11 @@ func (s shape) runOnCPU(b device.Buffers, groupRows int64, round func(float32) f
 		for _, assignment := range group.assignments {
 			rows = append(rows, x[int64(assignment)/s.TopK*s.Hidden:])
 		}
-		gated, ups := s.gate().multiplyOnCPU(b, group.expert, rows), s.up().multiplyOnCPU(b, group.expert, rows)
+		ups := s.up().multiplyOnCPU(b, group.expert, rows)
+		gated := ups
+		if s.GLU.HasGate() {
+			gated = s.gate().multiplyOnCPU(b, group.expert, rows)
+		}
 		for row := range gated {
 			for i, gate := range gated[row] {
 				gated[row][i] = s.DType.Round(s.GLU.Product(round(gate), round(ups[row][i])))
@@ -64,11 +68,15 @@ func (s shape) runOnCPU(b device.Buffers, groupRows int64, round func(float32) f
 
 func (p projection) multiplyOnCPU(stacks device.Buffers, expert int64, rows [][]float32) [][]float32 {
 	results, host := make([][]float32, len(rows)), p.expert(stacks, expert).OnHost()
-	for i := range results {
-		results[i] = make([]float32, p.N)
+	gathered, inputs := make([][]float32, len(rows)), p.inputsOf(stacks, expert)
+	for i, row := range rows {
+		results[i], gathered[i] = make([]float32, p.N), make([]float32, p.K)
+		for k, input := range inputs {
+			gathered[i][k] = row[input]
+		}
 	}
 	p.EachColumn(host, func(c quant.Column) {
-		for i, row := range rows {
+		for i, row := range gathered {
 			results[i][c.Index] = p.Dot(row, c, 0, p.K) + p.biasOf(host, c.Index)
 		}
 	})

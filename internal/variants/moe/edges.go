@@ -15,11 +15,9 @@ func sizes(experts, topK, hidden, inter int) sweep.Axis {
 	return sweep.Axis{Points: [][]sweep.Param{{sweep.P("experts", experts), sweep.P("top-k", topK), sweep.P("hidden", hidden), sweep.P("inter", inter)}}}
 }
 
-// everyFormat has every format, with int4 at each of the group sizes.
+// everyFormat has int4 at each of the group sizes, and the formats that fix their own.
 func everyFormat(groups ...string) sweep.Axis {
-	axis := sweep.Along("weights", formats[1:]...)
-	axis.Points = append(int4In(groups...).Points, axis.Points...)
-	return axis
+	return sweep.Axis{Points: slices.Concat(int4In(groups...).Points, sweep.Along("weights", fixedFormats...).Points)}
 }
 
 // everyArithmetic leaves out the formats that differ from fp8 only in where their scales lie.
@@ -27,9 +25,11 @@ func everyArithmetic(groups ...string) sweep.Axis {
 	return sweep.Axis{Points: slices.Concat(int4In(groups...).Points, sweep.Along("weights", quant.MXFP4, quant.NVFP4, quant.FP8).Points)}
 }
 
-func int4In(groups ...string) (axis sweep.Axis) {
+func int4In(groups ...string) sweep.Axis { return integersIn(quant.Int4, groups...) }
+
+func integersIn(format quant.Format, groups ...string) (axis sweep.Axis) {
 	for _, group := range groups {
-		axis.Points = append(axis.Points, []sweep.Param{sweep.P("weights", quant.Int4), sweep.P("group-size", group)})
+		axis.Points = append(axis.Points, []sweep.Param{sweep.P("weights", format), sweep.P("group-size", group)})
 	}
 	return axis
 }
@@ -58,11 +58,33 @@ func edgeCases(large bool) []sweep.Case {
 		grid(along("tokens", 70), sizes(2, 2, 288, 160), everyArithmetic("128"), hard.Axis(dtypes, silu, evenly)),
 		grid(along("tokens", 70), sizes(4, 2, 288, 160), int4In("128"), f16, silu, evenly, along("data", hard.FirstRow)),
 	)
-	edges = append(edges, quantisedEdgeCases()...)
+	edges = slices.Concat(edges, formEdgeCases(), quantisedEdgeCases())
 	if large {
 		edges = append(edges, grid(along("tokens", 1, 40), sizes(160, 8, 7168, 4096), along("weights", quant.FP8), along("dtype", "bf16"), silu, evenly)...)
 	}
 	return edges
+}
+
+// formEdgeCases has int8, act-order and experts with no gate.
+func formEdgeCases() []sweep.Case {
+	along, grid := sweep.Along[any], sweep.Grid
+	int4, int8, sixteenBits := int4In("32"), integersIn(quant.Int8, "128"), along("weights", quant.Unquantised)
+	f16, bf16, evenly := along("dtype", "f16"), along("dtype", "bf16"), along("routing", uniform)
+	biased, ungated := along("activation", activation.GPTOSS), along("activation", activation.SquaredReLU)
+	actOrder, everyTiling := along(source.ActOrder.Name, source.ActOrder.Value), along(workload.EveryTiling.Name, workload.EveryTiling.Value)
+	return slices.Concat(
+		// Every instance of int8's kernels.
+		grid(along("tokens", 2, 129), sizes(2, 2, 160, 32), integersIn(quant.Int8, "128", "32", "64"), sweep.Along("dtype", dtypes...), biased, evenly, everyTiling),
+		// More K tiles than stages, with widths that are no whole vectors.
+		grid(along("tokens", 20), sizes(3, 2, 651, 157), sixteenBits, bf16, biased, evenly, everyTiling),
+		// With no gate, an odd count of tiles leaves the last CTA half a right side, or none.
+		grid(along("tokens", 3), sizes(4, 2, 139, 45), sixteenBits, f16, ungated, evenly, everyTiling),
+		grid(along("tokens", 70), sizes(3, 2, 96, 352), along("weights", quant.NVFP4), bf16, ungated, evenly, everyTiling),
+		grid(along("tokens", 5), sizes(4, 2, 139, 77), int4, actOrder, f16, biased, evenly, along("data", noExpert), everyTiling),
+		grid(along("tokens", 45), sizes(3, 2, 288, 160), int4, actOrder, bf16, ungated, evenly, along(source.ActQuantFlag.Name, quant.ActFP8Block), everyTiling),
+		// A row too long for the gather's shared memory.
+		grid(along("tokens", 1), sizes(2, 1, 24_584, 8), int8, actOrder, f16, biased, evenly),
+	)
 }
 
 // quantisedEdgeCases pairs each activation format with the weights that models use it with.
@@ -100,8 +122,19 @@ func quantisedEdgeCases() (edges []sweep.Case) {
 }
 
 var search = sweep.Search{
-	Kinds: searchKinds, More: source.QuantisedKinds, Otherwise: narrowerKinds, Targets: searchTargets,
+	Kinds: searchKinds, More: furtherKinds, Otherwise: narrowerKinds, Targets: searchTargets,
 	Validate: func(c sweep.Case) error { return shapeOf(c).validate() },
+}
+
+// furtherKinds has quantised activations and act-order, for a kernel whose conditions name them.
+func furtherKinds(kind sweep.Case, r sweep.Requirement) []sweep.Case {
+	kinds := source.QuantisedKinds(kind, r)
+	if r.Mentions("act_order") && quant.Format(kind.Text("weights")).IsInteger() {
+		for _, c := range append(slices.Clip(kinds), kind) {
+			kinds = append(kinds, sweep.NewCase(append(slices.Clip(c.Params), source.ActOrder)...))
+		}
+	}
+	return kinds
 }
 
 // narrowerKinds serves a kernel that requires a clamp, symmetric weights, or both.
@@ -130,6 +163,7 @@ func searchKinds() []sweep.Case {
 		sweep.Along("tokens", 1), sizes(1, 1, 32, 32), everyFormat(quant.GroupSizes...), sweep.Along("dtype", dtypes...),
 		sweep.Along("activation", activations...), sweep.Along("routing", uniform),
 	}
+	kinds[2].Points = slices.Concat(kinds[2].Points, integersIn(quant.Int8, quant.GroupSizes...).Points)
 	special := sweep.Along("data", append(slices.Clip(specialData), hard.FirstRow)...)
 	return slices.Concat(sweep.Grid(kinds...), sweep.Grid(append(kinds, special)...), sweep.Grid(kinds[0], kinds[1], kinds[2], hard.Axis(dtypes, kinds[4:]...)))
 }

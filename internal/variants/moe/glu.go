@@ -16,9 +16,9 @@ import (
 const limitFlag, alphaFlag = "swiglu-limit", "swiglu-alpha"
 
 var (
-	activations = []string{activation.SiLU, activation.GELU, activation.TanhGELU, activation.GPTOSS, activation.SwiGLUOAI}
+	activations = []string{activation.SiLU, activation.GELU, activation.TanhGELU, activation.GPTOSS, activation.SwiGLUOAI, activation.SquaredReLU}
 	gluFlags    = []sweep.Flag{
-		{Name: "activation", Usage: "the gate's `functions`", Choices: activations},
+		{Name: "activation", Usage: "the gate's `functions`; relu2 has no gate", Choices: activations},
 		{Name: limitFlag, Usage: "`bounds` that clamp gate and up in a SwiGLU, where 0 is none (default: none for silu, else 7)"},
 		{Name: alphaFlag, Usage: "`factors` inside the sigmoid of swigluoai and gpt-oss (default 1.702)"},
 	}
@@ -85,8 +85,16 @@ func checkGLUFlags(v sweep.Values) error {
 }
 
 // setGLU adds the config's activation, limit and alpha to a layer's flags, where the user gave none.
-func setGLU(own map[string]string, c *model.Config, layer int64, v sweep.Values) error {
-	glu, err := c.ExpertGLU(layer)
+func setGLU(own map[string]string, c *model.Config, layer int64, hasGate bool, v sweep.Values) error {
+	differs := func(p []sweep.Param) bool { return activation.Named(p[0].Value).HasGate() != hasGate }
+	switch {
+	case !v.Given("activation") || !slices.ContainsFunc(v.Choices("activation").Points, differs):
+	case hasGate:
+		return errors.New("the experts have a gate, and --activation " + activation.SquaredReLU + " has none")
+	default:
+		return errors.New("the experts have no gate, so --activation can only be " + activation.SquaredReLU)
+	}
+	glu, err := c.ExpertGLU(layer, hasGate)
 	switch {
 	case err != nil && v.Given("activation"):
 		return nil

@@ -38,12 +38,10 @@ func shardLayers(shard *model.Model, point sweep.Values) (layers []sweep.Layer, 
 			"dtype": policy.DType(shard, point), ranksFlag.Name: fmt.Sprint(ranks),
 		}}, shard, e.Format, max(e.Hidden, e.Inter), point)
 		switch {
-		case !e.Gated:
-			layer.Untimed = "moe does not run experts without a gate"
 		case e.Mixed:
 			layer.Untimed = "moe does not run a layer of several formats; for a stand-in, give --weights, --group-size or --act-quant"
 		case layer.Untimed == "":
-			if err := setGLU(layer.Flags, &shard.Config, model.AnyLayer, point); err != nil {
+			if err := setGLU(layer.Flags, &shard.Config, model.AnyLayer, e.Gated, point); err != nil {
 				return nil, err
 			}
 		}

@@ -1,11 +1,13 @@
 package moe
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
@@ -33,10 +35,12 @@ func TestTheReferenceEqualsTransformers(t *testing.T) {
 	samples := filepath.Join("..", "..", "model", "checkpoint", "testdata")
 	block := benchtest.ReadTensors(t, filepath.Join(samples, "moe-block.safetensors"))
 	maps.Copy(block, benchtest.ReadTensors(t, filepath.Join(samples, "moe-clamped.safetensors")))
+	maps.Copy(block, benchtest.ReadTensors(t, filepath.Join(samples, "moe-forms.safetensors")))
 	benchtest.OnEachDevice(t, func(t *testing.T, dev device.Device) {
 		for name, flags := range map[string][]string{
 			"gpt-oss-mxfp4": {"gpt-oss-mxfp4"}, "qwen3-moe-awq": {"qwen3-moe-awq"}, "silu": {"swiglu-limit"},
-			"swigluoai": {"swiglu-limit", "activation", activation.SwiGLUOAI, alphaFlag, "1.5"},
+			"swigluoai":    {"swiglu-limit", "activation", activation.SwiGLUOAI, alphaFlag, "1.5"},
+			"moe-actorder": {"moe-actorder"}, "nemotron-h": {"nemotron-h", "weights", "16bit", "layer", "backbone.layers.0.mixer.experts"},
 		} {
 			flags = append([]string{"checkpoint", filepath.Join(samples, flags[0]), "layer", "model.layers.0.mlp.experts", "tokens", "16"}, flags[1:]...)
 			p := opened(t, dev, flags...)
@@ -53,6 +57,42 @@ func TestTheReferenceEqualsTransformers(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestExpertsKeepTheirForm(t *testing.T) {
+	samples := filepath.Join("..", "..", "model", "checkpoint", "testdata")
+	for want, flags := range map[string]map[string]string{
+		"have no gate":        {"checkpoint": filepath.Join(samples, "nemotron-h"), "layer": "backbone.layers.0.mixer.experts", "activation": "relu2,silu"},
+		"have a gate":         {"model": filepath.Join(samples, "qwen3-moe-awq"), "activation": "relu2"},
+		"leave out --act-ord": {"checkpoint": filepath.Join(samples, "moe-actorder"), "layer": "model.layers.0.mlp.experts", "act-order": "no"},
+		"only to integer":     {"weights": "fp8", "act-order": "yes"},
+		"16bit is not":        {"weights": "16bit", "act-quant": "fp8-token"},
+	} {
+		if _, err := Workload.Expand(flags, true); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%v: got %v, want %q", flags, err, want)
+		}
+	}
+}
+
+func TestAKernelThatIgnoresActOrderIsWrong(t *testing.T) {
+	c := benchtest.Case(t, Workload, "tokens", "4", "experts", "4", "hidden", "64", "inter", "64", "group-size", "32", "act-order", "yes")
+	request, ignoring := benchtest.Request(t, Workload, c), device.OnCPU(roundingEverywhere(shapeOf(c), 1, false))
+	request.Variants = []workload.Variant{
+		benchtest.UserKernel(workload.Claims{}, func(plan *workload.Plan) { plan.Run = ignoring }, moeop.InputOrder, moeop.GatedOrder),
+	}
+	if row := benchtest.Run(t, device.NewCPU(), bench.Options{Verify: true}, request)[0]; row.Status != result.Wrong {
+		t.Errorf("it is %s: %s", row.Status, row.Reason)
+	}
+}
+
+func TestAKernelSkipsAFormWhoseTensorsItDoesNotTake(t *testing.T) {
+	names := func(name string) bool { return name == "gate_scales" || name == moeop.InputOrder }
+	for want, flags := range map[string][]string{"takes a gate": {"activation", activation.SquaredReLU}, moeop.GatedOrder: {"act-order", "yes"}} {
+		_, err := opened(t, device.NewCPU(), flags...).ForUserKernel(workload.UserNeeds{Names: names})
+		if reason, _ := errors.AsType[workload.Unsupported](err); !strings.Contains(string(reason), want) {
+			t.Errorf("%v: got %v", flags, err)
+		}
+	}
 }
 
 func expectedOf(t *testing.T, p *problem, activations tensor.Host) []check.Expected {

@@ -1,12 +1,14 @@
 package moe
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/ops"
 	moeop "github.com/fp4bench/fp4bench/internal/ops/moe"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/check"
@@ -77,7 +79,12 @@ func tunedPlans(p *problem) ([]workload.Plan, error) {
 func (p *problem) TunedPass(gpu launch.GPU) ops.Pass { return p.Plan(gpu) }
 
 // TunedWeights implements workload.QuantisedLayer.
-func (p *problem) TunedWeights() ([]ops.Weight, error) { return p.Weights(), nil }
+func (p *problem) TunedWeights() ([]ops.Weight, error) {
+	if p.Up.Format == quant.Unquantised {
+		return nil, errors.New("a layer takes only quantised weights")
+	}
+	return p.Weights(), nil
+}
 
 // PlanOf implements workload.Modelled. It counts only the chosen experts' weights as touched.
 func (p *problem) PlanOf(gpu device.Launcher, pass ops.Pass) workload.Plan {

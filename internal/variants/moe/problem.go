@@ -63,7 +63,7 @@ func (p *problem) Floor() []workload.Plan { return floor.Read(p.dev, p.BytesMove
 
 // ComputeBound implements workload.WithComputeBound.
 func (p *problem) ComputeBound() workload.ComputeBound {
-	const projections = 3
+	projections := int64(len(p.Projections()))
 	return floor.ComputeBound(p.dev, cmp.Or(p.ActQuant().CodesDType(), p.DType), float64(2*p.Tokens*p.TopK*p.Hidden*p.Inter*projections), p.BytesMoved())
 }
 
@@ -74,6 +74,9 @@ func (p *problem) HostBytes() int64 { return 3 * p.expertBytes() }
 func (p *problem) Derived() map[string]any {
 	names := map[string]any{"bits": p.gate().Format.Bits(), "group": max(p.gate().Group, p.down().Group), "swiglu_limit": p.GLU.Limit, "swiglu_alpha": p.GLU.Alpha, "symmetric": "no"}
 	names["act_quant"] = p.ActQuant().Flag()
+	if names["act_order"] = "no"; p.ActOrder {
+		names["act_order"] = source.ActOrder.Value
+	}
 	if p.Gate.Symmetric {
 		names["symmetric"] = source.Symmetric.Value
 	}
@@ -95,6 +98,9 @@ func (p *problem) fillWeights(sources device.Buffers) error {
 	}
 	if p.checkpoint != "" {
 		return p.ReadLayer(workload.Uploader(p.dev, sources))
+	}
+	if err := p.sendSyntheticOrders(workload.Uploader(p.dev, sources)); err != nil {
+		return err
 	}
 	for _, w := range p.projections() {
 		host := tensor.NewHost(w.OfOne()...)

@@ -64,8 +64,10 @@ func (r reference) run() error {
 		func() error { return r.dev.Write(r.sources[lists], tensor.View[byte](table)) },
 		func() error { return check.Widen(r.dev, r.sources, x, r.DType, r.count*r.Hidden) },
 		r.quantiseInput,
-		func() error { return r.multiply(r.gate(), loads, check.Rows, r.inputSizesName(), r.TopK) },
-		func() error { return r.multiply(r.up(), loads, check.Rows, r.inputSizesName(), r.TopK) },
+	}
+	all := r.projections()
+	for _, w := range all[:len(all)-1] {
+		steps = append(steps, func() error { return r.multiply(w, loads, check.Rows, r.inputSizesName(), r.TopK) })
 	}
 	if r.hasGateAndUp {
 		steps = nil
@@ -90,7 +92,7 @@ func (r reference) multiply(w projection, loads []load, valuesName, sizesName st
 	values, sizes := tensor.View[float64](r.sources[valuesName].Bytes()), tensor.View[float64](r.sources[sizesName].Bytes())
 	results := check.ViewExpected(r.sources[w.resultsName()].Bytes())
 	for _, l := range loads {
-		host := w.expert(r.sources, l.expert).OnHost()
+		host, inputs := w.expert(r.sources, l.expert).OnHost(), w.inputsOf(r.sources, l.expert)
 		parallel.For(w.N, 1, func(start, end int64) {
 			column := make([]float64, w.K)
 			for n := start; n < end; n++ {
@@ -100,8 +102,9 @@ func (r reference) multiply(w projection, loads []load, valuesName, sizesName st
 					row := int64(assignment) / assignmentsPerRow * w.K
 					var sum, squares float64
 					for k, weight := range column {
-						termSize := sizes[row+int64(k)] * weight
-						sum, squares = sum+values[row+int64(k)]*weight, squares+termSize*termSize
+						at := row + int64(inputs[k])
+						termSize := sizes[at] * weight
+						sum, squares = sum+values[at]*weight, squares+termSize*termSize
 					}
 					value := sum + offset
 					results[int64(assignment)*w.N+n] = check.Expected{Value: value, Norm: math.Sqrt(squares + offset*offset + value*value)}
@@ -121,6 +124,10 @@ func (p projection) biasOf(expert tensor.Host, n int64) float32 {
 
 func (p projection) referenceLaunch(listCount int64, valuesName, sizesName string, assignmentsPerRow int64) launch.Launch {
 	w := check.WeightsOf(p.Shape).ReferenceWeights
+	orders := kernels.Null
+	if p.order != "" {
+		orders = kernels.At(p.order)
+	}
 	var expertBytes [3]int64
 	for i, one := range p.Tensors() {
 		*[]*kernels.Pointer{&w.Codes, &w.Scales, &w.Extra}[i], expertBytes[i] = kernels.At(p.StackName(one.Name)), one.Bytes()
@@ -130,7 +137,7 @@ func (p projection) referenceLaunch(listCount int64, valuesName, sizesName strin
 		Params: kernels.ReferenceExpertsParams{
 			Lists: kernels.At(lists), Values: kernels.At(valuesName), Sizes: kernels.At(sizesName), AssignmentsPerRow: int32(assignmentsPerRow),
 			Weights: w, CodesBytes: expertBytes[0], ScalesBytes: expertBytes[1], ExtraBytes: expertBytes[2],
-			Biases: p.Biases(), Products: kernels.At(p.resultsName()),
+			Biases: p.Biases(), Orders: orders, Products: kernels.At(p.resultsName()),
 		},
 	}
 }
@@ -150,8 +157,12 @@ func (r reference) forEachItem(kernel kernels.Kernel, params any, items int64, o
 }
 
 func (r reference) activate() error {
+	gateResults := kernels.Null
+	if r.GLU.HasGate() {
+		gateResults = kernels.At(r.gate().resultsName())
+	}
 	p := kernels.ReferenceExpertGatedParams{
-		Ids: r.routing(expertIDs), Gate: kernels.At(r.gate().resultsName()), Up: kernels.At(r.up().resultsName()),
+		Ids: r.routing(expertIDs), Gate: gateResults, Up: kernels.At(r.up().resultsName()),
 		Values: kernels.At(gatedValues), Sizes: kernels.At(gatedSizes), Assignments: r.count * r.TopK, Inter: r.Inter,
 		// Norms that count a quantiser are in its unit.
 		Nudge: cmp.Or(r.atInput.unit, nudge),
@@ -160,13 +171,13 @@ func (r reference) activate() error {
 		Activation: activation.Codes[r.GLU.Name], Limit: float64(r.GLU.Bound()), Alpha: float64(r.GLU.Alpha),
 	}
 	at := func(pointer kernels.Pointer) []byte { return r.sources.From(pointer).Bytes() }
-	ids, gates, ups := tensor.View[int32](at(p.Ids)), check.ViewExpected(at(p.Gate)), check.ViewExpected(at(p.Up))
+	ids, gates, ups := tensor.View[int32](at(p.Ids)), check.ViewExpected(r.sources[r.projections()[0].resultsName()].Bytes()), check.ViewExpected(at(p.Up))
 	values, sizes := tensor.View[float64](at(p.Values)), tensor.View[float64](at(p.Sizes))
 	return r.forEachItem(kernels.ReferenceExpertGated, p, p.Assignments*r.Inter, func(i int64) {
 		if ids[i/r.Inter] == kernels.None {
 			return
 		}
-		gate, up := gates[i], ups[i]
+		gate, up := gates[i], ups[i] // with no gate, the activation ignores the first
 		value := r.GLU.ReferenceProduct(gate.Value, up.Value)
 		moved := func(ofGate, ofUp float64) float64 {
 			return math.Abs(r.GLU.ReferenceProduct(gate.Value+ofGate*gate.Norm, up.Value+ofUp*up.Norm) - value)

@@ -99,13 +99,10 @@ func (p *problem) withSpecialIDs(ids pattern) pattern {
 
 // permutation is a random permutation of [0, count), or the identity in pass 0.
 func (p *problem) permutation(of string, count int64, pass uint64) []int32 {
-	order, random := make([]int32, count), synth.New(p.seed, of).OfPass(pass)
-	for i := range count {
-		order[i] = int32(i)
-		if pass > 0 {
-			other := random.Bits(i) % uint64(i+1)
-			order[i], order[other] = order[other], order[i]
-		}
+	order, random := inOrder(count), synth.New(p.seed, of).OfPass(pass)
+	for i := int64(0); pass > 0 && i < count; i++ {
+		other := random.Bits(i) % uint64(i+1)
+		order[i], order[other] = order[other], order[i]
 	}
 	return order
 }

@@ -2,6 +2,7 @@ package moe
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -28,12 +29,16 @@ const (
 type shape struct{ moeop.Problem }
 
 // projection has the methods that only the benchmark needs.
-type projection struct{ moeop.Projection }
+type projection struct {
+	moeop.Projection
+	// order names the tensor of act-order's permutations, if there is one.
+	order string
+}
 
 func shapeOf(c sweep.Case) shape {
 	s := moeop.Problem{
 		Tokens: c.Int("tokens"), Experts: c.Int("experts"), TopK: c.Int("top-k"), Hidden: c.Int("hidden"), Inter: c.Int("inter"),
-		DType: tensor.FromFlag(c.Text("dtype")), GLU: gluOf(c),
+		DType: tensor.FromFlag(c.Text("dtype")), GLU: gluOf(c), ActOrder: source.HasActOrder(c),
 	}
 	scheme := quant.Scheme{
 		Weights: quant.Format(c.Text("weights")), Group: c.Int("group-size"), Activations: s.DType, Symmetric: source.IsSymmetric(c), ActQuant: source.ActQuantOf(c),
@@ -61,15 +66,31 @@ func (s shape) validate() error {
 		return fmt.Errorf("--tokens %d times --top-k %d is too large: the limit is %d", s.Tokens, s.TopK, maxAssignments)
 	case !w.FitsBlocks() || !s.Down.FitsBlocks():
 		return fmt.Errorf("%s weights need widths that are multiples of their block, %d, and these are %d and %d", w.Format, w.Group, s.Hidden, s.Inter)
+	case w.Format == quant.Unquantised && s.quantisesActivations():
+		return errors.New("--act-quant needs quantised weights, and 16bit is not")
 	}
 	return cmp.Or(source.CheckActBlocks(s.ActQuant(), "--hidden", s.Hidden), source.CheckActBlocks(s.ActQuant(), "--inter", s.Inter))
 }
 
-func (s shape) gate() projection          { return projection{s.Gate} }
-func (s shape) up() projection            { return projection{s.Up} }
-func (s shape) down() projection          { return projection{s.Down} }
-func (s shape) projections() []projection { return []projection{s.gate(), s.up(), s.down()} }
-func (s shape) output() tensor.Spec       { return tensor.New(output, s.DType, s.Tokens, s.Hidden) }
+func (s shape) gate() projection    { return projection{s.Gate, s.orderName(s.Gate)} }
+func (s shape) up() projection      { return projection{s.Up, s.orderName(s.Up)} }
+func (s shape) down() projection    { return projection{s.Down, s.orderName(s.Down)} }
+func (s shape) output() tensor.Spec { return tensor.New(output, s.DType, s.Tokens, s.Hidden) }
+
+func (s shape) projections() (all []projection) {
+	for _, w := range s.Projections() {
+		all = append(all, projection{w, s.orderName(w)})
+	}
+	return all
+}
+
+// stacks lists the tensors whose first axis is the experts.
+func (s shape) stacks() (all []tensor.Spec) {
+	for _, w := range s.Projections() {
+		all = append(all, w.Stacks()...)
+	}
+	return append(all, s.Orders()...)
+}
 
 func (s shape) Activations() []tensor.Spec {
 	return []tensor.Spec{
@@ -79,14 +100,14 @@ func (s shape) Activations() []tensor.Spec {
 }
 
 func (s shape) Inputs() []tensor.Spec {
-	return slices.Concat(s.Activations(), s.gate().Stacks(), s.up().Stacks(), s.down().Stacks(), s.staticScales())
+	return slices.Concat(s.Activations(), s.stacks(), s.staticScales())
 }
 
 func (s shape) Outputs() []tensor.Spec { return []tensor.Spec{s.output()} }
 
 // expertBytes is all the weights of one expert.
 func (s shape) expertBytes() int64 {
-	return tensor.TotalBytes(slices.Concat(s.gate().OfOne(), s.up().OfOne(), s.down().OfOne())...)
+	return tensor.TotalBytes(s.stacks()...) / s.Experts
 }
 
 // passBytes is all that a pass moves beside the experts.

@@ -20,6 +20,14 @@ var _ workload.WithUserPlans = (*problem)(nil)
 
 // ForUserKernel implements workload.WithUserPlans.
 func (p *problem) ForUserKernel(k workload.UserNeeds) (workload.UserProblem, error) {
+	if !p.GLU.HasGate() && slices.ContainsFunc(p.Gate.Stacks(), func(spec tensor.Spec) bool { return k.Names(spec.Name) }) {
+		return nil, workload.Unsupported("it takes a gate, and " + p.GLU.Name + " has none")
+	}
+	for _, order := range p.Orders() {
+		if !k.Names(order.Name) {
+			return nil, workload.Unsupported("act-order needs it to take " + order.Name + ", and gather for itself")
+		}
+	}
 	u := userProblem{problem: p}
 	if !p.quantisesActivations() {
 		return u, nil

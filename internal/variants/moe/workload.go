@@ -1,4 +1,4 @@
-// Package moe is the workload of a whole expert layer: each token goes through the gated FFNs that were chosen for it, and their
+// Package moe is the workload of a whole expert layer: each token goes through the FFNs that were chosen for it, and their
 // results are summed. kernels/moe/kernels.cuh defines the terms.
 package moe
 
@@ -17,9 +17,11 @@ import (
 const name = "moe"
 
 var (
-	formats    = append([]string{string(quant.Int4), string(quant.MXFP4), string(quant.NVFP4)}, quant.WeightFormats(quant.Format.IsFP8)...)
-	dtypes     = []string{"bf16", "f16"}
-	shapeFlags = []string{"experts", "top-k", "hidden", "inter"}
+	// fixedFormats have no group size to choose.
+	fixedFormats = slices.Concat([]string{string(quant.MXFP4), string(quant.NVFP4)}, quant.WeightFormats(quant.Format.IsFP8), []string{string(quant.Unquantised)})
+	formats      = append([]string{string(quant.Int4), string(quant.Int8)}, fixedFormats...)
+	dtypes       = []string{"bf16", "f16"}
+	shapeFlags   = []string{"experts", "top-k", "hidden", "inter"}
 )
 
 var flags = slices.Concat([]sweep.Flag{
@@ -29,8 +31,9 @@ var flags = slices.Concat([]sweep.Flag{
 	{Name: "hidden", Usage: "model `widths`", Default: "2048", CPUDefault: "512"},
 	{Name: "inter", Usage: "inner `widths` of an expert", Default: "768", CPUDefault: "256"},
 	{Name: "weights", Usage: "weight `formats`", Choices: formats},
-	{Name: "group-size", Usage: "`counts` of int4 weights to a scale, where -1 is all of K", Choices: quant.GroupSizes},
+	{Name: "group-size", Usage: "`counts` of integer weights to a scale, where -1 is all of K", Choices: quant.GroupSizes},
 	{Name: "dtype", Usage: "`types` of the activations and the output", Choices: dtypes},
+	source.ActOrderFlag,
 	source.SymmetricFlag,
 	source.ActQuantFlag,
 }, gluFlags, []sweep.Flag{routingFlag, ranksFlag}, sweep.ModelFlags, source.LayerFlags)
@@ -38,7 +41,7 @@ var flags = slices.Concat([]sweep.Flag{
 // Workload is the expert layer.
 var Workload = &workload.Workload{
 	Name:    name,
-	Summary: "Run a whole layer of quantised experts",
+	Summary: "Run a whole layer of experts",
 	Example: `  fp4bench moe --tokens 1,16,256 --experts 128 --top-k 8 --inter 768
   fp4bench moe --weights mxfp4 --activation gpt-oss --hidden 2880 --inter 2880
   fp4bench moe --weights fp8 --act-quant none,fp8-block --tokens 2048
@@ -60,9 +63,8 @@ var Workload = &workload.Workload{
 }
 
 func expand(v sweep.Values) ([]sweep.Case, error) {
-	chosen := v.Choices("weights")
-	if chosen.Err == nil && v.Given("group-size") && !slices.ContainsFunc(chosen.Points, isInt4) {
-		return nil, errors.New("--group-size applies only to int4 weights: mxfp4 and mxfp8 have blocks of 32, nvfp4 of 16, and fp8 of 128x128")
+	if err := source.CheckIntegerFlags(v); err != nil {
+		return nil, err
 	}
 	if v.Given("activation") || !v.Given("model") && !source.IsLayerGiven(v) {
 		if err := checkGLUFlags(v); err != nil {
@@ -104,7 +106,7 @@ func unchecked(v sweep.Values) ([]sweep.Case, error) {
 	for _, size := range append([]string{ranksFlag.Name, "tokens"}, shapeFlags...) {
 		axes = append(axes, v.Counts(size, count.ParseList))
 	}
-	axes = append(axes, formatAxis(v), v.Choices("dtype"), v.Choices("activation"), floatAxis(v, limitFlag), floatAxis(v, alphaFlag))
+	axes = append(axes, source.FormatAxis(v), v.Choices("dtype"), v.Choices("activation"), floatAxis(v, limitFlag), floatAxis(v, alphaFlag))
 	return sweep.Combine(append(axes, routingAxis(v), source.ActQuantAxis(v))...)
 }
 
@@ -128,24 +130,4 @@ func cases(v sweep.Values) ([]sweep.Case, error) {
 	}
 	all = withoutDefaultGLU(all)
 	return all, checkRecording(all)
-}
-
-func isInt4(point []sweep.Param) bool { return point[0].Value == string(quant.Int4) }
-
-// formatAxis pairs int4 with each group size and symmetry.
-func formatAxis(v sweep.Values) sweep.Axis {
-	chosen, groups, symmetries := v.Choices("weights"), v.Choices("group-size"), source.SymmetricAxis(v)
-	axis := sweep.Axis{Err: errors.Join(chosen.Err, groups.Err, symmetries.Err)}
-	for _, format := range chosen.Points {
-		if !isInt4(format) {
-			axis.Points = append(axis.Points, format)
-			continue
-		}
-		for _, group := range groups.Points {
-			for _, symmetry := range symmetries.Points {
-				axis.Points = append(axis.Points, slices.Concat(format, group, symmetry))
-			}
-		}
-	}
-	return axis
 }

@@ -69,6 +69,8 @@ def compressed(layer: PackedLayer) -> tuple[dict[str, Any], list[dict[str, Tenso
 def check_fits(layer: PackedLayer, flags: Mapping[str, str], form: Format) -> None:
     if "act-order" in flags:
         raise ValueError("compressed-tensors has no act-order")
+    if flags.get("activation") == "relu2":
+        raise ValueError("experts with no gate cannot be saved: keep their state_dict()")
     if flags.get("act-quant") not in (None, *ACTIVATIONS):
         raise ValueError(f"compressed-tensors has no {flags['act-quant']} activations")
     if isinstance(layer, Linear) and layer.weight_is_transposed:

@@ -16,7 +16,7 @@ GLU_FLAGS = ("swiglu-limit", "swiglu-alpha")
 
 
 class Experts(PackedLayer):
-    """The gated experts of an MoE layer: each token gets the routing-weighted sum of its experts' outputs.
+    """The experts of an MoE layer: each token gets the routing-weighted sum of its experts' outputs.
 
     Make one with from_checkpoint or quantize. The constructor makes an empty one, for load_state_dict or
     load_tensors.
@@ -35,6 +35,7 @@ class Experts(PackedLayer):
         group_size: int | None = None,
         symmetric: bool = False,
         act_quant: str | None = None,
+        act_order: bool = False,
         activation: str = "silu",
         swiglu_limit: float | None = None,
         swiglu_alpha: float | None = None,
@@ -45,6 +46,7 @@ class Experts(PackedLayer):
             "experts": experts,
             "hidden": hidden,
             "inter": inter,
+            "act-order": "yes" if act_order else None,
             "activation": activation,
             "dtype": dtype_flag(dtype),
         }
@@ -82,6 +84,7 @@ class Experts(PackedLayer):
             int(params["experts"]),
             int(params["hidden"]),
             int(params["inter"]),
+            act_order="act-order" in params,
             activation=params["activation"],
             swiglu_limit=limit,
             swiglu_alpha=alpha,
