@@ -58,7 +58,9 @@ func (f *file) plan(problem workload.Problem, s *scope) workload.Plan {
 	}
 	inputs, adapt := problem.Inputs(), func(plan workload.Plan) workload.Plan { return plan }
 	if adapter, adapts := problem.(workload.WithUserPlans); adapts {
-		own, err := adapter.ForUserKernel(workload.UserNeeds{Claims: f.claims(), Names: func(name string) bool { return f.asksFor(s, name) }})
+		own, err := adapter.ForUserKernel(workload.UserNeeds{
+			Claims: f.claims(), Names: func(name string) bool { return f.asksFor(s, name) }, NamesAny: f.kind() == script && f.script == nil,
+		})
 		if err != nil {
 			s.err = cmp.Or(s.err, err)
 			plan.Unfit = s.err

@@ -156,6 +156,8 @@ type UserNeeds struct {
 	Claims
 	// Names reports whether the kernel asks for a tensor by name.
 	Names func(name string) bool
+	// NamesAny holds for a Python file that is not yet imported. Names is then always true.
+	NamesAny bool
 }
 
 // UserProblem is a problem as one kernel sees it. Its Inputs include those that Adapt derives.

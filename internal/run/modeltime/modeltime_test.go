@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -95,6 +96,30 @@ func TestNoStepIsBelowItsBytes(t *testing.T) {
 	}
 	if totals < 400 {
 		t.Errorf("only %d totals", totals)
+	}
+}
+
+func TestEachFormOfExpertsHasItsOwnRow(t *testing.T) {
+	const gptq = `, "quantization_config": {"quant_method": "gptq", "bits": 8, "group_size": 32, "desc_act": true}`
+	for want, path := range map[string]string{
+		"weights=16bit": sizes{1, 128, 64, 4, 2}.write(t, ""),
+		"weights=int8/group-size=32/act-order=yes": sizes{1, 128, 64, 4, 2}.write(t, gptq),
+		"activation=relu2":                         filepath.Join("..", "..", "model", "testdata", "families", "nemotron-3-super"),
+	} {
+		requests := selectAll(t, path, nil)
+		isWanted := func(r bench.Request) bool {
+			return r.Workload.Name == moe.Workload.Name && strings.Contains(r.Case.String(), want)
+		}
+		if m := atOneBytePerNS(t, requests).Models[0]; m.PerTokenNS["tuned"] == 0 || !slices.ContainsFunc(requests, isWanted) {
+			t.Errorf("%s: the totals are %v, with the layers %v", want, m.PerTokenNS, m.Layers)
+		}
+	}
+}
+
+func TestActQuantSweepsOnlyTheQuantisedExperts(t *testing.T) {
+	cases, err := moe.Workload.Expand(map[string]string{"model": sizes{1, 128, 128, 4, 2}.write(t, ""), "weights": "16bit,fp8", "act-quant": "none,fp8-block"}, true)
+	if err != nil || len(cases) != 3 || len(cases[0].Models) != 1 {
+		t.Errorf("got %v, %v", cases, err)
 	}
 }
 

@@ -31,7 +31,6 @@ var ModelUse = sweep.ModelUse{
 	Cases: cases, Points: modelPoints,
 }
 
-// modelPoints gives 16bit one point in a sweep of --act-quant, which applies only to the other weights.
 func modelPoints(v sweep.Values) ([]sweep.Case, error) {
 	if err := source.CheckIntegerFlags(v); err != nil {
 		return nil, err
@@ -40,19 +39,8 @@ func modelPoints(v sweep.Values) ([]sweep.Case, error) {
 	if v.Given(gemmStage.Name) && !v.Given(source.ActQuantFlag.Name) {
 		v = v.With(map[string]string{source.ActQuantFlag.Name: string(quant.ActFP8Token)})
 	}
-	weights := source.FormatAxis(v)
-	all, err := sweep.Combine(weights, activationFormats(v), v.Choices("dtype"), v.Counts("batch", count.ParseList))
-	var points []sweep.Case
-	seen := map[string]bool{}
-	for _, c := range all {
-		if c.Text("weights") == unquantised && len(weights.Points) > 1 {
-			c.Params = slices.DeleteFunc(c.Params, func(p sweep.Param) bool { return p.Name == source.ActQuantFlag.Name || p == gemmStage })
-		}
-		if !seen[c.String()] {
-			seen[c.String()], points = true, append(points, c)
-		}
-	}
-	return points, err
+	all, err := sweep.Combine(source.FormatAxis(v), activationFormats(v), v.Choices("dtype"), v.Counts("batch", count.ParseList))
+	return source.ModelPoints(all, gemmStage.Name), err
 }
 
 // ShardLayers has a layer for each kind of projection outside a shard's routed experts.
@@ -60,7 +48,7 @@ func ShardLayers(shard *model.Model, point sweep.Values) (layers []sweep.Layer) 
 	for _, p := range shard.Projections() {
 		layer := ProjectionLayer(shard, p, point)
 		if layer.Variant != "" {
-			shard.Note("Layers in 16 bits run on %s, which is cuBLASLt on a GPU, in every variant's sum.", dense)
+			shard.Note("Layers in 16 bits, other than routed experts, run on %s, which is cuBLASLt on a GPU, in every variant's sum.", dense)
 		}
 		layers = append(layers, layer)
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/model"
 	"github.com/fp4bench/fp4bench/internal/workload/policy"
+	"github.com/fp4bench/fp4bench/internal/workload/source"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
@@ -16,8 +17,11 @@ var modelUse = sweep.ModelUse{
 		"and traffic between shards: `fp4bench model` has all the linear layers.",
 	Roles:  []model.Role{model.Expert},
 	Layers: modelLayers,
-	Points: unchecked,
-	Cases:  cases,
+	Points: func(v sweep.Values) ([]sweep.Case, error) {
+		all, err := unchecked(v)
+		return source.ModelPoints(all), err
+	},
+	Cases: cases,
 }
 
 func modelLayers(m *model.Model, tp int64, point sweep.Values) ([]sweep.Layer, error) {

@@ -20,7 +20,7 @@ var _ workload.WithUserPlans = (*problem)(nil)
 
 // ForUserKernel implements workload.WithUserPlans.
 func (p *problem) ForUserKernel(k workload.UserNeeds) (workload.UserProblem, error) {
-	if !p.GLU.HasGate() && slices.ContainsFunc(p.Gate.Stacks(), func(spec tensor.Spec) bool { return k.Names(spec.Name) }) {
+	if !p.GLU.HasGate() && !k.NamesAny && slices.ContainsFunc(p.Gate.Stacks(), func(spec tensor.Spec) bool { return k.Names(spec.Name) }) {
 		return nil, workload.Unsupported("it takes a gate, and " + p.GLU.Name + " has none")
 	}
 	for _, order := range p.Orders() {

@@ -53,3 +53,19 @@ func FormatAxis(v sweep.Values) (axis sweep.Axis) {
 	}
 	return axis
 }
+
+// ModelPoints gives 16bit one point in a model's sweep of --act-quant, which applies only to the other weights, as do the
+// parameters named in also.
+func ModelPoints(all []sweep.Case, also ...string) (points []sweep.Case) {
+	isQuantised := func(c sweep.Case) bool { return c.Text("weights") != string(quant.Unquantised) }
+	anyQuantised, seen := slices.ContainsFunc(all, isQuantised), map[string]bool{}
+	for _, c := range all {
+		if anyQuantised && !isQuantised(c) {
+			c.Params = slices.DeleteFunc(c.Params, func(p sweep.Param) bool { return p.Name == ActQuantFlag.Name || slices.Contains(also, p.Name) })
+		}
+		if !seen[c.String()] {
+			seen[c.String()], points = true, append(points, c)
+		}
+	}
+	return points
+}
