@@ -224,7 +224,7 @@ func TestVerifyReportsTheBitsAndFailsOnlyAFalseClaim(t *testing.T) {
 	}{
 		"steady":   {func(shape) bool { return false }, true, true},
 		"by batch": {func(s shape) bool { return s.batch == 2 }, true, false},
-		"by call":  {func(s shape) bool { calls++; return s.batch == 9 && calls == 19 }, false, true},
+		"by call":  {func(s shape) bool { calls++; return s.batch == 9 && calls == 7 }, false, true},
 	} {
 		for _, claims := range []workload.Claims{{}, {Deterministic: true}, {BatchInvariant: true}} {
 			calls = 0
