@@ -8,7 +8,10 @@ import (
 )
 
 // Under act-order, row k of an expert's weights belongs to input order[expert][k]. Gate and up share InputOrder.
-const InputOrder, GatedOrder = Input + "_order", Gated + "_order"
+const (
+	InputOrder = Input + "_order"
+	GatedOrder = Gated + "_order"
+)
 
 // The workspaces of the two gathers, with a row for each assignment.
 const gatheredInput, gatheredGated = "gathered x", "gathered gated"

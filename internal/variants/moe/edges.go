@@ -68,7 +68,7 @@ func edgeCases(large bool) []sweep.Case {
 // formEdgeCases has int8, act-order and experts with no gate.
 func formEdgeCases() []sweep.Case {
 	along, grid := sweep.Along[any], sweep.Grid
-	int4, int8, sixteenBits := int4In("32"), integersIn(quant.Int8, "128"), along("weights", quant.Unquantised)
+	int4, sixteenBits := int4In("32"), along("weights", quant.Unquantised)
 	f16, bf16, evenly := along("dtype", "f16"), along("dtype", "bf16"), along("routing", uniform)
 	biased, ungated := along("activation", activation.GPTOSS), along("activation", activation.SquaredReLU)
 	actOrder, everyTiling := along(source.ActOrder.Name, source.ActOrder.Value), along(workload.EveryTiling.Name, workload.EveryTiling.Value)
@@ -83,7 +83,7 @@ func formEdgeCases() []sweep.Case {
 		grid(along("tokens", 5), sizes(4, 2, 139, 77), int4, actOrder, f16, biased, evenly, along("data", noExpert), everyTiling),
 		grid(along("tokens", 45), sizes(3, 2, 288, 160), int4, actOrder, bf16, ungated, evenly, along(source.ActQuantFlag.Name, quant.ActFP8Block), everyTiling),
 		// A row too long for the gather's shared memory.
-		grid(along("tokens", 1), sizes(2, 1, 24_584, 8), int8, actOrder, f16, biased, evenly),
+		grid(along("tokens", 1), sizes(2, 1, 24_584, 8), integersIn(quant.Int8, "128"), actOrder, f16, biased, evenly),
 	)
 }
 
