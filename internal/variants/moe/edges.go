@@ -74,7 +74,7 @@ func formEdgeCases() []sweep.Case {
 	actOrder, everyTiling := along(source.ActOrder.Name, source.ActOrder.Value), along(workload.EveryTiling.Name, workload.EveryTiling.Value)
 	return slices.Concat(
 		// Every instance of int8's kernels.
-		grid(along("tokens", 2, 129), sizes(2, 2, 160, 32), integersIn(quant.Int8, "128", "32", "64"), sweep.Along("dtype", dtypes...), biased, evenly, everyTiling),
+		grid(along("tokens", 2, 129), sizes(2, 2, 160, 96), integersIn(quant.Int8, "128", "32", "64"), sweep.Along("dtype", dtypes...), biased, evenly, everyTiling),
 		// More K tiles than stages, with widths that are no whole vectors.
 		grid(along("tokens", 20), sizes(3, 2, 651, 157), sixteenBits, bf16, biased, evenly, everyTiling),
 		// With no gate, an odd count of tiles leaves the last CTA half a right side, or none.

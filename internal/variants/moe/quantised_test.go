@@ -81,10 +81,11 @@ func TestSoundQuantisersRaiseNoFalseVerdict(t *testing.T) {
 	random := rand.New(rand.NewPCG(17, 8))
 	size := func(limit, step int) string { return fmt.Sprint(step * (1 + random.IntN(limit)>>random.IntN(3))) }
 	actQuants := quant.ActQuants()[1:]
+	quantised := slices.DeleteFunc(slices.Clone(formats), func(f string) bool { return f == string(quant.Unquantised) })
 	for run := range 48 {
 		format := quant.ActQuantOf(actQuants[run%len(actQuants)])
 		c := benchtest.Case(t, Workload, "tokens", size(6, 1), "experts", "4", "top-k", size(4, 1), "hidden", size(6, 32), "inter", size(4, 32),
-			"dtype", dtypes[random.IntN(2)], "weights", formats[random.IntN(len(formats))],
+			"dtype", dtypes[random.IntN(2)], "weights", quantised[random.IntN(len(quantised))],
 			"activation", activations[random.IntN(3)], "act-quant", format.Flag())
 		if kinds := hard.KindsOf(shapeOf(c).DType); run%5 == 0 {
 			c = withData(c, kinds[random.IntN(len(kinds))])
