@@ -9,9 +9,13 @@
 
 #include "../common/load.cuh"
 #include "../weights/mainloop.cuh"
+#include "early.cuh"
+#include "gated.cuh"
 #include "tuned.cuh"
 
-LOAD_VECTOR(load_activations, ".nc.L2::128B")
+// Not ld.global.nc: under PDL the previous kernel may write either after this one starts.
+LOAD_VECTOR(load_activations, ".L2::128B")
+LOAD_VECTOR(load_codes, ".L1::no_allocate")
 
 template <class Format, int Tiles, int N8Tiles>
 struct DirectFragments {
@@ -28,7 +32,7 @@ struct DirectFragments {
 #pragma unroll
       for (int v = 0; v < PackedTile<Format>::kVectors; ++v)
         packed_tiles[tile].vectors[v] =
-            load_once(codes + tile * kPackedTileBytes<Format> + v * kVectorStride);
+            load_codes(codes + tile * kPackedTileBytes<Format> + v * kVectorStride);
     }
     const TileScales* tile_scales = reinterpret_cast<const TileScales*>(p.weights.tile_scales) +
                                     ((k_tile >> p.weights.scale_shift) * tiles + first_tile);
@@ -94,9 +98,17 @@ __device__ inline SharedAccumulators<Tiles, N8Tiles> direct_mainloop(const GemvP
 template <class Format, int Tiles, int N8Tiles>
 __global__ void __maxnreg__((direct_registers<Format, Tiles, N8Tiles>())) gemv_direct(const GemvParams p) {
   using T = typename Format::Element;
+  prefetch_and_wait<Format>(p, 0, blockIdx.x);
   const float factor = output_factor<Format>(p);
   const auto smem_acc =
       direct_mainloop<Format, Tiles, N8Tiles>(p, KTileRange{int(threadIdx.x / 32), int(blockDim.x / 32)});
+  if (Tiles == 2 && p.gated) {
+    const uint32_t own = threadIdx.x % kTileColumns;
+    return write_gated<T, 1>(p.output, blockIdx.x * kTileColumns + own, factor, 0, threadIdx.x / kTileColumns,
+                             blockDim.x / kTileColumns, p.batch, [&](int row, uint32_t offset) {
+                               return Floats<1>{smem_acc.sum(blockDim.x / 32, row, own + offset)};
+                             });
+  }
   // With the Epilogue built outside this loop, ptxas sinks some of the mainloop's loads below its MMAs.
 #pragma unroll 1
   for (uint32_t i = threadIdx.x; i < p.batch * smem_acc.kColumns; i += blockDim.x) {

@@ -9,7 +9,7 @@
 //
 // The last four are the tuned variant. Start with ../weights/packed.cuh, which has their weight layout and
 // defines the terms. reduce.cuh explains how split-K is reduced, and ../common/epilogue.cuh writes the
-// output.
+// output. early.cuh starts them under PDL, and gated.cuh adds SiLU-and-multiply.
 //
 // Each weight format has its own modules, so that a run loads little code. split.cuh and wgmma.cuh list the
 // instances in their modules, and this file the rest.

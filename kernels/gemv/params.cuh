@@ -20,15 +20,22 @@ struct PadRowsParams {
   int64_t batch, k, padded_k;
 };
 
+// The first `ctas` CTAs of a kernel that starts under PDL each prefetch these bytes. Any other has no `ctas`.
+struct EarlyStart {
+  uint32_t ctas, code_bytes, scale_bytes;
+};
+
 // The parameters of gemv_direct, and the problem of the other tuned kernels.
 struct GemvParams {
   PackedWeights weights;
   int32_t batch;
+  bool gated;  // see gated.cuh: output.pitch is then half of output.n
   // Apart from batch, or ptxas loads the two as one vector, for which gemv_direct has no registers.
   alignas(8) uint32_t row_bytes;  // of a: a multiple of half a K tile
   const uint8_t* a;
   const float* global_scale;
   OutputParams output;
+  EarlyStart early;
 };
 
 // Offsets in a stage of gemv_staged, which is | activations | packed tiles | tile scales |.
@@ -70,6 +77,11 @@ constexpr int kPartialsInFlight = 8;
 struct AddPartialsParams {
   GemvSplitParams split;
   int32_t clusters;
+};
+
+struct SiluAndMultiplyParams {
+  const void* gate_up;  // [rows, output.n]
+  OutputParams output;
 };
 
 // A stage is | activations | packed tiles | tile scales |. The TMA boxes are 128 bytes of each of a CTA's

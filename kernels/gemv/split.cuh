@@ -23,6 +23,7 @@ __device__ inline void prefetch_activations(const GemvParams& p) {
 template <class Format, int N8Tiles>
 __global__ void __maxnreg__((kOnHopper ? 128 : 255)) gemv_split(const GemvSplitParams s) {
   const GemvParams& p = s.problem;
+  prefetch_and_wait<Format>(p, 0, blockIdx.y * gridDim.x + blockIdx.x);
   pdl_launch_dependents();
   if constexpr (N8Tiles > 1) prefetch_activations(p);  // with one n8 tile, the mainloop prefetches
   ReductionBuffer{s.dsmem}.init(threadIdx.x == 0);

@@ -12,6 +12,8 @@
 // from the same stage, so the weights are still read once.
 #pragma once
 
+#include "early.cuh"
+#include "gated.cuh"
 #include "staged_pipeline.cuh"
 #include "tuned.cuh"
 
@@ -102,6 +104,7 @@ __global__ void __launch_bounds__((32 * max_staged_warps<Format, N8Tiles>()), 1)
     prefetch_bulk(cta.packed_tile(own_k_tile, own_tile),
                   min(cta.tiles - own_tile, kStagedWarpTiles) * kPackedTileBytes<Format>);
   }
+  prefetch_and_wait<Format>(p, 0, blockIdx.x);
 
   // Producer 0 loads the weights, and the others interleave the rows of activations.
   const auto fill = [&](int producer, int k_iter, uint32_t stage, auto copy) {
@@ -163,6 +166,14 @@ __global__ void __launch_bounds__((32 * max_staged_warps<Format, N8Tiles>()), 1)
   // Epilogue: the warps that split K for two tiles reduce and store them, four rows at a time.
   const int column = lane % 8 * 4, own_rows = min(cta.rows - group_row, cta.kGroupRows);
   if (consumer < 0 || own_tile + column / kTileColumns >= cta.tiles) return;
+  if (p.gated) {  // a CTA then has whole pairs of tiles
+    const uint32_t own = column % kTileColumns;
+    return write_gated<T, 4>(
+        p.output, (cta.first_tile + own_tile) / 2 * kTileColumns + own, factor, cta.first_row + group_row,
+        own_k_tile * 8 + lane / 4, stage_k_tiles * 8, own_rows, [&](int row, uint32_t offset) {
+          return floats_of(smem_acc.sum_four(consumer - own_k_tile, stage_k_tiles, row, own + offset));
+        });
+  }
   const Epilogue<T, 4> epilogue{p.output, uint32_t((cta.first_tile + own_tile) * kTileColumns + column),
                                 factor};
   epilogue.write(cta.first_row + group_row, own_k_tile * 4 + lane / 8, stage_k_tiles * 4, own_rows,

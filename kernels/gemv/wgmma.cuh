@@ -97,6 +97,17 @@ __device__ inline void reduce_and_store(const WgmmaCta<Format, N8Tiles>& cta, ui
   // Written plainly, these two would add a few instructions to the mainloop.
   const int thread = own.consumer_group * kWarpgroupLanes + materialize(threadIdx.x) % kWarpgroupLanes;
   const int threads = consumer_groups == 1 ? kWarpgroupLanes : 2 * kWarpgroupLanes;
+  if (p.gated) {  // K is then not split
+    constexpr int kThreadsPerRow = reducer.kVectorsPerRow / 2;
+    const uint32_t column = thread % kThreadsPerRow * 4;
+    WgmmaPipeline::sync_consumers();
+    return write_gated<typename Format::Element, 4>(
+        p.output, reducer.first_column / 2 + column, factor, cta.first_row, thread / kThreadsPerRow,
+        threads / kThreadsPerRow, reducer.rows, [&](int row, uint32_t offset) {
+          return floats_of(smem_acc.sum_four(warpgroup - own.consumer_group, consumer_groups, row,
+                                             gate_column(column) + offset));
+        });
+  }
   if (consumer_groups > 1 || reducer.dsmem.exists()) {
     WgmmaPipeline::sync_consumers();
     reducer.dsmem.wait_for_cluster_init();
@@ -116,6 +127,7 @@ __global__ void __launch_bounds__((pipeline_threads(kMaxConsumers<Format, N8Tile
   const WgmmaPipeline pipeline{s.pipeline, s.consumer_groups};
   const WgmmaCta<Format, N8Tiles> cta{s};
   cta.prefetch(pipeline.warp);
+  prefetch_and_wait<Format>(s.split.problem, cta.first_k_tile, blockIdx.x);
   pdl_launch_dependents();
   const ReductionBuffer dsmem{s.split.dsmem};
   dsmem.init(threadIdx.x == 0);
