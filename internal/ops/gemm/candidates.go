@@ -40,7 +40,8 @@ func (p planner) unsplitMMA() (all []ops.Candidate) {
 }
 
 // candidate adds the launches around the GEMM. The gather is left out of its Work, as every candidate has it.
-func (p planner) candidate(name string, s split, gemm func() mainLaunches, work ...ops.Work) ops.Candidate {
+// gates says that the GEMM can do Gated in its epilogue.
+func (p planner) candidate(name string, s split, gates bool, gemm func() mainLaunches, work ...ops.Work) ops.Candidate {
 	if p.paddedK != p.K {
 		work = append(work, ops.Work{Kernel: ops.Elementwise, CTAs: 1, SMs: 1, CTAsPerSM: 1, DRAMBytes: float64(2 * p.Rows * p.K)})
 	}
@@ -50,7 +51,10 @@ func (p planner) candidate(name string, s split, gemm func() mainLaunches, work 
 	if s.clusters > 1 {
 		work = append(work, p.partialsWork(s))
 	}
-	return ops.Candidate{Name: name, Work: work, Pass: func() ops.Pass { return p.pass(gemm()) }}
+	if !gates {
+		work = append(work, p.gateWork()...)
+	}
+	return ops.Candidate{Name: name, Work: work, Pass: func() ops.Pass { return p.pass(gemm(), gates) }}
 }
 
 // work fills in what a launch's Work has from the weights and from its split, for CTAs with that many outputs.

@@ -92,7 +92,7 @@ func (p planner) directCandidate(name string, kernel ops.Kernel, l launch.Launch
 		description := fmt.Sprintf("%d blocks of %d warps on %d columns", l.Grid.Count(), warps, tiles*kernels.TileColumns)
 		return mainLaunches{launches: []launch.Launch{l}, split: s, description: description}
 	}
-	return p.candidate(name, s, gemm, p.work(ops.Work{
+	return p.candidate(name, s, tiles == 2, gemm, p.work(ops.Work{
 		Kernel: kernel, CTAs: float64(l.Grid.Count()), CTAsPerSM: p.gpu.Wave(l) / p.gpu.SMs,
 		Warps: warps, KTiles: ctaKTiles / float64(warps), Tiles: float64(tiles), N8Tiles: float64(p.directN8Tiles()), Depth: depth,
 		LoadBytes: ctaKTiles * float64(tiles*p.TileBytes()+p.Rows*kTileBytes), DRAMBytes: float64(p.Bytes()),

@@ -44,6 +44,10 @@ type Problem struct {
 	ActOrder bool
 	// AddsBias and AddsResidual make the epilogue add those operands, before it rounds.
 	AddsBias, AddsResidual bool
+	// Gated takes alternate tiles as gate and up, and makes the output silu(gate) * up, of N / 2 columns. It has no residual.
+	Gated bool
+	// Chained lets the GEMM start under the stream's previous kernel. A benchmark's passes must not.
+	Chained bool
 	// MayRoundWeights is the precision 8bit-weights.
 	MayRoundWeights bool
 	// GemmOnly moves the activations' quantiser from the pass's Launches to its Untimed.
@@ -84,7 +88,7 @@ func Gather(from, to kernels.Pointer, rows, k int64) launch.Launch {
 	}
 }
 
-func (p planner) pass(chosen mainLaunches) ops.Pass {
+func (p planner) pass(chosen mainLaunches, gates bool) ops.Pass {
 	pass := ops.Pass{RoundsWeights: chosen.roundsWeights, Description: chosen.description + chosen.splitNote()}
 	if p.ActQuant != quant.ActNone {
 		p.quantiseToValues(&pass)
@@ -99,8 +103,19 @@ func (p planner) pass(chosen mainLaunches) ops.Pass {
 			Params: kernels.PadRowsParams{A: p.input(), Padded: kernels.At(padded), Batch: p.Rows, K: p.K, PaddedK: p.paddedK},
 		})
 	}
-	pass.Launches = append(pass.Launches, chosen.launches...)
+	for i, l := range chosen.launches {
+		if i == 0 && p.startsEarly() {
+			l = p.early(l)
+		}
+		if p.Gated && gates {
+			l = p.gating(l)
+		}
+		pass.Launches = append(pass.Launches, l)
+	}
 	p.addPartials(&pass, chosen.split)
+	if !gates {
+		p.addGate(&pass)
+	}
 	if p.ActOrder {
 		pass.Workspaces = append(pass.Workspaces, ops.Workspace{Name: Gathered, Bytes: 2 * p.Rows * p.K})
 	}
@@ -151,19 +166,28 @@ type mainLaunches struct {
 	description   string
 }
 
-func (p planner) params() kernels.GemvParams {
-	optional := func(exists bool, operand string) kernels.Pointer {
-		if exists {
-			return kernels.At(operand)
-		}
-		return kernels.Null
+func optional(exists bool, operand string) kernels.Pointer {
+	if exists {
+		return kernels.At(operand)
 	}
+	return kernels.Null
+}
+
+func (p planner) output() kernels.OutputParams {
+	output := kernels.OutputParams{
+		Values: kernels.At(Output), Bias: optional(p.AddsBias, Bias), Residual: optional(p.AddsResidual, Residual), N: uint32(p.N), Pitch: uint32(p.N),
+	}
+	if p.Gated {
+		output.Pitch /= 2
+	}
+	return output
+}
+
+func (p planner) params() kernels.GemvParams {
 	params := kernels.GemvParams{
 		Weights: p.At(kernels.At(pack.Packed)), Batch: int32(p.Rows), RowBytes: uint32(2 * p.paddedK),
 		A: p.input(), GlobalScale: optional(p.Format.HasGlobalScale(), quant.GlobalScale.Name),
-		Output: kernels.OutputParams{
-			Values: kernels.At(Output), Bias: optional(p.AddsBias, Bias), Residual: optional(p.AddsResidual, Residual), N: uint32(p.N), Pitch: uint32(p.N),
-		},
+		Output: p.product(), Gated: false, Early: notEarly,
 	}
 	if p.paddedK != p.K {
 		params.A = kernels.At(padded)

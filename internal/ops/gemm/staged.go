@@ -72,7 +72,8 @@ func (p planner) suitsStaged() bool {
 func (p planner) staged() ops.Candidate {
 	s := p.chooseStaging()
 	kIters, rows := float64(tensor.CeilDiv(p.KTiles, 1<<s.stageShift)), min(p.Rows, p.blockRows())
-	return p.candidate("staged", unsplit, func() mainLaunches { return p.stagedLaunch(s) }, p.work(ops.Work{
+	hasWholePairs := p.Tiles%(2*s.blocks) == 0
+	return p.candidate("staged", unsplit, hasWholePairs, func() mainLaunches { return p.stagedLaunch(s) }, p.work(ops.Work{
 		Kernel: ops.Staged, CTAs: float64(s.blocks * p.rowGroups()), CTAsPerSM: 1,
 		Warps: s.consumers, KTiles: kIters, Tiles: kernels.StagedWarpTiles, N8Tiles: float64(p.n8Tiles()), Depth: float64(s.depth),
 		LoadBytes: kIters*float64(s.weightBytes) + float64(p.KTiles*rows*kTileBytes), DRAMBytes: float64(p.Bytes()),

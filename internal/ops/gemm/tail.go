@@ -52,7 +52,8 @@ func (p planner) scheduled(c schedule) ops.Candidate {
 		name, work = name+" + "+c[1].name(), append(work, p.wgmmaWork(c[1]))
 		work[1].Follows = true
 	}
-	return p.candidate(name, c[0].split, func() mainLaunches { return p.wgmmaLaunches(c) }, work...)
+	gates := c[0].ways() == 1 && c[len(c)-1].ways() == 1
+	return p.candidate(name, c[0].split, gates, func() mainLaunches { return p.wgmmaLaunches(c) }, work...)
 }
 
 func (p planner) wgmmaLaunches(c schedule) mainLaunches {

@@ -59,7 +59,8 @@ func (p planner) storesByTMA() bool {
 func (p planner) blockShapes8() (all []tiling8) {
 	for _, decoder := range p.decoders() {
 		swapped := decoder == gemm8.Swapped
-		if swapped && !p.storesByTMA() {
+		// With the weights as B, neighbouring tiles must share a scale, which those of gate and up do not.
+		if swapped && (!p.storesByTMA() || p.Gated) {
 			continue
 		}
 		for _, n8Tiles := range wgmma8N8Tiles {
@@ -187,7 +188,7 @@ func (t tiling8) traits() (text string) {
 }
 
 func (p planner) wgmma8(t tiling8) ops.Candidate {
-	work := []ops.Work{p.work8(t), p.quantiserWork(1)}
+	work := append([]ops.Work{p.work8(t), p.quantiserWork(1)}, p.gateWork()...)
 	if t.clusters > 1 {
 		work = append(work, p.partialsWork(t.split))
 	}
@@ -202,7 +203,7 @@ func (p planner) outputMap(t tiling8, rows gemm8.Rows) kernels.TensorMap {
 	if p.storeBoxes(t) == 0 {
 		return rows.TensorMap(kernels.N8Rows)
 	}
-	return kernels.TensorMap{Start: kernels.At(Output), Rows: p.Rows, RowBytes: p.N * p.DType.Size(), BoxRows: kernels.N8Rows}
+	return kernels.TensorMap{Start: p.product().Values, Rows: p.Rows, RowBytes: p.N * p.DType.Size(), BoxRows: kernels.N8Rows}
 }
 
 func (p planner) pass8(t tiling8) (pass ops.Pass) {
@@ -232,6 +233,7 @@ func (p planner) pass8(t tiling8) (pass ops.Pass) {
 	}
 	pass.Launches = append(pass.Launches, launch.Launch{Kernel: t.kernel(), Config: config, Params: params})
 	p.addPartials(&pass, t.split)
+	p.addGate(&pass)
 
 	t.Decoder.StatePrecision(&pass, p.Shape, min(p.kTiles8(t)*kernels.TileK, p.K))
 	pass.Description = fmt.Sprintf("8-bit wgmma on %d rows by %d columns, %d stages%s%s",

@@ -64,6 +64,14 @@ func (l Layout) DTypeDependent() Strided {
 	return Strided{l.codeBytes(), (l.Bytes() - l.codeBytes()) / l.TileScalesBytes, l.TileScalesBytes, l.Kernel().ScaleBytes}
 }
 
+// TileRows locates the rows of packed tiles, and then those of tile scales. Bytes is one tile's part of a row.
+func (l Layout) TileRows() []Strided {
+	return []Strided{
+		{0, l.KTiles, l.PaddedTiles * l.PackedTileBytes, l.PackedTileBytes},
+		{l.codeBytes(), tensor.CeilDiv(l.KTiles, 1<<l.ScaleShift), l.PaddedTiles * l.TileScalesBytes, l.TileScalesBytes},
+	}
+}
+
 // PairsRuns reports whether a lane's runs are adjacent in pairs, which needs one scale to span half a K tile.
 func (l Layout) PairsRuns() bool { return !l.Format.IsFP4() && l.OneScaleSpans(kernels.TileK/2) }
 

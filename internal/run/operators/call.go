@@ -16,6 +16,7 @@ type call struct {
 	Bytes    []byte                                `json:"bytes"`
 	Pointers []launch.Gap[kernels.Pointer]         `json:"pointers"`
 	Maps     []launch.Gap[cuda.TensorMapArguments] `json:"maps,omitempty"`
+	Rows     rowFields                             `json:"rows,omitzero"`
 }
 
 func callOf(l launch.Launch) (call, error) {

@@ -17,13 +17,14 @@ import (
 )
 
 type request struct {
-	// Ask is "plan", "pack", "read", "probes" or "module".
+	// Ask is "plan", "ranges", "pack", "read", "probes" or "module".
 	Ask string `json:"ask"`
 	// Workload and Flags must expand to exactly one case.
 	Workload string            `json:"workload"`
 	Flags    map[string]string `json:"flags"`
 	GPU      launch.GPU        `json:"gpu"`
 	Module   string            `json:"module"`
+	linearOptions
 }
 
 type reply struct {
@@ -79,6 +80,8 @@ func (r request) answer(send sender) (any, error) {
 	switch r.Ask {
 	case "plan":
 		return r.plan()
+	case "ranges":
+		return r.ranges()
 	case "pack":
 		return r.pack()
 	case "read":

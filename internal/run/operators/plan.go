@@ -5,6 +5,7 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/gpu/device"
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
+	"github.com/fp4bench/fp4bench/internal/ops"
 	"github.com/fp4bench/fp4bench/internal/ops/pack"
 	"github.com/fp4bench/fp4bench/internal/variants/registry"
 	"github.com/fp4bench/fp4bench/internal/workload"
@@ -46,7 +47,11 @@ func (r request) plan() (pass, error) {
 	if err != nil {
 		return pass{}, err
 	}
-	planned, p := operator.TunedPass(r.GPU), pass{Workspaces: map[string]int64{}}
+	return passOf(operator.TunedPass(r.GPU))
+}
+
+func passOf(planned ops.Pass) (p pass, err error) {
+	p.Workspaces = map[string]int64{}
 	for _, w := range planned.Workspaces {
 		p.Workspaces[w.Name] = w.Bytes
 	}
@@ -65,6 +70,8 @@ type packing struct {
 	// DTypeDependent locates the bytes that differ between f16 and bf16 in each packed operand, or in each expert's
 	// part of one.
 	DTypeDependent map[string]pack.Strided `json:"dtype_dependent"`
+	// TileRows is set for a linear layer, so that Python can join the columns of several.
+	TileRows []pack.Strided `json:"tile_rows"`
 }
 
 // weightBytes gives the size of each of a problem's inputs, except the activations.
@@ -91,6 +98,9 @@ func (r request) pack() (packing, error) {
 	p := packing{
 		LayoutVersion: pack.LayoutVersion, Sources: weightBytes(layer), Weights: map[string]int64{}, Params: c.Map(),
 		DTypeDependent: map[string]pack.Strided{},
+	}
+	if l, isLinear := layer.(linear); isLinear {
+		p.TileRows = l.Op().TileRows()
 	}
 	var launches []launch.Launch
 	for _, w := range weights {

@@ -330,7 +330,7 @@ func TestTunedMayRoundItsWeightsOnlyWhenAllowed(t *testing.T) {
 	for _, precision := range [][]string{nil, sums16.Precision, eightBitWeights.Precision} {
 		p, err := Workload.Allowing(precision).Open(c, device.NewCPU(), 0)
 		benchtest.Must(t, err)
-		if op := p.(*problem).allowedOp(); op.MayRoundWeights != slices.Contains(precision, result.EightBitWeights) || !op.Symmetric {
+		if op := p.(*problem).Op(); op.MayRoundWeights != slices.Contains(precision, result.EightBitWeights) || !op.Symmetric {
 			t.Errorf("with %v, the planner gets %+v", precision, op)
 		}
 	}

@@ -40,8 +40,8 @@ func (s shape) op() gemm.Problem {
 	return gemm.Problem{Layout: pack.Of(s.Shape), Rows: s.batch, ActOrder: s.actOrder, GemmOnly: s.gemmOnly}
 }
 
-// allowedOp is op at the run's precision.
-func (p *problem) allowedOp() gemm.Problem {
+// Op is op at the run's precision.
+func (p *problem) Op() gemm.Problem {
 	op := p.op()
 	op.MayRoundWeights = p.mayRoundWeights
 	return op
@@ -55,7 +55,7 @@ func (s shape) otherPasses(gpu launch.GPU) []ops.Pass {
 }
 
 // TunedPass implements workload.Operator.
-func (p *problem) TunedPass(gpu launch.GPU) ops.Pass { return p.allowedOp().Plan(gpu) }
+func (p *problem) TunedPass(gpu launch.GPU) ops.Pass { return p.Op().Plan(gpu) }
 
 // TunedWeights implements workload.QuantisedLayer.
 func (p *problem) TunedWeights() ([]ops.Weight, error) {
@@ -66,7 +66,7 @@ func (p *problem) TunedWeights() ([]ops.Weight, error) {
 }
 
 // Candidates implements workload.Modelled.
-func (p *problem) Candidates(gpu launch.GPU) []ops.Candidate { return p.allowedOp().Candidates(gpu) }
+func (p *problem) Candidates(gpu launch.GPU) []ops.Candidate { return p.Op().Candidates(gpu) }
 
 // PlanOf implements workload.Modelled.
 func (p *problem) PlanOf(gpu device.Launcher, pass ops.Pass) workload.Plan {

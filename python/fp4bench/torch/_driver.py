@@ -81,6 +81,7 @@ class GPU:
         self.index = index
         self.context = c_void_p()
         self._modules: dict[str, c_void_p] = {}
+        self._functions: dict[tuple[str, str], c_void_p] = {}
         self._shared_bytes: dict[tuple[str, str], int] = {}
         check(driver().cuDevicePrimaryCtxRetain(byref(self.context), index))
         self.facts: dict[str, object] = {name: self._attribute(number) for name, number in ATTRIBUTES.items()}
@@ -100,12 +101,15 @@ class GPU:
     def function(self, call: dict[str, Any]) -> c_void_p:
         """Loads a call's kernel, and raises its dynamic shared memory limit to what the call needs."""
         function, key = c_void_p(), (call["module"], call["symbol"])
+        if key in self._functions and call.get("shared_bytes", 0) <= self._shared_bytes.get(key, 0):
+            return self._functions[key]
         with self._loading():
             module = self._module(call["module"])
             check(driver().cuModuleGetFunction(byref(function), module, call["symbol"].encode()))
             if call.get("shared_bytes", 0) > self._shared_bytes.get(key, 0):
                 check(driver().cuFuncSetAttribute(function, MAX_DYNAMIC_SHARED, call["shared_bytes"]))
                 self._shared_bytes[key] = call["shared_bytes"]
+            self._functions[key] = function
         return function
 
     @contextlib.contextmanager

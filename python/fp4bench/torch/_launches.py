@@ -1,12 +1,14 @@
 """Launches that the binary planned, made ready so that a call only fills in addresses."""
 
 import base64
+import bisect
 import ctypes
 import functools
 import json
+import os
 import threading
 from collections.abc import Callable, Mapping
-from ctypes import byref, c_uint, c_uint64, c_void_p
+from ctypes import byref, c_uint, c_uint32, c_uint64, c_void_p
 from typing import Any
 
 import torch
@@ -15,6 +17,8 @@ from fp4bench.torch._driver import GPU, check, driver, gpu_of, launch_config
 from fp4bench.torch._helper import ask
 
 MAP_ALIGNMENT = 128
+# The limit of one benchmark case. Larger inputs are split into several passes.
+MOST_ROWS = 2**14
 
 
 def allocator(sizes: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Callable[[], torch.Tensor]:
@@ -49,6 +53,9 @@ class TensorMap:
             *described["modes"],
         )
 
+    def set_rows(self, rows: int) -> None:
+        self._after[0][1], self._address = rows, 0
+
     def point_to(self, address: int) -> None:
         if address != self._address:
             start = c_void_p(address + self._offset)
@@ -70,6 +77,19 @@ class Launch:
         self._config = launch_config(call)
         self._arguments = (byref(self._config), gpu.function(call), (c_void_p * 1)(start), None)
         self._launch = driver().cuLaunchKernelEx
+        rows = call.get("rows", {})
+        self._row_fields = [c_uint32.from_address(start + at) for at in rows.get("at", ())]
+        self._row_maps = [self._maps[index] for index in rows.get("maps", ())]
+        self._rows_in_grid = "grid_x" in rows
+
+    def set_rows(self, rows: int) -> None:
+        """For a launch that was planned for a range of rows."""
+        for field in self._row_fields:
+            field.value = rows
+        for tensor_map in self._row_maps:
+            tensor_map.set_rows(rows)
+        if self._rows_in_grid:
+            self._config.grid[0] = rows
 
     def __call__(self, addresses: Mapping[str, int], stream: int) -> None:
         for field, operand, offset in self._pointers:
@@ -90,11 +110,12 @@ class Work:
             (name, allocator((size,), torch.uint8, device))
             for name, size in planned.get("workspaces", {}).items()
         ]
+        self._rows = 0
         self._lock = threading.Lock()  # threads share the launches' parameter buffers
         self._current = c_void_p()
         self._ask_current = functools.partial(driver().cuCtxGetCurrent, byref(self._current))
 
-    def run(self, addresses: dict[str, int]) -> None:
+    def run(self, addresses: dict[str, int], rows: int = 0) -> None:
         # Freeing the workspaces on return is safe: the caching allocator reuses memory in stream order.
         held = []
         for name, allocate in self._workspaces:
@@ -102,6 +123,10 @@ class Work:
             addresses[name] = held[-1].data_ptr()
         stream = self._gpu.stream()
         with self._lock:
+            if rows != self._rows:
+                for launch in self._launches:
+                    launch.set_rows(rows)
+                self._rows = rows
             self._ask_current()
             switches = self._current.value != self._gpu.context.value
             if switches:
@@ -119,3 +144,19 @@ def tuned_pass(device: torch.device, workload: str, flags: str, **sizes: int) ->
     """The launches of the workload's tuned variant for one case. `flags` is JSON, and `sizes` adds to it."""
     every_flag = json.loads(flags) | {name.replace("_", "-"): str(size) for name, size in sizes.items()}
     return Work(device, ask("plan", workload=workload, flags=every_flag, gpu=gpu_of(device).facts))
+
+
+@functools.lru_cache(maxsize=256)
+def linear_passes(device: torch.device, flags: str, bias: bool, gated: bool) -> Callable[[int], Work]:
+    """Plans a linear layer for every range of rows, and loads its kernels. Gives the Work for a count of rows."""
+    ranges = ask(
+        "ranges",
+        workload="gemv",
+        flags=json.loads(flags) | {"batch": str(MOST_ROWS)},
+        gpu=gpu_of(device).facts,
+        bias=bias,
+        gated=gated,
+        chained=os.environ.get("FP4BENCH_PDL") != "0",
+    )["ranges"]
+    ends, works = [each["most"] for each in ranges], [Work(device, each) for each in ranges]
+    return lambda rows: works[bisect.bisect_left(ends, rows)]

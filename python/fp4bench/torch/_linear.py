@@ -7,6 +7,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from fp4bench.torch._launches import linear_passes
 from fp4bench.torch._layer import InputScale, PackedLayer, format_flags, format_of, layer_flags, target_of
 from fp4bench.torch._lazy import LazyWeight
 from fp4bench.torch._operators import dtype_flag, linear
@@ -61,6 +62,7 @@ class Linear(PackedLayer):
         super().__init__(flags | format_flags(weights, group_size, symmetric, act_quant), device)
         self.in_features, self.out_features = in_features, out_features
         self.register_buffer("bias", torch.zeros(out_features, dtype=dtype, device=device) if bias else None)
+        self._plan()
 
     @classmethod
     def from_checkpoint(
@@ -135,13 +137,30 @@ class Linear(PackedLayer):
         return made
 
     def forward(self, x: Tensor) -> Tensor:
+        return self.project(x, self.weight_list(), self.flags, self._buffers["bias"])
+
+    def project(
+        self, x: Tensor, weights: list[Tensor], flags: str, bias: Tensor | None, gated: bool = False
+    ) -> Tensor:
+        """The operator, between this layer's casts."""
+        if bias is not None and bias.dtype != self.kernel_dtype:
+            if not gated:  # the epilogue would need it rounded to 16 bits
+                return self.project(x, weights, flags, None).add_(bias)
+            bias = bias.to(self.kernel_dtype)
         if x.dtype == self.kernel_dtype and not torch.is_autocast_enabled():
-            output = linear(x, self.weight_list(), self.flags)
-        else:
-            dtype = torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled() else x.dtype
-            output = linear(self.for_kernel(x), self.weight_list(), self.flags).to(dtype)
-        bias = self._buffers["bias"]
-        return output if bias is None else output.add_(bias)
+            return linear(x, weights, flags, bias, gated)
+        dtype = torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled() else x.dtype
+        return linear(self.for_kernel(x), weights, flags, bias, gated).to(dtype)
+
+    @property
+    def device(self) -> torch.device:
+        return self._buffers["packed"].device
+
+    def _plan(self) -> None:
+        """Plans every count of rows now, so that no call waits for the helper process."""
+        packed, bias = self._buffers.get("packed"), self._buffers["bias"]
+        if type(packed) is Tensor and packed.is_cuda:
+            linear_passes(packed.device, self.flags, bias is not None and bias.dtype == self.kernel_dtype, False)
 
     def dequantize(self) -> Tensor:
         """The weights as [out_features, in_features], each rounded to the layer's dtype."""
@@ -167,7 +186,7 @@ class Linear(PackedLayer):
         shape = self.out_features, self.in_features
         if self.weight_is_transposed:
             shape = self.in_features, self.out_features
-        return LazyWeight.of(self._values, shape, self.dtype, self._buffers["packed"].device)
+        return LazyWeight.of(self._values, shape, self.dtype, self.device)
 
     def _oriented(self, dense: Tensor) -> Tensor:
         return dense.T if self.weight_is_transposed else dense
@@ -183,7 +202,11 @@ class Linear(PackedLayer):
         return self._oriented(dense)
 
     def weight_list(self) -> list[Tensor]:
-        """Requantises first if `weight` was modified in place, as RWKV does to rescale its layers."""
+        self.take_writes()
+        return [self._buffers[name] for name in self.weight_names]
+
+    def take_writes(self) -> None:
+        """Requantises if `weight` was modified in place, as RWKV does to rescale its layers."""
         dense = self._dense
         if dense is not None and not torch.compiler.is_compiling() and dense._version != self._dense_version:
             flags = json.loads(self.flags)
@@ -191,33 +214,35 @@ class Linear(PackedLayer):
                 raise RuntimeError("the weight of a layer with act-order cannot be written")
             written = nn.Linear(self.in_features, self.out_features, bias=False, device="meta")
             written.weight = nn.Parameter(dense, requires_grad=False)
-            again = self.quantize(
+            again = Linear.quantize(
                 written,
                 flags["weights"],
                 group_size=flags.get("group-size"),
                 symmetric="symmetric" in flags,
                 dtype=self.kernel_dtype,
             )
-            self._buffers.update(zip(again.weight_names, again.weight_list(), strict=True))
             self._dense = None
-        return [self._buffers[name] for name in self.weight_names]
+            for name, tensor in zip(again.weight_names, again.weight_list(), strict=True):
+                setattr(self, name, tensor)
 
     def load_tensors(self, **tensors: Tensor) -> None:
         super().load_tensors(**tensors)
         self._dense = None
+        self._plan()
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "Linear":
         super()._apply(fn, recurse)
         self._dense = None
+        self._plan()
         return self
 
     def __getstate__(self) -> dict[str, object]:
         """Leaves out the dense copy, whose version counter would not survive a copy or a pickle."""
-        self.weight_list()
+        self.take_writes()
         return {**super().__getstate__(), "_dense": None}
 
     def _save_to_state_dict(self, *args: object) -> None:
-        self.weight_list()
+        self.take_writes()
         super()._save_to_state_dict(*args)
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: object) -> None:

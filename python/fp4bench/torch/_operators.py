@@ -13,12 +13,11 @@ import torch
 from torch import Tensor
 
 from fp4bench.torch._helper import ask
-from fp4bench.torch._launches import allocator, tuned_pass
+from fp4bench.torch._launches import MOST_ROWS, allocator, linear_passes, tuned_pass
 
 DTYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}
 VECTOR_BYTES = 16
-# The limits of one benchmark case. Larger inputs are split into several passes.
-MOST_ROWS, MOST_ASSIGNMENTS = 2**14, 2**20
+MOST_ASSIGNMENTS = 2**20  # in one pass, as MOST_ROWS is
 
 LIBRARY = torch.library.Library("fp4bench", "DEF")
 
@@ -58,6 +57,7 @@ class Shape(NamedTuple):
     layout_version: int
     params: dict[str, str]  # the case's parameters, as the benchmark reports them
     dtype_dependent: dict[str, dict[str, int]]  # where packed weights differ between f16 and bf16
+    tile_rows: list[dict[str, int]]  # where a linear layer's codes lie, and its scales
 
     def output_sizes(self, sizes: torch.Size, dtype: torch.dtype) -> tuple[int, ...]:
         if dtype != self.dtype:
@@ -97,38 +97,48 @@ def shape_of(workload: str, flags: str) -> Shape:
     named = json.loads(flags)
     packing = ask("pack", workload=workload, flags=named)
     inputs, outputs = (named["k"], named["n"]) if workload == "gemv" else (named["hidden"], named["hidden"])
-    described = (packing[field] for field in ("weights", "layout_version", "params", "dtype_dependent"))
+    described = (packing[field] for field in Shape._fields[3:])
     return Shape(int(inputs), int(outputs), DTYPES[named["dtype"]], *described)
 
 
-def linear_output(x: Tensor, weights: list[Tensor], flags: str) -> Tensor:
-    return shape_of("gemv", flags).output_for(x, weights)
+def linear_sizes(x: Tensor, weights: list[Tensor], flags: str, bias: Tensor | None, gated: bool) -> tuple[int, ...]:
+    shape = shape_of("gemv", flags)
+    *rows, outputs = shape.output_sizes(x.shape, x.dtype)
+    shape.check_weights(weights, x.device)
+    if bias is not None and (bias.shape, bias.dtype, bias.device) != ((outputs,), x.dtype, x.device):
+        raise ValueError(f"the layer's bias must be {outputs} values of {x.dtype}, on {x.device}")
+    return (*rows, outputs // 2 if gated else outputs)
+
+
+def linear_output(
+    x: Tensor, weights: list[Tensor], flags: str, bias: Tensor | None = None, gated: bool = False
+) -> Tensor:
+    return x.new_empty(linear_sizes(x, weights, flags, bias, gated))
 
 
 class LinearCall:
     """A validated call, reused for later calls with the same input shape and weight addresses."""
 
-    def __init__(self, x: Tensor, weights: list[Tensor], flags: str) -> None:
-        shape = shape_of("gemv", flags)
-        self._new_output = allocator(shape.output_sizes(x.shape, x.dtype), x.dtype, x.device)
-        shape.check_weights(weights, x.device)
+    def __init__(self, x: Tensor, weights: list[Tensor], flags: str, bias: Tensor | None, gated: bool) -> None:
+        shape, sizes = shape_of("gemv", flags), linear_sizes(x, weights, flags, bias, gated)
+        self._new_output = allocator(sizes, x.dtype, x.device)
         self._addresses = shape.addresses(weights)
         rows, size = x.numel() // shape.inputs, shape.dtype.itemsize
-        # Each pass comes with the byte offsets of its rows in the input and in the output.
-        self._passes = [
-            (
-                tuned_pass(x.device, "gemv", flags, batch=min(rows - first, MOST_ROWS)),
-                first * shape.inputs * size,
-                first * shape.outputs * size,
-            )
-            for first in range(0, rows, MOST_ROWS)
-        ]
+        # Each pass comes with its count of rows, and their byte offsets in the input and in the output.
+        self._passes = []
+        for first in range(0, rows, MOST_ROWS):
+            own = min(rows - first, MOST_ROWS)
+            work = linear_passes(x.device, flags, bias is not None, gated)(own)
+            self._passes.append((work, own, first * shape.inputs * size, first * sizes[-1] * size))
 
-    def run(self, x: Tensor) -> Tensor:
+    def run(self, x: Tensor, bias: Tensor | None) -> Tensor:
         output, addresses = self._new_output(), self._addresses.copy()
-        for work, input_at, output_at in self._passes:
+        if bias is not None:
+            bias = bias.contiguous()
+            addresses["bias"] = bias.data_ptr()
+        for work, rows, input_at, output_at in self._passes:
             addresses["a"], addresses["output"] = x.data_ptr() + input_at, output.data_ptr() + output_at
-            work.run(addresses)
+            work.run(addresses, rows)
         return output
 
 
@@ -137,30 +147,43 @@ LINEAR_CALLS: dict[tuple[object, ...], LinearCall] = {}
 MOST_LINEAR_CALLS = 2**15
 
 
-def run_linear(x: Tensor, weights: list[Tensor], flags: str) -> Tensor:
-    key: tuple[object, ...] = (flags, x.shape, x.dtype, x.get_device())
+def run_linear(
+    x: Tensor, weights: list[Tensor], flags: str, bias: Tensor | None = None, gated: bool = False
+) -> Tensor:
+    key: tuple[object, ...] = (flags, gated, x.shape, x.dtype, x.get_device())
     for tensor in weights:
         key += (tensor.data_ptr(), tensor.nbytes, tensor.dtype, tensor.stride())
+    if bias is not None:
+        key += (bias.shape, bias.dtype, bias.get_device())
     call = LINEAR_CALLS.get(key)
     if call is None:
         if len(LINEAR_CALLS) >= MOST_LINEAR_CALLS:
             LINEAR_CALLS.clear()
-        call = LINEAR_CALLS[key] = LinearCall(x, weights, flags)
-    return call.run(dense(x))
+        call = LINEAR_CALLS[key] = LinearCall(x, weights, flags, bias, gated)
+    return call.run(dense(x), bias)
 
 
-register("linear(Tensor x, Tensor[] weights, str flags) -> Tensor", linear_output, run_linear)
+register(
+    "linear(Tensor x, Tensor[] weights, str flags, Tensor? bias=None, bool gated=False) -> Tensor",
+    linear_output,
+    run_linear,
+)
 
 
-def linear(x: Tensor, weights: list[Tensor], flags: str) -> Tensor:
-    """Bypasses the dispatcher, which takes about 4 µs, unless tracing or a tensor subclass needs it."""
+def linear(
+    x: Tensor, weights: list[Tensor], flags: str, bias: Tensor | None = None, gated: bool = False
+) -> Tensor:
+    """Bypasses the dispatcher, which takes about 4 µs, unless tracing or a tensor subclass needs it.
+
+    With `gated`, the weights' tiles are in turn gate's and up's, and the output is silu(gate) * up.
+    """
     refuse_gradients(x)
     traced = (
         torch.compiler.is_compiling() or torch.jit.is_tracing() or torch._C._len_torch_dispatch_stack() > 0
     )
     if traced or type(x) is not Tensor or x.is_meta:
-        return torch.ops.fp4bench.linear.default(x, weights, flags)
-    return run_linear(x, weights, flags)
+        return torch.ops.fp4bench.linear.default(x, weights, flags, bias, gated)
+    return run_linear(x, weights, flags, bias, gated)
 
 
 def experts_output(x: Tensor, ids: Tensor, shares: Tensor, weights: list[Tensor], flags: str) -> Tensor:

@@ -34,6 +34,7 @@ def show_the_line_of_a_crash() -> None:
 
 
 sys.stdout = sys.stderr  # stdout is for results
+os.environ["FP4BENCH_PDL"] = "0"  # or fp4bench.torch would start one pass under the one before
 find_the_environments_programs()
 show_the_line_of_a_crash()
 load_linked_dependencies()

@@ -1,0 +1,103 @@
+"""Finds a model's layers that can run as one GEMM."""
+
+import copy
+import functools
+import inspect
+import operator
+from collections import Counter
+from typing import NamedTuple
+
+from torch import Tensor, fx, nn
+from torch.nn import functional
+
+from fp4bench.torch._joined import Group, JoinedLinear, can_join
+from fp4bench.torch._linear import Linear
+
+# The children of one module that take the same input. A pair is gate and up.
+PATTERNS = (("q_proj", "k_proj", "v_proj"), ("wq", "wk", "wv"), ("gate_proj", "up_proj"), ("w1", "w3"))
+# A forward with one of these arguments may take its keys and values from another input than its queries.
+OTHER_INPUTS = {"key_value_states", "encoder_hidden_states", "cross_attention_states", "key", "keys", "context"}
+
+
+def fuse_layers(model: nn.Module) -> None:
+    """Joins the packed layers that match PATTERNS, where that is exact. Names and state dict stay the same."""
+    parents = Counter(child for module in model.modules() for child in module._modules.values())
+    for module in model.modules():
+        for names in PATTERNS:
+            layers = [module._modules.get(name) for name in names]
+            if (
+                all(type(layer) is Linear and parents[layer] == 1 for layer in layers)
+                and type(module).forward is not nn.Module.forward
+                and OTHER_INPUTS.isdisjoint(inspect.signature(module.forward).parameters)
+                and can_join(layers)
+            ):
+                join(module, names)
+
+
+def join(module: nn.Module, names: tuple[str, ...]) -> None:
+    swiglu = swiglu_of(module, *names) if len(names) == 2 else None
+    in_order = [name for name in module._modules if name in names]  # as a state dict loads them
+    group = Group({name: module._modules[name] for name in names}, in_order[-1], gated=swiglu is not None)
+    if swiglu:
+        module.forward = functools.partial(swiglu_forward, module, swiglu)
+    else:
+        module.register_forward_pre_hook(group.open)
+        module.register_forward_hook(group.close, always_call=True)
+
+
+class SwiGLU(NamedTuple):
+    """The children of a module that computes down(silu(gate(x)) * up(x))."""
+
+    gate: str
+    up: str
+    down: str
+    bypassed: tuple[tuple[str, type], ...]  # all but down
+
+
+def swiglu_forward(module: nn.Module, swiglu: SwiGLU, *args: Tensor, **kwargs: Tensor) -> Tensor:
+    """Runs the module's own forward instead if a child that it would bypass was since hooked or replaced."""
+    children = module._modules
+    is_intact = len(args) == 1 and not kwargs
+    for name, kind in swiglu.bypassed:
+        child = children[name]
+        is_intact = is_intact and type(child) is kind and not (child._forward_hooks or child._forward_pre_hooks)
+    if is_intact:
+        gate, up = children[swiglu.gate], children[swiglu.up]
+        if gate.group is up.group and (gate.index, up.index) == (0, 1) and gate.group.is_ready():
+            return children[swiglu.down](gate.group(*args))
+    return type(module).forward(module, *args, **kwargs)
+
+
+class Tracer(fx.Tracer):
+    """Looks inside activations, but not inside layers."""
+
+    def is_leaf_module(self, module: nn.Module, _name: str) -> bool:
+        return bool(module._parameters or module._buffers or module._modules)
+
+
+def swiglu_of(module: nn.Module, gate: str, up: str) -> SwiGLU | None:
+    """Traces forward, as no probe would be sure to meet a clamp."""
+    is_hooked = any(child._forward_hooks or child._forward_pre_hooks for child in module.children())
+    if "forward" in vars(module) or is_hooked:
+        return None
+    if module._modules[gate].out_features != module._modules[up].out_features:
+        return None
+    try:
+        nodes = list(Tracer().trace(copy.copy(module)).nodes)
+    except Exception:  # model code that cannot be traced may raise anything
+        return None
+
+    def call(op: str, target: object, *inputs: fx.Node | None) -> fx.Node | None:
+        found = (node for node in nodes if (node.op, node.target) == (op, target))
+        return next((node for node in found if Counter(node.args) == Counter(inputs)), None)
+
+    x, down, output = nodes[0], nodes[-2], nodes[-1]
+    activated = call("call_function", functional.silu, call("call_module", gate, x))
+    product = call("call_function", operator.mul, activated, call("call_module", up, x))
+    steps = [x, gate, activated, up, product, down, output]
+    if len(nodes) != len(steps) or product is None or output.args != (down,) or down.kwargs:
+        return None
+    if down.op != "call_module" or down.args != (product,) or down.target not in module._modules:
+        return None
+    kinds = {name: type(child) for name, child in module.named_children() if name != down.target}
+    return SwiGLU(gate, up, down.target, tuple((kinds | dict.fromkeys((gate, up), JoinedLinear)).items()))
