@@ -11,6 +11,7 @@ from torch.nn import functional
 from fp4bench.torch import Experts, _layer, _linear, _weights
 from fp4bench.torch._experts import PROJECTIONS
 from fp4bench.torch._formats import E4M3, Format, Matrix, from_bytes, to_bytes
+from fp4bench.torch._joined import tiles_of
 from fp4bench.torch._operators import shape_of
 from fp4bench.torch._transformers import GLU
 from fp4bench.torch._unpack import unpacked
@@ -66,11 +67,16 @@ def sizes_of(params):
     return {"gate_": (count, hidden, inter), "up_": (count, hidden, inter), "down_": (count, inter, hidden)}
 
 
-def linear(x, weights, flags):
+def linear(x, weights, flags, bias=None, gated=False):
     buffers = dict(zip(shape_of("gemv", flags).weights, weights, strict=True))
     if "order" in buffers:
         x = x[..., buffers["order"].view(torch.int32)]
-    return (x.float() @ matrices("gemv", flags, buffers)[""][0].T).to(x.dtype)
+    if gated:  # puts all of gate's tiles before up's
+        rows = [torch.cat([each[:, ::2], each[:, 1::2]], 1) for each in tiles_of(buffers["packed"], flags)]
+        buffers["packed"] = torch.cat([each.flatten() for each in rows])
+    weight = matrices("gemv", flags, buffers)[""][0]
+    output = functional.linear(x.float(), weight, None if bias is None else bias.float())
+    return (GLU("silu", 0, None, False)(output) if gated else output).to(x.dtype)
 
 
 def experts_forward(self, x, ids, shares):

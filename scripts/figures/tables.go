@@ -159,8 +159,17 @@ func decodeTable(m measured) (string, error) {
 		batch, _ := strconv.ParseFloat(r.Params["batch"], 64) // decode.py wrote it
 		return fmt.Sprintf("%.0f", batch/r.MedianNS*1e9)
 	}
-	columns := each("*, tokens/s", "variant", tokensASecond, "bf16", "pytorch-int4", "fp4bench")
-	return m.rows("decode").table("Batch", "{batch}", append(columns, column{"An eager call, µs of host time", "variant=eager", micros})...)
+	columns := each("*, tokens/s", "variant", tokensASecond, "bf16", "pytorch-int4", "fp4bench", "int4-head")
+	steps, err := m.rows("decode").table("Batch", "{batch}", append(columns, column{"An eager call, µs of host time", "variant=eager", micros})...)
+	if err != nil {
+		return "", err
+	}
+	others, err := m.rows("decode").where("batch=1").table("Variant", "fp4bench",
+		column{"`generate()`, tokens/s", "variant=generate", tokensASecond},
+		column{"A layer's four GEMMs, µs", "variant=chain", micros},
+		column{"`convert`, s", "variant=convert", func(r result.Row) string { return fmt.Sprintf("%.1f", r.MedianNS/1e9) }},
+		column{"A first call at a new row count, µs", "variant=new-rows", micros})
+	return steps + "\n" + others, err
 }
 
 // referencesTable shows how closely PyTorch's f64 result agrees with an output that passed our own reference.

@@ -14,6 +14,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
 	"github.com/fp4bench/fp4bench/internal/model/safetensors"
+	"github.com/fp4bench/fp4bench/internal/ops/gemm"
 	"github.com/fp4bench/fp4bench/internal/ops/pack"
 	"github.com/fp4bench/fp4bench/internal/ops/rescale"
 	"github.com/fp4bench/fp4bench/internal/quant"
@@ -168,6 +169,26 @@ func walkAroundCuBLASLt(gpu *fakeGPU) error {
 	return nil
 }
 
+// walkGated makes the launches that only fp4bench.torch asks for.
+func walkGated(gpu *fakeGPU) error {
+	for _, dtype := range []tensor.DType{tensor.F16, tensor.BF16} {
+		layout := pack.Of(quant.Scheme{Weights: quant.Int8, Group: 128, Activations: dtype}.Shape(4096, 28672))
+		for _, r := range (gemm.Problem{Layout: layout, Rows: 96, Gated: true, Chained: true}).Ranges(gpu.facts) {
+			buffers := device.Buffers{}
+			for _, name := range []string{gemm.Input, gemm.Output, pack.Packed} {
+				buffers[name] = device.BufferAt(256, layout.Bytes())
+			}
+			for _, w := range r.Workspaces {
+				buffers[w.Name] = device.BufferAt(256, w.Bytes)
+			}
+			if err := gpu.Launch(buffers, r.Launches...); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 func walkAccuracy(t *testing.T, gpu device.Device) error {
 	var layers []safetensors.Tensor
 	for i, dtype := range []tensor.DType{tensor.BF16, tensor.F16, tensor.F32} {
@@ -197,6 +218,7 @@ func walk(t *testing.T, facts launch.GPU) []launch.Launch {
 	}
 	benchtest.Must(t, walkAroundCuBLASLt(gpu))
 	benchtest.Must(t, walkDevice(gpu))
+	benchtest.Must(t, walkGated(gpu))
 	benchtest.Must(t, walkAccuracy(t, gpu))
 	return gpu.launches
 }

@@ -22,7 +22,7 @@ func rangeWidth(rows int64) int64 {
 	if rows <= exactRows {
 		return 1
 	}
-	return min(1<<tensor.CeilLog2(rows)/16, widest)
+	return min(int64(1)<<tensor.CeilLog2(rows)/16, widest)
 }
 
 // Ranges plans every count of rows up to Rows, in ascending order.

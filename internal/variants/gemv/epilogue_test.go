@@ -1,6 +1,7 @@
 package gemv
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"github.com/fp4bench/fp4bench/internal/ops/gemm"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/testutil/benchtest"
+	"github.com/fp4bench/fp4bench/kernels"
 )
 
 // The bias is large and the residual nearly cancels it, so rounding between the two would lose most of the product.
@@ -53,6 +55,44 @@ func TestEveryKernelAddsABiasAndAResidualInF32(t *testing.T) {
 						t.Fatalf("%v, %s: output %d is %g, and not %g", flags, pass.Description, i, got, want)
 					}
 				}
+			}
+		}
+	}
+}
+
+func TestEveryKernelGates(t *testing.T) {
+	gpu := benchtest.GPU(t)
+	for _, flags := range [][]string{
+		{"shape", "2240x32", "batch", "3"}, {"shape", "512x4224", "batch", "13", "weights", "nvfp4"}, {"shape", "1160x288", "batch", "70"},
+		{"shape", "512x256", "batch", "40", "weights", "fp8", "act-quant", "fp8-block"},
+	} {
+		opened, err := open(benchtest.Case(t, Workload, append(flags, "dtype", "bf16")...), gpu, 0)
+		benchtest.Must(t, err)
+		p := opened.(*problem)
+		host, width := p.synthesiseWeights(), p.N/2
+		maps.Copy(host, tensor.NewHost(p.activations(), tensor.New(gemm.Bias, p.DType, p.N)))
+		for i := range p.batch * p.K {
+			p.DType.SetValue(host[gemm.Input], i, float32(i%13-6)/32)
+		}
+		bias := func(column int64) float64 { return float64(column%7-3) / 4 }
+		for column := range p.N {
+			p.DType.SetValue(host[gemm.Bias], column, float32(bias(column)))
+		}
+
+		op := p.op()
+		products := outputOf(t, gpu, p, host, op.OtherPasses(gpu.Facts())[0])
+		op.AddsBias, op.Gated, op.Chained = true, true, true
+		for _, pass := range op.OtherPasses(gpu.Facts()) {
+			var errors, squares float64
+			for i, got := range outputOf(t, gpu, p, host, pass)[:p.batch*width] {
+				column := int64(i) % width
+				at := int64(i)/width*p.N + column + column/kernels.TileColumns*kernels.TileColumns
+				gate, up := float64(products[at])+bias(column), float64(products[at+kernels.TileColumns])+bias(width+column)
+				want := gate / (1 + math.Exp(-gate)) * up
+				errors, squares = errors+math.Pow(float64(got)-want, 2), squares+want*want
+			}
+			if relative := math.Sqrt(errors / squares); !(relative < 4*p.DType.Roundoff()) {
+				t.Errorf("%v, %s: the relative error is %g", flags, pass.Description, relative)
 			}
 		}
 	}

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from fp4bench.torch._experts import Experts
+from fp4bench.torch._fuse import fuse_layers
 from fp4bench.torch._layer import SIXTEEN_BITS, InputScale, PackedLayer
 from fp4bench.torch._linear import Linear
 from fp4bench.torch._pretrained import save_pretrained
@@ -38,6 +39,7 @@ def convert(
     dtype: torch.dtype | None = None,
     skip: Collection[str] = (),
     include: Collection[str] = (),
+    fuse: bool = True,
 ) -> nn.Module:
     """Quantises each linear layer and each MoE experts module in place, onto the GPU, and returns the model.
 
@@ -48,6 +50,8 @@ def convert(
     `act_quant` quantises each layer's input as it runs. A format with a static scale takes that of each layer
     from `input_scales`, by the layer's qualified name.
 
+    `fuse` runs q, k and v as one GEMM, and gate and up as another, where that is exact.
+
     `dtype` is the kernels' dtype, by default each layer's own. Without it, f32 layers are not converted.
     The model's other parameters are frozen, as the new layers have no backward pass. If a layer is refused,
     the model is left unchanged.
@@ -57,7 +61,7 @@ def convert(
     swaps = {
         module: replacement(module, own, weights, input_scales, options) for module, own in paths.items()
     }
-    return finish(model, swaps)
+    return finish(model, swaps, fuse)
 
 
 @contextlib.contextmanager
@@ -91,7 +95,7 @@ def replacement(
     return packed
 
 
-def finish(model: nn.Module, swaps: Mapping[nn.Module, PackedLayer | None]) -> nn.Module:
+def finish(model: nn.Module, swaps: Mapping[nn.Module, PackedLayer | None], fuse: bool) -> nn.Module:
     """Puts each replacement in its module's places."""
     if not any(swaps.values()):
         raise ValueError("the model has no nn.Linear or layer of experts to convert")
@@ -103,6 +107,8 @@ def finish(model: nn.Module, swaps: Mapping[nn.Module, PackedLayer | None]) -> n
     for module in model.modules():
         if hasattr(module, "save_pretrained"):
             module.save_pretrained = functools.partial(save_pretrained, module)
+    if fuse:
+        fuse_layers(model)
     return model.requires_grad_(False)
 
 

@@ -39,7 +39,8 @@ def join(module: nn.Module, names: tuple[str, ...]) -> None:
     in_order = [name for name in module._modules if name in names]  # as a state dict loads them
     group = Group({name: module._modules[name] for name in names}, in_order[-1], gated=swiglu is not None)
     if swiglu:
-        module.forward = functools.partial(swiglu_forward, module, swiglu)
+        # As an argument of the partial, swiglu would make torch.compile specialise on each module.
+        module._swiglu, module.forward = swiglu, functools.partial(swiglu_forward, module)
     else:
         module.register_forward_pre_hook(group.open)
         module.register_forward_hook(group.close, always_call=True)
@@ -54,9 +55,9 @@ class SwiGLU(NamedTuple):
     bypassed: tuple[tuple[str, type], ...]  # all but down
 
 
-def swiglu_forward(module: nn.Module, swiglu: SwiGLU, *args: Tensor, **kwargs: Tensor) -> Tensor:
+def swiglu_forward(module: nn.Module, *args: Tensor, **kwargs: Tensor) -> Tensor:
     """Runs the module's own forward instead if a child that it would bypass was since hooked or replaced."""
-    children = module._modules
+    children, swiglu = module._modules, module._swiglu
     is_intact = len(args) == 1 and not kwargs
     for name, kind in swiglu.bypassed:
         child = children[name]
