@@ -164,7 +164,7 @@ if wanted portable; then
   done
 fi
 if wanted torch; then
-  for file in purego/python/tests/test_{*_gpu,*_pretrained,weights}.py; do
+  for file in purego/python/tests/test_{*_gpu,*_pretrained,weights,fuse}.py; do
     [[ $file == */test_convert_gpu.py ]] || pytest_shards 1 "$file"
   done
 fi

@@ -28,6 +28,7 @@ def fuse_layers(model: nn.Module) -> None:
             if (
                 all(type(layer) is Linear and parents[layer] == 1 for layer in layers)
                 and type(module).forward is not nn.Module.forward
+                and "forward" not in vars(module)
                 and OTHER_INPUTS.isdisjoint(inspect.signature(module.forward).parameters)
                 and can_join(layers)
             ):
@@ -38,12 +39,17 @@ def join(module: nn.Module, names: tuple[str, ...]) -> None:
     swiglu = swiglu_of(module, *names) if len(names) == 2 else None
     in_order = [name for name in module._modules if name in names]  # as a state dict loads them
     group = Group({name: module._modules[name] for name in names}, in_order[-1], gated=swiglu is not None)
-    if swiglu:
-        # As an argument of the partial, swiglu would make torch.compile specialise on each module.
-        module._swiglu, module.forward = swiglu, functools.partial(swiglu_forward, module)
-    else:
-        module.register_forward_pre_hook(group.open)
-        module.register_forward_hook(group.close, always_call=True)
+    # Hooks, or more arguments of the partial, would make torch.compile specialise on each module.
+    module._joined = swiglu or group
+    module.forward = functools.partial(swiglu_forward if swiglu else sharing_forward, module)
+
+
+def sharing_forward(module: nn.Module, *args: object, **kwargs: object) -> object:
+    module._joined.open()
+    try:
+        return type(module).forward(module, *args, **kwargs)
+    finally:
+        module._joined.close()
 
 
 class SwiGLU(NamedTuple):
@@ -57,7 +63,7 @@ class SwiGLU(NamedTuple):
 
 def swiglu_forward(module: nn.Module, *args: Tensor, **kwargs: Tensor) -> Tensor:
     """Runs the module's own forward instead if a child that it would bypass was since hooked or replaced."""
-    children, swiglu = module._modules, module._swiglu
+    children, swiglu = module._modules, module._joined
     is_intact = len(args) == 1 and not kwargs
     for name, kind in swiglu.bypassed:
         child = children[name]
@@ -78,8 +84,7 @@ class Tracer(fx.Tracer):
 
 def swiglu_of(module: nn.Module, gate: str, up: str) -> SwiGLU | None:
     """Traces forward, as no probe would be sure to meet a clamp."""
-    is_hooked = any(child._forward_hooks or child._forward_pre_hooks for child in module.children())
-    if "forward" in vars(module) or is_hooked:
+    if any(child._forward_hooks or child._forward_pre_hooks for child in module.children()):
         return None
     if module._modules[gate].out_features != module._modules[up].out_features:
         return None

@@ -135,10 +135,10 @@ class Group:
         weights = [first._buffers["joined" if name == "packed" else name] for name in first.weight_names]
         return first.project(x, weights, self.flags, self.bias, self.gated)
 
-    def open(self, *_: object) -> None:
+    def open(self) -> None:
         self._is_open = True
 
-    def close(self, *_: object) -> None:
+    def close(self) -> None:
         self._is_open, self._waiting = False, None
 
     def output_of(self, index: int, x: Tensor) -> Tensor | None:

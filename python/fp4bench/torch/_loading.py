@@ -50,6 +50,7 @@ class Request:
     input_scales: Mapping[str, InputScale]
     skip: Collection[str]
     include: Collection[str]
+    fuse: bool
 
 
 def load(name: str, request: Request, device: _weights.Device | None, kwargs: dict[str, Any]) -> nn.Module:
@@ -244,7 +245,7 @@ class Loader(HfQuantizer):
         # The model is now as convert leaves one, and transformers need not treat it as quantised.
         self.remove_quantization_config(model)
         del self.watcher  # a cycle, which would keep the layers alive
-        return finish(model.to(self.settings.device), self.swaps)
+        return finish(model.to(self.settings.device), self.swaps, self.request.fuse)
 
 
 class Watcher(ConversionOps):

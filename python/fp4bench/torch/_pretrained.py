@@ -20,6 +20,7 @@ def from_pretrained(
     input_scales: Mapping[str, InputScale] | None = None,
     skip: Collection[str] = (),
     include: Collection[str] = (),
+    fuse: bool = True,
     device: Device | None = None,
     **kwargs: Any,  # noqa: ANN401
 ) -> nn.Module:
@@ -33,7 +34,7 @@ def from_pretrained(
 
     if weights is None and (group_size is not None or symmetric or skip or include):
         raise ValueError("group_size, symmetric, skip and include are for quantising with weights=")
-    request = Request(weights, group_size, symmetric, act_quant, input_scales or {}, skip, include)
+    request = Request(weights, group_size, symmetric, act_quant, input_scales or {}, skip, include, fuse)
     return load(os.fspath(name_or_folder), request, device, kwargs)
 
 
