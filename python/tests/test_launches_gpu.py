@@ -75,7 +75,9 @@ def kernels_of(layer, rows, gated):
     facts = _driver.gpu_of(layer.device).facts
     options = {"bias": True, "gated": gated, "chained": True}
     calls = ask("ranges", workload="gemv", flags=flags, gpu=facts, **options)["ranges"][-1]["calls"]
-    return {re.search(r"\d([a-z]\D+?(8_dense)?)I", call["symbol"])[1] for call in calls if call.get("overlap")}
+    return {
+        re.search(r"\d([a-z]\D+?(8_dense)?)I", call["symbol"])[1] for call in calls if call.get("overlap")
+    }
 
 
 # K, N, rows, whether it is gated, and the layer's options.
@@ -83,7 +85,7 @@ RACES = [
     (1024, 4096, 1, False, {}),
     (14336, 512, 1, False, {}),
     (131072, 64, 2, True, {}),
-    (4096, 14336, 16, False, {}),
+    (4096, 18944, 16, False, {"weights": "nvfp4"}),
     (1024, 4096, 64, True, {}),
     (512, 17408, 256, False, {}),
     (1024, 4096, 1, False, {"act_quant": "fp8-token"}),

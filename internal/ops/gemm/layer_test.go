@@ -60,8 +60,11 @@ func TestOnlyAChainedPassStartsEarlyAndNoPrefetchLeavesTheWeights(t *testing.T) 
 
 func TestAGatedPassGatesOnce(t *testing.T) {
 	random, inEpilogue := rand.New(rand.NewPCG(7, 8)), map[reflect.Type]bool{}
+	problems := []Problem{{Layout: int4Layout(512, 4224), Rows: 13}} // gemv_staged's CTAs have two tiles each
 	for range 200 {
-		p := randomProblem(random)
+		problems = append(problems, randomProblem(random))
+	}
+	for _, p := range problems {
 		p.Gated, p.AddsBias = true, true
 		for _, pass := range p.OtherPasses(gputest.H100) {
 			_, follows := pass.Launches[len(pass.Launches)-1].Params.(kernels.SiluAndMultiplyParams)

@@ -16,7 +16,14 @@ from fp4bench.torch._linear import Linear
 # The children of one module that take the same input. A pair is gate and up.
 PATTERNS = (("q_proj", "k_proj", "v_proj"), ("wq", "wk", "wv"), ("gate_proj", "up_proj"), ("w1", "w3"))
 # A forward with one of these arguments may take its keys and values from another input than its queries.
-OTHER_INPUTS = {"key_value_states", "encoder_hidden_states", "cross_attention_states", "key", "keys", "context"}
+OTHER_INPUTS = {
+    "key_value_states",
+    "encoder_hidden_states",
+    "cross_attention_states",
+    "key",
+    "keys",
+    "context",
+}
 
 
 def fuse_layers(model: nn.Module) -> None:
@@ -67,7 +74,9 @@ def swiglu_forward(module: nn.Module, *args: Tensor, **kwargs: Tensor) -> Tensor
     is_intact = len(args) == 1 and not kwargs
     for name, kind in swiglu.bypassed:
         child = children[name]
-        is_intact = is_intact and type(child) is kind and not (child._forward_hooks or child._forward_pre_hooks)
+        is_intact = (
+            is_intact and type(child) is kind and not (child._forward_hooks or child._forward_pre_hooks)
+        )
     if is_intact:
         gate, up = children[swiglu.gate], children[swiglu.up]
         if gate.group is up.group and (gate.index, up.index) == (0, 1) and gate.group.is_ready():

@@ -50,7 +50,9 @@ def can_join(layers: Sequence[Linear]) -> bool:
         all(traits(layer) == traits(first) and layer.out_features % multiple == 0 for layer in layers)
         and len(biases) <= 1
         and first.device.type != "meta"
-        and all(torch.equal(getattr(layer, name), getattr(first, name)) for layer in layers for name in shared)
+        and all(
+            torch.equal(getattr(layer, name), getattr(first, name)) for layer in layers for name in shared
+        )
     )
 
 

@@ -160,7 +160,9 @@ class Linear(PackedLayer):
         """Plans every count of rows now, so that no call waits for the helper process."""
         packed, bias = self._buffers.get("packed"), self._buffers["bias"]
         if type(packed) is Tensor and packed.is_cuda:
-            linear_passes(packed.device, self.flags, bias is not None and bias.dtype == self.kernel_dtype, False)
+            linear_passes(
+                packed.device, self.flags, bias is not None and bias.dtype == self.kernel_dtype, False
+            )
 
     def dequantize(self) -> Tensor:
         """The weights as [out_features, in_features], each rounded to the layer's dtype."""

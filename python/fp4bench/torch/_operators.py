@@ -101,7 +101,9 @@ def shape_of(workload: str, flags: str) -> Shape:
     return Shape(int(inputs), int(outputs), DTYPES[named["dtype"]], *described)
 
 
-def linear_sizes(x: Tensor, weights: list[Tensor], flags: str, bias: Tensor | None, gated: bool) -> tuple[int, ...]:
+def linear_sizes(
+    x: Tensor, weights: list[Tensor], flags: str, bias: Tensor | None, gated: bool
+) -> tuple[int, ...]:
     shape = shape_of("gemv", flags)
     *rows, outputs = shape.output_sizes(x.shape, x.dtype)
     shape.check_weights(weights, x.device)
@@ -119,7 +121,9 @@ def linear_output(
 class LinearCall:
     """A validated call, reused for later calls with the same input shape and weight addresses."""
 
-    def __init__(self, x: Tensor, weights: list[Tensor], flags: str, bias: Tensor | None, gated: bool) -> None:
+    def __init__(
+        self, x: Tensor, weights: list[Tensor], flags: str, bias: Tensor | None, gated: bool
+    ) -> None:
         shape, sizes = shape_of("gemv", flags), linear_sizes(x, weights, flags, bias, gated)
         self._new_output = allocator(sizes, x.dtype, x.device)
         self._addresses = shape.addresses(weights)
