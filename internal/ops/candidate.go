@@ -32,7 +32,7 @@ const (
 	GroupedWgmmaSmall Kernel = "moe_wgmma, small CTAs"
 	DownSum           Kernel = "moe_down_sum"
 	Dense8            Kernel = "gemm8_dense"
-	Dense8Multicast   Kernel = "gemm8_dense, multicast"
+	Dense8Split       Kernel = "gemm8_dense, split-K"
 	Dense8Swapped     Kernel = "gemm8_dense, weights as B"
 	Grouped8          Kernel = "gemm8_grouped"
 	QuantiseRows      Kernel = "quantise_rows"

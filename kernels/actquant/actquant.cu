@@ -92,12 +92,7 @@ __device__ inline void quantise_chunk(const ActQuantParams& p, const Rule& rule,
     }
   }
   if constexpr (kWords == 4) {
-    if (p.interleaved) {
-      const uint32_t plain[] = {codes[0], codes[1], codes[2], codes[3]};
-#pragma unroll
-      for (int j = 0; j < 4; ++j)
-        codes[j] = __byte_perm(plain[j / 2], plain[2 + j / 2], j % 2 ? 0x7632 : 0x5410);
-    }
+    if (p.interleaved) interleave(codes);
   }
   constexpr int kPerByte = Codes::kPerWord / 4;
   store_chunk(p.codes, p.pitch / kPerByte, first / kPerByte, codes);

@@ -49,6 +49,13 @@ struct E2M1Nibbles {
   }
 };
 
+// Puts 16 codes in the order of packed integer and FP4 weights: see ../gemm8/decoders.cuh.
+__device__ inline void interleave(uint32_t (&codes)[4]) {
+  const uint32_t plain[] = {codes[0], codes[1], codes[2], codes[3]};
+#pragma unroll
+  for (int j = 0; j < 4; ++j) codes[j] = __byte_perm(plain[j / 2], plain[2 + j / 2], j % 2 ? 0x7362 : 0x5140);
+}
+
 // To a power of two: any mantissa bit carries into the exponent.
 __device__ inline float rounded_up_if(bool rounds, float scale) {
   return rounds ? __int_as_float((__float_as_int(scale) + 0x7fffff) & 0x7f800000) : scale;

@@ -1,16 +1,17 @@
 // A warp's packed tile as the A operand of four 8-bit wgmmas. ../weights/packed.cuh draws the layout.
 //
 // Lane j of a quad must supply values 4j to 4j + 3 of each 16. FP8 weights are K-major, and give just those.
-// From the other formats, ldmatrix gives it k = 2j, 2j + 1, 2j + 8 and 2j + 9, so the quantiser interleaves
+// From the other formats, ldmatrix gives it k = 2j, 2j + 8, 2j + 1 and 2j + 9, so the quantiser interleaves
 // the activations to match.
 //
-// A Decoder is constructed from a stage, and provides:
-//   Format<T>           the weights' format, for the sizes of its tiles
-//   Input               the wgmma's type: e4m3 or int8_t
-//   kScales             how often its scales and the activations' multiply the accumulators
-//   fragment(slice)     the A fragment of one k32 slice
-//   scales()            the scales of the lane's upper and lower column
-//   for_each_pass(f)    calls f() for each pass over the K tile that exact weights need
+// A Decoder lasts for one output tile, and provides:
+//   Format<T>                 the weights' format, for the sizes of its tiles
+//   Input                     the wgmma's type: e4m3 or int8_t
+//   kScales                   how often its scales and the activations' multiply the accumulators
+//   load(stage, is_first)     begins a K tile
+//   kRescales                 whether it has must_rescale() and rescale(): see mxfp4.cuh
+//   fragment(stage, slice)    the A fragment of that slice
+//   scales(stage)             the scales of the lane's upper and lower column
 #pragma once
 
 #include "../weights/fp4.cuh"
@@ -57,6 +58,12 @@ __device__ inline bool any_in_warpgroup(bool own) {
   return __any_sync(~0u, any);  // provably warp-uniform, as wgmma needs
 }
 
+// Waits until at most Pending of this warp's wgmma groups are in flight.
+template <int Pending>
+__device__ inline void wgmma_wait() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
+}
+
 constexpr uint32_t kSigns = 0x80 * kEachByte;
 
 // Four E4M3 codes from two pairs of f16. The conversion is slow, so only a decoder that rounds uses it.
@@ -79,25 +86,15 @@ __device__ inline FragA fragment_of(int slice, Codes codes) {
   return {codes(2 * slice, 0), codes(2 * slice, 1), codes(2 * slice + 1, 0), codes(2 * slice + 1, 1)};
 }
 
-struct OnePass {
-  template <class Pass>
-  __device__ static void for_each_pass(Pass pass) {
-    pass();
-  }
-};
-
 // ---- FP8 ----
 
 template <template <class> class FormatOf, Scales How>
-struct KMajorDecoder : OnePass {
+struct KMajorDecoder {
   template <class T>
   using Format = FormatOf<T>;
   using Input = e4m3;
   static constexpr Scales kScales = How;
-
-  const Stage8& staged;
-
-  __device__ explicit KMajorDecoder(const Stage8& staged) : staged(staged) {}
+  static constexpr bool kRescales = false;
 
   // The offset in a tile from which a lane gives ldmatrix its row: upper or lower, and k + 0 or k + 16.
   __device__ static uint32_t first_vector() {
@@ -105,46 +102,42 @@ struct KMajorDecoder : OnePass {
     return matrix % 2 * 2 * kVectorStride + k_major_position(4 * column + matrix / 2) * kVectorBytes;
   }
 
-  __device__ FragA fragment(int slice) const {
+  __device__ static void load(const Stage8&, bool) {}
+
+  __device__ static FragA fragment(const Stage8& staged, int slice) {
     const uint4 v =
         ldmatrix_x4(staged.stage + (staged.own.vector ^ slice % 2 * kSliceBytes) + slice / 2 * kVectorStride);
     return {v.x, v.y, v.z, v.w};
   }
 
-  __device__ float2 scales() const {
+  __device__ static float2 scales(const Stage8& staged) {
     const Format<f16> format(staged.tile_scales<Format<f16>>(), threadIdx.x % 32);
     return {format.scale(0, 0), format.scale(0, 1)};
   }
 };
 
-struct FP8Blocks : KMajorDecoder<FP8, Scales::kBothEachKTile> {
-  using KMajorDecoder::KMajorDecoder;
-};
+struct FP8Blocks : KMajorDecoder<FP8, Scales::kBothEachKTile> {};
 // The same weights as the B operand: see swapped.cuh.
 struct FP8BlocksSwapped : FP8Blocks {};
-struct FP8Channels : KMajorDecoder<FP8Channel, Scales::kOnce> {
-  using KMajorDecoder::KMajorDecoder;
-};
-struct FP8ChannelsPromoted : KMajorDecoder<FP8Channel, Scales::kBothEachKTile> {
-  using KMajorDecoder::KMajorDecoder;
-};
+struct FP8Channels : KMajorDecoder<FP8Channel, Scales::kOnce> {};
+struct FP8ChannelsPromoted : KMajorDecoder<FP8Channel, Scales::kBothEachKTile> {};
 
 // ---- Integers, in groups of a K tile or more ----
 
 // The codes are alike for both dtypes, so only the scales look at is_bf16.
 template <int Bits, class InputOf, Scales How>
-struct IntegerDecoder : OnePass {
+struct IntegerDecoder {
   template <class T>
   using Format = Integer<T, Bits, 1>;
   using Input = InputOf;
   static constexpr Scales kScales = How;
+  static constexpr bool kRescales = false;
 
-  const Stage8& staged;
-  const WgmmaTile<Format<f16>> packed = WgmmaTile<Format<f16>>::load(staged);
+  WgmmaTile<Format<f16>> packed;
 
-  __device__ explicit IntegerDecoder(const Stage8& staged) : staged(staged) {}
+  __device__ void load(const Stage8& staged, bool) { packed = WgmmaTile<Format<f16>>::load(staged); }
 
-  __device__ float2 scales() const {
+  __device__ static float2 scales(const Stage8& staged) {
     const uint32_t pair = staged.tile_scales<Format<f16>>().scales[threadIdx.x % 32 / 4].pairs[0];
     return staged.is_bf16 ? __bfloat1622float2(bit_cast<__nv_bfloat162>(pair))
                           : __half22float2(bit_cast<__half2>(pair));
@@ -153,29 +146,30 @@ struct IntegerDecoder : OnePass {
 
 // Symmetric, with one group: flipping the top bit subtracts the zero point.
 struct Int8Channels : IntegerDecoder<8, int8_t, Scales::kOnce> {
-  using IntegerDecoder::IntegerDecoder;
-
-  __device__ FragA fragment(int slice) const {
+  __device__ FragA fragment(const Stage8&, int slice) const {
     return fragment_of(slice, [&](int sixteen, int lower) {
       const auto run = [&](int second) {
         return word_of(packed.vectors[sixteen / 4 * 2 + second], sixteen % 4);
       };
-      return __byte_perm(run(0), run(1), lower ? 0x7531 : 0x6420) ^ kSigns;
+      return __byte_perm(run(0), run(1), lower ? 0x7351 : 0x6240) ^ kSigns;
     });
   }
 };
 
 template <class Input>
 struct Int4Decoder : IntegerDecoder<4, Input, Scales::kWeightsEachKTile> {
-  using IntegerDecoder<4, Input, Scales::kWeightsEachKTile>::IntegerDecoder;
+  uint32_t zeros;
 
-  const uint32_t zeros = this->staged.template tile_scales<Integer<f16, 4, 1>>().zeros[threadIdx.x % 32 / 4];
+  __device__ void load(const Stage8& staged, bool is_first) {
+    Int4Decoder::IntegerDecoder::load(staged, is_first);
+    zeros = staged.tile_scales<Integer<f16, 4, 1>>().zeros[threadIdx.x % 32 / 4];
+  }
 
   // decode(codes, zero point) gets both in each of four bytes.
   template <class Decode>
   __device__ FragA decoded(int slice, Decode decode) const {
     return fragment_of(slice, [&](int sixteen, int lower) {
-      const uint32_t word = __byte_perm(word_of(this->packed.vectors[sixteen / 4], sixteen % 4), 0, 0x3120);
+      const uint32_t word = word_of(this->packed.vectors[sixteen / 4], sixteen % 4);
       return decode(word >> 4 * lower & 15 * kEachByte, (zeros >> 4 * lower & 15) * kEachByte);
     });
   }
@@ -183,37 +177,40 @@ struct Int4Decoder : IntegerDecoder<4, Input, Scales::kWeightsEachKTile> {
 
 // Under a bias of 128, no byte borrows from its neighbour.
 struct Int4AsInt8 : Int4Decoder<int8_t> {
-  using Int4Decoder::Int4Decoder;
-
-  __device__ FragA fragment(int slice) const {
+  __device__ FragA fragment(const Stage8&, int slice) const {
     return decoded(slice, [](uint32_t codes, uint32_t zero) { return (codes + (kSigns - zero)) ^ kSigns; });
   }
 };
 
 // The E4M3 codes 0 to 15 are evenly spaced, by 2^-9. So a sign and a magnitude need no conversion.
 struct Int4AsFP8 : Int4Decoder<e4m3> {
-  using Int4Decoder::Int4Decoder;
-
-  __device__ FragA fragment(int slice) const {
+  __device__ FragA fragment(const Stage8&, int slice) const {
     return decoded(slice, [](uint32_t codes, uint32_t zero) {
       return __vabsdiffu4(codes, zero) | (~(codes + (kSigns - zero)) & kSigns);
     });
   }
 
-  __device__ float2 scales() const {
-    const float2 stored = Int4Decoder::scales();
+  __device__ static float2 scales(const Stage8& staged) {
+    const float2 stored = Int4Decoder::scales(staged);
     return {stored.x * 0x1p9f, stored.y * 0x1p9f};
   }
 };
 
 // The precision 8bit-weights: each group's scale is folded into its weights, relative to the column's.
 struct Int4RoundedToFP8 : IntegerDecoder<4, e4m3, Scales::kOnce> {
-  using IntegerDecoder::IntegerDecoder;
+  __device__ void load(const Stage8& staged, bool is_first) {
+    IntegerDecoder::load(staged, is_first);
+    // The conversion packs a word's two halves side by side, so those must be k and k + 8.
+#pragma unroll
+    for (uint4& v : packed.vectors) {
+      const auto swapped = [](uint32_t word) { return __byte_perm(word, 0, 0x3120); };
+      v = {swapped(v.x), swapped(v.y), swapped(v.z), swapped(v.w)};
+    }
+    const float2 of_group = IntegerDecoder::scales(staged);
+    ratios = __floats2half2_rn(of_group.x * inverse_scale(staged, 0), of_group.y * inverse_scale(staged, 1));
+  }
 
-  const float2 inverse = {inverse_scale(0), inverse_scale(1)}, of_group = IntegerDecoder::scales();
-  const __half2 ratios = __floats2half2_rn(of_group.x * inverse.x, of_group.y* inverse.y);
-
-  __device__ FragA fragment(int slice) const {
+  __device__ FragA fragment(const Stage8&, int slice) const {
     return fragment_of(slice, [&](int sixteen, int lower) {
       const FragA exact = packed.fragment<false>(sixteen);
       const __half2 ratio = lower ? __high2half2(ratios) : __low2half2(ratios);
@@ -225,91 +222,18 @@ struct Int4RoundedToFP8 : IntegerDecoder<4, e4m3, Scales::kOnce> {
   }
 
   // The inverses are powers of two, so negating their exponents is exact.
-  __device__ float2 scales() const {
+  __device__ static float2 scales(const Stage8& staged) {
     const auto reciprocal = [](float x) { return __int_as_float((254 << 23) - __float_as_int(x)); };
-    return {reciprocal(inverse.x), reciprocal(inverse.y)};
+    return {reciprocal(inverse_scale(staged, 0)), reciprocal(inverse_scale(staged, 1))};
   }
 
  private:
-  __device__ float inverse_scale(int lower) const {
+  __device__ static float inverse_scale(const Stage8& staged, int lower) {
     return shared_at<float>(staged.stage + staged.column_scales +
                             (threadIdx.x % 32 / 4 + 8 * lower) * sizeof(float));
   }
-};
 
-// ---- MXFP4 ----
-
-// A block's scale is folded into its codes, relative to the largest of its column's four in the K tile. That
-// is exact in E4M3 down to 2^-kMaxGap. If any of the warpgroup's lies lower, each block gets a pass of its
-// own.
-template <class Element>
-struct MXFP4AsFP8 {
-  template <class T>
-  using Format = MXFP4<Element>;
-  using Input = e4m3;
-  static constexpr Scales kScales = Scales::kWeightsEachKTile;
-
-  __device__ explicit MXFP4AsFP8(const Stage8& staged) : staged(staged) {}
-
-  template <class Pass>
-  __device__ void for_each_pass(Pass pass) {
-    constexpr uint32_t kMaxGap = 14, kEachHalf = 0x10001;
-    packed = WgmmaTile<Format<Element>>::load(staged);
-    reference = __vimax3_u16x2(__vmaxu2(exponents(0), exponents(1)), exponents(2), exponents(3));
-    const uint32_t least = __vimin3_u16x2(__vminu2(exponents(0), exponents(1)), exponents(2), exponents(3));
-#pragma unroll
-    for (int block = 0; block < 4; ++block)
-      factors[block] = kLargestFactors - ((reference - exponents(block)) << 10);
-    if (!any_in_warpgroup((reference - least + (0x7fff - kMaxGap) * kEachHalf) & 0x8000 * kEachHalf))
-      return pass();
-
-#pragma unroll 1
-    for (int alone = 0; alone < 4; ++alone) {
-      // Loading the tile again keeps its codes from staying in registers beside the accumulators.
-      packed = WgmmaTile<Format<Element>>::load(staged);
-      reference = exponents(alone);
-#pragma unroll
-      for (int block = 0; block < 4; ++block) factors[block] = block == alone ? kLargestFactors : 0;
-      pass();
-    }
-  }
-
-  // A slice is one block. Magnitudes are scaled in f16 as in E2M1Codes, which leaves an E4M3 code in bits 7
-  // to 13.
-  __device__ FragA fragment(int slice) const {
-    return fragment_of(slice, [&](int sixteen, int lower) {
-      using Codes = E2M1Codes<Element>;
-      constexpr int kLowest = E2M1Codes<f16>::kLowest;
-      const int place = slice % 2 * 2 + lower;
-      const uint32_t low = word_of(packed.vectors[slice / 2], sixteen % 2 * 2);
-      const uint32_t high = word_of(packed.vectors[slice / 2], sixteen % 2 * 2 + 1);
-      const __half2 both = bit_cast<__half2>(factors[slice]),
-                    factor = lower ? __high2half2(both) : __low2half2(both);
-      const auto magnitudes = [&](uint32_t word) {
-        const uint32_t tiny = shifted(word, kLowest - Codes::magnitude_at(place)) & (7 << kLowest) * 0x10001;
-        return bit_cast<uint32_t>(bit_cast<__half2>(tiny) * factor) * 2;
-      };
-      const uint32_t signs = __byte_perm(low, high, 0x7531) << (15 - Codes::sign_at(place));
-      return mask_and_set(signs, kSigns, __byte_perm(magnitudes(low), magnitudes(high), 0x7531));
-    });
-  }
-
-  __device__ float2 scales() const {
-    return {decode_e8m0(reference & 0xffff) / 64, decode_e8m0(reference >> 16) / 64};
-  }
-
- private:
-  static constexpr uint32_t kLargestFactors = 0x6c006c00;  // 2^12, which gives 64 times a code's value
-
-  // A block's scale bytes, with the upper column's in the low half.
-  __device__ uint32_t exponents(int block) const {
-    const uint2 bytes = packed.formats[0].scales;
-    return __byte_perm(bytes.x, bytes.y, 0x1100 + block * 0x2222) & 0x00ff00ff;
-  }
-
-  const Stage8& staged;
-  WgmmaTile<Format<Element>> packed;
-  uint32_t reference, factors[4];
+  __half2 ratios;
 };
 
 #endif

@@ -1,5 +1,6 @@
 #include "dense.cuh"
 #include "grouped.cuh"
+#include "mxfp4.cuh"
 
 void list_kernels() {
 #if __CUDA_ARCH__ == 900

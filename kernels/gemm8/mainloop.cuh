@@ -1,11 +1,10 @@
-// The mainloop and the epilogue's transpose of the GEMMs on 8-bit wgmma. As in ../gemv/wgmma.cuh, weights are
-// the A operand, which a warp can decode in registers, and activations are B.
+// The mainloop of the GEMMs on 8-bit wgmma. As in ../gemv/wgmma.cuh, weights are the A operand, which a warp
+// can decode in registers, and activations are B. A warp multiplies one tile of each of its Sides.
 //
-// Where each K tile is promoted to f32, rows are taken up to 128 at a time. A warpgroup drains its wgmmas
-// before it promotes them, and relies on the others to keep the tensor cores busy.
+// Where the scales are applied once, wgmmas stay in flight from one K tile to the next. Where each K tile is
+// promoted to f32, a warpgroup drains them first, and relies on the others to keep the tensor cores busy.
 #pragma once
 
-#include "../common/accumulators.cuh"
 #include "../common/warpgroups.cuh"
 #include "decoders.cuh"
 #include "params.cuh"
@@ -23,201 +22,227 @@ using PackedFormat = typename Decoder::template Format<f16>;
 template <class Decoder>
 using WgmmaAcc = std::conditional_t<std::is_same_v<typename Decoder::Input, e4m3>, float, int>;
 
-template <int N8Tiles>
-constexpr int kChunkN8Tiles8 = N8Tiles <= 16 ? N8Tiles : N8Tiles / 2;
+// The n8 tiles that are promoted at a time, which is as many as the registers allow.
+template <int Sides, int N8Tiles>
+constexpr int kChunkN8Tiles8 = Sides * N8Tiles <= 20 ? N8Tiles : N8Tiles / (1 + Sides);
 
 // The most consumer warpgroups that leave room for the accumulators.
-template <class Decoder, int N8Tiles>
+template <class Decoder, int Sides, int N8Tiles>
 __host__ __device__ constexpr int max_consumers8() {
-  const int registers = 4 * (N8Tiles + (Decoder::kScales == Scales::kOnce ? 0 : kChunkN8Tiles8<N8Tiles>));
+  const int partial = Decoder::kScales == Scales::kOnce ? 0 : kChunkN8Tiles8<Sides, N8Tiles>;
+  const int registers = 4 * (Sides * N8Tiles + partial) + 16 * (Sides - 1);
   return registers <= 64 ? 4 : registers <= 96 ? 3 : 2;
 }
 
-// Two warpgroups that wait for the same stage run in step, and so leave the tensor cores idle together. These
-// barriers make them take turns, as in CUTLASS's ping-pong schedule. Both must take the same number.
-struct PingPong {
-  const bool exists;
-
-  __device__ explicit PingPong(bool exists) : exists(exists) {
-    if (own() == 1) end_turn();
-  }
-
-  // The turn also waits for `computed`, through a false dependency on a zero that the compiler cannot prove.
-  __device__ void begin_turn(uint32_t computed) const {
-    const uint32_t barrier = kFirstBarrier + own() + (computed & blockIdx.z);
-    if (exists) asm volatile("bar.sync %0, %1;" ::"r"(barrier), "n"(2 * kWarpgroupLanes) : "memory");
-  }
-  __device__ void end_turn() const {
-    if (exists)
-      asm volatile("bar.arrive %0, %1;" ::"r"(kFirstBarrier + 1 - own()), "n"(2 * kWarpgroupLanes)
-                   : "memory");
-  }
-
- private:
-  static constexpr uint32_t kFirstBarrier = 6;  // after the warpgroups' own
-
-  __device__ static uint32_t own() { return threadIdx.x / kWarpgroupLanes - 1; }
-};
-
-// Warpgroups whose passes over a K tile differ in number could not take turns.
-template <class Decoder, int N8Tiles>
-constexpr bool kCanPingPong = N8Tiles >= kFewestPingPongN8Tiles && std::is_base_of_v<OnePass, Decoder>;
-
-// One K tile's wgmmas, which end a turn and are drained. fragment(slice) gives the A operand, and
+// One K tile's wgmmas into a fresh accumulator, drained. fragment(slice) gives the A operand, and
 // operand_b(slice) B's descriptor.
 template <class Input, class Acc, int N8Tiles, class Fragment, class OperandB>
-__device__ inline void wgmma_k_tile8(Acc (&acc)[N8Tiles][4], bool accumulate, PingPong turns,
-                                     Fragment fragment, OperandB operand_b) {
+__device__ inline void wgmma_k_tile8(Acc (&acc)[N8Tiles][4], Fragment fragment, OperandB operand_b) {
   fence_accumulators(acc);
 #pragma unroll
   for (int slice = 0; slice < kSlicesPerKTile8; ++slice) {
     const FragA& frag_a = fragment(slice);
     wgmma_fence();
-    wgmma_async<Input>(acc, frag_a, operand_b(slice), accumulate || slice > 0);
+    wgmma_async<Input>(acc, frag_a, operand_b(slice), slice > 0);
   }
-  turns.end_turn();
   wgmma_drain(acc);
 }
 
-// Adds one chunk's partial sums to the f32 accumulators, from n8 tile `first` on.
-template <class Decoder, int N8Tiles, class Acc, int Chunk>
-__device__ inline void promote(float (&acc)[N8Tiles][4], int first, const Acc (&part)[Chunk][4],
-                               float2 of_columns, const Stage8& staged) {
+// Adds one K tile of one side to the f32 accumulators. It skips the chunks past used_n8_tiles.
+template <int Chunk, class Decoder, int N8Tiles>
+__device__ inline void promote_k_tile(float (&acc)[N8Tiles][4], const Decoder& decoder, const Stage8& staged,
+                                      int used_n8_tiles) {
+  const float2 of_columns = decoder.scales(staged);
+  FragA weights[kSlicesPerKTile8];
 #pragma unroll
-  for (int n8 = 0; n8 < Chunk; ++n8) {
-    const float2 of_rows =
-        Decoder::kScales == Scales::kBothEachKTile ? staged.scales_of_rows(first + n8) : float2{1, 1};
+  for (int first = 0; first < N8Tiles; first += Chunk) {
+    if (first > 0 && first >= used_n8_tiles) break;
+    const auto fragment = [&](int slice) -> const FragA& {
+      if (first == 0) {
+        weights[slice] = decoder.fragment(staged, slice);
+        fence_fragment(weights[slice]);
+      }
+      return weights[slice];
+    };
+    WgmmaAcc<Decoder> part[Chunk][4];
+    wgmma_k_tile8<typename Decoder::Input>(
+        part, fragment, [&](int slice) { return staged.slice(slice).plus(first * kSwizzleBytes); });
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const float scale = (i / 2 ? of_columns.y : of_columns.x) * (i % 2 ? of_rows.y : of_rows.x);
-      acc[first + n8][i] += float(part[n8][i]) * scale;
+    for (int n8 = 0; n8 < Chunk; ++n8) {
+      const float2 of_rows =
+          Decoder::kScales == Scales::kBothEachKTile ? staged.scales_of_rows(first + n8) : float2{1, 1};
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const float scale = (i / 2 ? of_columns.y : of_columns.x) * (i % 2 ? of_rows.y : of_rows.x);
+        acc[first + n8][i] += float(part[n8][i]) * scale;
+      }
     }
+    // Or the compiler sinks the promotion below the next wgmma, which then needs more registers.
+    fence_accumulators(reinterpret_cast<float (&)[Chunk][4]>(acc[first]));
   }
 }
 
-template <class Decoder, class Acc, int N8Tiles>
-__device__ inline void multiply_k_tile(Acc (&acc)[N8Tiles][4], const Stage8& staged, PingPong turns) {
-  Decoder decoder{staged};
-  decoder.for_each_pass([&] {
-    FragA weights[kSlicesPerKTile8];
-    const auto decode = [&](int slice) {
-      weights[slice] = decoder.fragment(slice);
-      fence_fragment(weights[slice]);
-    };
-    // A large CTA decodes before its turn, and a small one between its wgmmas.
-    constexpr bool kDecodesFirst = kCanPingPong<Decoder, N8Tiles>;
-    uint32_t before_turn = 0;
-    if constexpr (kDecodesFirst) {
-#pragma unroll
-      for (int slice = 0; slice < kSlicesPerKTile8; ++slice) {
-        decode(slice);
-        const auto& [a, b, c, d] = weights[slice].pairs;
-        if (!kIsKMajor<PackedFormat<Decoder>>) before_turn |= a | b | c | d;
-      }
-    }
-    const auto multiply = [&](auto& into, int first) {
-      const auto fragment = [&](int slice) -> const FragA& {
-        if (!kDecodesFirst && first == 0) decode(slice);
-        return weights[slice];
-      };
-      turns.begin_turn(before_turn);
-      wgmma_k_tile8<typename Decoder::Input>(
-          into, Decoder::kScales == Scales::kOnce, turns, fragment,
-          [&](int slice) { return staged.slice(slice).plus(first * kSwizzleBytes); });
-    };
-    if constexpr (Decoder::kScales == Scales::kOnce) {
-      multiply(acc, 0);
-    } else {
-      constexpr int kChunk = kChunkN8Tiles8<N8Tiles>;
-      const float2 of_columns = decoder.scales();
-#pragma unroll
-      for (int first = 0; first < N8Tiles; first += kChunk) {
-        WgmmaAcc<Decoder> part[kChunk][4];
-        multiply(part, first);
-        promote<Decoder>(acc, first, part, of_columns, staged);
-        // Or the compiler sinks the promotion below the next wgmma, which then needs more registers.
-        fence_accumulators(reinterpret_cast<float (&)[kChunk][4]>(acc[first]));
-        // Likewise, it must not sink into the next turn.
-        before_turn = 0;
-#pragma unroll
-        for (int n8 = first; n8 < first + kChunk; ++n8) before_turn |= __float_as_uint(acc[n8][3]);
-      }
-    }
-  });
+__device__ inline void release_stage(const WgmmaPipeline& pipeline, Pipeline::Cursor at, bool elected) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.u32 p, %2, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0], %1; }" ::"r"(
+          shared_address(16 * at.slot + 8)),
+      "r"(elected ? 32 : 1), "r"(uint32_t(at.slot >= 0 && (!elected || threadIdx.x % 32 == 0)))
+      : "memory");
 }
 
-// A consumer warp's place in the pipeline and in its stages.
-template <class Decoder, int N8Tiles>
+// A consumer warp's place in the pipeline and in its stages. The sides' tiles are side_tiles apart.
+template <class Decoder, int Sides>
 struct Consumer8 {
-  const WgmmaPipeline& pipeline;
-  const Gemm8Layout& layout;
-  const uint32_t warp;  // among the consumers, which is also its tile in a stage
-  const bool is_bf16;
-  const PingPong turns;
-  Pipeline::Cursor cursor{};
-
-  // Gives the scaled product of the next k_tiles stages. Row scales need be only in the last, unless the
-  // decoder applies them to each K tile. on_stage() is called as each is full. A warp past the layout's last
-  // tile takes the scales of scales_tile, so that stale bytes cannot sway its warpgroup's vote.
-  template <class OnStage>
-  __device__ void multiply(float (&product)[N8Tiles][4], int k_tiles, uint32_t scales_tile,
-                           OnStage on_stage) {
-    using Format = PackedFormat<Decoder>;
-    TileOffsets own = TileOffsets::of<Format>(
-        layout.tiles_at, warp, layout.tile_scales_at + scales_tile * sizeof(typename Format::TileScales));
+  __device__ Consumer8(const WgmmaPipeline& pipeline, const Gemm8Layout& layout, bool is_bf16, uint32_t tile,
+                       uint32_t side_tiles = 0, int consumer_group = 0)
+      : pipeline(pipeline), layout(layout), side_tiles(side_tiles), cursor{consumer_group} {
+    TileOffsets own =
+        TileOffsets::of<Format>(layout.tiles_at, tile, layout.tile_scales_at + tile * kScaleBytes);
     if constexpr (kIsKMajor<Format>)
-      own.vector = materialize(layout.tiles_at + warp * kPackedTileBytes<Format> + Decoder::first_vector());
-    Stage8 staged{{0, own}, layout.column_scales_at + warp * kTileColumns * 4, layout.row_scales_at, is_bf16};
+      own.vector = materialize(layout.tiles_at + tile * kPackedTileBytes<Format> + Decoder::first_vector());
+    left = {{0, own}, layout.column_scales_at + tile * kTileColumns * 4, layout.row_scales_at, is_bf16};
+  }
 
-    std::conditional_t<Decoder::kScales == Scales::kOnce, WgmmaAcc<Decoder>, float> acc[N8Tiles][4] = {};
-#pragma unroll 1
-    while (true) {
-      staged.stage = pipeline.acquire(cursor);
+  // Gives the scaled product of this consumer group's next k_tiles stages. Row scales need be only in the
+  // last, unless the decoder applies them to each K tile. on_stage() is called as each is full.
+  template <int N8Tiles, class OnStage>
+  __device__ void multiply(float (&product)[Sides][N8Tiles][4], int k_tiles, int used_n8_tiles,
+                           OnStage on_stage) {
+    const auto acquire = [&] {
+      left.stage = pipeline.acquire(cursor);
       __syncwarp();
       on_stage();
-      multiply_k_tile<Decoder>(acc, staged, turns);
-      if (--k_tiles == 0) break;
-      pipeline.release(cursor);
+    };
+    Decoder decoders[Sides];
+    std::conditional_t<kOnce, WgmmaAcc<Decoder>, float> acc[Sides][N8Tiles][4] = {};
+    if constexpr (kOnce) {
+      accumulate(acc, decoders, k_tiles, acquire);
+    } else {
+      promote(acc, decoders, k_tiles, used_n8_tiles, acquire);
     }
-
-    float2 of_columns{1, 1};
-    if constexpr (Decoder::kScales == Scales::kOnce) of_columns = Decoder{staged}.scales();
 #pragma unroll
-    for (int n8 = 0; n8 < N8Tiles; ++n8) {
-      const float2 of_rows =
-          Decoder::kScales == Scales::kBothEachKTile ? float2{1, 1} : staged.scales_of_rows(n8);
+    for (int side = 0; side < Sides; ++side) {
+      const float2 of_columns = kOnce ? decoders[side].scales(staged(side)) : float2{1, 1};
 #pragma unroll
-      for (int i = 0; i < 4; ++i)
-        product[n8][i] =
-            float(acc[n8][i]) * (i / 2 ? of_columns.y : of_columns.x) * (i % 2 ? of_rows.y : of_rows.x);
-    }
-    pipeline.release(cursor);
-  }
-
-  using Transposed = SharedAccumulators<kWarpgroupWarps, kEpilogueN8Tiles>;
-  static constexpr int kEpilogueRows = kEpilogueN8Tiles * kN8Rows;
-
-  // Transposes the first `rows` rows through a buffer of the warpgroup's, kEpilogueRows at a time, and calls
-  // write(buffers, first row) for each. The buffers lie outside the stages, which the next tile is filling.
-  template <class Sync, class Write>
-  __device__ void transpose(const float (&product)[N8Tiles][4], int rows, Sync sync, Write write) const {
-    constexpr int kUsed = N8Tiles < kEpilogueN8Tiles ? N8Tiles : kEpilogueN8Tiles;
-    static_assert(N8Tiles % kUsed == 0, "every part is whole");
-    const Transposed buffers{layout.epilogue_at};
-#pragma unroll 1
-    for (int first = 0; first < rows; first += kEpilogueRows) {
-      // Registers cannot be indexed dynamically.
+      for (int n8 = 0; n8 < N8Tiles; ++n8) {
+        const float2 of_rows =
+            Decoder::kScales == Scales::kBothEachKTile ? float2{1, 1} : left.scales_of_rows(n8);
 #pragma unroll
-      for (int n8 = 0; n8 < N8Tiles; n8 += kUsed) {
-        if (first == n8 * kN8Rows)
-          buffers.store_tile(warp / kWarpgroupWarps, warp % kWarpgroupWarps,
-                             reinterpret_cast<const float (&)[kUsed][4]>(product[n8]));
+        for (int i = 0; i < 4; ++i) {
+          const float sum = acc[side][n8][i], of_column = i / 2 ? of_columns.y : of_columns.x;
+          const float of_row = i % 2 ? of_rows.y : of_rows.x;
+          // An E8M0 scale could underflow the product of the two.
+          product[side][n8][i] = Decoder::kRescales ? sum * of_column * of_row : sum * (of_column * of_row);
+        }
       }
-      sync();
-      write(buffers, first);
-      sync();
+    }
+    release(advance());
+  }
+
+ private:
+  using Format = PackedFormat<Decoder>;
+  static constexpr bool kOnce = Decoder::kScales == Scales::kOnce;
+  static constexpr uint32_t kScaleBytes = sizeof(typename Format::TileScales);
+
+  __device__ Stage8 staged(int side) const {
+    Stage8 own = left;
+    own.own.vector += side * side_tiles * kPackedTileBytes<Format>;
+    own.own.scales += side * side_tiles * kScaleBytes;
+    return own;
+  }
+
+  // Moves to this consumer group's next stage, and returns the one that it leaves.
+  __device__ Pipeline::Cursor advance() {
+    const Pipeline::Cursor left_behind = cursor;
+    cursor.slot += pipeline.consumer_groups;
+    if (cursor.slot >= pipeline.depth) cursor = {cursor.slot - pipeline.depth, cursor.parity ^ 1};
+    return left_behind;
+  }
+
+  __device__ void release(Pipeline::Cursor stage) const {
+    release_stage(pipeline, stage, layout.experiment & 1);
+  }
+
+  // Both loops end with their last stage still held.
+  template <int N8Tiles, class Acquire>
+  __device__ void promote(float (&acc)[Sides][N8Tiles][4], Decoder (&decoders)[Sides], int k_tiles,
+                          int used_n8_tiles, Acquire acquire) {
+#pragma unroll 1
+    while (true) {
+      acquire();
+#pragma unroll
+      for (int side = 0; side < Sides; ++side) {
+        decoders[side].load(staged(side), false);
+        promote_k_tile<kChunkN8Tiles8<Sides, N8Tiles>>(acc[side], decoders[side], staged(side),
+                                                       used_n8_tiles);
+      }
+      if (--k_tiles == 0) return;
+      release(advance());
     }
   }
+
+  // Each wgmma is a group of its own. Once the one kInFlight before it has finished, that one's fragment can
+  // be overwritten. A stage is released during the next, so a consumer group needs two. A branch among a K
+  // tile's wgmmas would make ptxas serialise them.
+  template <class Acc, int N8Tiles, class Acquire>
+  __device__ void accumulate(Acc (&acc)[Sides][N8Tiles][4], Decoder (&decoders)[Sides], int k_tiles,
+                             Acquire acquire) {
+    constexpr int kInFlight = N8Tiles >= 16 ? 2 : 4, kWgmmas = Sides * kSlicesPerKTile8;
+    const auto issue = [&](int side, int slice) {
+      FragA frag_a = decoders[side].fragment(staged(side), slice);
+      fence_fragment(frag_a);
+      wgmma_fence();
+      wgmma_async<typename Decoder::Input>(acc[side], frag_a, left.slice(slice), true);
+    };
+    const auto fence = [&] {
+#pragma unroll
+      for (auto& side : acc) fence_accumulators(side);
+    };
+    Pipeline::Cursor previous{-1};
+    const auto release_previous = [&] { release(previous); };
+
+    fence();
+#pragma unroll 1
+    while (true) {
+      acquire();
+      bool rescales = false;
+#pragma unroll
+      for (int side = 0; side < Sides; ++side) {
+        decoders[side].load(staged(side), previous.slot < 0);
+        if constexpr (Decoder::kRescales) rescales |= decoders[side].must_rescale();
+      }
+      if (Decoder::kRescales && any_in_warpgroup(rescales)) {
+        wgmma_wait<0>();
+        release_previous();
+#pragma unroll
+        for (int i = 0; i < kWgmmas; ++i) {
+          const int side = i / kSlicesPerKTile8, slice = i % kSlicesPerKTile8;
+          fence();
+          if constexpr (Decoder::kRescales) decoders[side].rescale(staged(side), slice, acc[side]);
+          fence();
+          issue(side, slice);
+          wgmma_commit_and_wait<0>();
+        }
+      } else {
+#pragma unroll
+        for (int i = 0; i < kWgmmas; ++i) {
+          issue(i / kSlicesPerKTile8, i % kSlicesPerKTile8);
+          wgmma_commit_and_wait<kInFlight - 1>();
+          if (i == kInFlight - 2) release_previous();
+        }
+      }
+      if (--k_tiles == 0) break;
+      previous = advance();
+    }
+    wgmma_wait<0>();
+    fence();
+  }
+
+  const WgmmaPipeline& pipeline;
+  const Gemm8Layout& layout;
+  const uint32_t side_tiles;
+  Pipeline::Cursor cursor;
+  Stage8 left;
 };
 
 // Calls use(T{}) with the output's dtype. Only the epilogue depends on it, so it is no template argument.

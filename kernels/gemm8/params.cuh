@@ -4,17 +4,20 @@
 #include "../gemv/params.cuh"
 #include "../moe/params.cuh"
 
-// The epilogue transposes this many n8 tiles at a time.
+// The dense GEMM's general epilogue transposes this many n8 tiles at a time.
 constexpr int kEpilogueN8Tiles = 4;
 
 // A warpgroup's buffer for TMA stores has a multiple of this many boxes.
 constexpr int kStoreBoxMultiple = 4;
 
-// Two warpgroups can take turns from this many n8 tiles on.
-constexpr int kFewestPingPongN8Tiles = 16;
-
-// gemm8_dense can split K up to this many n8 tiles.
+// gemm8_dense can split K, over CTAs or consumer groups, up to this many n8 tiles.
 constexpr int kMaxSplitN8Tiles = 16;
+
+// With this many n8 tiles, it can halve the output tiles of its last wave.
+constexpr int kHalvedN8Tiles = 32;
+
+// The grouped GEMM's epilogue has two buffers for each warpgroup, each of this many lines of 64 columns.
+constexpr int kScatterLines = 32;
 
 // What the activation quantiser wrote.
 struct QuantisedRows {
@@ -30,21 +33,22 @@ struct Gemm8Layout {
   uint32_t tiles_at, tile_scales_at, column_scales_at, row_scales_at;
   // These follow the stages: the epilogue's buffers, and the kernel's own data.
   uint32_t epilogue_at, own_at;
+  uint32_t experiment;
 };
 
-// The TMA boxes are one line of block_rows / multicast rows, and a CTA's packed tiles of one K tile, and
-// one line of eight rows of the output.
+// The TMA boxes are one line of box_rows rows, and a CTA's packed tiles of one K tile, and one line of eight
+// rows of the output.
 struct Gemm8DenseParams {
   TensorMap activations, packed_tiles, output;
   GemvSplitParams split;
   QuantisedRows a;
   const float* column_scales;  // for weights that are rounded to E4M3
   Gemm8Layout layout;
-  Tiling tiling;  // in clusters of `multicast` CTAs
-  int32_t block_rows, block_tiles;
-  int32_t multicast;    // 1, or 2 for pairs of CTAs that share their rows
-  int32_t store_boxes;  // in each warpgroup's buffer for TMA stores, or 0 for ../common/epilogue.cuh
-  bool ping_pong;       // whether two consumer warpgroups take turns on the tensor cores
+  Tiling tiling;
+  uint32_t whole_blocks;  // two CTAs share each output tile after these
+  int32_t block_rows, box_rows, block_tiles;
+  int32_t consumer_groups;  // 1, or 2 that take the same columns and alternate K tiles
+  int32_t store_boxes;      // in each warpgroup's buffer for TMA stores, or 0 for ../common/epilogue.cuh
   bool is_bf16;
 };
 
@@ -54,14 +58,12 @@ struct Gemm8GroupedParams {
   MoeGroupedParams problem;
   QuantisedRows input;
   // With codes, the GLU's result is quantised to E4M3 in the epilogue: by this static scale, or else by
-  // block.
+  // block. A side must then be one block wide.
   QuantisedRows output;
   const float* output_scale;
-  int32_t run;  // the column blocks that a CTA takes in a row: 2 where a scale block spans them, or else 1
   Gemm8Layout layout;
   int32_t groups, column_blocks, side_tiles;
   bool output_ue8m0;  // whether the output's block scales are rounded up to powers of two
-  bool ping_pong;
   bool is_bf16;
 };
 

@@ -33,6 +33,13 @@ __device__ inline void stmatrix_x4(uint32_t offset, const float (&first)[4], con
 #undef STMATRIX
 }
 
+// A lane's offset for stmatrix_x4<T, true>, in 16 swizzled lines that each hold a warpgroup's 64 columns.
+__device__ inline uint32_t transposed_offset() {
+  const uint32_t matrix = threadIdx.x % kWarpLanes / 8, row = matrix / 2 * kN8Rows + threadIdx.x % 8;
+  const uint32_t warp = threadIdx.x / kWarpLanes % kWarpgroupWarps;
+  return swizzled(row * kLineBytes + (2 * warp + matrix % 2) * kVectorBytes);
+}
+
 struct BoxStore {
   const Gemm8DenseParams& s;
   const uint32_t buffer;  // this warpgroup's, of s.store_boxes boxes

@@ -15,7 +15,7 @@ constexpr int kBlockN8Tiles = kFP8Block / kN8Rows;
 
 template <int N8Tiles>
 __device__ inline void multiply_swapped(float (&acc)[N8Tiles][4], const Gemm8Layout& layout, uint32_t stage,
-                                        uint32_t own_vector, uint32_t own_scales, PingPong turns) {
+                                        uint32_t own_vector, uint32_t own_scales) {
   using Format = FP8<f16>;
   FragA rows[kSlicesPerKTile8];
 #pragma unroll
@@ -35,9 +35,8 @@ __device__ inline void multiply_swapped(float (&acc)[N8Tiles][4], const Gemm8Lay
             .scale;
     const float scales[2] = {upper * of_block, lower * of_block};
     float part[kBlockN8Tiles][4];
-    turns.begin_turn(0);
     wgmma_k_tile8<e4m3>(
-        part, false, turns, [&](int slice) -> const FragA& { return rows[slice]; },
+        part, [&](int slice) -> const FragA& { return rows[slice]; },
         [&](int slice) {
           return weights.plus(tile * kPackedTileBytes<Format> + slice / 2 * kVectorStride +
                               slice % 2 * kSliceBytes);
@@ -68,7 +67,7 @@ __device__ inline void store_swapped(const BoxStore& boxes, const float (&acc)[N
       [&](uint32_t box) {
         const int row = (warp / kWarpgroupWarps * kBoxesDown + box % kBoxesDown) * kN8Rows;
         return int2{int(tile.first_tile * kTileColumns + box / kBoxesDown * kBoxColumns),
-                    row < boxes.s.block_rows ? tile.first_row + row : -1};
+                    row < tile.rows ? tile.first_row + row : -1};
       });
 }
 
@@ -79,16 +78,16 @@ __device__ inline void consume_swapped(const Gemm8DenseParams& s, const WgmmaPip
   const uint32_t own_vector =
       materialize(swizzled((first_row + lane % 16) * kLineBytes + lane / 16 * kVectorBytes));
   const uint32_t own_scales = materialize(s.layout.row_scales_at + (first_row + lane / 4) * sizeof(float));
-  const PingPong turns{s.ping_pong};
   Pipeline::Cursor cursor;
-  for_each_dense_tile(s, [&](DenseTile tile) {
-    float acc[N8Tiles][4] = {};
+  for_each_dense_tile<N8Tiles, true>(s, [&](DenseTile tile, auto n8_tiles) {
+    float acc[n8_tiles.value][4] = {};
 #pragma unroll 1
     for (int k_tile = 0; k_tile < tile.k_tiles; ++k_tile) {
       const uint32_t stage = pipeline.acquire(cursor);
       __syncwarp();
-      multiply_swapped(acc, s.layout, stage, own_vector, own_scales, turns);
-      pipeline.release(cursor);
+      multiply_swapped(acc, s.layout, stage, own_vector, own_scales);
+      release_stage(pipeline, cursor, s.layout.experiment & 1);
+      if (++cursor.slot == pipeline.depth) cursor = {0, cursor.parity ^ 1};
     }
     const BoxStore boxes{s, pipeline, warp / kWarpgroupWarps};
     with_dtype(s.is_bf16, [&](auto zero) { store_swapped<decltype(zero)>(boxes, acc, tile, warp); });

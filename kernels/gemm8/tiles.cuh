@@ -8,20 +8,41 @@
 
 // An output tile, and this CTA's split of K.
 struct DenseTile {
-  int first_row, first_tile, first_k_tile, k_tiles;
+  int first_row, rows, first_tile, tiles, first_k_tile, k_tiles;
 };
 
-template <class Use>
+// Calls use(tile, its n8 tiles as a constant). A last wave that would leave half the SMs idle has tiles of
+// half the size, along wgmma's N: rows, or columns if the weights are B.
+template <int N8Tiles, bool WeightsAreB, class Use>
 __device__ inline void for_each_dense_tile(const Gemm8DenseParams& s, Use use) {
-  const uint32_t shift = s.multicast - 1, all_k_tiles = s.split.problem.weights.k_tiles;
-  const int first_k_tile = all_k_tiles * blockIdx.y / gridDim.y;
-  const int k_tiles = all_k_tiles * (blockIdx.y + 1) / gridDim.y - first_k_tile;
-#pragma unroll 1
-  for (uint32_t index = blockIdx.x >> shift; index < s.tiling.row_blocks * s.tiling.column_blocks;
-       index += gridDim.x >> shift) {
+  const PackedWeights& w = s.split.problem.weights;
+  const int first_k_tile = uint32_t(w.k_tiles) * blockIdx.y / gridDim.y;
+  const int k_tiles = uint32_t(w.k_tiles) * (blockIdx.y + 1) / gridDim.y - first_k_tile;
+  const auto tile_at = [&](uint32_t index) {
     const CtaCoord coord{s.tiling, index};
-    const int column_block = coord.column_block << shift | (blockIdx.x & shift);
-    use(DenseTile{int(coord.row_block) * s.block_rows, column_block * s.block_tiles, first_k_tile, k_tiles});
+    return DenseTile{int(coord.row_block) * s.block_rows,
+                     s.block_rows,
+                     int(coord.column_block) * s.block_tiles,
+                     s.block_tiles,
+                     first_k_tile,
+                     k_tiles};
+  };
+#pragma unroll 1
+  for (uint32_t index = blockIdx.x; index < s.whole_blocks; index += gridDim.x)
+    use(tile_at(index), std::integral_constant<int, N8Tiles>{});
+
+  if constexpr (N8Tiles == kHalvedN8Tiles) {
+    const uint32_t index = s.whole_blocks + blockIdx.x / 2, second = blockIdx.x % 2;
+    if (index >= s.tiling.row_blocks * s.tiling.column_blocks) return;
+    DenseTile half = tile_at(index);
+    if constexpr (WeightsAreB) {
+      half.tiles /= 2;
+      half.first_tile += second * half.tiles;
+    } else {
+      half.rows /= 2;
+      half.first_row += second * half.rows;
+    }
+    if (half.first_tile < w.tiles) use(half, std::integral_constant<int, N8Tiles / 2>{});
   }
 }
 

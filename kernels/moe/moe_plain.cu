@@ -1,46 +1,9 @@
 // The MoE kernels that read no weights. kernels.cuh defines the terms.
-#include "../common/load.cuh"
 #include "../common/pdl.cuh"
-#include "../common/shared.cuh"
 #include "glu.cuh"
 #include "routing.cuh"
 #include "rows.cuh"
-
-// A counting sort in one CTA, with a shared-memory counter for each expert. The order of groups and of their
-// rows depends on the atomics, but changes no result.
-__global__ void __launch_bounds__(kSortThreads) moe_sort(const MoeSortParams p) {
-  __shared__ int groups_taken;
-  int* counters = &shared_at<int>(0);
-  const int entry_size = 1 + p.group_rows;
-  pdl_launch_dependents();
-  if (threadIdx.x < p.assignments) prefetch_line(p.routing.ids + threadIdx.x);
-  for (int i = threadIdx.x; i < p.groups * entry_size; i += blockDim.x) p.table[i] = kNone;
-  for (int expert = threadIdx.x; expert < p.routing.experts; expert += blockDim.x) counters[expert] = 0;
-  if (threadIdx.x == 0) groups_taken = 0;
-  __syncthreads();
-
-  for (int assignment = threadIdx.x; assignment < p.assignments; assignment += blockDim.x) {
-    const int expert = expert_of(p.routing, assignment);
-    if (expert != kNone) atomicAdd(&counters[expert], 1);
-  }
-  __syncthreads();
-
-  // Allocate each expert's groups. Its counter becomes the table row of its next assignment.
-  for (int expert = threadIdx.x; expert < p.routing.experts; expert += blockDim.x) {
-    const int groups = (counters[expert] + p.group_rows - 1) / p.group_rows;
-    const int first = atomicAdd(&groups_taken, groups);
-    for (int group = first; group < first + groups; ++group) p.table[group * entry_size] = expert;
-    counters[expert] = first * p.group_rows;
-  }
-  __syncthreads();
-
-  for (int assignment = threadIdx.x; assignment < p.assignments; assignment += blockDim.x) {
-    const int expert = expert_of(p.routing, assignment);
-    if (expert == kNone) continue;
-    const int row = atomicAdd(&counters[expert], 1);
-    p.table[row / p.group_rows * entry_size + 1 + row % p.group_rows] = assignment;
-  }
-}
+#include "sort.cuh"
 
 // blockIdx.x is the assignment. Gate and up are zero past the last column, and so is their product.
 template <class T>

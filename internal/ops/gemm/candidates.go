@@ -99,20 +99,24 @@ func (p Problem) OtherPasses(gpu launch.GPU) (passes []ops.Pass) {
 	return passes
 }
 
-// otherPasses8 is OtherPasses for 8-bit activations. In turn, a shape is plain, multicasts or splits K. The first two get only
-// a pair of SMs, so that even a small case gives a CTA several tiles.
+// otherPasses8 is OtherPasses for 8-bit activations. In turn, a shape is plain, splits K, or does so in two consumer groups too.
+// A persistent one gets few SMs, so that even a small case gives a CTA several tiles, and if it can, a halved tail.
 func (p planner) otherPasses8(shapes []tiling8, splits []split) (passes []ops.Pass) {
-	few := p
-	few.gpu.SMs, few.gpu.ClusterSMs[2] = 2, 2
 	for i, t := range shapes {
-		switch pair, suits := p.paired(t); {
-		case i%3 == 2 && t.canSplit():
-			passes = append(passes, p.pass8(p.withSplit8(t, splits[(1+i/3)%len(splits)])))
-		case i%3 > 0 && suits:
-			passes = append(passes, few.pass8(pair))
-		default:
-			passes = append(passes, few.pass8(t))
+		if i%3 > 0 && t.canSplit() {
+			t = p.withSplit8(t, splits[i/2%len(splits)])
+			if grouped, suits := p.withTwoGroups(t); suits && (i%3 == 2 || !t.reduces()) {
+				t = grouped
+			}
+			passes = append(passes, p.pass8(t))
+			continue
 		}
+		few := p
+		few.gpu.SMs = 3
+		if halved, suits := few.withHalvedTail(t); suits {
+			t = halved
+		}
+		passes = append(passes, few.pass8(t))
 	}
 	return passes
 }

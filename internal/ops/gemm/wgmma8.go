@@ -13,24 +13,32 @@ import (
 // wgmma8N8Tiles lists the instances of kernels/gemm8/dense.cuh.
 var wgmma8N8Tiles = []int64{2, 4, 8, 12, 16, 24, 32}
 
-const (
-	// fewestStages is what a buffer for the epilogue should leave.
-	fewestStages = 4
-	// multicastBytes is an mbarrier for each stage.
-	multicastBytes = 8 * kernels.MaxPipelineDepth
-)
+// fewestStages is what a buffer for the epilogue should leave, and what two consumer groups need.
+const fewestStages = 4
 
-// tiling8 is one launch of that kernel. Its cluster either splits K, or is a pair that multicasts its rows.
+// tiling8 is one launch of that kernel.
 type tiling8 struct {
 	gemm8.CTA
 	split
-	multicast int64
+	// halvesTail gives each output tile of the last wave to two CTAs.
+	halvesTail bool
 }
 
 func (t tiling8) kernel() kernels.Kernel { return kernels.Gemm8Dense(t.Decoder.Type, t.N8Tiles) }
 
 func (t tiling8) canSplit() bool {
 	return t.N8Tiles <= kernels.MaxSplitN8Tiles && t.Decoder != gemm8.Swapped
+}
+
+// reduces reports whether partial sums meet in the stages' memory. Such a CTA is not persistent.
+func (t tiling8) reduces() bool { return t.split != unsplit || t.ConsumerGroups > 1 }
+
+// boxes counts the TMA loads of a stage's rows.
+func (t tiling8) boxes() int64 {
+	if t.halvesTail && t.Decoder != gemm8.Swapped {
+		return 2
+	}
+	return 1
 }
 
 // decoders is empty for act-order, which gathers its activations after they are quantised.
@@ -41,9 +49,9 @@ func (p Problem) decoders() []gemm8.Decoder {
 	return gemm8.Decoders(p.Shape, p.MayRoundWeights)
 }
 
-// blockRows8 shares the rows evenly, in whole periods of the swizzle for each CTA that loads them.
+// blockRows8 shares the rows evenly, in whole periods of the swizzle for each box.
 func (p planner) blockRows8(t tiling8) int64 {
-	return tensor.RoundUp(launch.EvenShare(p.Rows, t.Rows()), t.multicast*kernels.N8Rows)
+	return tensor.RoundUp(launch.EvenShare(p.Rows, t.Rows()), t.boxes()*kernels.N8Rows)
 }
 
 func (p planner) rowBlocks8(t tiling8) int64    { return tensor.CeilDiv(p.Rows, p.blockRows8(t)) }
@@ -64,8 +72,8 @@ func (p planner) blockShapes8() (all []tiling8) {
 			continue
 		}
 		for _, n8Tiles := range wgmma8N8Tiles {
-			t := tiling8{CTA: gemm8.CTA{Decoder: decoder, N8Tiles: n8Tiles}, split: unsplit, multicast: 1}
-			for t.Consumers = 1; t.Consumers <= p.gpu.MaxConsumers(t.kernel()); t.Consumers++ {
+			t := tiling8{CTA: gemm8.CTA{Decoder: decoder, N8Tiles: n8Tiles, Sides: 1, ConsumerGroups: 1}, split: unsplit}
+			for t.Warpgroups = 1; t.Warpgroups <= p.gpu.MaxConsumers(t.kernel()); t.Warpgroups++ {
 				all = append(all, t)
 			}
 			if !swapped && t.Rows() >= p.Rows {
@@ -78,7 +86,7 @@ func (p planner) blockShapes8() (all []tiling8) {
 
 // storeBoxes is the size of a warpgroup's buffer for TMA stores: its whole tile, or what leaves enough stages.
 func (p planner) storeBoxes(t tiling8) int64 {
-	if !p.storesByTMA() || t.split != unsplit {
+	if !p.storesByTMA() || t.reduces() {
 		return 0
 	}
 	step, boxes := int64(kernels.StoreBoxMultiple), t.N8Tiles
@@ -86,7 +94,7 @@ func (p planner) storeBoxes(t tiling8) int64 {
 		step *= 2
 	}
 	for boxes > step {
-		layout, _ := t.Layout(p.gpu, p.Layout, fewestStages, gemm8.Extras{Epilogue: t.Consumers * boxes * kernels.SwizzleBytes, Own: multicastBytes})
+		layout, _ := t.Layout(p.gpu, p.Layout, fewestStages, gemm8.Extras{Epilogue: t.Warpgroups * boxes * kernels.SwizzleBytes})
 		if layout.Pipeline.Depth == fewestStages {
 			break
 		}
@@ -95,10 +103,26 @@ func (p planner) storeBoxes(t tiling8) int64 {
 	return boxes
 }
 
-// paired is the tiling with multicast, if its column blocks pair up.
-func (p planner) paired(t tiling8) (_ tiling8, suits bool) {
-	t.multicast = 2
-	return t, p.columnBlocks8(t)%2 == 0 && p.gpu.UsableSMs(2) > 0
+// withHalvedTail suits a tiling whose last wave fills at most half the SMs, and is not its first.
+func (p planner) withHalvedTail(t tiling8) (_ tiling8, suits bool) {
+	t.halvesTail = true
+	rest := p.blocks8(t) - p.wholeBlocks(t)
+	return t, t.N8Tiles == kernels.HalvedN8Tiles && p.wholeBlocks(t) > 0 && rest > 0 && 2*rest <= p.gpu.SMs
+}
+
+// withTwoGroups suits a tiling that leaves each consumer group a K tile, and two stages.
+func (p planner) withTwoGroups(t tiling8) (_ tiling8, suits bool) {
+	t.ConsumerGroups = 2
+	if !t.canSplit() || t.Consumers() > p.gpu.MaxConsumers(t.kernel()) || p.KTiles < 2*t.ways() {
+		return t, false
+	}
+	t = p.withSplit8(t, t.split)
+	return t, p.hasEnoughStages(t)
+}
+
+func (p planner) hasEnoughStages(t tiling8) bool {
+	layout, config := p.layout8(t)
+	return int64(layout.Pipeline.Depth) >= min(fewestStages, p.kTiles8(t)) && config.SharedBytes <= p.gpu.SharedBytesPerBlock
 }
 
 // withSplit8 keeps the split's reduction buffer only if it leaves enough stages.
@@ -106,24 +130,24 @@ func (p planner) withSplit8(t tiling8, s split) tiling8 {
 	if t.canSplit() {
 		t.split = s
 	}
-	if t.buffer {
-		layout, config := p.layout8(t)
-		t.buffer = int64(layout.Pipeline.Depth) >= min(fewestStages, p.kTiles8(t)) && config.SharedBytes <= p.gpu.SharedBytesPerBlock
-	}
+	t.buffer = t.buffer && p.hasEnoughStages(t)
 	return t
 }
 
 func (p planner) tilings8() (all []tiling8) {
-	// Below this height, or with the weights as B, the rows are too small a part of a stage for multicast to pay.
-	const fewestPairedN8Tiles = 8
 	for _, t := range p.blockShapes8() {
-		if pair, suits := p.paired(t); suits && t.N8Tiles >= fewestPairedN8Tiles && t.Decoder != gemm8.Swapped {
-			all = append(all, pair)
+		if halved, suits := p.withHalvedTail(t); suits {
+			all = append(all, halved)
 		}
 		for _, s := range p.splits(p.blocks8(t)) {
-			// A split's CTAs are not persistent, so it is only for one wave.
-			if s == unsplit || t.canSplit() && p.blocks8(t)*s.ways() <= p.gpu.UsableSMs(s.clusterBlocks) {
-				all = append(all, p.withSplit8(t, s))
+			isOneWave := p.blocks8(t)*s.ways() <= p.gpu.UsableSMs(s.clusterBlocks)
+			if s != unsplit && !(t.canSplit() && isOneWave) {
+				continue
+			}
+			own := p.withSplit8(t, s)
+			all = append(all, own)
+			if grouped, suits := p.withTwoGroups(own); suits && isOneWave {
+				all = append(all, grouped)
 			}
 		}
 	}
@@ -133,19 +157,30 @@ func (p planner) tilings8() (all []tiling8) {
 func (p planner) kTiles8(t tiling8) int64 { return tensor.CeilDiv(p.KTiles, t.ways()) }
 
 func (p planner) grid8(t tiling8) int64 {
-	if t.split != unsplit {
+	switch {
+	case t.reduces():
 		return p.blocks8(t)
+	case t.halvesTail:
+		return p.gpu.SMs
 	}
-	return min(p.blocks8(t), p.gpu.UsableSMs(t.multicast))
+	return min(p.blocks8(t), p.gpu.SMs)
+}
+
+// wholeBlocks counts the output tiles that are not halved.
+func (p planner) wholeBlocks(t tiling8) int64 {
+	if t.halvesTail {
+		return p.blocks8(t) / p.gpu.SMs * p.gpu.SMs
+	}
+	return p.blocks8(t)
 }
 
 func (p planner) layout8(t tiling8) (kernels.Gemm8Layout, launch.Config) {
-	extras := gemm8.Extras{Own: multicastBytes}
+	var extras gemm8.Extras
 	switch {
-	case t.split != unsplit:
+	case t.reduces():
 		extras.InStages = t.TransposeBytes(t.N8Tiles)
 	case p.storesByTMA():
-		extras.Epilogue = t.Consumers * p.storeBoxes(t) * kernels.SwizzleBytes
+		extras.Epilogue = t.Warpgroups * p.storeBoxes(t) * kernels.SwizzleBytes
 	default:
 		extras.Epilogue = t.TransposeBytes(kernels.EpilogueN8Tiles)
 	}
@@ -155,28 +190,39 @@ func (p planner) layout8(t tiling8) (kernels.Gemm8Layout, launch.Config) {
 	return t.Layout(p.gpu, p.Layout, p.kTiles8(t)*tensor.CeilDiv(p.blocks8(t), p.grid8(t)), extras)
 }
 
-func (p planner) work8(t tiling8) ops.Work {
+// work8 has a second entry for a halved tail.
+func (p planner) work8(t tiling8) []ops.Work {
 	layout, _ := p.layout8(t)
-	kTiles, rows := p.kTiles8(t), p.blockRows8(t)
-	work := t.Decoder.Work(p.work(ops.Work{
-		Kernel: ops.Dense8, CTAs: float64(p.blocks8(t) * t.ways()), Warps: t.Consumers * kernels.WarpgroupWarps,
-		KTiles: float64(kTiles), N8Tiles: float64(t.N8Tiles), Depth: float64(layout.Pipeline.Depth),
-		LoadBytes: float64(kTiles * (t.Tiles()*p.TileBytes() + rows*kernels.TileK/t.multicast)), DRAMBytes: float64(p.Bytes()),
-		Outputs: float64(min(rows, p.Rows) * t.Tiles() * kernels.TileColumns),
-	}, t.split))
-	if t.Decoder == gemm8.Swapped {
-		work.Kernel = ops.Dense8Swapped
+	kTiles, groups := p.kTiles8(t), float64(t.ConsumerGroups)
+	wave := func(blocks, each, rows, tiles int64) ops.Work {
+		work := t.Decoder.Work(p.work(ops.Work{
+			Kernel: ops.Dense8, CTAs: float64(blocks * each * t.ways()), Warps: t.Consumers() * kernels.WarpgroupWarps,
+			KTiles: float64(kTiles) / groups, N8Tiles: float64(t.N8Tiles / each), Depth: float64(layout.Pipeline.Depth) / groups,
+			LoadBytes: float64(kTiles * (tiles*p.TileBytes() + rows*kernels.TileK)), DRAMBytes: float64(p.Bytes()*blocks) / float64(p.blocks8(t)),
+			Outputs: float64(min(rows, p.Rows) * tiles * kernels.TileColumns), Follows: each > 1,
+		}, t.split))
+		if t.Decoder == gemm8.Swapped {
+			work.Kernel = ops.Dense8Swapped
+		}
+		if t.reduces() {
+			work.Kernel = ops.Dense8Split
+		}
+		return work
 	}
-	if t.multicast > 1 {
-		work.Kernel, work.SMs = ops.Dense8Multicast, p.gpu.UsableSMs(t.multicast)
+	all := []ops.Work{wave(p.wholeBlocks(t), 1, p.blockRows8(t), t.Tiles())}
+	if t.halvesTail {
+		all = append(all, wave(p.blocks8(t)-p.wholeBlocks(t), 2, p.blockRows8(t)/t.boxes(), t.Tiles()*t.boxes()/2))
 	}
-	return work
+	return all
 }
 
 // traits ends a name or a description.
 func (t tiling8) traits() (text string) {
-	if t.multicast > 1 {
-		text += ", multicast"
+	if t.ConsumerGroups > 1 {
+		text += ", 2 consumer groups"
+	}
+	if t.halvesTail {
+		text += ", halved tail"
 	}
 	if t.Decoder == gemm8.Swapped {
 		text += ", weights as B"
@@ -188,7 +234,7 @@ func (t tiling8) traits() (text string) {
 }
 
 func (p planner) wgmma8(t tiling8) ops.Candidate {
-	work := append([]ops.Work{p.work8(t), p.quantiserWork(1)}, p.gateWork()...)
+	work := append(append(p.work8(t), p.quantiserWork(1)), p.gateWork()...)
 	if t.clusters > 1 {
 		work = append(work, p.partialsWork(t.split))
 	}
@@ -214,19 +260,16 @@ func (p planner) pass8(t tiling8) (pass ops.Pass) {
 	layout, config := p.layout8(t)
 	config.Grid.X, config.PDL = p.grid8(t), !p.GemmOnly
 	t.apply(&config)
-	if t.multicast > 1 {
-		config.Cluster.X = t.multicast
-	}
 	buffer := noReductionBuffer
 	if t.buffer {
 		buffer = t.reductionBufferAt(int64(layout.OwnAt), t.Tiles())
 	}
 	params := kernels.Gemm8DenseParams{
-		Activations: rows.TensorMap(p.blockRows8(t) / t.multicast), PackedTiles: p.packedTilesMap(t.Tiles()),
+		Activations: rows.TensorMap(p.blockRows8(t) / t.boxes()), PackedTiles: p.packedTilesMap(t.Tiles()),
 		Split: p.splitParams(t.split, buffer), A: rows.Params(), ColumnScales: kernels.Null, Layout: layout,
-		Tiling:    kernels.Tiling{RowBlocks: int32(p.rowBlocks8(t)), ColumnBlocks: int32(p.columnBlocks8(t) / t.multicast)},
-		BlockRows: int32(p.blockRows8(t)), BlockTiles: int32(t.Tiles()), Multicast: int32(t.multicast), IsBF16: p.DType == tensor.BF16,
-		Output: p.outputMap(t, rows), StoreBoxes: int32(p.storeBoxes(t)), PingPong: t.PingPongs(),
+		Tiling:    kernels.Tiling{RowBlocks: int32(p.rowBlocks8(t)), ColumnBlocks: int32(p.columnBlocks8(t))},
+		BlockRows: int32(p.blockRows8(t)), BoxRows: int32(p.blockRows8(t) / t.boxes()), BlockTiles: int32(t.Tiles()), IsBF16: p.DType == tensor.BF16,
+		Output: p.outputMap(t, rows), StoreBoxes: int32(p.storeBoxes(t)), WholeBlocks: uint32(p.wholeBlocks(t)), ConsumerGroups: int32(t.ConsumerGroups),
 	}
 	if t.Decoder == gemm8.Rounded {
 		params.ColumnScales = kernels.At(gemm8.ColumnScales)

@@ -3,22 +3,23 @@ package gemm8
 import (
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/ops/pack"
+	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// CTA is the shape of one. Each consumer warpgroup multiplies 64 columns by N8Tiles of rows, or with Swapped, the reverse.
+// CTA is the shape of one. Each of Warpgroups multiplies 64 columns of each side by N8Tiles of rows, or with Swapped, the reverse.
 type CTA struct {
-	Decoder            Decoder
-	N8Tiles, Consumers int64
+	Decoder                    Decoder
+	N8Tiles, Warpgroups, Sides int64
+	// ConsumerGroups is 2 where a second set of warpgroups takes every other K tile.
+	ConsumerGroups int64
 }
 
-// PingPongs reports whether two consumers take turns on the tensor cores. That pays only where they convert integer sums.
-func (c CTA) PingPongs() bool {
-	return c.Consumers == 2 && c.N8Tiles >= kernels.FewestPingPongN8Tiles && c.Decoder.Type == kernels.Int4AsInt8
-}
+// Consumers counts all its consumer warpgroups.
+func (c CTA) Consumers() int64 { return c.ConsumerGroups * c.Warpgroups }
 
 func (c CTA) extents() (rows, columns int64) {
-	rows, columns = c.N8Tiles*kernels.N8Rows, c.Consumers*kernels.WarpgroupWarps*kernels.TileColumns
+	rows, columns = c.N8Tiles*kernels.N8Rows, c.Sides*c.Warpgroups*kernels.WarpgroupWarps*kernels.TileColumns
 	if c.Decoder == Swapped {
 		return columns, rows
 	}
@@ -39,7 +40,7 @@ func (c CTA) Tiles() int64 {
 
 // TransposeBytes is the epilogue's buffers, for that many n8 tiles at a time.
 func (c CTA) TransposeBytes(n8Tiles int64) int64 {
-	return c.Consumers * launch.SharedAccumulatorBytes(kernels.WarpgroupWarps, n8Tiles)
+	return c.Consumers() * launch.SharedAccumulatorBytes(kernels.WarpgroupWarps, n8Tiles)
 }
 
 // Extras is a CTA's shared memory beside its stages.
@@ -58,11 +59,16 @@ func (c CTA) Layout(gpu launch.GPU, weights pack.Layout, kIterations int64, extr
 		rowScalesAt += c.Tiles() * kernels.TileColumns * scaleBytes
 	}
 	gpu.SharedBytesPerBlock -= extras.Epilogue + extras.Own
-	pipeline, config := gpu.PipelineOf(c.Consumers, rowScalesAt+c.Rows()*scaleBytes, kIterations, extras.InStages)
+	stageBytes := rowScalesAt + c.Rows()*scaleBytes
+	// A stage always serves the same consumer group.
+	depth := min(tensor.RoundUp(kIterations, c.ConsumerGroups), gpu.MaxPipelineDepth(stageBytes)) / c.ConsumerGroups * c.ConsumerGroups
+	pipeline, config := gpu.PipelineOf(c.Consumers(), stageBytes, depth, extras.InStages)
 	epilogueAt := config.SharedBytes
 	config.SharedBytes += extras.Epilogue + extras.Own
 	return kernels.Gemm8Layout{
 		Pipeline: pipeline, TilesAt: uint32(tilesAt), TileScalesAt: uint32(tileScalesAt), ColumnScalesAt: uint32(columnScalesAt), RowScalesAt: uint32(rowScalesAt),
-		EpilogueAt: uint32(epilogueAt), OwnAt: uint32(epilogueAt + extras.Epilogue),
+		EpilogueAt: uint32(epilogueAt), OwnAt: uint32(epilogueAt + extras.Epilogue), Experiment: Experiment,
 	}, config
 }
+
+var Experiment uint32

@@ -55,8 +55,8 @@ func Decoders(s quant.Shape, mayRound bool) []Decoder {
 			return []Decoder{exact, Rounded}
 		}
 		return []Decoder{exact}
-	case s.Format == quant.MXFP4 && fp8Rows:
-		return []Decoder{{kernels.MXFP4AsFP8(launch.TypeOf(s.DType)), "mxfp4 to fp8", 1, true}}
+	case s.Format == quant.MXFP4 && fp8Rows && s.K <= maxUnpromotedK:
+		return []Decoder{{kernels.MXFP4AsFP8(launch.TypeOf(s.DType)), "mxfp4 to fp8", 0, true}}
 	}
 	return nil
 }

@@ -96,10 +96,15 @@ func (p planner) pad() launch.Launch {
 	}
 }
 
+// sort has few CTAs, as each reads all the assignments.
 func (p planner) sort(g groups) launch.Launch {
+	const maxBlocks = 32
 	return launch.Launch{
 		Kernel: kernels.MoeSort,
-		Config: launch.Config{Grid: launch.Dim{X: 1}, Block: launch.Dim{X: kernels.SortThreads}, SharedBytes: p.Experts * tensor.I32.Size()},
+		Config: launch.Config{
+			Grid: launch.Dim{X: min(tensor.CeilDiv(p.Assignments(), kernels.SortThreads), maxBlocks)}, Block: launch.Dim{X: kernels.SortThreads},
+			SharedBytes: (3*p.Experts + 1) * tensor.I32.Size(),
+		},
 		Params: kernels.MoeSortParams{
 			Routing: p.routing(), Table: g.table,
 			Assignments: int32(p.Assignments()), Groups: int32(g.count), GroupRows: int32(g.rows()),

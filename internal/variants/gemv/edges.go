@@ -93,8 +93,9 @@ func eightBitEdgeCases() (all []sweep.Case) {
 	add("f16", quant.ActInt8Token, "", of(quant.Int4), sweep.P("group-size", 256))
 	add("bf16", quant.ActFP8Tensor, hard.SignedScales, of(quant.Int4), sweep.P("group-size", 128))
 	add("f16", quant.ActFP8Token, "", of(quant.MXFP4))
-	// Scales this far apart cannot be folded into one pass.
+	// Scales this far apart make the decoder rescale its accumulators.
 	add("bf16", quant.ActFP8Token, hard.SignedScales, of(quant.MXFP4))
+	add("f16", quant.ActFP8Token, extremeScales, of(quant.MXFP4))
 	// Rows that are no whole vectors cannot be stored by TMA.
 	shape = "416x250"
 	add("f16", quant.ActFP8Token, "", of(quant.FP8))
