@@ -31,7 +31,7 @@ template <class Decoder, int Sides, int N8Tiles>
 __host__ __device__ constexpr int max_consumers8() {
   const int partial = Decoder::kScales == Scales::kOnce ? 0 : kChunkN8Tiles8<Sides, N8Tiles>;
   const int registers = 4 * (Sides * N8Tiles + partial) + 16 * (Sides - 1);
-  return registers <= 64 ? 4 : registers <= 96 ? 3 : 2;
+  return registers <= (Decoder::kScales == Scales::kOnce ? 48 : 64) ? 4 : registers <= 96 ? 3 : 2;
 }
 
 // One K tile's wgmmas into a fresh accumulator, drained. fragment(slice) gives the A operand, and
@@ -128,12 +128,9 @@ struct Consumer8 {
         const float2 of_rows =
             Decoder::kScales == Scales::kBothEachKTile ? float2{1, 1} : left.scales_of_rows(n8);
 #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const float sum = acc[side][n8][i], of_column = i / 2 ? of_columns.y : of_columns.x;
-          const float of_row = i % 2 ? of_rows.y : of_rows.x;
-          // An E8M0 scale could underflow the product of the two.
-          product[side][n8][i] = Decoder::kRescales ? sum * of_column * of_row : sum * (of_column * of_row);
-        }
+        for (int i = 0; i < 4; ++i)
+          product[side][n8][i] = float(acc[side][n8][i]) * (i / 2 ? of_columns.y : of_columns.x) *
+                                 (i % 2 ? of_rows.y : of_rows.x);
       }
     }
     release(advance());
