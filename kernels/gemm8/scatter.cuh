@@ -1,7 +1,7 @@
 // The grouped GEMM's epilogue. It takes 16 rows at a time: the bias and the GLU in registers, and then
 // stmatrix into the warpgroup's buffer. From a full buffer, each line goes to its assignment's row.
 //
-//   gate and up   | 16 rows | the next 16 rows |        down   | 16 rows, left | the same, right |
+//   with a gate   | 16 rows | the next 16 rows |     without   | 16 rows, left | the same, right |
 //
 // A warpgroup alternates between two buffers, so it needs only one barrier for each.
 #pragma once
@@ -60,7 +60,13 @@ struct Scatter {
       take_part(sides, product, n8 / 2);
       left.add_biases(sides[0]);
       right.add_biases(sides[1]);
-      if (p.glu.activation == kNoActivation) {
+      if (p.glu.activation == kSquaredReLU) {
+#pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          for (Values& side : sides) side[i / 4][i % 4] = squared_relu(side[i / 4][i % 4]);
+        }
+      }
+      if (p.glu.activation <= kNoActivation) {
         put(0, sides[0]);
         put(1, sides[1]);
         store(tile, n8 * kN8Rows, false);

@@ -22,7 +22,7 @@ func (p Problem) Candidates(gpu launch.GPU) (all []ops.Candidate) {
 	for _, g := range plan.groupings() {
 		all = append(all, plan.sortedInto(g))
 	}
-	if p.ActOrder || !p.GLU.HasGate() { // the 8-bit kernel has neither
+	if p.ActOrder { // its gather takes 16-bit rows
 		return all
 	}
 	return append(all, plan.candidates8()...)

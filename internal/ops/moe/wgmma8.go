@@ -21,7 +21,7 @@ func kernelOf(cta gemm8.CTA) kernels.Kernel {
 
 // candidates8 has each group size, up to the first that holds nearly every expert's tokens, with two warpgroups or more.
 func (p planner) candidates8() (all []ops.Candidate) {
-	forGateUp, forDown := gemm8.Decoders(p.Gate.Shape, false), gemm8.Decoders(p.Down.Shape, false)
+	forGateUp, forDown := gemm8.Decoders(p.Up.Shape, false), gemm8.Decoders(p.Down.Shape, false)
 	if len(forGateUp) == 0 || len(forDown) == 0 {
 		return nil
 	}
@@ -43,7 +43,7 @@ func (p planner) candidates8() (all []ops.Candidate) {
 
 // quantisesInEpilogue holds where a CTA sees all that a scale of the down GEMM's input depends on.
 func (p planner) quantisesInEpilogue(g groups) bool {
-	return (p.ActQuant().IsFP8Block() || p.ActQuant() == quant.ActFP8Tensor) && p.Inter%quant.FP8Block == 0 && g.sideTiles*kernels.TileColumns == quant.FP8Block
+	return p.GLU.HasGate() && (p.ActQuant().IsFP8Block() || p.ActQuant() == quant.ActFP8Tensor) && p.Inter%quant.FP8Block == 0 && g.sideTiles*kernels.TileColumns == quant.FP8Block
 }
 
 func (p planner) candidate8(gateUpCTA, downCTA gemm8.CTA) ops.Candidate {
@@ -65,7 +65,7 @@ func (p planner) candidate8(gateUpCTA, downCTA gemm8.CTA) ops.Candidate {
 		Workspaces:  append(rows, g.workspace(), ops.Workspace{Name: x.Name, Bytes: x.Bytes()}, ops.Workspace{Name: gated.Name, Bytes: gated.Bytes()}),
 		Description: "8-bit wgmma on groups of " + shape,
 	}
-	gateUpCTA.Decoder.StatePrecision(&pass, p.Gate.Shape, p.Hidden)
+	gateUpCTA.Decoder.StatePrecision(&pass, p.Up.Shape, p.Hidden)
 	downCTA.Decoder.StatePrecision(&pass, p.Down.Shape, p.Inter)
 	return p.candidate(fmt.Sprintf("wgmma8 %dx%d", g.rows(), gateUpCTA.Tiles()*kernels.TileColumns), pass, append([]ops.Work{gateUpWork, downWork}, work...)...)
 }

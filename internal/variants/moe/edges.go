@@ -111,6 +111,7 @@ func quantisedEdgeCases() (edges []sweep.Case) {
 	add(quant.ActFP8Token, in(quant.MXFP4), 210, crowded, "f16", activation.SiLU, along("data", hard.SignedScales), everyTiling)
 	add(quant.ActFP8Tensor, in(quant.FP8Channel), 210, crowded, "bf16", activation.SiLU, everyTiling)
 	add(quant.ActInt8Token, symmetricInt4, 210, crowded, "bf16", activation.SiLU, everyTiling)
+	add(quant.ActFP8Block, in(quant.FP8), 45, ragged, "bf16", activation.SquaredReLU, everyTiling)
 	add(quant.ActNVFP4, in(quant.NVFP4), 45, ragged, "bf16", activation.SiLU)
 	add(quant.ActMXFP4, in(quant.MXFP4), 3, ragged, "f16", activation.GPTOSS)
 	add(quant.ActMXFP8, in(quant.MXFP8), 3, ragged, "bf16", activation.GELU)
