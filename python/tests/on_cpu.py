@@ -64,7 +64,8 @@ def sizes_of(params):
     if "k" in params:
         return {"": (1, int(params["k"]), int(params["n"]))}
     count, hidden, inter = (int(params[name]) for name in ("experts", "hidden", "inter"))
-    return {"gate_": (count, hidden, inter), "up_": (count, hidden, inter), "down_": (count, inter, hidden)}
+    gate = {} if params["activation"] == "relu2" else {"gate_": (count, hidden, inter)}
+    return gate | {"up_": (count, hidden, inter), "down_": (count, inter, hidden)}
 
 
 def linear(x, weights, flags, bias=None, gated=False):
@@ -94,8 +95,11 @@ def experts_forward(self, x, ids, shares):
         return functional.linear(rows.float(), weight, bias)
 
     for expert in range(int(flags["experts"])):
-        gate_up = torch.cat([project(x, name, expert) for name in PROJECTIONS[:2]], -1)
-        output += (shares * (ids == expert)).sum(-1, keepdim=True) * project(glu(gate_up), "down", expert)
+        gate_up = torch.cat(
+            [project(x, name, expert) for name in PROJECTIONS[:2] if f"{name}_" in stacks], -1
+        )
+        gated = glu(gate_up) if "gate_" in stacks else gate_up.relu().square()
+        output += (shares * (ids == expert)).sum(-1, keepdim=True) * project(gated, "down", expert)
     return output.to(x.dtype)
 
 

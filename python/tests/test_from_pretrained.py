@@ -150,6 +150,23 @@ def test_a_quantised_router_keeps_its_module(device, tmp_path):
     assert torch.equal(router.weight.float().cpu(), stored.float() / 64)
 
 
+def test_experts_with_no_gate_are_loaded(device, tmp_path):
+    config = transformers.AutoConfig.from_pretrained(CHECKPOINTS / "nemotron-h")
+    twin = transformers.AutoModelForCausalLM.from_config(config).eval()
+    for stack in twin.model.layers[0].mixer.experts.parameters():
+        stack.copy_(stack.to(torch.float8_e4m3fn))
+    twin.save_pretrained(tmp_path)
+
+    def as_fp8(tensors):
+        for key in [key for key in tensors if ".experts." in key]:
+            tensors[key] = (tensors[key] * 4).to(torch.float8_e4m3fn)
+            tensors[f"{key}_scale"] = torch.full((len(tensors[key]), 1), 1 / 4)
+
+    model, ids = from_pretrained(edited(tmp_path, as_fp8)), torch.arange(8, device=device)[None]
+    assert [layer.description()["activation"] for layer in packed_layers(model).values()] == ["relu2"]
+    assert error(model(ids, use_cache=False).logits, twin.to(device)(ids, use_cache=False).logits) < 0.02
+
+
 def without(key):
     return lambda tensors: tensors.pop(key)
 

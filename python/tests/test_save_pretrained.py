@@ -28,6 +28,7 @@ DENSE = [
 ]
 EXPERTS = [
     {"weights": "int4", "symmetric": True},
+    {"weights": "int8", "symmetric": True},
     {"weights": "mxfp4"},
     {"weights": "fp8-channel"},
     {"weights": "int4", "skip": "experts"},

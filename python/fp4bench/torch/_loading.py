@@ -273,6 +273,6 @@ def owner(model: nn.Module, key: str) -> nn.Module:
 def hollow(module: nn.Module) -> None:
     """Frees a module's parameters. Meta tensors stay as attributes, for transformers' initialisers."""
     for name, parameter in list(module.named_parameters(recurse=False)):
-        if name in ("weight", "bias") or name.startswith(("gate_up_proj", "down_proj")):
+        if name in ("weight", "bias") or name.startswith(("gate_up_proj", "up_proj", "down_proj")):
             delattr(module, name)
             setattr(module, name, torch.empty_like(parameter, device="meta"))

@@ -45,7 +45,7 @@ class Paths(Transforms):
         if key is None:
             return None
         path, _, parameter = key.rpartition(".")
-        if parameter in ("gate_up_proj", "down_proj"):
+        if parameter in ("gate_up_proj", "up_proj", "down_proj"):
             return path, experts
         if is_converted or parameter != "weight":
             raise ValueError(f"{name} is quantised, and transformers rearranges its weights into {key}")

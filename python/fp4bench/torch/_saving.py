@@ -31,7 +31,7 @@ from fp4bench.torch._transformers import is_transformers_class, output_heads
 WEIGHT_FILES = re.compile(r"model(-\d+-of-\d+)?\.safetensors(\.index\.json)?")
 UNDECODED_EXPERTS = (
     "transformers 5.17 on its own fails on these experts or decodes them wrongly, whichever tool wrote them: "
-    "load with fp4bench.torch.from_pretrained, or quantise to symmetric int4, mxfp4 or fp8-channel"
+    "load with fp4bench.torch.from_pretrained, or quantise to symmetric integers, mxfp4 or fp8-channel"
 )
 
 
@@ -71,7 +71,9 @@ def save(model: nn.Module, folder: str | os.PathLike[str], max_shard_size: int |
 def transformers_decodes_experts(scheme: Mapping[str, Any]) -> bool:
     """It applies no zero point or global scale to them, and to FP8 only a scale for each row."""
     weights = scheme["weights"]
-    strategies = ("channel", "group") if weights["num_bits"] == 4 else ("channel",)
+    strategies = (
+        ("channel", "group") if (weights["type"], weights["num_bits"]) != ("float", 8) else ("channel",)
+    )
     return bool(weights["symmetric"]) and weights["strategy"] in strategies
 
 

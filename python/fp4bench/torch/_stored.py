@@ -17,7 +17,7 @@ from fp4bench.torch._formats import Format
 from fp4bench.torch._layer import InputScale, PackedLayer
 from fp4bench.torch._linear import Linear
 from fp4bench.torch._names import Paths
-from fp4bench.torch._transformers import glu_of, is_conv1d, is_linear, is_transformers_class, matrices_of
+from fp4bench.torch._transformers import activation_flags, is_conv1d, is_linear, is_transformers_class
 
 # Where some libraries keep their settings, beside config.json.
 SIDE_CONFIGS = ("hf_quant_config.json", "quantize_config.json", "quant_config.json")
@@ -43,7 +43,7 @@ class StoredLayer(NamedTuple):
             if hasattr(module, "weight"):
                 layer: PackedLayer = fitted(Linear._read(flags, input_scale, device, dtype), module)
             else:
-                layer = Experts._read(flags | glu_of(module).flags(), input_scale, device)
+                layer = Experts._read(flags | activation_flags(module), input_scale, device)
                 check_sizes(layer, module)
         except ValueError as error:
             raise ValueError(str(error).replace("--act-quant", "act_quant")) from None
@@ -71,7 +71,9 @@ def fitted(layer: Linear, module: nn.Module) -> Linear:
 def check_sizes(layer: PackedLayer, module: nn.Module) -> None:
     flags = json.loads(layer.flags)
     stored = [int(flags[name]) for name in ("experts", "hidden", "inter")]
-    wanted = list(matrices_of(module)[1].shape)
+    wanted = list(
+        (module.down_proj.mT if getattr(module, "is_transposed", False) else module.down_proj).shape
+    )
     if stored != wanted:
         raise ValueError(f"its experts, hidden and inter are {stored}, and {wanted} by the config")
 

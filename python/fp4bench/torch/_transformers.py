@@ -100,6 +100,17 @@ def glu_of(experts: nn.Module) -> GLU:
     return glu
 
 
+def activation_flags(experts: nn.Module) -> dict[str, object]:
+    """moe's flags for the module's GLU, or for squared ReLU with no gate."""
+    if {name for name, _ in experts.named_parameters()} == {"up_proj", "down_proj"} and hasattr(
+        experts, "act_fn"
+    ):
+        probe = torch.linspace(-100, 100, 64, device="cpu")
+        if torch.allclose(experts.act_fn(probe.clone()), probe.relu().square()):
+            return {"activation": "relu2"}
+    return glu_of(experts).flags()
+
+
 def matrices_of(experts: nn.Module) -> tuple[Tensor, Tensor]:
     """gate_up_proj and down_proj, each as [experts, outputs, inputs]."""
     if getattr(experts, "is_transposed", False):
