@@ -70,13 +70,22 @@ type Entry struct {
 	Module *manifest.Module
 }
 
+var entries = sync.OnceValue(func() map[Kernel]Entry {
+	all, modules := map[Kernel]Entry{}, Modules()
+	for i := range modules {
+		for name, kernel := range modules[i].Kernels {
+			if _, listed := all[Kernel(name)]; !listed {
+				all[Kernel(name)] = Entry{kernel, &modules[i]}
+			}
+		}
+	}
+	return all
+})
+
 // Find looks a kernel up. It fails for a template instance that no module instantiates.
 func (k Kernel) Find() (Entry, error) {
-	modules := Modules()
-	for i := range modules {
-		if found, ok := modules[i].Kernels[string(k)]; ok {
-			return Entry{found, &modules[i]}, nil
-		}
+	if entry, found := entries()[k]; found {
+		return entry, nil
 	}
 	return Entry{}, fmt.Errorf("no module has the kernel %s", k)
 }

@@ -28,11 +28,7 @@ func (s Shape) Dot(row []float32, c Column, first, end int64) (total float32) {
 	for first < end {
 		g := first / s.Group
 		stop := min((g+1)*s.Group, end)
-		var sum float32
-		for i, level := range c.Levels[first:stop] {
-			sum += level * row[first+int64(i)]
-		}
-		total, first = total+sum*c.Scales[g], stop
+		total, first = total+tensor.Dot(c.Levels[first:stop], row[first:])*c.Scales[g], stop
 	}
 	return total
 }

@@ -29,8 +29,6 @@ const (
 	U32  DType = "U32"
 )
 
-var sizes = map[DType]int64{BF16: 2, F16: 2, F32: 4, E4M3: 1, I32: 4, U8: 1, E8M0: 1, I8: 1, I64: 8, U32: 4}
-
 // FromFlag is the type that a --dtype value names.
 func FromFlag(name string) DType { return DType(strings.ToUpper(name)) }
 
@@ -38,7 +36,19 @@ func FromFlag(name string) DType { return DType(strings.ToUpper(name)) }
 func (d DType) Flag() string { return strings.ToLower(string(d)) }
 
 // Size is the bytes of one element, or 0 for a type that is not listed above.
-func (d DType) Size() int64 { return sizes[d] }
+func (d DType) Size() int64 {
+	switch d {
+	case E4M3, E8M0, U8, I8:
+		return 1
+	case BF16, F16:
+		return 2
+	case F32, I32, U32:
+		return 4
+	case I64:
+		return 8
+	}
+	return 0
+}
 
 // Spec describes one row-major tensor.
 type Spec struct {

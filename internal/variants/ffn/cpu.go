@@ -112,11 +112,7 @@ func (f gemmInputs) sumColumn(sums []float32, column int64) {
 		widen(widened[:], f.w[column*f.k+first:])
 		for row := range sums {
 			at := int64(row)*f.k + first
-			var sum float32
-			for i, x := range (*[block]float32)(f.a[at:]) {
-				sum += x * widened[i]
-			}
-			sums[row] += sum * (f.aScales[at/block] * wScales[first/block])
+			sums[row] += tensor.Dot(widened[:], f.a[at:]) * (f.aScales[at/block] * wScales[first/block])
 		}
 	}
 }

@@ -52,11 +52,7 @@ func (s shape) multiplyDense(host tensor.Host, dense []byte) {
 				column[k] = s.DType.Value(dense, n*s.K+k)
 			}
 			for row := range s.batch {
-				var sum float32
-				for k, x := range a[row*s.K:][:s.K] {
-					sum += x * column[k]
-				}
-				s.DType.SetValue(output, row*s.N+n, sum)
+				s.DType.SetValue(output, row*s.N+n, tensor.Dot(column, a[row*s.K:]))
 			}
 		}
 	})

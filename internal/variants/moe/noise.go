@@ -147,7 +147,7 @@ const gatedTails = 4
 // effectiveExperts is how many equal results a token's sum averages, as routing weights vary and some ids are -1.
 func (p *problem) effectiveExperts() float64 {
 	var assigned int
-	for _, l := range byExpert(p.pattern()) {
+	for _, l := range p.loads() {
 		assigned += len(l.assignments)
 	}
 	return max((1+float64(assigned)/float64(p.Tokens))/2, 1)

@@ -26,7 +26,7 @@ func loopedPlans(p *problem) ([]workload.Plan, error) {
 		return p.cpuPlans(p.Assignments(), false)
 	}
 	var loads []int64
-	for _, l := range byExpert(p.pattern()) {
+	for _, l := range p.loads() {
 		loads = append(loads, int64(len(l.assignments)))
 	}
 	pass, groupRows, tableBytes := p.Looped(gpu.Facts(), loads)

@@ -33,8 +33,9 @@ type problem struct {
 	everyTiling       bool
 	// These are the values of any static scales, once Fill has run.
 	inputScale, gatedScale float32
-	// pattern is worked out when it is first needed, as verify's search opens thousands of cases.
+	// pattern and its loads are worked out when first needed, as verify's search opens thousands of cases.
 	pattern func() pattern
+	loads   func() []load
 }
 
 func open(c sweep.Case, dev device.Device, seed uint64) (workload.Problem, error) {
@@ -52,13 +53,14 @@ func open(c sweep.Case, dev device.Device, seed uint64) (workload.Problem, error
 		routing = func() []int32 { return recorded.ids }
 	}
 	p.pattern = sync.OnceValue(func() pattern { return p.withSpecialIDs(p.typicalPattern(routing())) })
+	p.loads = sync.OnceValue(func() []load { return byExpert(p.pattern()) })
 	return p, nil
 }
 
 // BytesMoved counts each chosen expert's weights once.
 func (p *problem) BytesMoved() int64 { return p.passBytes() + p.touchedExperts()*p.expertBytes() }
 
-func (p *problem) touchedExperts() int64  { return int64(len(byExpert(p.pattern()))) }
+func (p *problem) touchedExperts() int64  { return int64(len(p.loads())) }
 func (p *problem) Floor() []workload.Plan { return floor.Read(p.dev, p.BytesMoved()) }
 
 // ComputeBound implements workload.WithComputeBound.

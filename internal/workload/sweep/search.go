@@ -178,12 +178,13 @@ func candidates(target int64, numbers []int64) []int64 {
 		sizes = append(sizes, unit, unit-1, unit+1, multiple*unit, (multiple-2)*unit)
 	}
 	sizes = slices.DeleteFunc(sizes, func(size int64) bool { return size < 1 })
-	distance := func(size int64) float64 {
-		if size == target {
-			return 0
-		}
-		return math.Abs(math.Log(float64(size)/float64(target))) + roundnessCost*float64(bits.TrailingZeros64(uint64(size)))
+	slices.Sort(sizes)
+	sizes = slices.Compact(sizes)
+	distance := make(map[int64]float64, len(sizes))
+	for _, size := range sizes {
+		distance[size] = math.Abs(math.Log(float64(size)/float64(target))) + roundnessCost*float64(bits.TrailingZeros64(uint64(size)))
 	}
-	slices.SortFunc(sizes, func(a, b int64) int { return cmp.Or(cmp.Compare(distance(a), distance(b)), cmp.Compare(a, b)) })
-	return slices.Compact(sizes)
+	distance[target] = 0
+	slices.SortFunc(sizes, func(a, b int64) int { return cmp.Or(cmp.Compare(distance[a], distance[b]), cmp.Compare(a, b)) })
+	return sizes
 }
