@@ -50,6 +50,7 @@ func TestScripts(t *testing.T) {
 				}
 			}
 			env.Setenv(python.Setting, interpreter.Executable)
+			env.Setenv("OMP_NUM_THREADS", "1") // scripts run in parallel, and idle threads spin
 			env.Setenv("PYTHON_BIN", filepath.Dir(interpreter.Executable))
 			root, err := filepath.Abs("../..")
 			env.Setenv("ROOT", root)

@@ -103,7 +103,11 @@ func walkCase(gpu *fakeGPU, w *workload.Workload, c sweep.Case) error {
 			return err
 		}
 	}
-	return walkHarness(problem)
+	// Grids have the same limits on every GPU, so one shows that the longest sample keeps them.
+	if gpu.facts.SMs == gpus["T4"].SMs {
+		return walkHarness(problem, 256)
+	}
+	return walkHarness(problem, 2)
 }
 
 func walkPlan(problem workload.Problem, plan workload.Plan) error {
@@ -120,8 +124,7 @@ func walkPlan(problem workload.Problem, plan workload.Plan) error {
 }
 
 // walkHarness makes the launches that belong to no plan.
-func walkHarness(problem workload.Problem) error {
-	const passes = 256
+func walkHarness(problem workload.Problem, passes int64) error {
 	sources, outputs := buffersOf(slices.Concat(problem.Inputs(), problem.Kept(passes)), nil), map[string]device.Pieces{}
 	for _, spec := range problem.Activations() {
 		sources[spec.Name] = device.BufferAt(256, passes*spec.Bytes())
