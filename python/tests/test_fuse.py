@@ -2,6 +2,7 @@
 
 import copy
 import io
+import json
 
 import pytest
 import torch
@@ -111,6 +112,19 @@ def test_a_state_dict_of_layers_apart_loads_and_keeps_its_global_scales(device, 
     assert_same_state(joined, apart)
     if count == 3 and not assign:  # a captured graph still works
         assert [each.data_ptr() for each in joined.to(device).buffers()] == before
+
+
+def test_a_state_dict_of_the_first_release_is_migrated_into_joined_layers(device, gemms):
+    joined, apart = pair(Block(), device, "fp8")
+    state = copy.deepcopy(apart.state_dict())
+    for name in [name for name in state if name.endswith("_extra_state")]:
+        older = json.loads(bytes(state[name].tolist())) | {"layout-version": 1}
+        state[name] = torch.tensor(list(json.dumps(older).encode()), dtype=torch.uint8)
+    for model in joined, apart:
+        model.load_state_dict(state)
+    assert not torch.equal(joined.mlp.up_proj.packed, state["mlp.up_proj.packed"])
+    assert_same_state(joined, apart)
+    assert_alike(gemms, joined, apart, 3)
 
 
 def test_casts_copies_and_writes_reach_the_joined_layer(device, gemms):

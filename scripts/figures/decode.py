@@ -79,7 +79,8 @@ def graph_of(work: Callable[[], object]) -> Callable[[], None]:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         work()
-    return graph.replay
+    replay: Callable[[], None] = graph.replay
+    return replay
 
 
 def embed(model: nn.Module, cache: transformers.Cache, tokens: Tensor) -> tuple[Tensor, dict[str, Any]]:
@@ -90,7 +91,7 @@ def embed(model: nn.Module, cache: transformers.Cache, tokens: Tensor) -> tuple[
     return x, {"attention_mask": mask, "position_embeddings": model.rotary_emb(x, positions)}
 
 
-def run_region(layers: list[nn.Module], cache: transformers.Cache, x: Tensor, **others: Any) -> Tensor:
+def run_region(layers: list[nn.Module], cache: transformers.Cache, x: Tensor, **others: object) -> Tensor:
     for layer in layers:
         x = layer(x, past_key_values=cache, use_cache=True, **others)
     return x
@@ -150,7 +151,7 @@ def chain_ns(config: transformers.PretrainedConfig, device: str) -> float:
         for layer in layers:
             x = layer(x[:, : layer.in_features])
 
-    return median_ns(graph_of(run), STEPS, waits=True) / config.num_hidden_layers
+    return median_ns(graph_of(run), STEPS, waits=True) * len(four) / len(layers)
 
 
 def host_ns(layer: fp4bench.torch.Linear, batches: Sequence[int]) -> float:

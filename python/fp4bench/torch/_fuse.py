@@ -99,7 +99,7 @@ def swiglu_of(module: nn.Module, gate: str, up: str) -> SwiGLU | None:
         return None
     try:
         nodes = list(Tracer().trace(copy.copy(module)).nodes)
-    except Exception:  # model code that cannot be traced may raise anything
+    except Exception:  # noqa: BLE001, as model code that cannot be traced may raise anything
         return None
 
     def call(op: str, target: object, *inputs: fx.Node | None) -> fx.Node | None:

@@ -7,7 +7,7 @@ import contextlib
 import json
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -73,7 +73,7 @@ class Group:
         self._waiting: tuple[Tensor, object, dict[int, Tensor]] | None = None
         for index, layer in enumerate(self.layers):
             layer.__class__ = JoinedLinear
-            vars(layer).update(group=self, index=index)
+            layer.group, layer.index = self, index
         self.join()
 
     def join(self) -> None:
@@ -181,12 +181,12 @@ class JoinedLinear(Linear):
         self.take_writes()
         return [getattr(self, name) for name in self.weight_names]
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        replaces = name in ("bias", *self.weight_names) and value is not self._buffers.get(name, self)
-        if not replaces:
-            return super().__setattr__(name, value)
-        with self.group.apart():
-            self._buffers[name] = value
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in ("bias", *self.weight_names) and value is not self._buffers.get(name, self):
+            with self.group.apart():
+                self._buffers[name] = value
+        else:
+            super().__setattr__(name, value)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "JoinedLinear":
         probes = [torch.empty(0, dtype=dtype, device=self.device) for dtype in (torch.uint8, self.dtype)]
@@ -204,18 +204,16 @@ class JoinedLinear(Linear):
             if self.bias is not None:
                 state[prefix + "bias"] = self.bias.clone()  # safetensors refuses shared memory
 
-    def _load_from_state_dict(
-        self, state: dict[str, Tensor], prefix: str, metadata: dict[str, object], *rest: object
-    ) -> None:
-        group = self.group
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: object) -> None:
+        group, metadata = self.group, cast(dict[str, object], rest[0])
         if not group.flags:
-            return super()._load_from_state_dict(state, prefix, metadata, *rest)
+            return super()._load_from_state_dict(state, prefix, *rest)
         if metadata.get("assign_to_params_buffers"):
             with group.apart():
-                return super()._load_from_state_dict(state, prefix, metadata, *rest)
+                return super()._load_from_state_dict(state, prefix, *rest)
         self._buffers["packed"] = self.packed
         try:
-            super()._load_from_state_dict(state, prefix, metadata, *rest)
+            super()._load_from_state_dict(state, prefix, *rest)
         finally:
             group.write(self.index, self._buffers.pop("packed"))
         # The global scales may differ until the last layer has loaded its own.

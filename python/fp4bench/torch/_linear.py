@@ -243,9 +243,9 @@ class Linear(PackedLayer):
         self.take_writes()
         return {**super().__getstate__(), "_dense": None}
 
-    def _save_to_state_dict(self, *args: object) -> None:
+    def _save_to_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: object) -> None:
         self.take_writes()
-        super()._save_to_state_dict(*args)
+        super()._save_to_state_dict(state, prefix, *rest)
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: object) -> None:
         super()._load_from_state_dict(state, prefix, *rest)
