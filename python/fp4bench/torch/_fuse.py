@@ -5,6 +5,7 @@ import functools
 import inspect
 import operator
 from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple
 
 from torch import Tensor, fx, nn
@@ -36,6 +37,7 @@ def fuse_layers(model: nn.Module) -> None:
                 all(type(layer) is Linear and parents[layer] == 1 for layer in layers)
                 and type(module).forward is not nn.Module.forward
                 and "forward" not in vars(module)
+                and "_joined" not in vars(module)
                 and OTHER_INPUTS.isdisjoint(inspect.signature(module.forward).parameters)
                 and can_join(layers)
             ):
@@ -46,15 +48,30 @@ def join(module: nn.Module, names: tuple[str, ...]) -> None:
     swiglu = swiglu_of(module, *names) if len(names) == 2 else None
     in_order = [name for name in module._modules if name in names]  # as a state dict loads them
     group = Group({name: module._modules[name] for name in names}, in_order[-1], gated=swiglu is not None)
-    # Hooks, or more arguments of the partial, would make torch.compile specialise on each module.
     module._joined = swiglu or group
-    module.forward = functools.partial(swiglu_forward if swiglu else sharing_forward, module)
+    module.__class__ = subclass(type(module), swiglu_forward if swiglu else sharing_forward)
+
+
+@functools.cache
+def subclass(base: type, forward: Callable[..., object]) -> type:
+    """Hooks, or a forward for each instance, would make torch.compile specialise on each module."""
+
+    def reduce(module: nn.Module, _protocol: int) -> tuple[object, ...]:
+        return blank, (base, forward), module.__getstate__()
+
+    members = {"forward": forward, "_unjoined": base, "__reduce_ex__": reduce, "__module__": base.__module__}
+    return type(base.__name__, (base,), members)
+
+
+def blank(base: type, forward: Callable[..., object]) -> object:
+    """For pickle, which cannot find the subclass by name."""
+    return object.__new__(subclass(base, forward))
 
 
 def sharing_forward(module: nn.Module, *args: object, **kwargs: object) -> object:
     module._joined.open()
     try:
-        return type(module).forward(module, *args, **kwargs)
+        return type(module)._unjoined.forward(module, *args, **kwargs)
     finally:
         module._joined.close()
 
@@ -81,7 +98,7 @@ def swiglu_forward(module: nn.Module, *args: Tensor, **kwargs: Tensor) -> Tensor
         gate, up = children[swiglu.gate], children[swiglu.up]
         if gate.group is up.group and (gate.index, up.index) == (0, 1) and gate.group.is_ready():
             return children[swiglu.down](gate.group(*args))
-    return type(module).forward(module, *args, **kwargs)
+    return type(module)._unjoined.forward(module, *args, **kwargs)
 
 
 class Tracer(fx.Tracer):
