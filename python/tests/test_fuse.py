@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from fp4bench.torch import _linear, convert
+from fp4bench.torch import Linear, _linear, convert
 
 WIDTH = 128
 
@@ -163,11 +163,15 @@ def test_a_child_that_is_hooked_or_replaced_later_is_called(device, gemms):
 
 class Unusual(Attention):
     def forward(self, x):
-        x = x.clone()
+        x = alias = x.clone()
         first = self.q_proj(x)
         self.k_proj(x).zero_()
         again = self.k_proj(x)
-        return torch.cat([first, again, self.v_proj(x.mul_(2)), self.q_proj(functional.relu(x))], -1)
+        alias.mul_(2)
+        return torch.cat([first, again, self.v_proj(x), self.on_another(alias)], -1)
+
+    def on_another(self, x):
+        return self.q_proj(functional.relu(x))
 
 
 def test_an_output_is_shared_only_once_and_for_the_same_input(device, gemms):
@@ -181,13 +185,22 @@ def test_an_output_is_shared_only_once_and_for_the_same_input(device, gemms):
 
 def test_layers_that_do_not_suit_each_other_stay_apart(device, gemms):
     class Cross(Attention):
-        def forward(self, x, key_value_states=None):
-            return super().forward(x)
+        def forward(self, x):
+            other = -x
+            return torch.cat([self.q_proj(x), self.k_proj(other), self.v_proj(other)], -1)
+
+    class Writing(Attention):
+        def forward(self, x):
+            query = self.q_proj(x)
+            x *= 2
+            return torch.cat([query, self.k_proj(x), self.v_proj(x)], -1)
 
     narrow = Attention()
     narrow.v_proj = nn.Linear(WIDTH, 40)
-    for model in Cross(), narrow:
-        assert_alike(gemms, *pair(model, device), 3)
+    for model in Cross(), Writing(), narrow:
+        joined, apart = pair(model, device)
+        assert type(joined.q_proj) is Linear
+        assert_alike(gemms, joined, apart, 3)
     scales = {"q_proj": 0.01, "k_proj": 0.01, "v_proj": 0.02}
     assert_alike(gemms, *pair(Attention(), device, act_quant="fp8-tensor", input_scales=scales), 3)
 

@@ -1,9 +1,11 @@
 """Finds a model's layers that can run as one GEMM."""
 
+import ast
 import copy
 import functools
 import inspect
 import operator
+import textwrap
 from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
@@ -16,15 +18,6 @@ from fp4bench.torch._linear import Linear
 
 # The children of one module that take the same input. A pair is gate and up.
 PATTERNS = (("q_proj", "k_proj", "v_proj"), ("wq", "wk", "wv"), ("gate_proj", "up_proj"), ("w1", "w3"))
-# A forward with one of these arguments may take its keys and values from another input than its queries.
-OTHER_INPUTS = {
-    "key_value_states",
-    "encoder_hidden_states",
-    "cross_attention_states",
-    "key",
-    "keys",
-    "context",
-}
 
 
 def fuse_layers(model: nn.Module) -> None:
@@ -35,10 +28,8 @@ def fuse_layers(model: nn.Module) -> None:
             layers = [module._modules.get(name) for name in names]
             if (
                 all(type(layer) is Linear and parents[layer] == 1 for layer in layers)
-                and type(module).forward is not nn.Module.forward
                 and "forward" not in vars(module)
                 and "_joined" not in vars(module)
-                and OTHER_INPUTS.isdisjoint(inspect.signature(module.forward).parameters)
                 and can_join(layers)
             ):
                 join(module, names)
@@ -46,6 +37,8 @@ def fuse_layers(model: nn.Module) -> None:
 
 def join(module: nn.Module, names: tuple[str, ...]) -> None:
     swiglu = swiglu_of(module, *names) if len(names) == 2 else None
+    if not swiglu and not passes_one_input(type(module).forward, names):
+        return
     in_order = [name for name in module._modules if name in names]  # as a state dict loads them
     group = Group({name: module._modules[name] for name in names}, in_order[-1], gated=swiglu is not None)
     module._joined = swiglu or group
@@ -66,6 +59,32 @@ def subclass(base: type, forward: Callable[..., object]) -> type:
 def blank(base: type, forward: Callable[..., object]) -> object:
     """For pickle, which cannot find the subclass by name."""
     return object.__new__(subclass(base, forward))
+
+
+@functools.cache
+def passes_one_input(forward: Callable[..., object], names: tuple[str, ...]) -> bool:
+    """Whether the source calls these children on one variable, and does nothing else with it in between.
+
+    That rules out cross-attention, and an in-place write, which no version counter shows under torch.compile.
+    """
+    try:
+        nodes = list(ast.walk(ast.parse(textwrap.dedent(inspect.getsource(forward)))))
+    except (OSError, TypeError, SyntaxError):
+        return False
+    callees = {f"self.{name}" for name in names}
+    calls = [node for node in nodes if isinstance(node, ast.Call) and ast.unparse(node.func) in callees]
+    inputs = [x for call in calls for x in call.args if isinstance(x, ast.Name)]
+    if len({ast.unparse(call.func) for call in calls}) < len(names) or len(inputs) != len(calls):
+        return False
+    places = [(x.lineno, x.col_offset) for x in inputs]
+    uses = [
+        node
+        for node in nodes
+        if isinstance(node, ast.Name)
+        and node.id == inputs[0].id
+        and min(places) <= (node.lineno, node.col_offset) <= max(places)
+    ]
+    return set(uses) == set(inputs)
 
 
 def sharing_forward(module: nn.Module, *args: object, **kwargs: object) -> object:
