@@ -14,7 +14,7 @@ import (
 )
 
 // The pages that hold blocks.
-const readme, benchmarks = "README.md", "docs/benchmarks.md"
+const readme, guide, benchmarks = "README.md", "docs/guide.md", "docs/benchmarks.md"
 
 var (
 	modelRuns         = []string{"llama", "qwen3", "gemma2"}
@@ -68,6 +68,7 @@ var blocks = []block{
 			each("*", "tokens", micros, "1", "16", "64", "256", "2048")...)
 	}},
 	{page: benchmarks, name: "decode", shows: []string{"decode"}, text: decodeTable},
+	{page: guide, name: "decode-guide", alsoReads: []string{"decode"}, text: generateTable},
 	{page: benchmarks, name: "quantize", shows: []string{"quantize"}, text: quantizeTable},
 	{page: benchmarks, name: "recipes", shows: []string{"recipes"}, text: recipesTable},
 	{page: benchmarks, name: "references", shows: []string{"pytorch"}, text: referencesTable},
@@ -169,11 +170,17 @@ func modelTable(m measured) (string, error) {
 	return layers.table("Sizes of | Batch", "{model} | {batch}", append(variants("dense"), tuned, floor)...)
 }
 
+func tokensASecond(r result.Row) string {
+	batch, _ := strconv.ParseFloat(r.Params["batch"], 64) // decode.py wrote it
+	return fmt.Sprintf("%.0f", batch/r.MedianNS*1e9)
+}
+
+func generateTable(m measured) (string, error) {
+	return m.rows("decode").where("batch=1").table("Batch", "{batch}",
+		column{"`generate()`, tokens/s", "variant=generate", tokensASecond}, column{"A captured graph, tokens/s", "variant=fp4bench", tokensASecond})
+}
+
 func decodeTable(m measured) (string, error) {
-	tokensASecond := func(r result.Row) string {
-		batch, _ := strconv.ParseFloat(r.Params["batch"], 64) // decode.py wrote it
-		return fmt.Sprintf("%.0f", batch/r.MedianNS*1e9)
-	}
 	columns := each("*, tokens/s", "variant", tokensASecond, "bf16", "pytorch-int4", "fp4bench", "int4-head")
 	steps, err := m.rows("decode").table("Batch", "{batch}", append(columns, column{"An eager call, µs of host time", "variant=eager", micros})...)
 	if err != nil {
