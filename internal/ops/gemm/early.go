@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// prefetchBytes is about what DRAM delivers while one kernel drains and the next fills. More delays the first loads.
-	prefetchBytes = 4 << 20
+	// prefetchBytes is enough for the gap between two GEMMs. More delays the end of a short kernel, such as the quantiser.
+	prefetchBytes = 2 << 20
 	// maxShareBytes bounds a CTA's part, which its own TMA loads queue behind.
 	maxShareBytes = 64 << 10
 )
@@ -38,10 +38,13 @@ func (p planner) early(l launch.Launch) launch.Launch {
 	share := func(bytes int64) uint32 {
 		return uint32(min(bytes/ctas, maxShareBytes) / kernels.VectorBytes * kernels.VectorBytes)
 	}
+	start := kernels.EarlyStart{Ctas: uint32(ctas), CodeBytes: share(codes), ScaleBytes: share(scales)}
+	if p.ActQuant != quant.ActNone && p.Rows > kernels.N8Rows {
+		// Such a GEMM is not bound by DRAM, so a prefetch would only delay the quantiser.
+		start = kernels.EarlyStart{Ctas: 1, CodeBytes: kernels.VectorBytes, ScaleBytes: kernels.VectorBytes}
+	}
 	l.PDL = true
-	return withProblem(l, func(problem *kernels.GemvParams) {
-		problem.Early = kernels.EarlyStart{Ctas: uint32(ctas), CodeBytes: share(codes), ScaleBytes: share(scales)}
-	})
+	return withProblem(l, func(problem *kernels.GemvParams) { problem.Early = start })
 }
 
 // withProblem edits the GemvParams in a launch's parameters, if they have any.

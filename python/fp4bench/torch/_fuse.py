@@ -42,7 +42,7 @@ def join(module: nn.Module, names: tuple[str, ...]) -> None:
     in_order = [name for name in module._modules if name in names]  # as a state dict loads them
     group = Group({name: module._modules[name] for name in names}, in_order[-1], gated=swiglu is not None)
     module._joined = swiglu or group
-    module.__class__ = subclass(type(module), swiglu_forward if swiglu else sharing_forward)
+    module.__class__ = subclass(module.__class__, swiglu_forward if swiglu else sharing_forward)
 
 
 @functools.cache
