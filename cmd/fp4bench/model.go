@@ -11,9 +11,11 @@ import (
 	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
 	"github.com/fp4bench/fp4bench/internal/quant/loss"
 	"github.com/fp4bench/fp4bench/internal/report"
+	"github.com/fp4bench/fp4bench/internal/result/compare"
 	"github.com/fp4bench/fp4bench/internal/run/caseflags"
 	"github.com/fp4bench/fp4bench/internal/run/modeltime"
 	"github.com/fp4bench/fp4bench/internal/run/runner"
+	"github.com/fp4bench/fp4bench/internal/run/suite"
 	"github.com/fp4bench/fp4bench/internal/workload/count"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
@@ -82,6 +84,10 @@ func (o *modelOptions) run(cmd *cobra.Command, args []string) error {
 	selection, err := modeltime.Select(m, options)
 	if err != nil {
 		return err
+	}
+	// A sweep has many cases, and most of the time of each is its rounds.
+	if len(suite.Models(selection.Whole)) > 1 && o.rounds.value == nil && o.runs.value == nil {
+		o.rounds.value = new(compare.FewestRounds)
 	}
 	r, err := o.newRunner(cmd)
 	if err != nil {
