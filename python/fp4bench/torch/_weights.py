@@ -65,7 +65,7 @@ def pack(workload: str, flags: str, sources: Mapping[str, Tensor]) -> dict[str, 
     weights = {
         name: tensors[name].clone()
         if name in tensors
-        else torch.empty(size, dtype=torch.uint8, device=device)
+        else torch.zeros(size, dtype=torch.uint8, device=device)  # no kernel writes between experts
         for name, size in packing["weights"].items()
     }
     Work(device, packing).run({name: tensor.data_ptr() for name, tensor in (tensors | weights).items()})
