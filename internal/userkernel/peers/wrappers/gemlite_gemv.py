@@ -1,9 +1,10 @@
 # GemLite's Triton kernels, with its default autotuning and the configurations that it ships. Its split-K adds
 # atomically into the 16-bit output, and beside FP8 activations it rounds integer weights to FP8.
+# Its NVFP4 kernel does not compile for Hopper.
 #
 # fp4bench workload: gemv
 # fp4bench precision: 16bit-sums, 8bit-weights
-# fp4bench requires: compute_capability >= 80, (weights == "int2" || weights == "int4") && (act_quant == "none" || act_quant == "fp8-token") || weights == "int8" && (act_quant == "none" || act_quant == "int8-token" && symmetric == "yes" && group >= k) || weights == "fp8-channel" && (act_quant == "none" || act_quant == "fp8-token") || weights == "fp8" && act_quant == "fp8-block" || (weights == "mxfp4" || weights == "mxfp8") && (act_quant == "none" || act_quant == "fp8-token" || act_quant == "mxfp8") || weights == "mxfp4" && act_quant == "mxfp4" || weights == "nvfp4" && act_quant == "none", compute_capability >= 89 || act_quant == "int8-token" || act_quant == "none" && (bits < 8 || weights == "int8"), k % 128 == 0 && k % min(group, k) == 0
+# fp4bench requires: compute_capability >= 80, (weights == "int2" || weights == "int4") && (act_quant == "none" || act_quant == "fp8-token") || weights == "int8" && (act_quant == "none" || act_quant == "int8-token" && symmetric == "yes" && group >= k) || weights == "fp8-channel" && (act_quant == "none" || act_quant == "fp8-token") || weights == "fp8" && act_quant == "fp8-block" || (weights == "mxfp4" || weights == "mxfp8") && (act_quant == "none" || act_quant == "fp8-token" || act_quant == "mxfp8") || weights == "mxfp4" && act_quant == "mxfp4", compute_capability >= 89 || act_quant == "int8-token" || act_quant == "none" && (bits < 8 || weights == "int8"), k % 128 == 0 && k % min(group, k) == 0
 import torch
 from gemlite import DType, GemLiteLinear, forward_functional, helper
 
@@ -29,10 +30,6 @@ def integer_layer(
 def float_layer(given: dict[str, torch.Tensor], weights: str, act_quant: str, dtype: str) -> GemLiteLinear:
     codes, scales = given["codes"], given["scales"]
     options = {"device": codes.device, "dtype": torch.float16 if dtype == "f16" else torch.bfloat16}
-    if weights == "nvfp4":
-        return helper.A16W4_NVFP(**options).from_packed_weights(
-            codes, scales=scales, meta_scale=1 / given["global_scale"]
-        )
     if weights in ("fp8", "fp8-channel") and act_quant == "none":
         return helper.A16W8_FP8(**options).from_weights(codes, scales=scales)
     if weights in ("fp8", "fp8-channel"):

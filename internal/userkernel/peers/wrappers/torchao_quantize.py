@@ -25,7 +25,9 @@ def quantise(
     if scheme == "nvfp4":
         amax = rows.abs().max() if amax is None else amax
         outputs["global_scale"] = torch.where(amax == 0, 1, nvfp4_tensor.per_tensor_amax_to_scale(amax))
-        scales, codes = nvfp4_tensor.nvfp4_quantize(rows, per_tensor_scale=outputs["global_scale"])
+        # An f32 reciprocal stays approximate. An f64 scalar's is exact, and promotes no tensor.
+        scalar = outputs["global_scale"].double().reshape(())
+        scales, codes = nvfp4_tensor.nvfp4_quantize(rows, per_tensor_scale=scalar)
     else:
         scales, codes = to_mx(rows, torch.float4_e2m1fn_x2 if scheme == "mxfp4" else torch.float8_e4m3fn, 32)
     scales = scales.view(torch.uint8)
