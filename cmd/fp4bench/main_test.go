@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"os"
 	"os/exec"
@@ -51,6 +52,7 @@ func TestScripts(t *testing.T) {
 			}
 			env.Setenv(python.Setting, interpreter.Executable)
 			env.Setenv("OMP_NUM_THREADS", "1") // scripts run in parallel, and idle threads spin
+			env.Setenv("SHARD", cmp.Or(os.Getenv("FP4BENCH_TEST_SHARD"), "1/8"))
 			env.Setenv("PYTHON_BIN", filepath.Dir(interpreter.Executable))
 			root, err := filepath.Abs("../..")
 			env.Setenv("ROOT", root)
