@@ -23,7 +23,8 @@ shift $((OPTIND - 1))
 [[ -z $(ls -A "$out" 2>/dev/null) ]] || refuse "$out is not empty: remove it, or name another folder with -o"
 out=$(realpath --canonicalize-missing "$out")
 
-flags=(--build 'go build -buildvcs=false -o fp4bench.bin ./cmd/fp4bench' --tool fp4bench.bin)
+# -trimpath lets the two checkouts share Go's build cache.
+flags=(--build 'go build -trimpath -buildvcs=false -o fp4bench.bin ./cmd/fp4bench' --tool fp4bench.bin)
 [[ -z $tool ]] || flags=(--tool "$tool")
 # gate takes the flags of suite and compare in one list, and prints no suite's table for --explain to add to.
 for flag in "$@"; do [[ $flag == -- || $flag == --explain ]] || flags+=("$flag"); done
@@ -35,7 +36,7 @@ if [[ $tool && $("$tool" gate --help) == *--tool* ]]; then
   fp4bench=$tool
 elif [[ -f $home/go.mod ]]; then
   fp4bench=$work/fp4bench
-  if ! go build -C "$home" -buildvcs=false -o "$fp4bench" ./cmd/fp4bench 2>"$work/messages"; then
+  if ! go build -C "$home" -trimpath -buildvcs=false -o "$fp4bench" ./cmd/fp4bench 2>"$work/messages"; then
     mkdir -p "$out" && status=2
     { printf '**fp4bench gate. No verdict.**\n\n' && sed 's/^/    /' "$work/messages"; } >"$out/summary.md"
   fi
