@@ -175,9 +175,9 @@ wait
 
 # racecheck starves any other process of the GPU.
 if wanted racecheck; then
-  # Exclude no kernel that has an mbarrier: left unchecked, such kernels fault under this tool.
+  # Exclude no tuned kernel: left unchecked, those with mbarriers and clusters fault under this tool.
   unchecked=()
-  for name in reference_ _pieces fill_normal; do unchecked+=(--kernel-name-exclude "kns=$name"); done
+  for name in reference_ _pieces fill_normal repack; do unchecked+=(--kernel-name-exclude "kns=$name"); done
   for ((i = 1; i <= RACECHECK_SHARDS; i++)); do
     FP4BENCH_TEST_SHARD=$i/$RACECHECK_SHARDS sanitize "racecheck $i/$RACECHECK_SHARDS" racecheck "${unchecked[@]}" \
       "purego/$race_package/gpu.test" -test.run '^TestRacecheckPlans$'

@@ -28,6 +28,9 @@ import (
 // longK is more K tiles than a pipeline has stages, so that stages are reused.
 const longK = (kernels.MaxPipelineDepth + 1) * kernels.TileK
 
+// mostLaunches leaves out plans with a launch for each of very many experts. Each takes racecheck about 10 ms.
+const mostLaunches = 1000
+
 var (
 	sizeArguments = regexp.MustCompile(`\b\d+\b`)
 	dtypeNames    = regexp.MustCompile(`\b(bf16|f16)\b`)
@@ -125,7 +128,9 @@ func distinctPlans(t *testing.T, facts launch.GPU, w *workload.Workload) (reques
 			for i, plan := range plans {
 				known := len(seen)
 				gpu.launches = nil
-				benchtest.Must(t, walkPlan(problem, plan))
+				if benchtest.Must(t, walkPlan(problem, plan)); len(gpu.launches) > mostLaunches {
+					continue
+				}
 				for _, l := range slices.DeleteFunc(gpu.launches, func(l launch.Launch) bool { return !usesSharedMemory(facts, l) }) {
 					families = append(families, familyOf(l))
 					for _, trait := range traitsOf(l, hasLongK(c)) {

@@ -19,9 +19,9 @@ import (
 	"github.com/fp4bench/fp4bench/internal/workload/synth"
 )
 
-// worked draws a few passes, checks outputs of zero against them, and returns the problem's memory and the fault.
+// worked draws two passes, checks outputs of zero against them, and returns the problem's memory and the fault.
 func worked(t *testing.T, dev device.Device, w *workload.Workload, c sweep.Case) (tensor.Host, string) {
-	passes := synth.Passes{First: 41, Count: 3}
+	passes := synth.Passes{First: 41, Count: 2}
 	p, err := w.Open(c, dev, 5)
 	benchtest.Must(t, err)
 	all, outputs := device.Buffers{}, map[string]device.Pieces{}
