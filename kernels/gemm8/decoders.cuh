@@ -58,6 +58,8 @@ __device__ inline bool any_in_warpgroup(bool own) {
   return __any_sync(~0u, any);  // provably warp-uniform, as wgmma needs
 }
 
+__device__ inline void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
 // Waits until at most Pending of this warp's wgmma groups are in flight.
 template <int Pending>
 __device__ inline void wgmma_wait() {

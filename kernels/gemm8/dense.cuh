@@ -168,6 +168,22 @@ __device__ inline void consume_dense(const Gemm8DenseParams& s, const WgmmaPipel
   });
 }
 
+// The first TMA loads wait for the mbarriers and descriptors, so the consumer warps prefetch those weights.
+template <class Decoder>
+__device__ inline void prefetch_first_weights(const Gemm8DenseParams& s, int warp, int warps) {
+  constexpr int kKTiles = 2;
+  const DenseTile tile = dense_tile(s, blockIdx.x);
+  const StagedTiles<PackedFormat<Decoder>> weights{s.packed_tiles, s.split.problem.weights, 0,
+                                                   tile.first_tile, tile.tiles};
+#pragma unroll 1
+  for (int own = warp; own < tile.tiles; own += warps) {
+#pragma unroll
+    for (int k_tile = 0; k_tile < kKTiles; ++k_tile) {
+      if (k_tile < tile.k_tiles) weights.prefetch(tile.first_k_tile + k_tile, own);
+    }
+  }
+}
+
 template <class Decoder, int N8Tiles>
 __global__ void __launch_bounds__((pipeline_threads(max_consumers8<Decoder, 1, N8Tiles>())), 1)
     gemm8_dense(const __grid_constant__ Gemm8DenseParams s) {
@@ -176,6 +192,9 @@ __global__ void __launch_bounds__((pipeline_threads(max_consumers8<Decoder, 1, N
   if (pipeline.warp == 0) prefetch_tensormap(s.activations);
   if (pipeline.warp == 2) prefetch_tensormap(s.packed_tiles);
   if (pipeline.warp == 3 && s.store_boxes > 0) prefetch_tensormap(s.output);
+  if (pipeline.warp >= kWarpgroupWarps)
+    prefetch_first_weights<Decoder>(s, pipeline.warp - kWarpgroupWarps,
+                                    blockDim.x / kWarpLanes - kWarpgroupWarps);
   pdl_launch_dependents();
   dsmem.init(threadIdx.x == 0);
 

@@ -26,68 +26,84 @@ using WgmmaAcc = std::conditional_t<std::is_same_v<typename Decoder::Input, e4m3
 template <int Sides, int N8Tiles>
 constexpr int kChunkN8Tiles8 = Sides * N8Tiles <= 20 ? N8Tiles : N8Tiles / (1 + Sides);
 
-// The most consumer warpgroups that leave room for the accumulators.
+// The most consumer warpgroups that leave room for the accumulators. A fourth is tight with 64 of them and
+// fragments in flight, and pays only where it hides the latency of decoding 4 bits.
 template <class Decoder, int Sides, int N8Tiles>
 __host__ __device__ constexpr int max_consumers8() {
-  const int partial = Decoder::kScales == Scales::kOnce ? 0 : kChunkN8Tiles8<Sides, N8Tiles>;
-  const int registers = 4 * (Sides * N8Tiles + partial) + 16 * (Sides - 1);
-  return registers <= (Decoder::kScales == Scales::kOnce ? 48 : 64) ? 4 : registers <= 96 ? 3 : 2;
+  constexpr bool kOnce = Decoder::kScales == Scales::kOnce;
+  const int registers =
+      4 * (Sides * N8Tiles + (kOnce ? 0 : kChunkN8Tiles8<Sides, N8Tiles>)) + 16 * (Sides - 1);
+  const bool fourth_pays = !kOnce || (Sides == 1 && PackedFormat<Decoder>::Source::kBits == 4);
+  return registers <= (fourth_pays ? 64 : 48) ? 4 : registers <= 96 ? 3 : 2;
 }
 
-// One K tile's wgmmas into a fresh accumulator, drained. fragment(slice) gives the A operand, and
-// operand_b(slice) B's descriptor.
-template <class Input, class Acc, int N8Tiles, class Fragment, class OperandB>
-__device__ inline void wgmma_k_tile8(Acc (&acc)[N8Tiles][4], Fragment fragment, OperandB operand_b) {
+// One K tile's wgmmas into a fresh accumulator, drained. operand_b(slice) gives B's descriptor.
+// prepare(slice) may write that slice's fragment, and meanwhile() runs before the drain.
+template <class Input, class Acc, int N8Tiles, class Prepare, class OperandB, class Meanwhile>
+__device__ inline void wgmma_k_tile8(Acc (&acc)[N8Tiles][4], const FragA (&fragments)[kSlicesPerKTile8],
+                                     Prepare prepare, OperandB operand_b, Meanwhile meanwhile) {
   fence_accumulators(acc);
 #pragma unroll
   for (int slice = 0; slice < kSlicesPerKTile8; ++slice) {
-    const FragA& frag_a = fragment(slice);
+    prepare(slice);
     wgmma_fence();
-    wgmma_async<Input>(acc, frag_a, operand_b(slice), slice > 0);
+    wgmma_async<Input>(acc, fragments[slice], operand_b(slice), slice > 0);
   }
-  wgmma_drain(acc);
+  wgmma_commit();
+  meanwhile();
+  wgmma_wait<0>();
+  fence_accumulators(acc);
 }
 
 // Adds one K tile of one side to the f32 accumulators. It skips the chunks past used_n8_tiles.
 template <int Chunk, class Decoder, int N8Tiles>
 __device__ inline void promote_k_tile(float (&acc)[N8Tiles][4], const Decoder& decoder, const Stage8& staged,
                                       int used_n8_tiles) {
+  constexpr bool kScalesRows = Decoder::kScales == Scales::kBothEachKTile;
+  // Where the registers allow, the scales are loaded and multiplied while the wgmmas run.
+  constexpr bool kPreloads = std::is_same_v<Decoder, FP8Blocks> && N8Tiles <= 18;
   const float2 of_columns = decoder.scales(staged);
   FragA weights[kSlicesPerKTile8];
 #pragma unroll
   for (int first = 0; first < N8Tiles; first += Chunk) {
     if (first > 0 && first >= used_n8_tiles) break;
-    const auto fragment = [&](int slice) -> const FragA& {
-      if (first == 0) {
-        weights[slice] = decoder.fragment(staged, slice);
-        fence_fragment(weights[slice]);
+    const auto of_rows = [&](int n8) {
+      return kScalesRows ? staged.scales_of_rows(first + n8) : float2{1, 1};
+    };
+    const auto decode = [&](int slice) {
+      // K-major fragments need no decoding, so all their loads are in flight together.
+      constexpr int kAtOnce = kIsKMajor<PackedFormat<Decoder>> ? kSlicesPerKTile8 : 1;
+      if (first > 0 || slice % kAtOnce != 0) return;
+#pragma unroll
+      for (int own = slice; own < slice + kAtOnce; ++own) weights[own] = decoder.fragment(staged, own);
+      fence_fragment(weights[slice]);
+    };
+    float2 preloaded[Chunk];  // a tile lies within one block, so its columns share a scale
+    const auto preload = [&] {
+#pragma unroll
+      for (int n8 = 0; kPreloads && n8 < Chunk; ++n8) preloaded[n8] = of_rows(n8);
+#pragma unroll
+      for (int n8 = 0; kPreloads && n8 < Chunk; ++n8) {
+        preloaded[n8] = {preloaded[n8].x * of_columns.x, preloaded[n8].y * of_columns.x};
+        asm volatile("" : "+f"(preloaded[n8].x), "+f"(preloaded[n8].y));
       }
-      return weights[slice];
     };
     WgmmaAcc<Decoder> part[Chunk][4];
     wgmma_k_tile8<typename Decoder::Input>(
-        part, fragment, [&](int slice) { return staged.slice(slice).plus(first * kSwizzleBytes); });
+        part, weights, decode, [&](int slice) { return staged.slice(slice).plus(first * kSwizzleBytes); },
+        preload);
 #pragma unroll
     for (int n8 = 0; n8 < Chunk; ++n8) {
-      const float2 of_rows =
-          Decoder::kScales == Scales::kBothEachKTile ? staged.scales_of_rows(first + n8) : float2{1, 1};
+      const float2 rows = kPreloads ? preloaded[n8] : of_rows(n8),
+                   columns = kPreloads ? float2{1, 1} : of_columns;
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const float scale = (i / 2 ? of_columns.y : of_columns.x) * (i % 2 ? of_rows.y : of_rows.x);
-        acc[first + n8][i] += float(part[n8][i]) * scale;
-      }
+      for (int i = 0; i < 4; ++i)
+        acc[first + n8][i] +=
+            float(part[n8][i]) * ((i / 2 ? columns.y : columns.x) * (i % 2 ? rows.y : rows.x));
     }
     // Or the compiler sinks the promotion below the next wgmma, which then needs more registers.
     fence_accumulators(reinterpret_cast<float (&)[Chunk][4]>(acc[first]));
   }
-}
-
-__device__ inline void release_stage(const WgmmaPipeline& pipeline, Pipeline::Cursor at, bool elected) {
-  asm volatile(
-      "{ .reg .pred p; setp.ne.u32 p, %2, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0], %1; }" ::"r"(
-          shared_address(16 * at.slot + 8)),
-      "r"(elected ? 32 : 1), "r"(uint32_t(at.slot >= 0 && (!elected || threadIdx.x % 32 == 0)))
-      : "memory");
 }
 
 // A consumer warp's place in the pipeline and in its stages. The sides' tiles are side_tiles apart.
@@ -156,9 +172,7 @@ struct Consumer8 {
     return left_behind;
   }
 
-  __device__ void release(Pipeline::Cursor stage) const {
-    release_stage(pipeline, stage, layout.experiment & 1);
-  }
+  __device__ void release(Pipeline::Cursor stage) const { pipeline.release(stage); }
 
   // Both loops end with their last stage still held.
   template <int N8Tiles, class Acquire>
@@ -184,7 +198,7 @@ struct Consumer8 {
   template <class Acc, int N8Tiles, class Acquire>
   __device__ void accumulate(Acc (&acc)[Sides][N8Tiles][4], Decoder (&decoders)[Sides], int k_tiles,
                              Acquire acquire) {
-    constexpr int kInFlight = N8Tiles >= 16 ? 2 : 4, kWgmmas = Sides * kSlicesPerKTile8;
+    constexpr int kInFlight = N8Tiles == 16 ? 2 : 4, kWgmmas = Sides * kSlicesPerKTile8;
     const auto issue = [&](int side, int slice) {
       FragA frag_a = decoders[side].fragment(staged(side), slice);
       fence_fragment(frag_a);
@@ -196,7 +210,9 @@ struct Consumer8 {
       for (auto& side : acc) fence_accumulators(side);
     };
     Pipeline::Cursor previous{-1};
-    const auto release_previous = [&] { release(previous); };
+    const auto release_previous = [&] {
+      if (previous.slot >= 0) release(previous);
+    };
 
     fence();
 #pragma unroll 1

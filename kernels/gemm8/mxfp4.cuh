@@ -9,6 +9,14 @@
 
 #if __CUDA_ARCH__ == 900
 
+// The ALU pipe bounds this decoder. So it extracts bytes with dp4a, and shifts left on the FMA pipe too, by
+// factors that ptxas cannot turn back into shifts.
+__constant__ uint32_t powers_of_two[] = {1, 2, 4, 8, 16};
+
+__device__ inline uint32_t shifted_left(uint32_t bits, int count) {
+  return count == 0 ? bits : bits * powers_of_two[count];
+}
+
 template <class Element>
 struct MXFP4AsFP8 {
   template <class T>
@@ -55,21 +63,22 @@ struct MXFP4AsFP8 {
       const int place = slice % 2 * 2 + lower, at = Codes::magnitude_at(place);
       // The byte of each half word that holds this magnitude, from bit at % 6.
       const auto bytes = [&](uint32_t a, uint32_t b) {
-        return at < 6 ? __byte_perm(a, b, 0x6420) : __byte_perm(a << 2, b << 2, 0x7531);
+        return at < 6 ? __byte_perm(a, b, 0x6420)
+                      : __byte_perm(shifted_left(a, 2), shifted_left(b, 2), 0x7531);
       };
       uint32_t selectors;
       asm("lop3.b32 %0, %1, %2, 0x0f0f0f0f, 0xe4;"  // the low nibbles of one, and the high ones of the other
           "and.b32 %0, %0, 0x77777777;"
           : "=r"(selectors)
-          : "r"(bytes(v.x, v.z) >> at % 6), "r"(bytes(v.y, v.w) << (4 - at % 6)));
-      const uint32_t gap = __byte_perm(gaps[slice / 2], 0, 0x4440 + place);
+          : "r"(bytes(v.x, v.z) >> at % 6), "r"(shifted_left(bytes(v.y, v.w), 4 - at % 6)));
+      const uint32_t gap = __dp4a(gaps[slice / 2], 1u << 8 * place, 0u);
       uint32_t magnitudes;
       asm("prmt.b32 %0, %1, %2, %3;"
           : "=r"(magnitudes)
           : "r"(kTableLow - gap * 0x08080800), "r"(kTableHigh - gap * 0x08080808),
             "r"(selectors >> sixteen % 2 * 16));
       const uint32_t signs = sixteen % 2 ? __byte_perm(v.z, v.w, 0x7351) : __byte_perm(v.x, v.y, 0x7351);
-      return mask_and_set(signs << (15 - Codes::sign_at(place)), kSigns, magnitudes);
+      return mask_and_set(shifted_left(signs, 15 - Codes::sign_at(place)), kSigns, magnitudes);
     });
   }
 

@@ -33,7 +33,6 @@ struct Gemm8Layout {
   uint32_t tiles_at, tile_scales_at, column_scales_at, row_scales_at;
   // These follow the stages: the epilogue's buffers, and the kernel's own data.
   uint32_t epilogue_at, own_at;
-  uint32_t experiment;
 };
 
 // The TMA boxes are one line of box_rows rows, and a CTA's packed tiles of one K tile, and one line of eight

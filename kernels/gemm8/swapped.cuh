@@ -34,13 +34,12 @@ __device__ inline void multiply_swapped(float (&acc)[N8Tiles][4], const Gemm8Lay
         shared_at<Format::TileScales>(stage + layout.tile_scales_at + tile * sizeof(Format::TileScales))
             .scale;
     const float scales[2] = {upper * of_block, lower * of_block};
+    const auto operand_b = [&](int slice) {
+      return weights.plus(tile * kPackedTileBytes<Format> + slice / 2 * kVectorStride +
+                          slice % 2 * kSliceBytes);
+    };
     float part[kBlockN8Tiles][4];
-    wgmma_k_tile8<e4m3>(
-        part, [&](int slice) -> const FragA& { return rows[slice]; },
-        [&](int slice) {
-          return weights.plus(tile * kPackedTileBytes<Format> + slice / 2 * kVectorStride +
-                              slice % 2 * kSliceBytes);
-        });
+    wgmma_k_tile8<e4m3>(part, rows, [](int) {}, operand_b, [] {});
 #pragma unroll
     for (int i = 0; i < 4 * kBlockN8Tiles; ++i)
       acc[first + i / 4][i % 4] += part[i / 4][i % 4] * scales[i % 4 / 2];
@@ -86,8 +85,7 @@ __device__ inline void consume_swapped(const Gemm8DenseParams& s, const WgmmaPip
       const uint32_t stage = pipeline.acquire(cursor);
       __syncwarp();
       multiply_swapped(acc, s.layout, stage, own_vector, own_scales);
-      release_stage(pipeline, cursor, s.layout.experiment & 1);
-      if (++cursor.slot == pipeline.depth) cursor = {0, cursor.parity ^ 1};
+      pipeline.release(cursor);
     }
     const BoxStore boxes{s, pipeline, warp / kWarpgroupWarps};
     with_dtype(s.is_bf16, [&](auto zero) { store_swapped<decltype(zero)>(boxes, acc, tile, warp); });

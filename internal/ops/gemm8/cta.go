@@ -67,8 +67,6 @@ func (c CTA) Layout(gpu launch.GPU, weights pack.Layout, kIterations int64, extr
 	config.SharedBytes += extras.Epilogue + extras.Own
 	return kernels.Gemm8Layout{
 		Pipeline: pipeline, TilesAt: uint32(tilesAt), TileScalesAt: uint32(tileScalesAt), ColumnScalesAt: uint32(columnScalesAt), RowScalesAt: uint32(rowScalesAt),
-		EpilogueAt: uint32(epilogueAt), OwnAt: uint32(epilogueAt + extras.Epilogue), Experiment: Experiment,
+		EpilogueAt: uint32(epilogueAt), OwnAt: uint32(epilogueAt + extras.Epilogue),
 	}, config
 }
-
-var Experiment uint32
