@@ -198,7 +198,8 @@ struct Consumer8 {
   template <class Acc, int N8Tiles, class Acquire>
   __device__ void accumulate(Acc (&acc)[Sides][N8Tiles][4], Decoder (&decoders)[Sides], int k_tiles,
                              Acquire acquire) {
-    constexpr int kInFlight = N8Tiles == 16 ? 2 : 4, kWgmmas = Sides * kSlicesPerKTile8;
+    // Those two sizes have no registers to spare.
+    constexpr int kInFlight = N8Tiles == 16 || N8Tiles == 24 ? 2 : 4, kWgmmas = Sides * kSlicesPerKTile8;
     const auto issue = [&](int side, int slice) {
       FragA frag_a = decoders[side].fragment(staged(side), slice);
       fence_fragment(frag_a);

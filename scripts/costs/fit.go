@@ -16,8 +16,9 @@ import (
 	"github.com/fp4bench/fp4bench/internal/ops"
 )
 
-// fit minimises the samples' loss over the logarithms of the constants, so that they stay positive.
-func fit(timingsPath, tablePath string) error {
+// fit minimises the samples' loss over the logarithms of the constants, so that they stay positive. With `only`, it moves just
+// those under a kernel or decoder whose name contains one of them.
+func fit(timingsPath, tablePath string, only []string) error {
 	timings, err := readTimings(timingsPath)
 	if err != nil {
 		return err
@@ -28,6 +29,9 @@ func fit(timingsPath, tablePath string) error {
 	}
 	costs := ops.CostsOf(timings[0].Card.Facts)
 	f := &fitter{costs: costs, samples: samples, constants: constantsOf(reflect.ValueOf(costs), "")}
+	f.constants = slices.DeleteFunc(f.constants, func(c constant) bool {
+		return len(only) > 0 && !slices.ContainsFunc(only, func(part string) bool { return strings.Contains(c.key, part) })
+	})
 	for _, c := range f.constants {
 		f.start = append(f.start, math.Log(*c.value))
 	}
@@ -53,24 +57,23 @@ func fit(timingsPath, tablePath string) error {
 	})
 }
 
-// constant is a float64 of the table. kernel is empty unless it is one family's own.
+// constant is a float64 of the table. key is the kernel or decoder that it is under, if any.
 type constant struct {
-	value  *float64
-	kernel ops.Kernel
+	value *float64
+	key   string
 }
 
-func constantsOf(v reflect.Value, kernel ops.Kernel) (all []constant) {
+func constantsOf(v reflect.Value, key string) (all []constant) {
 	switch v = reflect.Indirect(v); v.Kind() {
 	case reflect.Float64:
-		return []constant{{v.Addr().Interface().(*float64), kernel}}
+		return []constant{{v.Addr().Interface().(*float64), key}}
 	case reflect.Struct:
 		for _, field := range v.Fields() {
-			all = append(all, constantsOf(field, kernel)...)
+			all = append(all, constantsOf(field, key)...)
 		}
 	case reflect.Map:
-		for _, key := range slices.SortedFunc(slices.Values(v.MapKeys()), func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) }) {
-			own, _ := key.Interface().(ops.Kernel)
-			all = append(all, constantsOf(v.MapIndex(key), own)...)
+		for _, own := range slices.SortedFunc(slices.Values(v.MapKeys()), func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) }) {
+			all = append(all, constantsOf(v.MapIndex(own), own.String())...)
 		}
 	default:
 	}
@@ -109,19 +112,21 @@ func (f *fitter) gradient(gradient, logs []float64) {
 		work      []ops.Work
 		ns, slope float64
 	}
-	reached := map[ops.Kernel][]launch{}
+	reached := map[string][]launch{}
 	for _, s := range f.samples {
 		for _, r := range s.rivals {
 			for i := 0; i < len(r.work) && math.Abs(r.slope) > negligible; i++ {
 				l := launch{r.work[i : i+1], f.costs.Estimate(r.work[i]), r.slope / r.ns}
-				reached[""], reached[r.work[i].Kernel] = append(reached[""], l), append(reached[r.work[i].Kernel], l)
+				for _, key := range slices.Compact([]string{"", r.work[i].Decoder, string(r.work[i].Kernel)}) {
+					reached[key] = append(reached[key], l)
+				}
 			}
 		}
 	}
 	for i, c := range f.constants {
 		gradient[i] = 2 * ridge * (logs[i] - f.start[i])
 		*c.value = math.Exp(logs[i] + step)
-		for _, l := range reached[c.kernel] {
+		for _, l := range reached[c.key] {
 			gradient[i] += l.slope * (f.costs.Estimate(l.work...) - l.ns) / step
 		}
 		*c.value = math.Exp(logs[i])

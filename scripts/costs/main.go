@@ -1,7 +1,7 @@
 // Command costs keeps the cost model's table true to a GPU. Run it in the root of the repository:
 //
 //	go run ./scripts/costs record [WORKLOAD...]   times the candidates of each case whose choice is not yet timed; needs the GPU
-//	go run ./scripts/costs fit                    fits the table to those timings, starting from its present values
+//	go run ./scripts/costs fit [NAME...]          fits the table to those timings, or only the kernels and decoders so named
 //	go run ./scripts/costs report                 shows how far the choices are from the fastest candidates
 package main
 
@@ -21,7 +21,7 @@ func main() {
 	case "record":
 		err = record(context.Background(), *timings, flag.Args()[1:])
 	case "fit":
-		err = fit(*timings, *table)
+		err = fit(*timings, *table, flag.Args()[1:])
 	case "report":
 		err = report(os.Stdout, *timings)
 	default:

@@ -141,7 +141,7 @@ func (p planner) tilings8() (all []tiling8) {
 		}
 		for _, s := range p.splits(p.blocks8(t)) {
 			isOneWave := p.blocks8(t)*s.ways() <= p.gpu.UsableSMs(s.clusterBlocks)
-			if s != unsplit && !(t.canSplit() && isOneWave) {
+			if s != unsplit && (!t.canSplit() || !isOneWave) {
 				continue
 			}
 			own := p.withSplit8(t, s)
