@@ -4,12 +4,13 @@ import functools
 import json
 import re
 from ctypes import addressof, byref, c_uint64, c_void_p
+from pathlib import Path
 
 import pytest
 import torch
 from torch import nn
 
-from fp4bench.torch import Linear, _driver, _launches, _operators
+from fp4bench.torch import Experts, Linear, _driver, _launches, _operators
 from fp4bench.torch._helper import ask
 
 pytestmark = pytest.mark.usefixtures("gpu")
@@ -139,3 +140,25 @@ def test_a_new_count_of_rows_asks_the_helper_nothing_and_touches_only_its_rows(m
         output.fill_(7)
         assert ((layer(x[:rows]) - want[:rows]).norm(dim=1) < 2**-6 * want[:rows].norm(dim=1)).all(), rows
         assert (output[rows:] == 7).all(), rows
+
+
+@pytest.mark.parametrize("act_quant", [None, "fp8-token"])
+def test_a_new_count_of_tokens_asks_the_helper_nothing_and_writes_only_its_rows(monkeypatch, act_quant):
+    folder = Path(__file__).parents[2] / "internal/model/checkpoint/testdata/gpt-oss-mxfp4"
+    experts = Experts.from_checkpoint(folder, "model.layers.0.mlp.experts", act_quant=act_quant)
+    sizes = experts.description()
+    x = torch.randn(320, int(sizes["hidden"]), device="cuda").to(experts.dtype)
+    ids = torch.rand(320, int(sizes["experts"]), device="cuda").topk(2).indices
+    shares = torch.rand(320, 2, device="cuda")
+    want = experts(x, ids, shares).float()
+    for module in _driver, _launches, _operators:
+        monkeypatch.setattr(module, "ask", None)
+    output = torch.empty_like(x)
+    monkeypatch.setattr(_operators, "experts_output", lambda x, *_: output[: len(x)])
+    for tokens in 289, 319:  # which share the plan of 320
+        output.fill_(7)
+        got = _operators.run_experts(
+            x[:tokens], ids[:tokens], shares[:tokens], experts.weight_list(), experts.flags
+        )
+        assert ((got - want[:tokens]).norm(dim=1) < 2**-6 * want[:tokens].norm(dim=1)).all(), tokens
+        assert (output[tokens:] == 7).all(), tokens

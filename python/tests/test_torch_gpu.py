@@ -100,7 +100,7 @@ def test_converted_layers_quantise_their_input_in_a_graph_and_after_a_write(opti
     assert error(4 * model(x), y) < 0.02
 
 
-@pytest.mark.parametrize(("act_quant", "tokens"), [("fp8-token", 300), ("fp8-tensor", 3)])
+@pytest.mark.parametrize(("act_quant", "tokens"), [("fp8-token", 320), ("fp8-tensor", 3)])
 def test_experts_with_act_quant_give_the_bits_of_tuned(tmp_path, act_quant, tokens):
     folder, layer = CHECKPOINTS / "gpt-oss-mxfp4", "model.layers.0.mlp.experts"
     dump = dump_of(tmp_path, "moe", checkpoint=folder, layer=layer, tokens=tokens, act_quant=act_quant)

@@ -2,6 +2,7 @@ package operators
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"maps"
 	"reflect"
@@ -107,6 +108,44 @@ func TestOnlyACheckpointsOwnStaticScaleIsSent(t *testing.T) {
 		}))
 		if sent != want {
 			t.Errorf("%s: got %t", format, sent)
+		}
+	}
+}
+
+// withRows is Launch.set_rows of python/fp4bench/torch/_launches.py.
+func withRows(c call, rows int64) call {
+	rows *= c.Rows.Factor
+	c.Bytes, c.Maps = bytes.Clone(c.Bytes), slices.Clone(c.Maps)
+	for _, at := range c.Rows.At {
+		binary.LittleEndian.PutUint32(c.Bytes[at:], uint32(rows))
+	}
+	for _, i := range c.Rows.Maps {
+		c.Maps[i].Value.Extents[1] = rows
+	}
+	if c.Rows.GridX {
+		c.Grid.X = rows
+	}
+	c.Rows = rowFields{}
+	return c
+}
+
+func TestARangesFieldsGiveTheLaunchesOfItsCounts(t *testing.T) {
+	for _, r := range []request{
+		{Workload: "gemv", Flags: map[string]string{"shape": "1001x512", "batch": "600"}},
+		{Workload: "gemv", Flags: map[string]string{"shape": "1024x512", "batch": "600", "weights": "fp8", "act-quant": "fp8-block"}},
+		{Workload: "moe", Flags: map[string]string{"experts": "4", "top-k": "3", "tokens": "600", "hidden": "77", "inter": "19", "act-order": "yes"}},
+		{Workload: "moe", Flags: map[string]string{"experts": "8", "top-k": "2", "tokens": "600", "weights": "fp8", "act-quant": "fp8-token"}},
+	} {
+		r.GPU = h100
+		sent := must(r.ranges())["ranges"]
+		for i, planned := range must(r.layer()).Ranges(h100) {
+			for rows := planned.Fewest; rows <= planned.Most; rows++ {
+				for j, want := range must(callsOf(planned.WithRows(rows))) {
+					if got := withRows(sent[i].Calls[j], rows); !reflect.DeepEqual(got, want) {
+						t.Fatalf("%v with %d rows: got %+v, want %+v", r.Flags, rows, got, want)
+					}
+				}
+			}
 		}
 	}
 }

@@ -1,8 +1,11 @@
 package operators
 
 import (
+	"encoding/binary"
 	"fmt"
 
+	"github.com/fp4bench/fp4bench/internal/gpu/launch"
+	"github.com/fp4bench/fp4bench/internal/ops"
 	"github.com/fp4bench/fp4bench/internal/ops/gemm"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/kernels"
@@ -27,27 +30,47 @@ type rowRange struct {
 	pass
 }
 
-// rowFields says where a call of a rowRange holds the count of rows.
+// rowFields says where a call of a rowRange holds the count of rows, times Factor.
 type rowFields struct {
 	// At has offsets of 32-bit words in Bytes, and Maps indices of the maps whose outer extent it is.
 	At    []int `json:"at,omitempty"`
 	Maps  []int `json:"maps,omitempty"`
 	GridX bool  `json:"grid_x,omitempty"`
+	// Factor is top-k in a launch that counts assignments, and otherwise 1.
+	Factor int64 `json:"factor"`
 }
 
-// ranges plans a linear layer for every count of rows up to the case's batch.
-func (r request) ranges() (map[string][]rowRange, error) {
-	_, layer, err := open[linear](r)
+// ranged is a layer that plans every count of rows, up to its case's.
+type ranged interface {
+	Ranges(gpu launch.GPU) []ops.Range
+}
+
+func (r request) layer() (ranged, error) {
+	_, problem, err := open[workload.Problem](r)
 	if err != nil {
 		return nil, err
 	}
-	op := layer.Op()
-	op.AddsBias, op.Gated, op.Chained = r.Bias, r.Gated, r.Chained
-	if op.Gated && op.N%(2*kernels.TileColumns) != 0 {
-		return nil, fmt.Errorf("gate and up must each have a multiple of %d columns, and together have %d", kernels.TileColumns, op.N)
+	switch layer := problem.(type) {
+	case linear:
+		op := layer.Op()
+		op.AddsBias, op.Gated, op.Chained = r.Bias, r.Gated, r.Chained
+		if op.Gated && op.N%(2*kernels.TileColumns) != 0 {
+			return nil, fmt.Errorf("gate and up must each have a multiple of %d columns, and together have %d", kernels.TileColumns, op.N)
+		}
+		return op, nil
+	case ranged:
+		return layer, nil
+	}
+	return nil, fmt.Errorf("the workload %s has no answer to %q", r.Workload, r.Ask)
+}
+
+func (r request) ranges() (map[string][]rowRange, error) {
+	layer, err := r.layer()
+	if err != nil {
+		return nil, err
 	}
 	var all []rowRange
-	for _, planned := range op.Ranges(r.GPU) {
+	for _, planned := range layer.Ranges(r.GPU) {
 		most, err := passOf(planned.Pass)
 		if err != nil {
 			return nil, err
@@ -58,7 +81,7 @@ func (r request) ranges() (map[string][]rowRange, error) {
 				return nil, err
 			}
 			for i := range most.Calls {
-				most.Calls[i].Rows = differences(most.Calls[i], fewest[i])
+				most.Calls[i].Rows = differences(most.Calls[i], fewest[i], planned.Most)
 			}
 		}
 		all = append(all, rowRange{planned.Most, most})
@@ -66,18 +89,22 @@ func (r request) ranges() (map[string][]rowRange, error) {
 	return map[string][]rowRange{"ranges": all}, nil
 }
 
-func differences(a, b call) (fields rowFields) {
+// differences compares the call for a range's most rows with that for fewer.
+func differences(a, b call, most int64) (fields rowFields) {
 	const word = 4
 	for at := 0; at+word <= len(a.Bytes); at += word {
 		if [word]byte(a.Bytes[at:]) != [word]byte(b.Bytes[at:]) {
 			fields.At = append(fields.At, at)
+			fields.Factor = int64(binary.LittleEndian.Uint32(a.Bytes[at:])) / most
 		}
 	}
 	for i := range a.Maps {
 		if a.Maps[i].Value.Extents != b.Maps[i].Value.Extents {
-			fields.Maps = append(fields.Maps, i)
+			fields.Maps, fields.Factor = append(fields.Maps, i), 1
 		}
 	}
-	fields.GridX = a.Grid != b.Grid
+	if a.Grid != b.Grid {
+		fields.GridX, fields.Factor = true, a.Grid.X/most
+	}
 	return fields
 }

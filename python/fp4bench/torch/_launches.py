@@ -19,6 +19,8 @@ from fp4bench.torch._helper import ask
 MAP_ALIGNMENT = 128
 # The limit of one benchmark case. Larger inputs are split into several passes.
 MOST_ROWS = 2**14
+MOST_ASSIGNMENTS = 2**20
+VECTOR_BYTES = 16
 
 
 def allocator(sizes: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Callable[[], torch.Tensor]:
@@ -81,9 +83,11 @@ class Launch:
         self._row_fields = [c_uint32.from_address(start + at) for at in rows.get("at", ())]
         self._row_maps = [self._maps[index] for index in rows.get("maps", ())]
         self._rows_in_grid = "grid_x" in rows
+        self._factor: int = rows.get("factor", 1)
 
     def set_rows(self, rows: int) -> None:
         """For a launch that was planned for a range of rows."""
+        rows *= self._factor
         for field in self._row_fields:
             field.value = rows
         for tensor_map in self._row_maps:
@@ -146,17 +150,30 @@ def tuned_pass(device: torch.device, workload: str, flags: str, **sizes: int) ->
     return Work(device, ask("plan", workload=workload, flags=every_flag, gpu=gpu_of(device).facts))
 
 
-@functools.lru_cache(maxsize=256)
-def linear_passes(device: torch.device, flags: str, bias: bool, gated: bool) -> Callable[[int], Work]:
-    """Plans a linear layer for every range of rows, and loads its kernels. Gives the Work for a count of rows."""
-    ranges = ask(
-        "ranges",
-        workload="gemv",
-        flags=json.loads(flags) | {"batch": str(MOST_ROWS)},
-        gpu=gpu_of(device).facts,
-        bias=bias,
-        gated=gated,
-        chained=os.environ.get("FP4BENCH_PDL") != "0",
-    )["ranges"]
+def ranged_passes(
+    device: torch.device, workload: str, flags: dict[str, str], **options: bool
+) -> Callable[[int], Work]:
+    """Plans a layer for every range of rows, and loads its kernels. Gives the Work for a count of rows."""
+    ranges = ask("ranges", None, workload=workload, flags=flags, gpu=gpu_of(device).facts, **options)[
+        "ranges"
+    ]
     ends, works = [each["most"] for each in ranges], [Work(device, each) for each in ranges]
     return lambda rows: works[bisect.bisect_left(ends, rows)]
+
+
+@functools.lru_cache(maxsize=256)
+def linear_passes(device: torch.device, flags: str, bias: bool, gated: bool) -> Callable[[int], Work]:
+    every_flag = json.loads(flags) | {"batch": str(MOST_ROWS)}
+    chained = os.environ.get("FP4BENCH_PDL") != "0"
+    return ranged_passes(device, "gemv", every_flag, bias=bias, gated=gated, chained=chained)
+
+
+def most_tokens(top_k: int) -> int:
+    """In one pass of experts. It leaves the next pass's rows aligned."""
+    return min(MOST_ROWS, MOST_ASSIGNMENTS // top_k // VECTOR_BYTES * VECTOR_BYTES)
+
+
+@functools.lru_cache(maxsize=256)
+def experts_passes(device: torch.device, flags: str, top_k: int) -> Callable[[int], Work]:
+    sizes = {"tokens": str(most_tokens(top_k)), "top-k": str(top_k)}
+    return ranged_passes(device, "moe", json.loads(flags) | sizes)

@@ -13,11 +13,17 @@ import torch
 from torch import Tensor
 
 from fp4bench.torch._helper import ask
-from fp4bench.torch._launches import MOST_ROWS, allocator, linear_passes, tuned_pass
+from fp4bench.torch._launches import (
+    MOST_ROWS,
+    VECTOR_BYTES,
+    allocator,
+    experts_passes,
+    linear_passes,
+    most_tokens,
+    tuned_pass,
+)
 
 DTYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}
-VECTOR_BYTES = 16
-MOST_ASSIGNMENTS = 2**20  # in one pass, as MOST_ROWS is
 
 LIBRARY = torch.library.Library("fp4bench", "DEF")
 
@@ -220,12 +226,12 @@ def run_experts(x: Tensor, ids: Tensor, shares: Tensor, weights: list[Tensor], f
         "expert_weights": dense(shares.float()),
         "output": output,
     }
-    tokens = ids.numel() // top_k
-    most = min(MOST_ROWS, MOST_ASSIGNMENTS // top_k // VECTOR_BYTES * VECTOR_BYTES)
+    tokens, most = ids.numel() // top_k, most_tokens(top_k)
     for first in range(0, tokens, most):
         for name, tensor in by_token.items():
             addresses[name] = tensor.data_ptr() + first * tensor.shape[-1] * tensor.itemsize
-        tuned_pass(x.device, "moe", flags, tokens=min(tokens - first, most), top_k=top_k).run(addresses)
+        own = min(tokens - first, most)
+        experts_passes(x.device, flags, top_k)(own).run(addresses, own)
     return output
 
 
