@@ -61,6 +61,9 @@ func quantisedLayers() (all []layer) {
 	moe("experts=128/top-k=8/hidden=2048/inter=768", blocks, "1,16,64,256,1024,2048")
 	moe("experts=128/top-k=4/hidden=2880/inter=2880/activation=gpt-oss", mxfp4, "16,256,1024,2048")
 	moe("experts=8/top-k=2/hidden=4096/inter=14336", int4, "16,128,1024")
+	moe("experts=64/top-k=6/hidden=2048/inter=1408", channels, "8,100,400,1500")
+	moe("experts=32/top-k=8/hidden=7168/inter=256", blocks, "4,40,160,800")
+	moe("experts=32/top-k=4/hidden=1536/inter=2048", int4Int8, "30,200,1200")
 	random := sizes{rand.New(rand.NewPCG(3, 4))}
 	for i := range 15 {
 		shape := fmt.Sprintf("%dx%d", random.between(1024, 20000, 128), random.between(512, 30000, 64))
@@ -90,6 +93,7 @@ func realLayers() (all []layer) {
 	add("gemv", "shape=8192x28672/weights=%s/dtype=f16/batch=1,16,32,64", "int2 int4 int8 nvfp4 mxfp4")
 	add("gemv", "shape=%s/weights=fp8/dtype=bf16/batch=1,16,64,256", "4096x4096 4096x14336")
 	add("gemv", "shape=8192x8192/weights=%s/dtype=f16/batch=1,16", "nvfp4")
+	add("moe", "experts=128/top-k=8/hidden=2048/inter=768/weights=%s/tokens=4,16,64,128,256,512", "16bit int8")
 	add("ffn", "%s/m=17,32,48,64,128,256,1024", "hidden=5120/inter=17408 hidden=17408/inter=2560")
 	for experts := range strings.FieldsSeq(`experts=128/top-k=8/hidden=2048/inter=768/weights=int4
 		experts=128/top-k=4/hidden=2880/inter=2880/weights=mxfp4/activation=gpt-oss
