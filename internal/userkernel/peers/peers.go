@@ -24,12 +24,12 @@ type Peer struct {
 // Known lists the peers in the order of their rows.
 var Known = []Peer{
 	{"pytorch", "torch", map[string]string{
-		"gemv": "linear, the int4 kernel and _scaled_mm",
+		"gemv": "linear, the int4 kernel, _scaled_mm and _int_mm",
 		"moe":  "grouped GEMMs in FP8, or in bf16 on dequantised weights",
 	}},
 	{"torchao", "torchao", map[string]string{
-		"gemv":     "its int4 and int8 tensors, compiled",
-		"quantize": "its MX quantisers, compiled",
+		"gemv":     "its int4, int8 and FP8 tensors, compiled",
+		"quantize": "its NVFP4 and MX quantisers, compiled",
 	}},
 	{"gemlite", "gemlite", map[string]string{"gemv": "its autotuned Triton kernels"}},
 	{"humming", "humming-kernels", map[string]string{

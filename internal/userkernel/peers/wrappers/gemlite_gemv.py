@@ -3,8 +3,8 @@
 # Its NVFP4 kernel does not compile for Hopper.
 #
 # fp4bench workload: gemv
-# fp4bench precision: 16bit-sums
-# fp4bench requires: act_quant == "none" || weights == "mxfp4" && act_quant != "mxfp4", compute_capability >= 80, (weights == "int2" || weights == "int4") && (act_quant == "none" || act_quant == "fp8-token") || weights == "int8" && (act_quant == "none" || act_quant == "int8-token" && symmetric == "yes" && group >= k) || weights == "fp8-channel" && (act_quant == "none" || act_quant == "fp8-token") || weights == "fp8" && act_quant == "fp8-block" || (weights == "mxfp4" || weights == "mxfp8") && (act_quant == "none" || act_quant == "fp8-token" || act_quant == "mxfp8") || weights == "mxfp4" && act_quant == "mxfp4", compute_capability >= 89 || act_quant == "int8-token" || act_quant == "none" && (bits < 8 || weights == "int8"), k % 128 == 0 && k % min(group, k) == 0
+# fp4bench precision: 16bit-sums, 8bit-weights
+# fp4bench requires: compute_capability >= 80, (weights == "int2" || weights == "int4") && (act_quant == "none" || act_quant == "fp8-token") || weights == "int8" && (act_quant == "none" || act_quant == "int8-token" && symmetric == "yes" && group >= k) || weights == "fp8-channel" && (act_quant == "none" || act_quant == "fp8-token") || weights == "fp8" && act_quant == "fp8-block" || (weights == "mxfp4" || weights == "mxfp8") && (act_quant == "none" || act_quant == "fp8-token" || act_quant == "mxfp8") || weights == "mxfp4" && act_quant == "mxfp4", compute_capability >= 89 || act_quant == "int8-token" || act_quant == "none" && (bits < 8 || weights == "int8"), k % 128 == 0 && k % min(group, k) == 0
 import torch
 from gemlite import DType, GemLiteLinear, forward_functional, helper
 

@@ -3,7 +3,7 @@
 #
 # fp4bench workload: gemv
 # fp4bench precision: 16bit-sums
-# fp4bench requires: weights == "int4" && act_quant == "none" || weights == "fp8" && act_quant == "fp8-block" || weights != "mxfp4" && act_quant == "fp8-token", compute_capability >= 80, weights != "16bit", act_quant == "none" || act_quant == "int8-token" && (weights == "int2" || weights == "int4" || weights == "int8" && symmetric == "yes") || (act_quant == "fp8-token" || act_quant == "fp8-tensor") && weights != "int8" && weights != "nvfp4" || act_quant == "fp8-block" && weights != "int8" && (group == 128 || weights == "fp8-channel" || weights == "mxfp4"), compute_capability >= 89 || act_quant == "none" || act_quant == "int8-token", k % 64 == 0 && n % 64 == 0 && k % min(group, k) == 0, weights != "fp8" || n % 128 == 0, M_MAJOR_SCALES == "False" || act_quant == "fp8-block"
+# fp4bench requires: compute_capability >= 80, weights != "16bit", act_quant == "none" || act_quant == "int8-token" && (weights == "int2" || weights == "int4" || weights == "int8" && symmetric == "yes") || (act_quant == "fp8-token" || act_quant == "fp8-tensor") && weights != "int8" && weights != "nvfp4" || act_quant == "fp8-block" && weights != "int8" && (group == 128 || weights == "fp8-channel" || weights == "mxfp4"), compute_capability >= 89 || act_quant == "none" || act_quant == "int8-token", k % 64 == 0 && n % 64 == 0 && k % min(group, k) == 0, weights != "fp8" || n % 128 == 0, M_MAJOR_SCALES == "False" || act_quant == "fp8-block"
 # fp4bench sweep: M_MAJOR_SCALES=False,True
 import json
 from collections.abc import Callable

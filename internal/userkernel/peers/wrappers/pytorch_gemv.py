@@ -2,7 +2,7 @@
 # so it gets fp4bench's codes. The int4 kernel's rounded offsets rule out the exact cases of `verify`.
 #
 # fp4bench workload: gemv
-# fp4bench requires: weights != "int8", act_quant == "none" && (weights == "int4" || weights == "16bit") || weights == "fp8-channel" && (act_quant == "fp8-token" || act_quant == "fp8-tensor") || weights == "fp8" && act_quant == "fp8-block" || weights == "int8" && act_quant == "int8-token", weights != "int4" || dtype == "bf16", weights != "int4" || group >= 32 && group <= 256 && k % 256 == 0 && data == "", weights != "int8" || symmetric == "yes" && group >= k, weights != "fp8" || compute_capability == 90 && k % 512 == 0 && n % 128 == 0, weights != "fp8-channel" || compute_capability >= 89, weights == "16bit" || k % 16 == 0 && n % 16 == 0 && compute_capability != 75, FAST_ACCUM == "False" || weights == "fp8-channel"
+# fp4bench requires: act_quant == "none" && (weights == "int4" || weights == "16bit") || weights == "fp8-channel" && (act_quant == "fp8-token" || act_quant == "fp8-tensor") || weights == "fp8" && act_quant == "fp8-block" || weights == "int8" && act_quant == "int8-token", weights != "int4" || dtype == "bf16", weights != "int4" || group >= 32 && group <= 256 && k % 256 == 0 && data == "", weights != "int8" || symmetric == "yes" && group >= k, weights != "fp8" || compute_capability == 90 && k % 512 == 0 && n % 128 == 0, weights != "fp8-channel" || compute_capability >= 89, weights == "16bit" || k % 16 == 0 && n % 16 == 0 && compute_capability != 75, FAST_ACCUM == "False" || weights == "fp8-channel"
 # fp4bench sweep: FAST_ACCUM=False,True
 import torch
 

@@ -2,7 +2,7 @@
 # scale for each row and column, and bf16 ones, for which any other weights are dequantised beforehand.
 #
 # fp4bench workload: moe
-# fp4bench requires: weights == "int4" || weights == "mxfp4" || weights == "nvfp4" || act_quant == "fp8-token", compute_capability == 90, dtype == "bf16", act_quant == "none" || act_quant == "fp8-token" && weights == "fp8-channel", hidden % 16 == 0 && inter % 16 == 0, experts < 1024, FAST_ACCUM == "False" || act_quant != "none"
+# fp4bench requires: compute_capability == 90, dtype == "bf16", act_quant == "none" || act_quant == "fp8-token" && weights == "fp8-channel", hidden % 16 == 0 && inter % 16 == 0, experts < 1024, FAST_ACCUM == "False" || act_quant != "none"
 # fp4bench sweep: FAST_ACCUM=False,True
 import torch
 

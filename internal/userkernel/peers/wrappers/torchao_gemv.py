@@ -2,7 +2,7 @@
 # own codes and scales, where quantize_ would choose others, and quantise the activations themselves.
 #
 # fp4bench workload: gemv
-# fp4bench requires: weights == "int4" || weights == "int8" && group >= k, compute_capability >= 80, dtype == "bf16", act_quant == "none" && (weights == "int4" || weights == "int8" || weights == "fp8" || weights == "fp8-channel") || weights == "fp8-channel" && act_quant == "fp8-token" || weights == "fp8" && act_quant == "fp8-block" || weights == "int8" && act_quant == "int8-token", weights != "int4" || group <= 256 && k % 1024 == 0 && data == "", weights != "int8" || symmetric == "yes" && (group >= k || act_quant == "none" && k % group == 0), weights != "fp8" || k % 128 == 0 && n % 128 == 0, weights == "int4" || weights == "int8" || compute_capability >= 89, k % 16 == 0 && n % 16 == 0
+# fp4bench requires: compute_capability >= 80, dtype == "bf16", act_quant == "none" && (weights == "int4" || weights == "int8" || weights == "fp8" || weights == "fp8-channel") || weights == "fp8-channel" && act_quant == "fp8-token" || weights == "fp8" && act_quant == "fp8-block" || weights == "int8" && act_quant == "int8-token", weights != "int4" || group <= 256 && k % 1024 == 0 && data == "", weights != "int8" || symmetric == "yes" && (group >= k || act_quant == "none" && k % group == 0), weights != "fp8" || k % 128 == 0 && n % 128 == 0, weights == "int4" || weights == "int8" || compute_capability >= 89, k % 16 == 0 && n % 16 == 0
 from collections.abc import Callable
 from functools import partial
 
