@@ -112,18 +112,10 @@ func (l *Loaded) plans(problem workload.Problem, c sweep.Case, dev result.Device
 	var match *file
 	var matchScopes []*scope
 	var requirements []string
-	optIn := ""
-	if p, mayOptIn := problem.(workload.WithOptIn); mayOptIn {
-		optIn = p.OptIn()
-	}
 	for _, f := range l.files {
 		scopes := f.scopes(problem, c, dev)
 		if !slices.ContainsFunc(scopes, (*scope).mayApply) {
 			requirements = append(requirements, scopes[0].unmet())
-			continue
-		}
-		if optIn != "" && !wholeWord(optIn).MatchString(f.Directives["requires"]) {
-			requirements = append(requirements, "the default "+optIn+", as its `requires` names no other")
 			continue
 		}
 		if match != nil {

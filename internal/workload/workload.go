@@ -139,12 +139,6 @@ type WithDerivedNames interface {
 	Derived() map[string]any
 }
 
-// WithOptIn is a Problem whose tensors may have a layout that a kernel would not expect.
-type WithOptIn interface {
-	// OptIn is a name that a user kernel's `requires` must mention for it to get this case, or "".
-	OptIn() string
-}
-
 // WithUserPlans is a Problem that adds work of its own to a user's kernel.
 type WithUserPlans interface {
 	// ForUserKernel returns Unsupported for a kernel that cannot take the case.

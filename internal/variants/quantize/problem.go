@@ -68,13 +68,16 @@ func (p *problem) Derived() map[string]any {
 	return names
 }
 
-// OptIn implements workload.WithOptIn.
-func (p *problem) OptIn() string {
-	if p.tiles != nil {
-		return "scale_layout"
+// ForUserKernel implements workload.WithUserPlans.
+func (p *problem) ForUserKernel(k workload.UserNeeds) (workload.UserProblem, error) {
+	if p.tiles != nil && k.ScaleLayout != quant.Swizzled {
+		return nil, workload.Unsupported("it does not state `scale-layout: swizzled`")
 	}
-	return ""
+	return p, nil
 }
+
+// Adapt implements workload.UserProblem.
+func (p *problem) Adapt(plan workload.Plan) workload.Plan { return plan }
 
 func (p *problem) k() int64    { return lastAxis(p.input) }
 func (p *problem) rows() int64 { return p.input.Elements() / p.k() }

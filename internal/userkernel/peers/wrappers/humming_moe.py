@@ -3,7 +3,7 @@
 #
 # fp4bench workload: moe
 # fp4bench precision: 16bit-sums
-# fp4bench requires: compute_capability >= 80, act_quant == "none" || act_quant == "int8-token" && weights == "int4" || (act_quant == "fp8-token" || act_quant == "fp8-tensor") && weights != "nvfp4" || act_quant == "fp8-block" && (group == 128 || weights == "fp8-channel" || weights == "mxfp4"), compute_capability >= 89 || act_quant == "none" || act_quant == "int8-token", hidden % 64 == 0 && inter % 64 == 0, hidden % min(group, hidden) == 0 && inter % min(group, inter) == 0, weights != "fp8" && act_quant != "fp8-block" || hidden % 128 == 0 && inter % 128 == 0
+# fp4bench requires: compute_capability >= 80, weights != "16bit" && weights != "int8", activation != "relu2", dtype == "bf16" || weights != "nvfp4" && weights != "fp8-channel", act_quant == "none" || act_quant == "int8-token" && weights == "int4" || (act_quant == "fp8-token" || act_quant == "fp8-tensor") && weights != "nvfp4" || act_quant == "fp8-block" && (group == 128 || weights == "fp8-channel" || weights == "mxfp4"), compute_capability >= 89 || act_quant == "none" || act_quant == "int8-token", hidden % 64 == 0 && inter % 64 == 0, hidden % min(group, hidden) == 0 && inter % min(group, inter) == 0, weights != "fp8" && act_quant != "fp8-block" || hidden % 128 == 0 && inter % 128 == 0
 import json
 from typing import Any
 

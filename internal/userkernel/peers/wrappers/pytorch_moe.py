@@ -2,7 +2,7 @@
 # scale for each row and column, and bf16 ones, for which any other weights are dequantised beforehand.
 #
 # fp4bench workload: moe
-# fp4bench requires: compute_capability == 90, dtype == "bf16", act_quant == "none" || act_quant == "fp8-token" && weights == "fp8-channel", hidden % 16 == 0 && inter % 16 == 0, experts < 1024, FAST_ACCUM == "False" || act_quant != "none"
+# fp4bench requires: compute_capability == 90, dtype == "bf16", activation != "relu2", act_quant == "none" || act_quant == "fp8-token" && weights == "fp8-channel", hidden % 16 == 0 && inter % 16 == 0, experts < 1024, FAST_ACCUM == "False" || act_quant != "none"
 # fp4bench sweep: FAST_ACCUM=False,True
 import torch
 
@@ -13,10 +13,13 @@ E2M1 = [sign * value for sign in (1, -1) for value in (0, 0.5, 1, 1.5, 2, 3, 4, 
 
 def dequantise(given: dict[str, torch.Tensor], weights: str, k: int, group: int) -> torch.Tensor:
     """One expert's projection, as bf16 [N, K]."""
+    if weights == "16bit":
+        return given["w"]
     scales = given["scales"]
-    if weights == "int4":
-        zeros = unpack(given["qzeros"], 4, len(scales)).repeat_interleave(group, 1)[:, :k]
-        values, scales = unpack(given["qweight"], 4, k).float() - zeros, scales.T
+    if weights in ("int4", "int8"):
+        bits = int(weights.removeprefix("int"))
+        zeros = unpack(given["qzeros"], bits, len(scales)).repeat_interleave(group, 1)[:, :k]
+        values, scales = unpack(given["qweight"], bits, k).float() - zeros, scales.T
     elif weights in ("mxfp4", "nvfp4"):
         codes = torch.stack([given["codes"] & 15, given["codes"] >> 4], dim=2).flatten(1)
         values = torch.tensor(E2M1, device=codes.device)[codes.int()]

@@ -1,7 +1,8 @@
 # torchao's NVFP4 and MX quantisers, under torch.compile.
 #
 # fp4bench workload: quantize
-# fp4bench requires: scheme == "nvfp4" || scheme == "mxfp4" || scheme == "mxfp8", recipe == "torchao", dtype != "f16", scheme != "mxfp8" || compute_capability == 0 || compute_capability >= 89, scale_layout == "row-major" || scale_layout == "swizzled"
+# fp4bench requires: scheme == "nvfp4" || scheme == "mxfp4" || scheme == "mxfp8", recipe == "torchao", dtype != "f16", scheme != "mxfp8" || compute_capability == 0 || compute_capability >= 89
+# fp4bench scale-layout: swizzled
 import torch
 import torch._inductor.config
 from torchao.prototype.mx_formats import nvfp4_tensor
