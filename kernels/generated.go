@@ -4,6 +4,7 @@ package kernels
 
 const AccPadding = 4
 const ActFP8Block Type = "ActFP8Block"
+const ActFP8BlockUE8M0 Type = "ActFP8BlockUE8M0"
 const ActFP8Tensor Type = "ActFP8Tensor"
 const ActFP8Token Type = "ActFP8Token"
 const ActInt8Token Type = "ActInt8Token"
@@ -56,10 +57,10 @@ const FP8ChannelsPromoted Type = "FP8ChannelsPromoted"
 const FP8ScaleBytes = 8
 const FP8Source Type = "FP8Source"
 const FP8Weights = 4
-const FewestPingPongN8Tiles = 16
 const FigureCount = 5
 const GELU = 1
 const GatherInputs Kernel = "gather_inputs"
+const HalvedN8Tiles = 32
 const HeaderEncoder Type = "HeaderEncoder"
 const HoldStream Kernel = "hold_stream"
 const InplaceMethod Type = "InplaceMethod"
@@ -82,6 +83,7 @@ const MXScaling = 3
 const MaxChunks = 5
 const MaxClusterBlocks = 8
 const MaxExactN8Tiles = 4
+const MaxGatherThreads = 1024
 const MaxGemmWarps = 8
 const MaxGroupedWarps = 16
 const MaxN8Tiles = 8
@@ -93,6 +95,7 @@ const ModelOptMXFP4 = 6
 const ModelOptMXFP4Scheme Type = "ModelOptMXFP4Scheme"
 const ModelOptNVFP4 = 5
 const ModelOptNVFP4Scheme Type = "ModelOptNVFP4Scheme"
+const MoeGather Kernel = "moe_gather"
 const MoeSort Kernel = "moe_sort"
 const MostLacking = 4
 const MostUsed = 3
@@ -134,11 +137,13 @@ const ReferenceTileK = 32
 const RescaleThreadColumns = 4
 const RunElements = 16
 const S8 Type = "s8"
+const ScatterLines = 32
 const SetPieces Kernel = "set_pieces"
 const ShuffleBlock = 32
 const SiLU = 0
 const SignalPower = 1
 const SortThreads = 1024
+const SquaredReLU = -2
 const StagedWarpTiles = 2
 const StaticScaling = 1
 const StoreBoxMultiple = 4
@@ -155,6 +160,7 @@ const TorchaoNVFP4 = 1
 const TorchaoNVFP4Scheme Type = "TorchaoNVFP4Scheme"
 const TunedEncoder Type = "TunedEncoder"
 const TunedMethod Type = "TunedMethod"
+const UE8M0Scaling = 4
 const VectorBytes = 16
 const WarpClipped = 2
 const WarpFigures = 4
@@ -397,6 +403,14 @@ func Shuffle(a int64) Kernel {
 	return Kernel(instance("shuffle", a))
 }
 
+func SiluAndMultiply(a Type) Kernel {
+	return Kernel(instance("silu_and_multiply", a))
+}
+
+func Unquantised(a Type) Type {
+	return Type(instance("Unquantised", a))
+}
+
 type ActQuantParams struct {
 	X               Pointer `json:"x"`
 	GlobalScale     Pointer `json:"global_scale"`
@@ -476,6 +490,12 @@ type Draws struct {
 	FirstPass uint64  `json:"first_pass"`
 }
 
+type EarlyStart struct {
+	Ctas       uint32 `json:"ctas"`
+	CodeBytes  uint32 `json:"code_bytes"`
+	ScaleBytes uint32 `json:"scale_bytes"`
+}
+
 type FFNActivateParams struct {
 	Gate       Pointer `json:"gate"`
 	Up         Pointer `json:"up"`
@@ -546,20 +566,21 @@ type GatherInputsParams struct {
 }
 
 type Gemm8DenseParams struct {
-	Activations  TensorMap       `json:"activations"`
-	PackedTiles  TensorMap       `json:"packed_tiles"`
-	Output       TensorMap       `json:"output"`
-	Split        GemvSplitParams `json:"split"`
-	A            QuantisedRows   `json:"a"`
-	ColumnScales Pointer         `json:"column_scales"`
-	Layout       Gemm8Layout     `json:"layout"`
-	Tiling       Tiling          `json:"tiling"`
-	BlockRows    int32           `json:"block_rows"`
-	BlockTiles   int32           `json:"block_tiles"`
-	Multicast    int32           `json:"multicast"`
-	StoreBoxes   int32           `json:"store_boxes"`
-	PingPong     bool            `json:"ping_pong"`
-	IsBF16       bool            `json:"is_bf16"`
+	Activations    TensorMap       `json:"activations"`
+	PackedTiles    TensorMap       `json:"packed_tiles"`
+	Output         TensorMap       `json:"output"`
+	Split          GemvSplitParams `json:"split"`
+	A              QuantisedRows   `json:"a"`
+	ColumnScales   Pointer         `json:"column_scales"`
+	Layout         Gemm8Layout     `json:"layout"`
+	Tiling         Tiling          `json:"tiling"`
+	WholeBlocks    uint32          `json:"whole_blocks"`
+	BlockRows      int32           `json:"block_rows"`
+	BoxRows        int32           `json:"box_rows"`
+	BlockTiles     int32           `json:"block_tiles"`
+	ConsumerGroups int32           `json:"consumer_groups"`
+	StoreBoxes     int32           `json:"store_boxes"`
+	IsBF16         bool            `json:"is_bf16"`
 }
 
 type Gemm8GroupedParams struct {
@@ -569,12 +590,11 @@ type Gemm8GroupedParams struct {
 	Input        QuantisedRows    `json:"input"`
 	Output       QuantisedRows    `json:"output"`
 	OutputScale  Pointer          `json:"output_scale"`
-	Run          int32            `json:"run"`
 	Layout       Gemm8Layout      `json:"layout"`
 	Groups       int32            `json:"groups"`
 	ColumnBlocks int32            `json:"column_blocks"`
 	SideTiles    int32            `json:"side_tiles"`
-	PingPong     bool             `json:"ping_pong"`
+	OutputUe8m0  bool             `json:"output_ue8m0"`
 	IsBF16       bool             `json:"is_bf16"`
 }
 
@@ -608,10 +628,12 @@ type GemvAtomicParams struct {
 type GemvParams struct {
 	Weights     PackedWeights `json:"weights"`
 	Batch       int32         `json:"batch"`
+	Gated       bool          `json:"gated"`
 	RowBytes    uint32        `json:"row_bytes"`
 	A           Pointer       `json:"a"`
 	GlobalScale Pointer       `json:"global_scale"`
 	Output      OutputParams  `json:"output"`
+	Early       EarlyStart    `json:"early"`
 }
 
 type GemvSplitParams struct {
@@ -665,6 +687,17 @@ type MoeDownSumParams struct {
 	Output  Pointer    `json:"output"`
 	Hidden  int32      `json:"hidden"`
 	KSplits int32      `json:"k_splits"`
+}
+
+type MoeGatherParams struct {
+	Routing           Routing `json:"routing"`
+	Orders            Pointer `json:"orders"`
+	Input             Rows    `json:"input"`
+	Output            Rows    `json:"output"`
+	AssignmentsPerRow int32   `json:"assignments_per_row"`
+	K                 int32   `json:"k"`
+	InputIsReady      bool    `json:"input_is_ready"`
+	StagesRow         bool    `json:"stages_row"`
 }
 
 type MoeGroupedParams struct {
@@ -960,6 +993,7 @@ type ReferenceExpertsParams struct {
 	ScalesBytes       int64            `json:"scales_bytes"`
 	ExtraBytes        int64            `json:"extra_bytes"`
 	Biases            Pointer          `json:"biases"`
+	Orders            Pointer          `json:"orders"`
 	Products          Pointer          `json:"products"`
 }
 
@@ -1094,6 +1128,11 @@ type SetPiecesParams struct {
 type ShuffleParams struct {
 	Draws    Draws   `json:"draws"`
 	Original Pointer `json:"original"`
+}
+
+type SiluAndMultiplyParams struct {
+	GateUp Pointer      `json:"gate_up"`
+	Output OutputParams `json:"output"`
 }
 
 type SourceWeights struct {
