@@ -21,10 +21,7 @@ const (
 	mainShapes    = "4096x4096,4096x14336,8192x8192,8192x28672"
 	configs       = "internal/model/testdata/"
 	moeTokens     = "fp4bench moe --tokens 1,16,64,256"
-	qwen3Experts  = " --experts 128 --top-k 8 --hidden 2048 --inter 768"
-	gptOSSExperts = " --experts 128 --top-k 4 --hidden 2880 --inter 2880 --weights mxfp4 --activation gpt-oss"
 	quantisedGemv = "fp4bench gemv --variant tuned --dtype bf16 --batch 1,16,64,128,256,1024,4096 --runs 30 --shape "
-	quantisedMoE  = "fp4bench moe --variant tuned --tokens 1,16,64,256,2048 --runs 30"
 	slowedCast    = "fp4bench cast --variant tuned --kernel scripts/figures/slowed.cu"
 )
 
@@ -45,17 +42,14 @@ var measurements = append([]measurement{
 	{"ffn-small", "fp4bench ffn --m 8,16 --variant fused,tuned --hidden 2048 --inter 6144"},
 	{"ffn-medium", "fp4bench ffn --m 8,16 --variant fused,tuned --hidden 4096 --inter 14336"},
 	{"ffn-large", "fp4bench ffn --m 8,16 --variant fused,tuned --hidden 8192 --inter 28672"},
-	{"moe-qwen3", moeTokens + qwen3Experts + " --weights int4"},
-	{"moe-gpt-oss", moeTokens + gptOSSExperts},
+	{"moe-qwen3", moeTokens + " --experts 128 --top-k 8 --hidden 2048 --inter 768 --weights int4"},
+	{"moe-gpt-oss", moeTokens + " --experts 128 --top-k 4 --hidden 2880 --inter 2880 --weights mxfp4 --activation gpt-oss"},
 	{"moe-mixtral", moeTokens + " --experts 8 --top-k 2 --hidden 4096 --inter 14336 --weights int4"},
 	{"moe-deepseek", moeTokens + " --experts 256 --top-k 8 --hidden 7168 --inter 256 --weights fp8"},
 	{"w8a8-block", quantisedGemv + "4096x4096,4096x14336 --weights fp8 --act-quant fp8-block"},
 	{"w8a8-channel", quantisedGemv + "4096x14336 --weights fp8-channel --act-quant fp8-token"},
 	{"w8a8-int8", quantisedGemv + "4096x14336 --weights int8 --symmetric yes --group-size -1 --act-quant int8-token"},
 	{"w4a8", quantisedGemv + "4096x14336 --symmetric yes --act-quant fp8-token"},
-	{"w4a8-rounded", quantisedGemv + "4096x14336 --symmetric yes --act-quant fp8-token --precision 8bit-weights"},
-	{"moe-w8a8", quantisedMoE + qwen3Experts + " --weights fp8 --act-quant fp8-block"},
-	{"moe-w4a8", quantisedMoE + gptOSSExperts + " --act-quant fp8-token"},
 	{"quantize", "fp4bench quantize --scheme nvfp4,mxfp4,e2m1 --amax given,compute --dtype bf16,f16,f32"},
 	{"recipes", "fp4bench quantize --variant tuned --scheme nvfp4,mxfp4 --recipe torchao,compressed-tensors,modelopt"},
 	{"peers", peerSuite + " --runs 30"},

@@ -20,8 +20,7 @@ var (
 	modelRuns         = []string{"llama", "qwen3", "gemma2"}
 	moeRuns           = []string{"moe-qwen3", "moe-gpt-oss", "moe-mixtral", "moe-deepseek"}
 	ffnShapes         = []string{"ffn-small", "ffn-medium", "ffn-large"}
-	quantisedGemvRuns = []string{"w8a8-block", "w8a8-channel", "w8a8-int8", "w4a8", "w4a8-rounded"}
-	quantisedMoERuns  = []string{"moe-w8a8", "moe-w4a8"}
+	quantisedGemvRuns = []string{"w8a8-block", "w8a8-channel", "w8a8-int8", "w4a8"}
 	floor             = column{"Floor", "variant=tuned", floorMicros}
 	roofline          = column{"Roofline", "variant=tuned", func(r result.Row) string { return digits(r.RooflineNS() / 1e3) }}
 	tuned             = column{"`tuned`", "variant=tuned", microsAndShare}
@@ -62,10 +61,9 @@ var blocks = []block{
 		return m.rows(moeRuns...).table("Experts, top-k, hidden, inter | Weights | Tokens", "{experts}, {top-k}, {hidden}, {inter} | `{weights}` | {tokens}",
 			append(variants("looped", "sorted"), tuned, roofline)...)
 	}},
-	{page: benchmarks, name: "act-quant-gemv", shows: quantisedGemvRuns, text: quantisedGemvTable},
-	{page: benchmarks, name: "act-quant-moe", shows: quantisedMoERuns, text: func(m measured) (string, error) {
-		return m.rows(quantisedMoERuns...).table("Experts, top-k, hidden, inter | Formats", "{experts}, {top-k}, {hidden}, {inter} | `{weights}` × `{act-quant}`",
-			each("*", "tokens", micros, "1", "16", "64", "256", "2048")...)
+	{page: benchmarks, name: "act-quant", shows: quantisedGemvRuns, text: func(m measured) (string, error) {
+		return m.rows(quantisedGemvRuns...).table("K×N | Formats", "{k}×{n} | `{weights}` × `{act-quant}`",
+			each("*", "batch", micros, "1", "16", "64", "128", "256", "1024", "4096")...)
 	}},
 	{page: benchmarks, name: "decode", shows: []string{"decode"}, text: decodeTable},
 	{page: guide, name: "decode-guide", alsoReads: []string{"decode"}, text: generateTable},
@@ -120,14 +118,6 @@ func castTable(m measured) (string, error) {
 		column{"The script's, ms", "", func(r result.Row) string { return cmp.Or(scriptMillis[r.Variant], "-") }},
 	)
 	return text + fmt.Sprintf("| Floor | %s | %s | - | - | - |\n", floorMicros(m.rows("cast")[0]), digits(m.rows("cast-large")[0].FloorNS/1e6)), err
-}
-
-func quantisedGemvTable(m measured) (string, error) {
-	all := m.rows(quantisedGemvRuns...)
-	for _, row := range all {
-		row.Params["precision"] = map[string]string{"w4a8-rounded": ", `8bit-weights`"}[row.Params["run"]]
-	}
-	return all.table("K×N | Formats", "{k}×{n} | `{weights}` × `{act-quant}`{precision}", each("*", "batch", micros, "1", "16", "64", "128", "256", "1024", "4096")...)
 }
 
 func quantizeTable(m measured) (string, error) {

@@ -3,7 +3,7 @@
 #
 # fp4bench workload: moe
 # fp4bench precision: 16bit-sums
-# fp4bench requires: compute_capability >= 80, weights != "16bit" && weights != "int8", activation != "relu2", dtype == "bf16" || weights != "nvfp4" && weights != "fp8-channel", act_quant == "none" || act_quant == "int8-token" && weights == "int4" || (act_quant == "fp8-token" || act_quant == "fp8-tensor") && weights != "nvfp4" || act_quant == "fp8-block" && (group == 128 || weights == "fp8-channel" || weights == "mxfp4"), compute_capability >= 89 || act_quant == "none" || act_quant == "int8-token", hidden % 64 == 0 && inter % 64 == 0, hidden % min(group, hidden) == 0 && inter % min(group, inter) == 0, weights != "fp8" && act_quant != "fp8-block" || hidden % 128 == 0 && inter % 128 == 0
+# fp4bench requires: compute_capability >= 80, weights != "16bit" && weights != "int8" && weights != "nvfp4", activation != "relu2", weights != "fp8-channel" || dtype == "bf16" && act_quant != "none", act_quant == "none" || act_quant == "int8-token" && weights == "int4" || act_quant == "fp8-token" || act_quant == "fp8-tensor" || act_quant == "fp8-block" && (group == 128 || weights == "fp8-channel" || weights == "mxfp4"), compute_capability >= 89 || act_quant == "none" || act_quant == "int8-token", hidden % 64 == 0 && inter % 64 == 0, hidden % min(group, hidden) == 0 && inter % min(group, inter) == 0, weights != "fp8" && act_quant != "fp8-block" || hidden % 128 == 0 && inter % 128 == 0
 import json
 from typing import Any
 
@@ -105,8 +105,6 @@ def prepare(
         name: torch.cat([gate[name], up[name]], dim=2 if weights == "int4" and name != "bias" else 1)
         for name in gate
     }
-    if weights == "nvfp4":
-        both["global_scale"] = both["global_scale"].repeat_interleave(inter, 1)
     made: dict[str, object] = {}
     for number, own, k in ("1", both, hidden), ("2", down, inter):
         layer = make_layer(own, weights, act_quant, dtype, k, group, symmetric)
