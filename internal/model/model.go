@@ -20,6 +20,8 @@ type Model struct {
 	Linears []Linear
 	// FormatErr says why the formats are not known. Every layer then counts as not quantised.
 	FormatErr error
+	// MissingErr says that the checkpoint lacks some of the layers, so that their sum would be too low.
+	MissingErr error
 	// ExpertRanks, if above 1, makes Shard divide the routed experts among that many ranks, and keep each whole.
 	ExpertRanks int64
 	// Stored is nil for a model that was read from its config alone.
@@ -43,15 +45,18 @@ func (c Config) Model(wanted ...Role) (*Model, error) {
 	if m.FormatErr != nil {
 		return m, nil
 	}
+	const remedy = "so the formats are not known from the config alone: give the folder with the weights"
 	if entry, found := q.strayEntry(m.Linears); found {
-		m.Warn("the quantization config names %.120q, which matches no known layer, so that layer's format may be wrong: the weights' headers would tell", entry)
+		m.FormatErr = fmt.Errorf("the quantization config names %.120q, which matches no known layer, %s", entry, remedy)
+		return m, nil
+	}
+	if len(wanted) == 0 && !slices.ContainsFunc(formatted, Linear.IsQuantised) && !q.coversNoLayer() {
+		m.FormatErr = fmt.Errorf("the quantization config is for %.40s, but it quantises none of the known layers, %s", q.Method, remedy)
+		return m, nil
 	}
 	m.Linears = formatted
 	if err := q.Unapplied(); err != nil {
 		m.Warn("the layers' values cannot be read, so only their shapes and formats are used: %v", err)
-	}
-	if len(wanted) == 0 && !slices.ContainsFunc(m.Linears, Linear.IsQuantised) {
-		m.Warn("the quantization config is for %.40s, but it quantises none of the layers", q.Method)
 	}
 	return m, nil
 }

@@ -79,6 +79,12 @@ func (c *Config) Quantization() *Quantization {
 	return q
 }
 
+// coversNoLayer reports whether the config has no scheme for any layer, as when only the KV cache is quantised.
+func (q *Quantization) coversNoLayer() bool {
+	return (q.Method == CompressedTensors || q.Method == ModelOpt) && q.quantConfig.word("quant_algo") == "" &&
+		len(q.quantConfig.child("config_groups").fields)+len(q.quantConfig.child("quantized_layers").fields) == 0
+}
+
 // Err is the first error from reading or applying the quantization config.
 func (q *Quantization) Err() error { return q.err }
 

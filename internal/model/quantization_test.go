@@ -135,14 +135,16 @@ func TestDeepSeekV4sOwnNames(t *testing.T) {
 	}
 }
 
-func TestSettingsThatReachNoLayerGetAWarning(t *testing.T) {
+func TestSettingsThatReachNoLayerLeaveTheFormatsUnknown(t *testing.T) {
 	for settings, want := range map[string]string{
-		`{"config_groups": {"g": {"targets": ["re:.*other"], "weights": {"num_bits": 4}}}}`: "it quantises none of the layers",
+		`{"config_groups": {"g": {"targets": ["re:.*other"], "weights": {"num_bits": 4}}}}`: "it quantises none of the known layers",
+		`{"quant_algo": null, "quant_method": "modelopt", "kv_cache_quant_algo": "FP8"}`:    "<nil>",
+		`{"quant_method": "compressed-tensors", "kv_cache_scheme": {"num_bits": 8}}`:        "<nil>",
 		`{"bits": 4, "model.layers.1.attention.wq": {"bits": 8}}`:                           `the quantization config names "model.layers.1.attention.wq"`,
 		`{"quant_algo": "FP8", "ignore": ["model.layers.1.mlp.up_proj", "model.layers.1.self_attn.qkv_proj", "model.layers.9.attention.wq",
-			"visual.blocks.0.attn.out_proj", "model.layers.1.input_layernorm", "lm_head"]}`: "[]",
+			"visual.blocks.0.attn.out_proj", "model.layers.1.input_layernorm", "lm_head"]}`: "<nil>",
 	} {
-		if got := fmt.Sprint(mustShard(t, small(`, "quantization_config": `+settings), 1).Warnings); !strings.Contains(got, want) {
+		if got := fmt.Sprint(mustShard(t, small(`, "quantization_config": `+settings), 1).FormatErr); !strings.Contains(got, want) {
 			t.Errorf("%s: got %s, want %s", settings, got, want)
 		}
 	}

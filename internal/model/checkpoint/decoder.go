@@ -163,7 +163,8 @@ func (c *Checkpoint) warnOfConfig(m *model.Model, modules []module) {
 	// Extra weights are no fault, as some checkpoints keep layers that never run.
 	stated, held := model.TotalWeights(maps.Values(shapes)), model.TotalWeights(slices.Values(m.Linears))
 	if held < stated && len(m.Warnings) == 0 {
-		m.Warn("the config gives the decoder %d weights, but its tensors hold only %d, and the tensors take precedence: some may be missing", stated, held)
+		m.MissingErr = fmt.Errorf("the config gives the decoder %d weights, but its tensors hold only %d", stated, held)
+		m.Warn("%v, and only those are listed", m.MissingErr)
 	}
 	if i := slices.IndexFunc(modules, func(l module) bool { return l.LacksInputScale }); i >= 0 {
 		m.Warn("layers without an input_scale, such as %s, keep 16-bit activations, whatever the config's quant_algo", modules[i].name)

@@ -121,7 +121,7 @@ func TestAMissingExpertIsNoticed(t *testing.T) {
 	if _, err := c.Experts(expertLayer); !strings.Contains(fmt.Sprint(err), "it says 4 experts, and they show 3") {
 		t.Errorf("got %v", err)
 	}
-	if m, err := c.Model(); err != nil || !strings.Contains(fmt.Sprint(m.Warnings), "some may be missing") {
+	if m, err := c.Model(); err != nil || !strings.Contains(fmt.Sprint(m.MissingErr), "its tensors hold only") {
 		t.Errorf("got %+v, %v", m, err)
 	}
 }

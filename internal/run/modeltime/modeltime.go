@@ -70,6 +70,9 @@ type Options struct {
 
 // Select returns a request for each distinct layer. It refuses a named variant that would run no layer.
 func Select(m *model.Model, o Options) (suite.Selection, error) {
+	if m.MissingErr != nil {
+		return suite.Selection{}, fmt.Errorf("%w: download the rest, or time the config alone by giving %s", m.MissingErr, m.Path)
+	}
 	workloads, err := joinKernels(o.Kernels, o.Precision)
 	if err != nil {
 		return suite.Selection{}, err

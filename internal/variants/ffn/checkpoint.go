@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/fp4bench/fp4bench/internal/model"
 	"github.com/fp4bench/fp4bench/internal/model/checkpoint"
 	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
@@ -18,7 +17,7 @@ func checkpointCases(v sweep.Values) ([]sweep.Case, error) {
 		if err != nil {
 			return "", nil, err
 		}
-		if err := checkSuits(f); err != nil {
+		if err := cmp.Or(checkSuits(f), checkActivations(f, v)); err != nil {
 			return "", nil, err
 		}
 		flags := map[string]string{"hidden": fmt.Sprint(f.Hidden), "inter": fmt.Sprint(f.Inter)}
@@ -26,23 +25,19 @@ func checkpointCases(v sweep.Values) ([]sweep.Case, error) {
 			return "", nil, fmt.Errorf("%s: %w", c.Config.Path, err)
 		}
 		all, err := cases(v.With(flags))
-		for _, l := range f.Layers() {
-			for i := range all {
-				if other := otherActivations(l.Format); other != "" {
-					all[i].Warnings = []string{"the checkpoint has " + other}
-				}
-			}
-		}
 		return f.Name, all, err
 	})
 }
 
-// otherActivations is empty unless an FP8 layer is served with other activations than ffn's.
-func otherActivations(f model.Format) string {
-	if f.Kind != model.FP8 || f.ActQuant == quant.ActFP8Block {
-		return ""
+// checkActivations refuses an FP8 layer that is served with other activations than ffn's, unless the user asked for ffn's.
+func checkActivations(f *checkpoint.FFN, v sweep.Values) error {
+	for _, l := range f.Layers() {
+		if l.IsQuantised() && l.ActQuant != quant.ActFP8Block && !v.Given(actQuantFlag.Name) {
+			return fmt.Errorf("%s has %s activations, and ffn has only %s: use gemv for its own, or give --act-quant %[3]s",
+				l.Name, cmp.Or(l.ActQuant, "16-bit"), quant.ActFP8Block)
+		}
 	}
-	return fmt.Sprintf("%s activations, and ffn always runs %s: gemv follows the model's own", cmp.Or(f.ActQuant, "16-bit"), quant.ActFP8Block)
+	return nil
 }
 
 // checkSuits accepts an FFN that is block FP8, or that is unquantised and so can be converted.

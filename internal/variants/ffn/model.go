@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/model"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/workload/sweep"
 )
 
@@ -25,11 +26,8 @@ const widthRule = "ffn needs a multiple of %d, the block that shares a scale; ge
 func modelLayers(m *model.Model, tp int64, point sweep.Values) (layers []sweep.Layer, err error) {
 	m.Linears = slices.Clone(m.Linears)
 	for i, l := range m.Linears {
-		if l.IsQuantised() && l.Kind != model.FP8 {
-			m.Note("The config asks for %s, and ffn is always FP8.", l.Describe())
-		}
-		if other := otherActivations(l.Format); other != "" {
-			m.Warn("the config has %s", other)
+		if l.IsQuantised() && (l.Kind != model.FP8 || l.ActQuant != quant.ActFP8Block) {
+			m.Note("ffn takes only the shapes of the layers in %s, and runs them as fp8 × fp8-block. gemv --model runs their own format.", l.Label())
 		}
 		m.Linears[i].Format = model.BlockFP8Format
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/model/activation"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 	"github.com/fp4bench/fp4bench/internal/workload"
 	"github.com/fp4bench/fp4bench/internal/workload/count"
@@ -22,6 +23,11 @@ const (
 	silu, gelu, geluTanh   = activation.SiLU, activation.GELU, activation.TanhGELU
 )
 
+// actQuantFlag has one choice, so it is no parameter of a case.
+var actQuantFlag = sweep.Flag{
+	Name: source.ActQuantFlag.Name, Usage: "run a checkpoint that has other activations in this `format`", Choices: []string{quant.ActFP8Block.Flag()},
+}
+
 // Workload is the FFN.
 var Workload = &workload.Workload{
 	Name:    "ffn",
@@ -37,6 +43,7 @@ var Workload = &workload.Workload{
 		{Name: "inter", Usage: "inner `widths`, in multiples of 128", Default: "17408", CPUDefault: "768"},
 		{Name: "stage", Usage: "the `parts` to time", Choices: []string{gateUpStage, fullStage}},
 		{Name: "activation", Usage: "the gate's `functions`", Choices: []string{silu, gelu, geluTanh}},
+		actQuantFlag,
 	}, sweep.ModelFlags, source.LayerFlags),
 	Suite:    []map[string]string{{}},
 	GPUSuite: []map[string]string{{"m": "16", "stage": fullStage}},
@@ -56,6 +63,9 @@ var Workload = &workload.Workload{
 }
 
 func expand(v sweep.Values) ([]sweep.Case, error) {
+	if err := v.Choices(actQuantFlag.Name).Err; err != nil {
+		return nil, err
+	}
 	if source.IsLayerGiven(v) {
 		return checkpointCases(v)
 	}
