@@ -217,6 +217,39 @@ func TestEightBitWeightsAreImpreciseUntilStated(t *testing.T) {
 	}
 }
 
+// In a large layer the noise's share of the gain vanishes, and the bias of a few distinct weights does not.
+func TestEightBitWeightsThatRoundAlikeAreRight(t *testing.T) {
+	nearest := func(x float32) float32 {
+		bits := math.Float32bits(x)
+		return math.Float32frombits((bits + 1<<19 - 1 + bits>>20&1) >> 20 << 20)
+	}
+	for _, test := range []struct {
+		weights, shape string
+		scale          func(float32) float32
+	}{{"int4", "256x16384", nearest}, {"nvfp4", "1024x512", func(x float32) float32 { return x }}} {
+		c := benchtest.Case(t, Workload, "shape", test.shape, "batch", "128", "dtype", "f16", "weights", test.weights, "act-quant", "fp8-token")
+		s := shapeOf(c)
+		for gain, want := range map[float32]result.Status{1: result.OK, 1.025: result.Wrong, 0.975: result.Wrong} {
+			row := benchtest.RunUserKernel(t, Workload, c, bench.Options{Settings: result.Settings{Profile: true}}, eightBitWeights, func(h tensor.Host) {
+				a := s.decodeActivations(h)
+				fromCodes(s, h, a)
+				s.EachColumn(h, func(column quant.Column) {
+					w := make([]float32, s.K)
+					for k := range s.K {
+						w[k] = nearest(column.Levels[k] * test.scale(column.Scales[k/s.Group]))
+					}
+					for row := range s.batch {
+						s.DType.SetValue(h["output"], row*s.N+column.Index, gain*tensor.Dot(w, a[row*s.K:]))
+					}
+				})
+			}, codeNames...)
+			if row.Status != want {
+				t.Errorf("%s with a gain of %g is %s: %s", c, gain, row.Status, row.Reason)
+			}
+		}
+	}
+}
+
 // fp8MMA models Hopper's: the accumulator and 32 products are truncated 13 bits below the largest one's leading bit, and so is their sum.
 func fp8MMA(acc float64, products []float64) float64 {
 	truncated := func(x, largest float64) float64 {

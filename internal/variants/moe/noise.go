@@ -131,7 +131,7 @@ func (p *problem) withQuantisers(a allowance, rounding check.Rounding, sums floa
 	terms := min(s.Hidden, s.Inter)
 	a.noise = &check.Noise{Terms: terms, Explained: &check.Explained{
 		Absolute: float64(1+s.TopK) * s.DType.Smallest(), Shrinks: (gainsOfInput + 1) * ofGEMM.Shrinks, RoundedScales: ofGEMM.RoundedScales,
-		Quantiser: quantiserErrors, Tails: float64(terms) * (1/float64(s.Hidden) + gatedTails/float64(s.Inter)/p.effectiveExperts()),
+		Bias: ofGEMM.Bias, Quantiser: quantiserErrors, Tails: float64(terms) * (1/float64(s.Hidden) + gatedTails/float64(s.Inter)/p.effectiveExperts()),
 	}}
 	if a.anyRule && s.ActQuant() == quant.ActInt8Token && hard.QuantisesExactly(data) {
 		const unit = 0x1p-7 // by which a scale of amax / 128 differs

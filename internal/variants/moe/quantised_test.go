@@ -111,6 +111,18 @@ func TestSoundQuantisersRaiseNoFalseVerdict(t *testing.T) {
 	}
 }
 
+// NVFP4's few distinct weights round alike, which is a gain in each of the three GEMMs.
+func TestEightBitWeightsThatRoundAlikeAreRight(t *testing.T) {
+	c := benchtest.Case(t, Workload, "tokens", "64", "experts", "2", "top-k", "2", "hidden", "512", "inter", "512", "dtype", "f16",
+		"weights", "nvfp4", "act-quant", "int8-token")
+	for gain, want := range map[float32]result.Status{1: result.OK, 1.04: result.Wrong, 0.96: result.Wrong} {
+		kernel := withWeightsRounded(shapeOf(c), withMantissa(3), ourRule, gain, false)
+		if row := benchtest.RunUserKernel(t, Workload, c, bench.Options{Settings: result.Settings{Profile: true}}, eightBitWeights, kernel); row.Status != want {
+			t.Errorf("a gain of %g is %s: %s", gain, row.Status, row.Reason)
+		}
+	}
+}
+
 func TestFaultsUnderTheQuantisersNoiseAreWrong(t *testing.T) {
 	e5m2 := scaledBy(func(amax float32) float32 { return amax / 448 }, withMantissa(2))
 	dropsLastInputs := func(s shape, h tensor.Host, name string, k int64, values []float32) {

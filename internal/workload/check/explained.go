@@ -14,6 +14,8 @@ type Explained struct {
 	Stated float64
 	// Shrinks is the gain that truncation may lose.
 	Shrinks float64
+	// Bias is a gain of either sign that does not average out, as equal weights round alike.
+	Bias float64
 	// RoundedScales counts a column's scales, if they may be rounded to 8 bits. Each one's error is a gain on its terms.
 	RoundedScales int64
 	// Tails is the kurtosis of the terms over that of normal numbers, where that is above 1.
@@ -91,7 +93,7 @@ func (n *Noise) explainedGainFault(m moments, ofOutputs, roundoff float64, rows,
 	gain, reference := m.re/m.ee, m.de/m.ee
 	noisePower := max(m.rr/m.ee-gain*gain, m.xx/m.ee)
 	variance := max(ofOutputs, noisePower/m.count) + noisePower*n.sharedVariance(rows, columns)
-	allowed := 2*roundoff + explainedDeviations*(1+2*fewestOutputs/m.count)*math.Sqrt(variance)
+	allowed := 2*roundoff + n.Explained.Bias + explainedDeviations*(1+2*fewestOutputs/m.count)*math.Sqrt(variance)
 	if gain > 0 {
 		allowed += max(reference, 0)
 	} else {
@@ -120,7 +122,8 @@ func (n *Noise) sameRuleFault(m moments, roundoff float64, rows, columns int64) 
 	}
 	// A difference in one large term is nearly all gain, so that counts as noise too.
 	variance := (noisePower + gain*gain) * (1/m.count + n.sharedVariance(rows, columns))
-	allowed := 2*roundoff + unshared*math.Abs(m.de/m.ee) + noisePower + explainedDeviations*(1+2*fewestOutputs/m.count)*math.Sqrt(variance)
+	allowed := 2*roundoff + n.Explained.Bias + unshared*math.Abs(m.de/m.ee) + noisePower
+	allowed += explainedDeviations * (1 + 2*fewestOutputs/m.count) * math.Sqrt(variance)
 	if gain < 0 {
 		allowed += n.Explained.Shrinks
 	}

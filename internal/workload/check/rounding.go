@@ -48,6 +48,9 @@ const (
 	roundingsBound = 5
 	// eightBitNoise is the RMS error of rounding both a weight's scale and their product to E4M3, whose roundoff is 2^-4.
 	eightBitRoundoff, eightBitNoise = 0x1p-4, 0.04
+	// eightBitBias is the gain from those roundings. A code times an E4M3 scale has only a few dozen significands, each with its
+	// own fixed error: NVFP4 gains 0.4% by them, and int4 loses up to 0.7%.
+	eightBitBias = 0x1p-7
 	// FP8MMAError bounds the error of 128 terms, relative to their norm. Hopper's FP8 tensor cores align the products and the
 	// accumulator to the largest of them, and truncate each toward zero at fp8MMAUlp.
 	FP8MMAError, fp8MMAUlp = 0x1p-8, 0x1p-13
@@ -92,7 +95,7 @@ func (r Rounding) Noise(s quant.Shape) *Noise {
 		Shrinks: r.fp8Shrink() + r.fp8Noise()/4,
 	}}
 	if r.WeightsTo8Bits {
-		n.Explained.Stated, n.Explained.RoundedScales = eightBitNoise, s.Groups()
+		n.Explained.Stated, n.Explained.Bias, n.Explained.RoundedScales = eightBitNoise, eightBitBias, s.Groups()
 	}
 	return n
 }
