@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"os"
 	"os/exec"
@@ -52,7 +51,10 @@ func TestScripts(t *testing.T) {
 			}
 			env.Setenv(python.Setting, interpreter.Executable)
 			env.Setenv("OMP_NUM_THREADS", "1") // scripts run in parallel, and idle threads spin
-			env.Setenv("SHARD", cmp.Or(os.Getenv("FP4BENCH_TEST_SHARD"), "1/8"))
+			env.Setenv("SHARD", "1/8")
+			if benchtest.Full() {
+				env.Setenv("SHARD", "1/1")
+			}
 			env.Setenv("PYTHON_BIN", filepath.Dir(interpreter.Executable))
 			root, err := filepath.Abs("../..")
 			env.Setenv("ROOT", root)

@@ -53,6 +53,9 @@ func TestBenchstatReadsGobench(t *testing.T) {
 }
 
 func TestCompareRevisions(t *testing.T) {
+	if !benchtest.Full() {
+		t.Skip("it builds the tool three times")
+	}
 	root := sourceTree(t)
 	testscript.Run(t, testscript.Params{
 		Files: []string{"testdata/revisions.txtar"},

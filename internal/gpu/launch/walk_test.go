@@ -229,6 +229,9 @@ func walk(t *testing.T, facts launch.GPU) []launch.Launch {
 func TestEveryLaunchSuitsTheManifestAndEveryKernelIsLaunched(t *testing.T) {
 	launched := map[kernels.Kernel]bool{}
 	for name, facts := range gpus {
+		if name != "H100" && !benchtest.Full() {
+			continue
+		}
 		t.Run(name, func(t *testing.T) {
 			launches := walk(t, facts)
 			for _, l := range launches {
@@ -238,6 +241,9 @@ func TestEveryLaunchSuitsTheManifestAndEveryKernelIsLaunched(t *testing.T) {
 				checkRacecheckReaches(t, facts, launches)
 			}
 		})
+	}
+	if !benchtest.Full() {
+		return // some kernels are only for other GPUs
 	}
 	for _, module := range kernels.Modules() {
 		for name := range module.Kernels {

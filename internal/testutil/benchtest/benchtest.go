@@ -25,6 +25,9 @@ import (
 // RequireGPU names the environment variable that makes a missing GPU a failure rather than a skip.
 const RequireGPU = "FP4BENCH_TEST_REQUIRE_GPU"
 
+// Full reports whether to run the slow tests, and every case of those that otherwise take a sample. CI does.
+func Full() bool { return os.Getenv("FP4BENCH_TEST_FULL") != "" }
+
 // Must fails the test on an error.
 func Must(t testing.TB, err error) {
 	t.Helper()
@@ -95,12 +98,18 @@ func Run(t *testing.T, dev device.Device, options bench.Options, requests ...ben
 	return file.Results
 }
 
+// sampledCases is a prime stride, so that it meets every value of a short axis.
+const sampledCases = 7
+
 // VerifyEdgeCases is `fp4bench verify` for one workload. On a GPU, tuned must also give the same bits on every run: the edge
 // cases reach each tiling and each split, which the planners choose only for large shapes.
 func VerifyEdgeCases(t *testing.T, w *workload.Workload) {
 	t.Helper()
 	OnEachDevice(t, func(t *testing.T, dev device.Device) {
-		for _, c := range w.EdgeCases(false) {
+		for n, c := range w.EdgeCases(false) {
+			if dev.Info().Kind != result.CUDA && !Full() && n%sampledCases != 0 {
+				continue
+			}
 			request := Request(t, w, c)
 			for i, v := range request.Variants {
 				// verify itself repeats the passes of FirstRow.
