@@ -219,10 +219,7 @@ func TestEightBitWeightsAreImpreciseUntilStated(t *testing.T) {
 
 // In a large layer the noise's share of the gain vanishes, and the bias of a few distinct weights does not.
 func TestEightBitWeightsThatRoundAlikeAreRight(t *testing.T) {
-	nearest := func(x float32) float32 {
-		bits := math.Float32bits(x)
-		return math.Float32frombits((bits + 1<<19 - 1 + bits>>20&1) >> 20 << 20)
-	}
+	nearest := benchtest.WithMantissa(3)
 	for _, test := range []struct {
 		weights, shape string
 		scale          func(float32) float32

@@ -67,14 +67,6 @@ func otherRule(format quant.ActQuant) rule {
 	return scaledBy(powerAbove, func(x float32) float32 { return minifloat.DecodeE4M3(minifloat.EncodeE4M3(x)) })
 }
 
-// withMantissa rounds to that many bits, with ties to even.
-func withMantissa(bits int) func(float32) float32 {
-	return func(x float32) float32 {
-		word, dropped := math.Float32bits(x), 23-bits
-		return math.Float32frombits((word + 1<<(dropped-1) - 1 + word>>dropped&1) >> dropped << dropped)
-	}
-}
-
 var eightBitWeights = workload.Claims{Precision: []string{result.EightBitWeights}}
 
 func TestSoundQuantisersRaiseNoFalseVerdict(t *testing.T) {
@@ -96,7 +88,7 @@ func TestSoundQuantisersRaiseNoFalseVerdict(t *testing.T) {
 		if draw := random.IntN(4); draw == 0 {
 			claims.Precision = []string{result.SixteenBitSums}
 		} else if draw == 1 && format.Is8Bit() {
-			claims, roundWeight = eightBitWeights, withMantissa(3)
+			claims, roundWeight = eightBitWeights, benchtest.WithMantissa(3)
 		}
 		chosen := run / len(actQuants) % 4
 		kernel := withWeightsRounded(shapeOf(c), roundWeight, []rule{fromCodes, ourRule, otherRule(format), noRule}[chosen], 1, claims.Allows(result.SixteenBitSums))
@@ -113,10 +105,13 @@ func TestSoundQuantisersRaiseNoFalseVerdict(t *testing.T) {
 
 // NVFP4's few distinct weights round alike, which is a gain in each of the three GEMMs.
 func TestEightBitWeightsThatRoundAlikeAreRight(t *testing.T) {
-	c := benchtest.Case(t, Workload, "tokens", "64", "experts", "2", "top-k", "2", "hidden", "512", "inter", "512", "dtype", "f16",
+	if !benchtest.Full() {
+		t.Skip("the gain stands out from the noise only in a large layer")
+	}
+	c := benchtest.Case(t, Workload, "tokens", "256", "experts", "2", "top-k", "2", "hidden", "1024", "inter", "768", "dtype", "f16",
 		"weights", "nvfp4", "act-quant", "int8-token")
 	for gain, want := range map[float32]result.Status{1: result.OK, 1.04: result.Wrong, 0.96: result.Wrong} {
-		kernel := withWeightsRounded(shapeOf(c), withMantissa(3), ourRule, gain, false)
+		kernel := withWeightsRounded(shapeOf(c), benchtest.WithMantissa(3), ourRule, gain, false)
 		if row := benchtest.RunUserKernel(t, Workload, c, bench.Options{Settings: result.Settings{Profile: true}}, eightBitWeights, kernel); row.Status != want {
 			t.Errorf("a gain of %g is %s: %s", gain, row.Status, row.Reason)
 		}
@@ -124,7 +119,7 @@ func TestEightBitWeightsThatRoundAlikeAreRight(t *testing.T) {
 }
 
 func TestFaultsUnderTheQuantisersNoiseAreWrong(t *testing.T) {
-	e5m2 := scaledBy(func(amax float32) float32 { return amax / 448 }, withMantissa(2))
+	e5m2 := scaledBy(func(amax float32) float32 { return amax / 448 }, benchtest.WithMantissa(2))
 	dropsLastInputs := func(s shape, h tensor.Host, name string, k int64, values []float32) {
 		if ourRule(s, h, name, k, values); name == input {
 			for row := range slices.Chunk(values, int(k)) {
