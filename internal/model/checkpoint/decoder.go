@@ -151,10 +151,12 @@ func (c *Checkpoint) linears(modules []module) (all []model.Linear, mostExperts 
 
 // warnOfConfig warns where the config and the tensors disagree.
 func (c *Checkpoint) warnOfConfig(m *model.Model, modules []module) {
-	shapes := c.configShapes()
+	shapes, shapesDiffer := c.configShapes(), false
 	for _, l := range modules {
-		if own, differs := shapes.differs(l.Layer); differs && len(m.Warnings) == 0 {
+		if own, differs := shapes.differs(l.Layer); differs {
 			m.Warn("the config makes %s %dx%d, but its tensors are %dx%d, and the tensors take precedence", l.Name, own.K, own.N, l.K, l.N)
+			shapesDiffer = true
+			break
 		}
 	}
 	if c.quantization.Method != "" && !slices.ContainsFunc(m.Linears, model.Linear.IsQuantised) {
@@ -162,7 +164,7 @@ func (c *Checkpoint) warnOfConfig(m *model.Model, modules []module) {
 	}
 	// Extra weights are no fault, as some checkpoints keep layers that never run.
 	stated, held := model.TotalWeights(maps.Values(shapes)), model.TotalWeights(slices.Values(m.Linears))
-	if held < stated && len(m.Warnings) == 0 {
+	if held < stated && !shapesDiffer {
 		m.MissingErr = fmt.Errorf("the config gives the decoder %d weights, but its tensors hold only %d", stated, held)
 		m.Warn("%v, and only those are listed", m.MissingErr)
 	}

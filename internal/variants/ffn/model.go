@@ -24,10 +24,15 @@ var modelUse = sweep.ModelUse{
 const widthRule = "ffn needs a multiple of %d, the block that shares a scale; gemv takes any width"
 
 func modelLayers(m *model.Model, tp int64, point sweep.Values) (layers []sweep.Layer, err error) {
+	const remedy = "to time the shapes in block FP8 anyway, give --act-quant fp8-block"
+	chosen := point.Given(actQuantFlag.Name)
+	if m.FormatErr != nil && !chosen {
+		return nil, fmt.Errorf("%w\n%s", m.FormatErr, remedy)
+	}
 	m.Linears = slices.Clone(m.Linears)
 	for i, l := range m.Linears {
-		if l.IsQuantised() && (l.Kind != model.FP8 || l.ActQuant != quant.ActFP8Block) {
-			m.Note("ffn takes only the shapes of the layers in %s, and runs them as fp8 × fp8-block. gemv --model runs their own format.", l.Label())
+		if l.IsQuantised() && (l.Kind != model.FP8 || l.ActQuant != quant.ActFP8Block) && !chosen {
+			return nil, fmt.Errorf("%s is %s, and ffn has only fp8 × fp8-block: gemv --model runs its own format\n%s", l.Name, l.Label(), remedy)
 		}
 		m.Linears[i].Format = model.BlockFP8Format
 	}

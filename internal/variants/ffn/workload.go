@@ -25,7 +25,8 @@ const (
 
 // actQuantFlag has one choice, so it is no parameter of a case.
 var actQuantFlag = sweep.Flag{
-	Name: source.ActQuantFlag.Name, Usage: "run a checkpoint that has other activations in this `format`", Choices: []string{quant.ActFP8Block.Flag()},
+	Name: source.ActQuantFlag.Name, Usage: "time a --checkpoint or --model with this `format`, where its own differs", Choices: []string{quant.ActFP8Block.Flag()},
+	OmitsDefault: true,
 }
 
 // Workload is the FFN.
