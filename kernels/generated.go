@@ -142,6 +142,7 @@ const SetPieces Kernel = "set_pieces"
 const ShuffleBlock = 32
 const SiLU = 0
 const SignalPower = 1
+const SortThreadAssignments = 4
 const SortThreads = 1024
 const SquaredReLU = -2
 const StagedWarpTiles = 2

@@ -31,17 +31,22 @@ struct SharedAccumulators {
     });
   }
 
-  // Sums one element over the first `warps` buffers, with eight loads in flight at a time.
+  // Sums one element over the first `warps` buffers, with InFlight loads at a time: a multiple of eight.
+  template <int InFlight = 8>
   __device__ float sum(int warps, int row, int column) const {
     const float* entry = buffer(0) + row * kPitch + column;
     float total = 0;
     __builtin_assume(warps > 0);
 #pragma unroll 1
-    for (int first = 0; first < warps; first += 8) {
-      float v[8];
+    for (int first = 0; first < warps; first += InFlight) {
+      float loaded[InFlight];
 #pragma unroll
-      for (int i = 0; i < 8; ++i) v[i] = first + i < warps ? entry[(first + i) * kFloats] : 0;
-      total += ((v[0] + v[1]) + (v[2] + v[3])) + ((v[4] + v[5]) + (v[6] + v[7]));
+      for (int i = 0; i < InFlight; ++i) loaded[i] = first + i < warps ? entry[(first + i) * kFloats] : 0;
+#pragma unroll
+      for (int i = 0; i < InFlight; i += 8) {
+        const float* v = loaded + i;
+        total += ((v[0] + v[1]) + (v[2] + v[3])) + ((v[4] + v[5]) + (v[6] + v[7]));
+      }
     }
     return total;
   }

@@ -113,7 +113,7 @@ __global__ void __maxnreg__((direct_registers<Format, Tiles, N8Tiles>())) gemv_d
 #pragma unroll 1
   for (uint32_t i = threadIdx.x; i < p.batch * smem_acc.kColumns; i += blockDim.x) {
     const uint32_t row = i / smem_acc.kColumns, own = i % smem_acc.kColumns;
-    const Floats<1> sum{smem_acc.sum(blockDim.x / 32, row, own)};
+    const Floats<1> sum{smem_acc.template sum<16>(blockDim.x / 32, row, own)};
     Epilogue<T, 1>{p.output, blockIdx.x * smem_acc.kColumns + own, factor}.write(row, sum);
   }
 }

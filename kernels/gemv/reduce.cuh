@@ -32,11 +32,15 @@ __device__ inline float4& partial(const GemvSplitParams& s, int cluster, int row
 // Sums part(rank) over the cluster's CTAs, in a fixed tree.
 template <class Part>
 __device__ inline float4 sum_over_cluster(Part part) {
-  float4 parts[kMaxClusterBlocks];  // all loads issue before the first add
+  static_assert(kMaxClusterBlocks == 8);
+  const auto four = [&](int first) {
+    float4 parts[4];  // all loads issue before the first add
 #pragma unroll
-  for (int rank = 0; rank < kMaxClusterBlocks; ++rank)
-    parts[rank] = rank < cluster_size() ? part(rank) : float4{};
-  return ((parts[0] + parts[1]) + (parts[2] + parts[3])) + ((parts[4] + parts[5]) + (parts[6] + parts[7]));
+    for (int i = 0; i < 4; ++i) parts[i] = first + i < cluster_size() ? part(first + i) : float4{};
+    return (parts[0] + parts[1]) + (parts[2] + parts[3]);
+  };
+  const float4 low = four(0);
+  return cluster_size() > 4 ? low + four(4) : low;
 }
 
 // Reduces Columns columns over the cluster, and stores them. Without a reduction buffer, the CTA's partial

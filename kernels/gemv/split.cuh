@@ -39,7 +39,7 @@ __global__ void __maxnreg__((kOnHopper ? 128 : 255)) gemv_split(const GemvSplitP
 #pragma unroll 1
   for (uint32_t i = threadIdx.x; i < p.batch * smem_acc.kColumns; i += blockDim.x) {
     const int row = i / smem_acc.kColumns, column = i % smem_acc.kColumns;
-    reducer.put(row, column, smem_acc.sum(warps, row, column));
+    reducer.put(row, column, smem_acc.template sum<16>(warps, row, column));
   }
   reducer.template reduce<typename Format::Element>(factor, threadIdx.x, blockDim.x, [] { __syncthreads(); });
 }

@@ -4,7 +4,8 @@
 #include "../weights/params.cuh"
 
 constexpr int kMaxGroupedWarps = 16, kMaxGatherThreads = 1024;
-constexpr int kSortThreads = 1024;
+// One CTA sorts up to kSortThreadAssignments for each of its threads. More take several CTAs.
+constexpr int kSortThreads = 1024, kSortThreadAssignments = 4;
 
 // Marks an invalid expert id, an unused group, or a group's row with no assignment.
 constexpr int kNone = -1;

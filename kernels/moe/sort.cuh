@@ -1,6 +1,5 @@
-// A counting sort of the assignments into groups. CTAs do not communicate: each counts all the assignments,
-// derives the same layout of the table, and places its own slice. The order of an expert's rows depends on
-// the atomics, but changes no result.
+// A counting sort of the assignments into groups. The order of an expert's rows, and with one CTA that of the
+// experts, depends on the atomics, but changes no result.
 #pragma once
 
 #include "../common/load.cuh"
@@ -72,13 +71,14 @@ __device__ inline void allocate_groups(const MoeSortParams& p, SortCounters coun
   __syncthreads();
 }
 
-__global__ void __launch_bounds__(kSortThreads) moe_sort(const MoeSortParams p) {
+// CTAs do not communicate: each counts all the assignments, derives the same layout of the table, and places
+// its own slice.
+__device__ inline void sort_in_slices(const MoeSortParams& p) {
   const int experts = p.routing.experts, entry_size = 1 + p.group_rows;
   int* first_counter = &shared_at<int>(0);
   const SortCounters counters{first_counter, first_counter + experts, first_counter + 2 * experts};
   const int slice = (p.assignments + gridDim.x - 1) / gridDim.x;
   const int own_first = blockIdx.x * slice, own_end = min(own_first + slice, p.assignments);
-  pdl_launch_dependents();
   if (threadIdx.x < p.assignments) prefetch_line(p.routing.ids + threadIdx.x);
   count_assignments(p, counters, own_first);
   allocate_groups(p, counters);
@@ -94,4 +94,50 @@ __global__ void __launch_bounds__(kSortThreads) moe_sort(const MoeSortParams p) 
   for (int i = counters.next_rows[experts] * entry_size + blockIdx.x * kSortThreads + threadIdx.x;
        i < p.groups * entry_size; i += gridDim.x * kSortThreads)
     p.table[i] = kNone;
+}
+
+// The sort for decoding, which is latency bound. A thread keeps Each assignments in registers, and atomics
+// replace the prefix sum.
+template <int Each>
+__device__ inline void sort_in_one_cta(const MoeSortParams& p) {
+  const int entry_size = 1 + p.group_rows;
+  int *loads = &shared_at<int>(0), *first_groups = loads + p.routing.experts,
+      *groups_used = first_groups + p.routing.experts;
+  int experts[Each], ranks[Each];
+#pragma unroll
+  for (int i = 0; i < Each; ++i)
+    experts[i] = expert_of(p.routing, min(i * kSortThreads + int(threadIdx.x), p.assignments - 1));
+#pragma unroll 1
+  for (int i = threadIdx.x; i < p.groups * entry_size; i += kSortThreads) p.table[i] = kNone;
+#pragma unroll 1
+  for (int i = threadIdx.x; i < p.routing.experts; i += kSortThreads) loads[i] = 0;
+  if (threadIdx.x == 0) *groups_used = 0;
+  __syncthreads();
+#pragma unroll
+  for (int i = 0; i < Each; ++i) {
+    const bool exists = experts[i] != kNone && i * kSortThreads + threadIdx.x < p.assignments;
+    ranks[i] = exists ? atomicAdd(&loads[experts[i]], 1) : kNone;
+  }
+  __syncthreads();
+#pragma unroll 1
+  for (int expert = threadIdx.x; expert < p.routing.experts; expert += kSortThreads) {
+    const uint32_t load = loads[expert];
+    if (load > 0) first_groups[expert] = atomicAdd(groups_used, (load - 1) / p.group_rows + 1);
+  }
+  __syncthreads();
+#pragma unroll
+  for (int i = 0; i < Each; ++i) {
+    if (ranks[i] == kNone) continue;
+    const uint32_t group = uint32_t(ranks[i]) / p.group_rows, row = ranks[i] - group * p.group_rows;
+    int32_t* entry = p.table + (first_groups[experts[i]] + group) * entry_size;
+    if (row == 0) entry[0] = experts[i];
+    entry[1 + row] = i * kSortThreads + threadIdx.x;
+  }
+}
+
+__global__ void __launch_bounds__(kSortThreads) moe_sort(const MoeSortParams p) {
+  pdl_launch_dependents();
+  if (gridDim.x > 1) return sort_in_slices(p);
+  if (p.assignments > kSortThreads) return sort_in_one_cta<kSortThreadAssignments>(p);
+  sort_in_one_cta<1>(p);
 }

@@ -99,10 +99,14 @@ func (p planner) pad() launch.Launch {
 // sort has few CTAs, as each reads all the assignments.
 func (p planner) sort(g groups) launch.Launch {
 	const maxBlocks = 32
+	blocks := min(tensor.CeilDiv(p.Assignments(), kernels.SortThreads), maxBlocks)
+	if blocks <= kernels.SortThreadAssignments {
+		blocks = 1
+	}
 	return launch.Launch{
 		Kernel: kernels.MoeSort,
 		Config: launch.Config{
-			Grid: launch.Dim{X: min(tensor.CeilDiv(p.Assignments(), kernels.SortThreads), maxBlocks)}, Block: launch.Dim{X: kernels.SortThreads},
+			Grid: launch.Dim{X: blocks}, Block: launch.Dim{X: kernels.SortThreads},
 			SharedBytes: (3*p.Experts + 1) * tensor.I32.Size(),
 		},
 		Params: kernels.MoeSortParams{

@@ -52,7 +52,7 @@ func edgeCases(large bool) []sweep.Case {
 		grid(along("tokens", 129), sizes(2, 2, 160, 32), everyFormat("128", "32", "64"), bothDTypes, biased, evenly, everyTiling),
 		grid(along("tokens", 70), sizes(3, 2, 1171, 157), int4, f16, biased, along("routing", skewed), everyTiling),
 		grid(along("tokens", 1, 4), sizes(19, 19, 64, 32), int4, f16, biased, evenly),
-		grid(along("tokens", 600), sizes(1100, 2, 8, 8), int4, f16, silu, evenly), // more of both than the sort has threads
+		grid(along("tokens", 600, 2049), sizes(1100, 2, 8, 8), int4, f16, silu, evenly), // more of both than the sort has threads, in one CTA and in five
 		grid(along("tokens", 3, 9, 17), sizes(40, 3, 96, 64), int4, f16, biased, evenly, sweep.Along("data", specialData...), everyTiling),
 		grid(along("tokens", 5), sizes(4, 2, 288, 160), everyArithmetic("128"), hard.Axis(dtypes, silu, evenly)),
 		grid(along("tokens", 70), sizes(2, 2, 288, 160), everyArithmetic("128"), hard.Axis(dtypes, silu, evenly)),
