@@ -77,7 +77,7 @@ func (b block) within(page string, all measured) (string, error) {
 func (b block) commands(all measured) string {
 	var lines []string
 	for _, m := range measurementsNamed(b.shows) {
-		lines = append(lines, strings.Replace(m.command, " --shape "+mainShapes+",", " \\\n  --shape "+mainShapes+",", 1))
+		lines = append(lines, m.command)
 		for _, warning := range all[m.name].Warnings {
 			lines = append(lines, "# warning: "+warning)
 		}

@@ -68,8 +68,8 @@ func TestTheBlocksAndTheMeasurementsAgree(t *testing.T) {
 }
 
 func TestTablesAreChosenByName(t *testing.T) {
-	chosen, err := blocksNamed([]string{"recipes", "gemv-rows"})
-	if err != nil || len(chosen) != 2 || !slices.Equal(namesOf(chosen[1].needs()), []string{"gemv-rows", "gemv-narrow"}) {
+	chosen, err := blocksNamed([]string{"quantize", "gemv"})
+	if err != nil || len(chosen) != 2 || !slices.Equal(namesOf(chosen[1].needs()), []string{"gemv", "gemv-prefill"}) {
 		t.Errorf("got %v, %v", chosen, err)
 	}
 	if _, err := blocksNamed([]string{"gemm"}); err == nil {

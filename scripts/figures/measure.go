@@ -18,40 +18,28 @@ import (
 type measurement struct{ name, command string }
 
 const (
-	mainShapes    = "4096x4096,4096x14336,8192x8192,8192x28672"
-	configs       = "internal/model/testdata/"
-	moeTokens     = "fp4bench moe --tokens 1,16,64,256"
+	gemvShapes    = " --dtype bf16 --shape 4096x4096,4096x14336,8192x8192,8192x28672,8192x1280,4096x1024,14336x512"
 	quantisedGemv = "fp4bench gemv --variant tuned --dtype bf16 --batch 1,16,64,128,256,1024,4096 --runs 30 --shape "
+	w4a8          = quantisedGemv + "4096x14336 --symmetric yes --act-quant fp8-token"
 	slowedCast    = "fp4bench cast --variant tuned --kernel scripts/figures/slowed.cu"
 )
 
 var measurements = append([]measurement{
 	{"cast", "fp4bench cast"},
 	{"cast-large", "fp4bench cast --size 8.44e9 --runs 5"},
-	{"gemv", "fp4bench gemv --variant tuned --batch 1,4,8,16 --shape " + mainShapes + ",5120x13824,11008x4096,3584x18944"},
-	{"gemv-formats", "fp4bench gemv --variant tuned --batch 1,16,32,64 --shape 8192x28672 --weights int2,int4,int8,nvfp4,mxfp4"},
-	{"gemv-peers", "fp4bench gemv --dtype bf16 --batch 1,16 --shape " + mainShapes},
-	{"gemv-rows", "fp4bench gemv --variant dense,tuned --dtype bf16 --batch 32,64,128,256,1024 --shape " + mainShapes},
-	{"gemv-narrow", "fp4bench gemv --variant dense,tuned --dtype bf16 --batch 1,16,64 --shape 8192x1280,4096x1024,14336x512,131072x64"},
-	{"llama", "fp4bench gemv --variant dense,tuned --batch 1,8,16 --weights int4 --dtype bf16 --model " + configs + "llama.json"},
-	{"qwen3", "fp4bench gemv --variant dense,tuned --batch 1,8,16 --weights int4 --dtype bf16 --model " + configs + "qwen3.json"},
-	{"gemma2", "fp4bench gemv --variant dense,tuned --batch 1,8,16 --weights int4 --dtype bf16 --model " + configs + "gemma2.json"},
+	{"gemv-baselines", "fp4bench gemv --batch 1,16 --shape 4096x4096,8192x28672"},
+	{"gemv", "fp4bench gemv --variant tuned --batch 1,16,64" + gemvShapes},
+	{"gemv-prefill", "fp4bench gemv --variant dense,tuned --batch 256,1024" + gemvShapes},
+	{"gemv-formats", "fp4bench gemv --variant tuned --batch 1,16,64 --shape 8192x28672 --weights int2,int8,nvfp4,mxfp4"},
 	{"ffn", "fp4bench ffn --m 8,16 --stage gate-up,full"},
-	{"ffn-rows", "fp4bench ffn --m 1,4,5,8,12,16,17,32,64 --variant unfused,fused,tuned"},
-	{"ffn-many", "fp4bench ffn --m 32,64,128,256,1024 --variant cublaslt-fused,tuned"},
-	{"ffn-small", "fp4bench ffn --m 8,16 --variant fused,tuned --hidden 2048 --inter 6144"},
-	{"ffn-medium", "fp4bench ffn --m 8,16 --variant fused,tuned --hidden 4096 --inter 14336"},
-	{"ffn-large", "fp4bench ffn --m 8,16 --variant fused,tuned --hidden 8192 --inter 28672"},
-	{"moe-qwen3", moeTokens + " --experts 128 --top-k 8 --hidden 2048 --inter 768 --weights int4"},
-	{"moe-gpt-oss", moeTokens + " --experts 128 --top-k 4 --hidden 2880 --inter 2880 --weights mxfp4 --activation gpt-oss"},
-	{"moe-mixtral", moeTokens + " --experts 8 --top-k 2 --hidden 4096 --inter 14336 --weights int4"},
-	{"moe-deepseek", moeTokens + " --experts 256 --top-k 8 --hidden 7168 --inter 256 --weights fp8"},
+	{"ffn-rows", "fp4bench ffn --m 1,4,5,16,17,64 --variant unfused,fused"},
+	{"ffn-many", "fp4bench ffn --m 64,256,1024 --variant cublaslt-fused,tuned"},
 	{"w8a8-block", quantisedGemv + "4096x4096,4096x14336 --weights fp8 --act-quant fp8-block"},
 	{"w8a8-channel", quantisedGemv + "4096x14336 --weights fp8-channel --act-quant fp8-token"},
 	{"w8a8-int8", quantisedGemv + "4096x14336 --weights int8 --symmetric yes --group-size -1 --act-quant int8-token"},
-	{"w4a8", quantisedGemv + "4096x14336 --symmetric yes --act-quant fp8-token"},
-	{"quantize", "fp4bench quantize --scheme nvfp4,mxfp4,e2m1 --amax given,compute --dtype bf16,f16,f32"},
-	{"recipes", "fp4bench quantize --variant tuned --scheme nvfp4,mxfp4 --recipe torchao,compressed-tensors,modelopt"},
+	{"w4a8", w4a8},
+	{"w4a8-rounded", w4a8 + " --precision 8bit-weights"},
+	{"quantize", "fp4bench quantize --scheme nvfp4,mxfp4,e2m1 --amax given,compute"},
 	{"peers", peerSuite + " --runs 30"},
 	{"pytorch", "python3 scripts/figures/pytorch.py fp4bench"},
 	{"decode", "python3 scripts/figures/decode.py"},

@@ -35,12 +35,9 @@ type race struct {
 
 func races(m measured) (all []race, _ error) {
 	for _, row := range m.rows("peers").where("variant=tuned") {
-		r := race{layer: label("`gemv` {k}×{n}", row), formats: label("`{weights}`", row), batch: cmp.Or(row.Params["batch"], row.Params["tokens"]), tuned: row}
+		r := race{layer: label("`gemv` {k}×{n}", row), formats: row.Params["formats"], batch: cmp.Or(row.Params["batch"], row.Params["tokens"]), tuned: row}
 		if row.Workload == "moe" {
 			r.layer = label("`moe` {experts}×{hidden}×{inter}, top {top-k}", row)
-		}
-		if row.Params["act-quant"] != "" {
-			r.formats += label(" × `{act-quant}`", row)
 		}
 		r.peers = slices.DeleteFunc(m.rows("peers"), func(peer result.Row) bool { return peer.Case != row.Case || peer.Variant == row.Variant })
 		if !row.Ranked() {

@@ -1,4 +1,4 @@
-"""Recomputes two dumps in PyTorch to confirm the Go references, and prints a result file.
+"""Recomputes two CPU dumps in PyTorch to confirm the Go references, and prints a result file.
 
 python3 pytorch.py FP4BENCH
 """
@@ -34,6 +34,7 @@ def row(workload: str, variant: str, params: Mapping[str, object], **figures: ob
 def dump(tool: str, workload: str, flags: str) -> Tensors:
     with tempfile.TemporaryDirectory() as folder:
         command = [tool, workload, *flags.split(), "--variant", "tuned", "--profile", "--dump", folder]
+        command += ["--device", "cpu"]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         content = Path(folder, "tuned.safetensors").read_bytes()
     start = 8 + int.from_bytes(content[:8], "little")
@@ -41,7 +42,7 @@ def dump(tool: str, workload: str, flags: str) -> Tensors:
     for name, entry in json.loads(content[8:start]).items():
         first, end = entry["data_offsets"]
         flat = torch.frombuffer(bytearray(content[start + first : start + end]), dtype=DTYPES[entry["dtype"]])
-        tensors[name] = flat.reshape(entry["shape"]).cuda()
+        tensors[name] = flat.reshape(entry["shape"])
     return tensors
 
 
@@ -57,7 +58,7 @@ def exact_gemv(t: Tensors) -> torch.Tensor:
 
 def exact_ffn(t: Tensors) -> torch.Tensor:
     def scaled(name: str, rows_to_a_scale: int) -> torch.Tensor:
-        block = torch.ones(rows_to_a_scale, GROUP, device="cuda", dtype=torch.float64)
+        block = torch.ones(rows_to_a_scale, GROUP, dtype=torch.float64)
         return t[name].double() * torch.kron(t[name + "_scales"].double(), block)
 
     gate, up = (scaled("a", 1) @ scaled("w", GROUP).T).bfloat16().double().chunk(2, dim=1)
@@ -76,13 +77,13 @@ def recompute(tool: str, workload: str, flags: str, exact: Callable[[Tensors], t
 
 def main(tool: str) -> None:
     rows = [recompute(tool, "gemv", "--shape 4096x4096 --batch 5", exact_gemv)]
-    rows.append(recompute(tool, "ffn", "--m 8", exact_ffn))
+    rows.append(recompute(tool, "ffn", "--m 8 --hidden 5120 --inter 1024", exact_ffn))
     result = {
         "schema": 1,
         "complete": True,
         "tool": {"version": f"PyTorch {torch.__version__}"},
         "settings": {"timing": "kernel", "cache": "cold"},
-        "device": {"kind": "cuda", "name": torch.cuda.get_device_name()},
+        "device": {"kind": "cpu", "name": "CPU"},
         "results": rows,
     }
     json.dump(result, sys.stdout)

@@ -9,14 +9,18 @@ import (
 	"github.com/fp4bench/fp4bench/internal/result"
 )
 
-// rows are result rows that also have their "variant" and their measurement, as "run", among their Params.
+// rows are result rows whose Params also have their "workload", "variant" and "formats" and, as "run", their measurement.
 type rows []result.Row
 
 func (m measured) rows(names ...string) (all rows) {
 	for _, name := range names {
 		for _, row := range m[name].Results {
 			row.Params = maps.Clone(row.Params)
-			row.Params["run"], row.Params["variant"] = name, row.Variant
+			row.Params["run"], row.Params["workload"], row.Params["variant"] = name, row.Workload, row.Variant
+			row.Params["formats"] = label("`{weights}`", row)
+			if row.Params["act-quant"] != "" {
+				row.Params["formats"] += label("×`{act-quant}`", row)
+			}
 			all = append(all, row)
 		}
 	}

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 
@@ -17,58 +15,47 @@ import (
 const readme, guide, benchmarks = "README.md", "docs/guide.md", "docs/benchmarks.md"
 
 var (
-	modelRuns         = []string{"llama", "qwen3", "gemma2"}
-	moeRuns           = []string{"moe-qwen3", "moe-gpt-oss", "moe-mixtral", "moe-deepseek"}
-	ffnShapes         = []string{"ffn-small", "ffn-medium", "ffn-large"}
-	quantisedGemvRuns = []string{"w8a8-block", "w8a8-channel", "w8a8-int8", "w4a8"}
+	quantisedGemvRuns = []string{"w8a8-block", "w8a8-channel", "w8a8-int8", "w4a8", "w4a8-rounded"}
 	floor             = column{"Floor", "variant=tuned", floorMicros}
 	roofline          = column{"Roofline", "variant=tuned", func(r result.Row) string { return digits(r.RooflineNS() / 1e3) }}
 	tuned             = column{"`tuned`", "variant=tuned", microsAndShare}
 )
 
 var blocks = []block{
-	{page: readme, name: "headline", alsoReads: []string{"cast", "gemv-peers", "ffn", "quantize"}, text: headlineTable, alsoWrites: writeChart},
+	{page: readme, name: "headline", alsoReads: []string{"cast", "gemv-baselines", "ffn", "quantize"}, text: headlineTable, alsoWrites: writeChart},
 	{page: readme, name: "peers-headline", alsoReads: []string{"peers"}, text: peersHeadline},
 	{page: benchmarks, name: "peers", shows: []string{"peers"}, text: peersTable},
 	{page: benchmarks, name: "cast", shows: []string{"cast", "cast-large", "cast-published"}, text: castTable},
-	{page: benchmarks, name: "gemv", shows: []string{"gemv"}, text: func(m measured) (string, error) {
-		return m.rows("gemv").table("K×N", "{k}×{n}", append(each("Batch *", "batch", microsAndShare, "1", "4", "8", "16"), floor)...)
+	{page: benchmarks, name: "gemv-baselines", shows: []string{"gemv-baselines"}, text: func(m measured) (string, error) {
+		return m.rows("gemv-baselines").table("K×N | Batch", "{k}×{n} | {batch}", append(variants("atomic", "dense"), tuned, floor)...)
+	}},
+	{page: benchmarks, name: "gemv", shows: []string{"gemv", "gemv-prefill"}, text: func(m measured) (string, error) {
+		batches := each("*", "variant=tuned batch", microsAndShare, "1", "16", "64", "256", "1024")
+		return m.rows("gemv", "gemv-prefill").table("K×N", "{k}×{n}", append(batches, column{"`dense`, 1024", "variant=dense batch=1024", micros})...)
 	}},
 	{page: benchmarks, name: "gemv-formats", shows: []string{"gemv-formats"}, text: func(m measured) (string, error) {
-		return m.rows("gemv-formats").table("Weights", "`{weights}`", append(each("Batch *", "batch", microsAndShare, "1", "16", "32", "64"), floor)...)
+		return m.rows("gemv-formats").table("Weights", "`{weights}`", each("*", "batch", microsAndShare, "1", "16", "64")...)
 	}},
-	{page: benchmarks, name: "gemv-peers", shows: []string{"gemv-peers"}, text: func(m measured) (string, error) {
-		return m.rows("gemv-peers").table("K×N | Batch", "{k}×{n} | {batch}", append(variants("atomic", "dense"), tuned)...)
-	}},
-	{page: benchmarks, name: "gemv-rows", shows: []string{"gemv-rows", "gemv-narrow"}, text: func(m measured) (string, error) {
-		return m.rows("gemv-rows", "gemv-narrow").table("K×N | Batch", "{k}×{n} | {batch}", append(variants("dense"), tuned, roofline)...)
-	}},
-	{page: benchmarks, name: "models", shows: modelRuns, text: modelTable},
 	{page: benchmarks, name: "ffn", shows: []string{"ffn"}, text: func(m measured) (string, error) {
 		return m.rows("ffn").table("Stage | m", "{stage} | {m}", append(variants("unfused", "fused", "cublaslt-unfused", "cublaslt-fused"), tuned, floor)...)
 	}},
 	{page: benchmarks, name: "ffn-rows", shows: []string{"ffn-rows"}, text: func(m measured) (string, error) {
 		gain := column{"Fusing gains", "variant=fused", func(r result.Row) string { return fmt.Sprintf("%.1f%%", 100*(r.Speedup-1)) }}
-		return m.rows("ffn-rows").table("m", "{m}", append(variants("unfused", "fused"), gain, tuned, floor)...)
+		return m.rows("ffn-rows").table("m", "{m}", append(variants("unfused", "fused"), gain)...)
 	}},
 	{page: benchmarks, name: "ffn-many", shows: []string{"ffn-many"}, text: func(m measured) (string, error) {
 		return m.rows("ffn-many").table("m", "{m}", append(variants("cublaslt-fused"), tuned, roofline)...)
 	}},
-	{page: benchmarks, name: "ffn-shapes", shows: ffnShapes, text: func(m measured) (string, error) {
-		return m.rows(ffnShapes...).table("Hidden×inter | m", "{hidden}×{inter} | {m}", append(variants("fused"), tuned, floor)...)
+	{page: benchmarks, name: "moe-baselines", shows: []string{"suite-0"}, text: func(m measured) (string, error) {
+		return m.rows("suite-0").where("workload=moe").table("Tokens", "{tokens}", append(variants("looped", "sorted"), tuned)...)
 	}},
-	{page: benchmarks, name: "moe", shows: moeRuns, text: func(m measured) (string, error) {
-		return m.rows(moeRuns...).table("Experts, top-k, hidden, inter | Weights | Tokens", "{experts}, {top-k}, {hidden}, {inter} | `{weights}` | {tokens}",
-			append(variants("looped", "sorted"), tuned, roofline)...)
+	{page: benchmarks, name: "moe", shows: []string{"peers"}, text: func(m measured) (string, error) {
+		return m.rows("peers").where("workload=moe variant=tuned").table("Experts×hidden×inter | Formats | Tokens", "{experts}×{hidden}×{inter} | {formats} | {tokens}", tuned)
 	}},
-	{page: benchmarks, name: "act-quant", shows: quantisedGemvRuns, text: func(m measured) (string, error) {
-		return m.rows(quantisedGemvRuns...).table("K×N | Formats", "{k}×{n} | `{weights}` × `{act-quant}`",
-			each("*", "batch", micros, "1", "16", "64", "128", "256", "1024", "4096")...)
-	}},
+	{page: benchmarks, name: "act-quant", shows: quantisedGemvRuns, text: actQuantTable},
 	{page: benchmarks, name: "decode", shows: []string{"decode"}, text: decodeTable},
 	{page: guide, name: "decode-guide", alsoReads: []string{"decode"}, text: generateTable},
 	{page: benchmarks, name: "quantize", shows: []string{"quantize"}, text: quantizeTable},
-	{page: benchmarks, name: "recipes", shows: []string{"recipes"}, text: recipesTable},
 	{page: benchmarks, name: "references", shows: []string{"pytorch"}, text: referencesTable},
 	{
 		page: benchmarks, name: "gate", shows: []string{"unslowed", "slowed", "suite-0"}, alsoReads: namesOf(suiteRuns),
@@ -87,7 +74,7 @@ type headline struct {
 func (m measured) headlines() []headline {
 	return []headline{
 		{"cast", "2^28 bf16", m.rows("cast")},
-		{"gemv", "int4, 8192×28672, batch 1", m.rows("gemv-peers").where("k=8192 n=28672 batch=1")},
+		{"gemv", "int4, 8192×28672, batch 1", m.rows("gemv-baselines").where("k=8192 n=28672 batch=1")},
 		{"ffn", "gate+up, 5120×17408, 8 rows", m.rows("ffn").where("m=8 stage=gate-up")},
 		{"quantize", "NVFP4, 2^28 bf16", m.rows("quantize").where("scheme=nvfp4 amax=given dtype=bf16")},
 	}
@@ -125,39 +112,16 @@ func quantizeTable(m measured) (string, error) {
 	for _, row := range all {
 		row.Params["how"] = map[string]string{"given": ", amax given", "compute": ", amax computed"}[row.Params["amax"]]
 	}
-	slices.SortStableFunc(all, func(a, b result.Row) int { return strings.Compare(a.Params["dtype"], b.Params["dtype"]) })
-	return all.table("Scheme | dtype", "`{scheme}`{how} | {dtype}", append(variants("naive", "cuda-header"), tuned, floor, sqnr)...)
+	sqnr := column{"SQNR, dB", "", func(r result.Row) string { return digits(r.Metrics[result.SQNR]) }}
+	return all.table("Scheme", "`{scheme}`{how}", append(variants("naive", "cuda-header"), tuned, floor, sqnr)...)
 }
 
-var sqnr = column{"SQNR, dB", "", func(r result.Row) string { return digits(r.Metrics[result.SQNR]) }}
-
-func recipesTable(m measured) (string, error) {
-	all := m.rows("recipes")
-	for _, row := range all {
-		row.Params["recipe"] = cmp.Or(row.Params["recipe"], "torchao")
+func actQuantTable(m measured) (string, error) {
+	all := m.rows(quantisedGemvRuns...)
+	for _, row := range all.where("run=w4a8-rounded") {
+		row.Params["formats"] += ", `8bit-weights`"
 	}
-	return all.table("Scheme | Recipe", "`{scheme}` | `{recipe}`", tuned, floor, sqnr)
-}
-
-// modelTitles names the models that have the sizes of those configs.
-var modelTitles = map[string]string{"llama": "Llama 3.1 8B", "qwen3": "Qwen3 32B", "gemma2": "Gemma 2 2B"}
-
-// modelTable makes one row of the four projections of a model's layer.
-func modelTable(m measured) (string, error) {
-	var layers rows
-	for _, name := range modelRuns {
-		for i, totals := range m[name].Totals() {
-			model := m[name].Models[i]
-			toLayer := float64(model.Tokens) / float64(model.Layers[0].Calls)
-			for _, total := range totals {
-				layers = append(layers, result.Row{
-					Params: map[string]string{"model": modelTitles[name], "batch": fmt.Sprint(model.Tokens), "variant": total.Variant},
-					Timing: result.Timing{MedianNS: total.TimeNS * toLayer, FloorNS: total.FloorNS * toLayer},
-				})
-			}
-		}
-	}
-	return layers.table("Sizes of | Batch", "{model} | {batch}", append(variants("dense"), tuned, floor)...)
+	return all.table("K×N | Formats", "{k}×{n} | {formats}", each("*", "batch", micros, "1", "16", "64", "128", "256", "1024", "4096")...)
 }
 
 func tokensASecond(r result.Row) string {
@@ -189,9 +153,6 @@ func referencesTable(m measured) (string, error) {
 	all := m.rows("pytorch").where("variant=recomputed")
 	if len(all) == 0 {
 		return "", errors.New("PyTorch recomputed nothing")
-	}
-	for _, row := range all {
-		row.Params["workload"] = row.Workload
 	}
 	return all.table("Case", "`{workload} {flags}`",
 		column{"Equal outputs", "", func(r result.Row) string { return fmt.Sprintf("%.2f%%", 100*r.Metrics["equal"]) }},
