@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 
 	"github.com/fp4bench/fp4bench/internal/fileio/atomicfile"
 	"github.com/fp4bench/fp4bench/internal/result"
@@ -40,6 +41,11 @@ func run(tool, folder string, names []string) error {
 		return err
 	}
 	if err := os.MkdirAll(folder, 0o777); err != nil {
+		return err
+	}
+	// Otherwise Inductor keeps Triton's cache inside its own, which compilePeers discards.
+	triton, err := filepath.Abs(filepath.Join(folder, "triton"))
+	if err := errors.Join(err, os.Setenv("TRITON_CACHE_DIR", triton)); err != nil {
 		return err
 	}
 	r := measurer{tool, folder, map[string]error{}}

@@ -40,7 +40,9 @@ var measurements = append([]measurement{
 	{"w4a8", w4a8},
 	{"w4a8-rounded", w4a8 + " --precision 8bit-weights"},
 	{"quantize", "fp4bench quantize --scheme nvfp4,mxfp4,e2m1 --amax given,compute"},
-	{"peers", peerSuite + " --runs 30"},
+	{"moe", peerSuite + " --filter moe/tuned --runs 30"},
+	{"peers-moe", peerSuite + " --filter moe --runs 10"},
+	{"peers-gemv", peerSuite + " --filter gemv --runs 10"},
 	{"pytorch", "python3 scripts/figures/pytorch.py fp4bench"},
 	{"decode", "python3 scripts/figures/decode.py"},
 	{"cast-published", "fp4bench cast --preset published --runs 50"},
@@ -110,9 +112,11 @@ func (m measurement) take(tool, path string) error {
 	if i := slices.Index(args, "fp4bench"); i >= 0 {
 		args[i] = tool
 	}
-	hasPeers := strings.HasPrefix(m.command, peerSuite)
+	hasPeers := slices.Contains(peerRuns, m.name)
 	if hasPeers {
-		compilePeers(tool)
+		if err := compilePeers(tool, args[1:]); err != nil {
+			return err
+		}
 	}
 	var output bytes.Buffer
 	cmd, start := exec.CommandContext(context.Background(), args[0], args[1:]...), time.Now()

@@ -3,27 +3,42 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strings"
-	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/fp4bench/fp4bench/internal/result"
 )
 
 const peerSuite = "fp4bench suite --cases scripts/figures/peers.txt"
 
-// compilePeers fills the peers' caches from many processes, which is quicker than the timed run compiling one kernel at a
-// time. That run reports any failure.
-func compilePeers(tool string) {
-	const shards = 14
-	var all sync.WaitGroup
-	for i := range shards {
-		args := append(strings.Fields(peerSuite)[1:], "--profile", "--shard", fmt.Sprintf("%d/%d", i+1, shards))
-		all.Go(func() { _ = exec.CommandContext(context.Background(), tool, args...).Run() })
+var peerRuns = []string{"peers-gemv", "peers-moe"}
+
+// compilePeers fills Triton's and Humming's caches with a process for each row, which is quicker than the timed run compiling
+// one kernel at a time. Inductor's cache is discarded, as its choices were autotuned on a shared GPU.
+func compilePeers(tool string, suite []string) error {
+	inductor, err := os.MkdirTemp("", "inductor")
+	if err != nil {
+		return err
 	}
-	all.Wait()
+	listed, err := exec.CommandContext(context.Background(), tool, append(suite, "--list")...).Output()
+	var all errgroup.Group
+	all.SetLimit(runtime.NumCPU())
+	for row := range strings.FieldsSeq(string(listed)) {
+		cmd := exec.CommandContext(context.Background(), tool, append(strings.Fields(peerSuite)[1:], "--profile", "--filter", row)...)
+		cmd.Env = append(os.Environ(), "TORCHINDUCTOR_CACHE_DIR="+inductor)
+		if !strings.HasSuffix(row, "/tuned") {
+			all.Go(cmd.Run)
+		}
+	}
+	_ = all.Wait() // the timed run reports any failure
+	return errors.Join(err, os.RemoveAll(inductor))
 }
 
 // race is one case's rows.
@@ -34,12 +49,12 @@ type race struct {
 }
 
 func races(m measured) (all []race, _ error) {
-	for _, row := range m.rows("peers").where("variant=tuned") {
+	for _, row := range m.rows(peerRuns...).where("variant=tuned") {
 		r := race{layer: label("`gemv` {k}×{n}", row), formats: row.Params["formats"], batch: cmp.Or(row.Params["batch"], row.Params["tokens"]), tuned: row}
 		if row.Workload == "moe" {
 			r.layer = label("`moe` {experts}×{hidden}×{inter}, top {top-k}", row)
 		}
-		r.peers = slices.DeleteFunc(m.rows("peers"), func(peer result.Row) bool { return peer.Case != row.Case || peer.Variant == row.Variant })
+		r.peers = slices.DeleteFunc(m.rows(peerRuns...), func(peer result.Row) bool { return peer.Case != row.Case || peer.Variant == row.Variant })
 		if !row.Ranked() {
 			return nil, fmt.Errorf("%s is %s: %s", row.Name(), row.Status, row.Reason)
 		}
@@ -75,7 +90,7 @@ func (r race) line(cells ...string) string {
 func peersTable(m measured) (string, error) {
 	all, err := races(m)
 	var names, versions []string
-	for _, row := range m.rows("peers") {
+	for _, row := range m.rows(peerRuns...) {
 		if row.LibraryVersion != "" && !slices.Contains(names, row.Variant) {
 			names, versions = append(names, row.Variant), append(versions, "`"+row.Variant+"` "+row.LibraryVersion)
 		}

@@ -17,7 +17,7 @@ func TestThePeersTablesShowLossesAndRankOnlyRightRows(t *testing.T) {
 		}
 		return r
 	}
-	all := measured{"peers": resulttest.File(
+	all := measured{"peers-moe": resulttest.File(), "peers-gemv": resulttest.File(
 		row("1", "tuned", result.OK, 2000), row("1", "a", result.OK, 3000), row("1", "b", result.Imprecise, 1000),
 		row("16", "tuned", result.OK, 5000), row("16", "b", result.OK, 4000),
 	)}
