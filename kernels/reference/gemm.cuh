@@ -40,10 +40,6 @@ __device__ inline auto in_group(const ReferenceWeights& w, int g, int64_t n, Use
   return use([&](int k) { return double{scale} * (field(w.codes, k) - zero_point); });
 }
 
-__device__ inline double weight(const ReferenceWeights& w, int k, int64_t n) {
-  return in_group(w, k / w.group, n, [&](auto weight_at) { return weight_at(k); });
-}
-
 // One K tile of both operands in shared memory, padded against bank conflicts.
 struct ReferenceStage {
   double a[kReferenceTile][kReferenceTileK + 4];
@@ -99,6 +95,27 @@ constexpr int kPatchRows = 16, kPatchColumns = 8, kPatchK = 4;
 __device__ inline int row_in_patch(int i) { return threadIdx.x % kWarpLanes / 4 + i / 2 * 8; }
 __device__ inline int column_in_patch(int i) { return threadIdx.x % 4 * 2 + i % 2; }
 
+// An m16n8k4 MMA. A lane has A's rows lane / 4 and 8 more, and B's column lane / 4, all at k = lane % 4.
+// Other GPUs than Hopper shuffle the fragments.
+__device__ inline void mma_f64(double (&acc)[4], double a_low, double a_high, double b) {
+#if __CUDA_ARCH__ == 900
+  asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
+      : "+d"(acc[0]), "+d"(acc[1]), "+d"(acc[2]), "+d"(acc[3])
+      : "d"(a_low), "d"(a_high), "d"(b));
+#else
+#pragma unroll 1
+  for (int k = 0; k < kPatchK; ++k) {
+    const double low = __shfl_sync(~0u, a_low, k, kPatchK), high = __shfl_sync(~0u, a_high, k, kPatchK);
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      const double other = __shfl_sync(~0u, b, column_in_patch(i) * kPatchK + k);
+      acc[i] += low * other;
+      acc[2 + i] += high * other;
+    }
+  }
+#endif
+}
+
 // acc += f(a) * f(w) over four values of k. On Hopper that is one f64 MMA.
 template <class F>
 __device__ inline void add_terms(double (&acc)[4], const ReferenceStage& step, int first_row,
@@ -107,9 +124,7 @@ __device__ inline void add_terms(double (&acc)[4], const ReferenceStage& step, i
   const auto w = [&](int k, int column) { return f(step.w[k][first_column + column]); };
 #if __CUDA_ARCH__ == 900
   const int row = row_in_patch(0), k = first_k + threadIdx.x % 4;
-  asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
-      : "+d"(acc[0]), "+d"(acc[1]), "+d"(acc[2]), "+d"(acc[3])
-      : "d"(a(row, k)), "d"(a(row + 8, k)), "d"(w(k, row)));
+  mma_f64(acc, a(row, k), a(row + 8, k), w(k, row));
 #else
 #pragma unroll 1
   for (int k = first_k; k < first_k + kPatchK; ++k) {

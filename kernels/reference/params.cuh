@@ -91,7 +91,9 @@ struct ReferenceGatedParams {
 };
 
 // A list is an expert, and then this many of its assignments, with -1 after the last.
-constexpr int kReferenceListed = 8;
+constexpr int kReferenceListed = 16;
+// The columns of one CTA of reference_experts.
+constexpr int kReferenceListColumns = 128;
 
 struct ReferenceExpertsParams {
   const int32_t* lists;

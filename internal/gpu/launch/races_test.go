@@ -151,7 +151,7 @@ func distinctPlans(t *testing.T, facts launch.GPU, w *workload.Workload) (reques
 
 // checkRacecheckReaches takes the launches of a walk.
 func checkRacecheckReaches(t *testing.T, facts launch.GPU, launches []launch.Launch) {
-	reached := []string{"arithmetic", "reference_product", "reference_loss"} // by TestRacecheckHarness
+	reached := []string{"arithmetic", "reference_product", "reference_experts", "reference_loss"} // by TestRacecheckHarness
 	for _, w := range registry.Workloads {
 		_, families := distinctPlans(t, facts, w)
 		reached = append(reached, families...)
@@ -191,10 +191,15 @@ func TestRacecheckPlans(t *testing.T) {
 // The references are too slow to racecheck beside every plan.
 func TestRacecheckHarness(t *testing.T) {
 	gpu := benchtest.GPU(t)
-	w, err := registry.Find("gemv")
-	benchtest.Must(t, err)
-	if row := benchtest.Run(t, gpu, onePass, benchtest.Request(t, w, benchtest.Case(t, w, "shape", "300x70", "batch", "70"), "tuned"))[0]; row.Status != result.OK {
-		t.Errorf("tuned is %s: %s", row.Status, row.Reason)
+	for name, flags := range map[string][]string{
+		"gemv": {"shape", "300x70", "batch", "70"},
+		"moe":  {"experts", "2", "top-k", "1", "hidden", "160", "inter", "96", "tokens", "20"},
+	} {
+		w, err := registry.Find(name)
+		benchtest.Must(t, err)
+		if row := benchtest.Run(t, gpu, onePass, benchtest.Request(t, w, benchtest.Case(t, w, flags...), "tuned"))[0]; row.Status != result.OK {
+			t.Errorf("%s is %s: %s", row.Name(), row.Status, row.Reason)
+		}
 	}
 	benchtest.Must(t, walkAccuracy(t, gpu))
 

@@ -133,7 +133,10 @@ func (p projection) referenceLaunch(listCount int64, valuesName, sizesName strin
 		*[]*kernels.Pointer{&w.Codes, &w.Scales, &w.Extra}[i], expertBytes[i] = kernels.At(p.StackName(one.Name)), one.Bytes()
 	}
 	return launch.Launch{
-		Kernel: kernels.ReferenceExperts(launch.TypeOf(p.DType)), Config: launch.AcrossColumns(listCount, p.N, kernels.ReferenceThreads),
+		Kernel: kernels.ReferenceExperts(launch.TypeOf(p.DType)),
+		Config: launch.Config{
+			Grid: launch.Dim{X: listCount, Y: tensor.CeilDiv(p.N, kernels.ReferenceListColumns)}, Block: launch.Dim{X: kernels.ReferenceThreads},
+		},
 		Params: kernels.ReferenceExpertsParams{
 			Lists: kernels.At(lists), Values: kernels.At(valuesName), Sizes: kernels.At(sizesName), AssignmentsPerRow: int32(assignmentsPerRow),
 			Weights: w, CodesBytes: expertBytes[0], ScalesBytes: expertBytes[1], ExtraBytes: expertBytes[2],
