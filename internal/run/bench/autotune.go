@@ -27,14 +27,9 @@ func (j *job) autotune(ctx context.Context, e *entry) error {
 	rivals := e.with(result.OK)
 	medians, err := race(len(rivals), rounds, func(i, round int) (float64, error) {
 		e.choose(rivals[i])
-		s, err := j.newSampler(e)
+		s, err := j.newSampler(e, round)
 		if err != nil {
 			return 0, err
-		}
-		if round > 0 {
-			if err := s.move(ctx, round); err != nil {
-				return 0, errors.Join(err, s.close())
-			}
 		}
 		samples, err := j.turn(ctx, e, s, steady, false)
 		if err != nil {

@@ -23,7 +23,9 @@ type sampler interface {
 
 const timedPass = "timed pass"
 
-func (j *job) newSampler(e *entry) (sampler, error) {
+// newSampler has the tensors at a round's addresses. The caller must take a sample before it moves or closes the sampler:
+// on Hopper, a graph that never ran adds 0.35 µs to other graphs' launches, even after it is destroyed.
+func (j *job) newSampler(e *entry, round int) (sampler, error) {
 	if j.options.Timing == result.EndToEndTiming {
 		return &endToEndSampler{job: j, entry: e, operands: device.Buffers{}}, nil
 	}
@@ -32,7 +34,7 @@ func (j *job) newSampler(e *entry) (sampler, error) {
 			return nil, err
 		}
 	}
-	return j.newKernelSampler(e, e.samplePasses)
+	return j.newKernelSampler(e, e.samplePasses, round)
 }
 
 // chooseSamplePasses decides once, from the first plan timed, so that all an entry's plans amortise overhead alike.
@@ -44,7 +46,7 @@ func (j *job) chooseSamplePasses(e *entry) error {
 	if e.samplePasses == 1 {
 		return nil
 	}
-	lone, err := j.newKernelSampler(e, 1)
+	lone, err := j.newKernelSampler(e, 1, 0)
 	if err != nil {
 		return err
 	}
@@ -93,30 +95,30 @@ type kernelSampler struct {
 	recording device.Recording
 }
 
-func (j *job) newKernelSampler(e *entry, passes int64) (*kernelSampler, error) {
+func (j *job) newKernelSampler(e *entry, passes int64, round int) (*kernelSampler, error) {
 	s := &kernelSampler{rotation: j.rotation(e, e.plan(), passes), job: j, entry: e}
-	return s, s.record(0)
+	return s, s.record(round)
 }
 
 func (s *kernelSampler) move(ctx context.Context, round int) error {
 	if err := s.close(); err != nil {
 		return err
 	}
-	if err := s.record(shiftOf(round, s.job.shiftRoom(s.layout.whole.Size()))); err != nil {
+	if err := s.record(round); err != nil {
 		return err
 	}
 	if s.job.dev.Info().Kind == result.CPU {
 		return nil
 	}
-	// Replay the new graph now: on an H100, launches took 0.35 µs longer while an older graph had never run.
+	// Replay the new graph now, since other entries are timed before its turn. newSampler says why that matters.
 	_, err := s.job.turn(ctx, s.entry, s, exactly(1), false)
 	return err
 }
 
-// record lays the passes out at an offset in the arena, and captures them.
-func (s *kernelSampler) record(start int64) error {
+// record lays the passes out at a round's offset in the arena, and captures them.
+func (s *kernelSampler) record(round int) error {
 	j, e, plan := s.job, s.entry, s.entry.plan()
-	s.layout = j.layOutFrom(start, plan, s.rotation)
+	s.layout = j.layOutFrom(shiftOf(round, j.shiftRoom(j.layoutBytes(plan, s.rotation))), plan, s.rotation)
 	sample := device.Sample{LeadIn: s.leadIn, Passes: s.passes, NoPersisting: j.isCold(), Capturer: e.capturer(), Run: func(pass int64) error {
 		return j.watched(e, func() error { return plan.Run(s.layout.operandsOf(pass)) })
 	}}

@@ -89,7 +89,7 @@ func (j *job) getReady(ctx context.Context, e *entry) error {
 			return err
 		}
 	}
-	s, err := j.newSampler(e)
+	s, err := j.newSampler(e, 0)
 	if err != nil {
 		return err
 	}
