@@ -19,7 +19,11 @@ func isGood(s score) bool {
 	if s.heldOut {
 		return s.untimed <= s.cases/20 && s.near >= 0.85 && s.mean <= 0.02
 	}
-	return s.untimed <= s.cases/50 && s.near >= 0.9 && s.mean <= 0.015
+	near := 0.95
+	if s.workload == "moe" {
+		near = 0.9 // the planner does not see skewed routing
+	}
+	return s.untimed <= s.cases/50 && s.near >= near && s.mean <= 0.015
 }
 
 func TestTheChoicesAreNearTheFastestRecordedOnAnH100(t *testing.T) {
