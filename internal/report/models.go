@@ -125,7 +125,7 @@ func sweepColumns(sweep []modelPoint) (varying []string, columns []column) {
 
 func (p modelPoint) setting(varying []string) (cells []string) {
 	for _, name := range varying {
-		cells = append(cells, cmp.Or(p.Params[name], absent))
+		cells = append(cells, paramCell(p.Params, name))
 	}
 	return cells
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/result"
 )
 
@@ -24,7 +25,7 @@ func sweepSection(cases [][]result.Row, statistic string) section {
 	for _, rows := range cases {
 		var cells []string
 		for _, name := range params {
-			cells = append(cells, cmp.Or(rows[0].Params[name], absent))
+			cells = append(cells, paramCell(rows[0].Params, name))
 		}
 		for _, variant := range byVariant {
 			cell := absent
@@ -36,6 +37,14 @@ func sweepSection(cases [][]result.Row, statistic string) section {
 		s.rows = append(s.rows, cells)
 	}
 	return s
+}
+
+// paramCell spells out 16-bit activations, whose rows have no act-quant parameter.
+func paramCell(params map[string]string, name string) string {
+	if name == "act-quant" {
+		return quant.ActQuantOf(params[name]).Flag()
+	}
+	return cmp.Or(params[name], absent)
 }
 
 func sweepCell(row result.Row, statistic string) string {
