@@ -29,7 +29,7 @@ func (v verdict) isTimed() bool { return v.Micros[v.choice] > 0 }
 // regret is how much longer the choice took than the fastest candidate, as a fraction.
 func (v verdict) regret() float64 { return v.Micros[v.choice]/v.fastest() - 1 }
 
-// score sums up one workload's cases, either those of the fit or those held out.
+// score sums up one workload's cases, either those that a fit may use or those held out.
 type score struct {
 	workload       string
 	heldOut        bool
@@ -78,7 +78,7 @@ func scoreOf(timings []timing, workload string, heldOut bool) (score, error) {
 }
 
 func (s score) String() string {
-	kind := map[bool]string{false: "fitted", true: "held out"}[s.heldOut]
+	kind := map[bool]string{false: "not held out", true: "held out"}[s.heldOut]
 	return fmt.Sprintf("%s, %s: %d cases, %d choices untimed, %.1f%% within 5%% of the fastest, %.1f%% slower on average, at worst %.1f%% (%s)",
 		s.workload, kind, s.cases, s.untimed, 100*s.near, 100*s.mean, 100*s.worst.regret(), s.worst.Case)
 }
