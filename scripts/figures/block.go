@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -15,7 +16,9 @@ type block struct {
 	page, name string
 	// shows names the measurements whose commands go above the text, and alsoReads any others that it needs.
 	shows, alsoReads []string
-	text             func(measured) (string, error)
+	// command, if set, runs all of those, and is shown in place of their commands.
+	command string
+	text    func(measured) (string, error)
 	// alsoWrites, if set, writes the files that go with it.
 	alsoWrites func(measured) error
 }
@@ -76,10 +79,15 @@ func (b block) within(page string, all measured) (string, error) {
 
 func (b block) commands(all measured) string {
 	var lines []string
+	add := func(line string) {
+		if !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		}
+	}
 	for _, m := range measurementsNamed(b.shows) {
-		lines = append(lines, m.command)
+		add(cmp.Or(b.command, m.command))
 		for _, warning := range all[m.name].Warnings {
-			lines = append(lines, "# warning: "+warning)
+			add("# warning: " + warning)
 		}
 	}
 	if len(lines) == 0 {

@@ -24,7 +24,7 @@ const (
 	slowedCast    = "fp4bench cast --variant tuned --kernel scripts/figures/slowed.cu"
 )
 
-var measurements = append([]measurement{
+var measurements = slices.Concat([]measurement{
 	{"cast", "fp4bench cast"},
 	{"cast-large", "fp4bench cast --size 8.44e9 --runs 5"},
 	{"gemv-baselines", "fp4bench gemv --batch 1,16 --shape 4096x4096,8192x28672"},
@@ -40,15 +40,12 @@ var measurements = append([]measurement{
 	{"w4a8", w4a8},
 	{"w4a8-rounded", w4a8 + " --precision 8bit-weights"},
 	{"quantize", "fp4bench quantize --scheme nvfp4,mxfp4,e2m1 --amax given,compute"},
-	{"moe", peerSuite + " --filter moe/tuned --runs 30"},
-	{"peers-moe", peerSuite + " --filter moe --runs 10"},
-	{"peers-gemv", peerSuite + " --filter gemv --runs 10"},
 	{"pytorch", "python3 scripts/figures/pytorch.py fp4bench"},
 	{"decode", "python3 scripts/figures/decode.py"},
 	{"cast-published", "fp4bench cast --preset published --runs 50"},
 	{"unslowed", slowedCast},
 	{"slowed", slowedCast + " -D SLOWED"},
-}, suiteRuns...)
+}, suiteRuns, peerRuns)
 
 var suiteRuns = func() (runs []measurement) {
 	for i := range 10 {
@@ -74,13 +71,24 @@ type measurer struct {
 	failed       map[string]error
 }
 
+func (r measurer) path(m measurement) string { return filepath.Join(r.folder, m.name+".json") }
+
+func isSaved(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
 func (r measurer) measure(wanted []measurement) (measured, error) {
+	untried := slices.DeleteFunc(slices.Clone(wanted), func(m measurement) bool { return isSaved(r.path(m)) || r.failed[m.name] != nil })
+	if err := compilePeers(r.tool, untried); err != nil {
+		return nil, err
+	}
 	all := measured{}
 	for _, m := range wanted {
 		if err := r.failed[m.name]; err != nil {
 			return nil, err
 		}
-		file, err := m.result(r.tool, filepath.Join(r.folder, m.name+".json"))
+		file, err := m.result(r.tool, r.path(m))
 		if err != nil {
 			r.failed[m.name] = fmt.Errorf("%s: %w", m.command, err)
 			return nil, r.failed[m.name]
@@ -91,7 +99,7 @@ func (r measurer) measure(wanted []measurement) (measured, error) {
 }
 
 func (m measurement) result(tool, path string) (*result.File, error) {
-	if _, err := os.Stat(path); err != nil {
+	if !isSaved(path) {
 		if err := m.take(tool, path); err != nil {
 			return nil, err
 		}
@@ -112,16 +120,10 @@ func (m measurement) take(tool, path string) error {
 	if i := slices.Index(args, "fp4bench"); i >= 0 {
 		args[i] = tool
 	}
-	hasPeers := slices.Contains(peerRuns, m.name)
-	if hasPeers {
-		if err := compilePeers(tool, args[1:]); err != nil {
-			return err
-		}
-	}
 	var output bytes.Buffer
 	cmd, start := exec.CommandContext(context.Background(), args[0], args[1:]...), time.Now()
 	cmd.Stdout, cmd.Stderr = &output, os.Stderr
-	if err := cmd.Run(); err != nil && (!hasPeers || cmd.ProcessState.ExitCode() != 1) {
+	if err := cmd.Run(); err != nil && (!m.hasPeers() || cmd.ProcessState.ExitCode() != 1) {
 		return err
 	}
 	file, err := result.Parse(output.Bytes())

@@ -2,44 +2,14 @@ package main
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
-	"os"
-	"os/exec"
-	"runtime"
 	"slices"
 	"strings"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/fp4bench/fp4bench/internal/result"
 )
 
-const peerSuite = "fp4bench suite --cases scripts/figures/peers.txt"
-
-var peerRuns = []string{"peers-gemv", "peers-moe"}
-
-// compilePeers fills Triton's and Humming's caches with a process for each row, which is quicker than the timed run compiling
-// one kernel at a time. Inductor's cache is discarded, as its choices were autotuned on a shared GPU.
-func compilePeers(tool string, suite []string) error {
-	inductor, err := os.MkdirTemp("", "inductor")
-	if err != nil {
-		return err
-	}
-	listed, err := exec.CommandContext(context.Background(), tool, append(suite, "--list")...).Output()
-	var all errgroup.Group
-	all.SetLimit(runtime.NumCPU())
-	for row := range strings.FieldsSeq(string(listed)) {
-		cmd := exec.CommandContext(context.Background(), tool, append(strings.Fields(peerSuite)[1:], "--profile", "--filter", row)...)
-		cmd.Env = append(os.Environ(), "TORCHINDUCTOR_CACHE_DIR="+inductor)
-		if !strings.HasSuffix(row, "/tuned") {
-			all.Go(cmd.Run)
-		}
-	}
-	_ = all.Wait() // the timed run reports any failure
-	return errors.Join(err, os.RemoveAll(inductor))
-}
+var peerWorkloads = []string{"gemv", "moe"}
 
 // race is one case's rows.
 type race struct {
@@ -48,19 +18,13 @@ type race struct {
 	peers                 rows
 }
 
-func races(m measured) (all []race, _ error) {
-	for _, row := range m.rows(peerRuns...).where("variant=tuned") {
-		r := race{layer: label("`gemv` {k}×{n}", row), formats: row.Params["formats"], batch: cmp.Or(row.Params["batch"], row.Params["tokens"]), tuned: row}
-		if row.Workload == "moe" {
-			r.layer = label("`moe` {experts}×{hidden}×{inter}, top {top-k}", row)
-		}
-		r.peers = slices.DeleteFunc(m.rows(peerRuns...), func(peer result.Row) bool { return peer.Case != row.Case || peer.Variant == row.Variant })
-		if !row.Ranked() {
-			return nil, fmt.Errorf("%s is %s: %s", row.Name(), row.Status, row.Reason)
-		}
-		all = append(all, r)
+func (r rows) races() (all []race) {
+	for _, row := range r.where("variant=tuned") {
+		layer := label(map[string]string{"gemv": "{k}×{n}", "moe": "{experts}×{hidden}×{inter}"}[row.Workload], row)
+		peers := slices.DeleteFunc(slices.Clone(r), func(peer result.Row) bool { return peer.Case != row.Case || peer.Variant == row.Variant })
+		all = append(all, race{layer, row.Params["formats"], cmp.Or(row.Params["batch"], row.Params["tokens"]), row, peers})
 	}
-	return all, nil
+	return all
 }
 
 // best is the fastest peer that passed its check, or the zero row.
@@ -84,19 +48,27 @@ func (r race) line(cells ...string) string {
 	} else if r.lead() < 1 {
 		lead = "**" + lead + "**"
 	}
-	return "| " + strings.Join(slices.Concat([]string{r.layer, r.formats, r.batch}, cells, []string{micros(r.tuned), lead}), " | ") + " |\n"
+	return "| " + strings.Join(slices.Concat([]string{r.layer, r.formats, r.batch}, cells, []string{lead}), " | ") + " |\n"
 }
 
-func peersTable(m measured) (string, error) {
-	all, err := races(m)
+// peersTables has a table for each workload, as their peers differ.
+func peersTables(all rows) string {
+	var tables []string
+	for _, workload := range peerWorkloads {
+		tables = append(tables, peersTable(workload, all.where("workload="+workload)))
+	}
+	return strings.Join(tables, "\n")
+}
+
+func peersTable(workload string, all rows) string {
 	var names, versions []string
-	for _, row := range m.rows(peerRuns...) {
+	for _, row := range all {
 		if row.LibraryVersion != "" && !slices.Contains(names, row.Variant) {
 			names, versions = append(names, row.Variant), append(versions, "`"+row.Variant+"` "+row.LibraryVersion)
 		}
 	}
-	text := "| Layer | Formats | Rows | " + strings.Join(versions, " | ") + " | `tuned` | Speedup |\n|---|---|" + strings.Repeat("--:|", len(names)+3) + "\n"
-	for _, r := range all {
+	text := "| `" + workload + "` | Formats | Rows | " + strings.Join(versions, " | ") + " | `tuned` | Speedup |\n|---|---|" + strings.Repeat("--:|", len(names)+3) + "\n"
+	for _, r := range all.races() {
 		cells := slices.Repeat([]string{"-"}, len(names))
 		for _, peer := range r.peers {
 			if at := slices.Index(names, peer.Variant); peer.Ranked() {
@@ -105,26 +77,26 @@ func peersTable(m measured) (string, error) {
 				cells[at] = string(peer.Status)
 			}
 		}
-		text += r.line(cells...)
+		text += r.line(append(cells, microsAndShare(r.tuned))...)
 	}
-	return text, err
+	return text
 }
 
-// peersHeadline has each workload's best, median and worst case, so that it cannot flatter.
-func peersHeadline(m measured) (string, error) {
-	all, err := races(m)
-	all = slices.DeleteFunc(all, func(r race) bool { return r.lead() == 0 })
+// peersHeadline has each workload's best and worst case, so that it cannot flatter.
+func peersHeadline(some rows) string {
+	all := slices.DeleteFunc(some.races(), func(r race) bool { return r.lead() == 0 })
 	slices.SortStableFunc(all, func(a, b race) int { return cmp.Compare(b.lead(), a.lead()) })
 	losses := slices.DeleteFunc(slices.Clone(all), func(r race) bool { return r.lead() >= 1 })
-	text := fmt.Sprintf("`tuned` is slower than the best peer in %d of [%d cases](%s#against-other-kernels). These are its best, median and worst:\n\n",
+	text := fmt.Sprintf("`tuned` loses to a peer in %d of [%d cases](%s#against-other-kernels). Its best and worst:\n\n",
 		len(losses), len(all), benchmarks) + "| Layer | Formats | Rows | Best peer | `tuned` | Speedup |\n|---|---|--:|--:|--:|--:|\n"
-	for _, workload := range []string{"gemv", "moe"} {
+	for _, workload := range peerWorkloads {
 		own := slices.DeleteFunc(slices.Clone(all), func(r race) bool { return r.tuned.Workload != workload })
 		for i, r := range own {
-			if best := r.best(); i == 0 || i == len(own)/2 || i == len(own)-1 {
-				text += r.line(fmt.Sprintf("%s `%s`", micros(best), best.Variant))
+			if best := r.best(); i == 0 || i == len(own)-1 {
+				r.layer = "`" + workload + "` " + r.layer
+				text += r.line(fmt.Sprintf("%s `%s`", micros(best), best.Variant), micros(r.tuned))
 			}
 		}
 	}
-	return text, err
+	return text
 }

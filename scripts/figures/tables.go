@@ -23,8 +23,12 @@ var (
 
 var blocks = []block{
 	{page: readme, name: "headline", alsoReads: []string{"cast", "gemv-baselines", "ffn", "quantize"}, text: headlineTable, alsoWrites: writeChart},
-	{page: readme, name: "peers-headline", alsoReads: peerRuns, text: peersHeadline},
-	{page: benchmarks, name: "peers", shows: peerRuns, text: peersTable},
+	{page: readme, name: "peers-headline", alsoReads: namesOf(peerRuns), text: func(m measured) (string, error) {
+		return peersHeadline(m.rows(namesOf(peerRuns)...)), nil
+	}},
+	{page: benchmarks, name: "peers", shows: namesOf(peerRuns), command: peerSuite, text: func(m measured) (string, error) {
+		return peersTables(m.rows(namesOf(peerRuns)...)), nil
+	}},
 	{page: benchmarks, name: "cast", shows: []string{"cast", "cast-large", "cast-published"}, text: castTable},
 	{page: benchmarks, name: "gemv-baselines", shows: []string{"gemv-baselines"}, text: func(m measured) (string, error) {
 		return m.rows("gemv-baselines").table("K×N | Batch", "{k}×{n} | {batch}", append(variants("atomic", "dense"), tuned, floor)...)
@@ -48,9 +52,6 @@ var blocks = []block{
 	}},
 	{page: benchmarks, name: "moe-baselines", shows: []string{"suite-0"}, text: func(m measured) (string, error) {
 		return m.rows("suite-0").where("workload=moe").table("Tokens", "{tokens}", append(variants("looped", "sorted"), tuned)...)
-	}},
-	{page: benchmarks, name: "moe", shows: []string{"moe"}, text: func(m measured) (string, error) {
-		return m.rows("moe").table("Experts×hidden×inter | Formats | Tokens", "{experts}×{hidden}×{inter} | {formats} | {tokens}", tuned)
 	}},
 	{page: benchmarks, name: "act-quant", shows: quantisedGemvRuns, text: actQuantTable},
 	{page: benchmarks, name: "decode", shows: []string{"decode"}, text: decodeTable},
