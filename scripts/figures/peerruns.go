@@ -2,11 +2,13 @@ package main
 
 import (
 	"context"
-	_ "embed"
+	"embed"
 	"fmt"
 	"hash/crc32"
+	"io/fs"
 	"os"
 	"os/exec"
+	"path"
 	"runtime"
 	"strings"
 
@@ -15,16 +17,29 @@ import (
 	"github.com/fp4bench/fp4bench/internal/userkernel/peers"
 )
 
-//go:embed peers.txt
-var peerCases string
+//go:embed peers/*.txt
+var peerCases embed.FS
 
 const (
 	peerFlags = " --runs 10"
-	peerSuite = "fp4bench suite --cases scripts/figures/peers.txt" + peerFlags
 	allPeers  = "--peer " + peers.All
 )
 
-var peerRuns = runsOf(peerCases)
+// peerBlocks has a table for each cases file, so that one can be measured without the others.
+var peerBlocks, peerRuns = func() (tables []block, all []measurement) {
+	paths, _ := fs.Glob(peerCases, "peers/*.txt") // the pattern is well formed
+	for _, file := range paths {
+		cases, _ := peerCases.ReadFile(file) // it is part of the binary
+		runs := runsOf(string(cases))
+		tables = append(tables, block{
+			page: benchmarks, name: "peers-" + strings.TrimSuffix(path.Base(file), ".txt"), shows: namesOf(runs),
+			command: "fp4bench suite --cases scripts/figures/" + file + peerFlags,
+			text:    func(m measured) (string, error) { return peersTable(m.rows(namesOf(runs)...)), nil },
+		})
+		all = append(all, runs...)
+	}
+	return tables, all
+}()
 
 // runsOf makes each line of a cases file a measurement, as one takes minutes. Its name is a hash of the line, so its
 // saved result survives edits to the other lines.

@@ -9,8 +9,6 @@ import (
 	"github.com/fp4bench/fp4bench/internal/result"
 )
 
-var peerWorkloads = []string{"gemv", "moe"}
-
 // race is one case's rows.
 type race struct {
 	layer, formats, batch string
@@ -36,38 +34,28 @@ func (r race) best() result.Row {
 	return slices.MinFunc(ranked, func(a, b result.Row) int { return cmp.Compare(a.MedianNS, b.MedianNS) })
 }
 
-// lead is the best peer's time over tuned's, or 0 if no peer passed.
-func (r race) lead() float64 {
-	return r.best().MedianNS / r.tuned.MedianNS
-}
-
-func (r race) line(cells ...string) string {
-	lead := fmt.Sprintf("%.2f×", r.lead())
-	if r.lead() == 0 {
-		lead = "-"
-	} else if r.lead() < 1 {
-		lead = "**" + lead + "**"
+// speedup is the best peer's time over tuned's, in bold if tuned loses.
+func (r race) speedup() string {
+	ratio := r.best().MedianNS / r.tuned.MedianNS
+	switch {
+	case ratio == 0:
+		return "-"
+	case ratio < 1:
+		return fmt.Sprintf("**%.2f×**", ratio)
 	}
-	return "| " + strings.Join(slices.Concat([]string{r.layer, r.formats, r.batch}, cells, []string{lead}), " | ") + " |\n"
+	return fmt.Sprintf("%.2f×", ratio)
 }
 
-// peersTables has a table for each workload, as their peers differ.
-func peersTables(all rows) string {
-	var tables []string
-	for _, workload := range peerWorkloads {
-		tables = append(tables, peersTable(workload, all.where("workload="+workload)))
-	}
-	return strings.Join(tables, "\n")
-}
-
-func peersTable(workload string, all rows) string {
+// peersTable takes the rows of one workload, as each has its own peers.
+func peersTable(all rows) string {
 	var names, versions []string
 	for _, row := range all {
 		if row.LibraryVersion != "" && !slices.Contains(names, row.Variant) {
 			names, versions = append(names, row.Variant), append(versions, "`"+row.Variant+"` "+row.LibraryVersion)
 		}
 	}
-	text := "| `" + workload + "` | Formats | Rows | " + strings.Join(versions, " | ") + " | `tuned` | Speedup |\n|---|---|" + strings.Repeat("--:|", len(names)+3) + "\n"
+	text := "| `" + all[0].Workload + "` | Formats | Rows | " + strings.Join(versions, " | ") + " | `tuned` | Speedup |\n" +
+		"|---|---|" + strings.Repeat("--:|", len(names)+3) + "\n"
 	for _, r := range all.races() {
 		cells := slices.Repeat([]string{"-"}, len(names))
 		for _, peer := range r.peers {
@@ -77,26 +65,7 @@ func peersTable(workload string, all rows) string {
 				cells[at] = string(peer.Status)
 			}
 		}
-		text += r.line(append(cells, microsAndShare(r.tuned))...)
-	}
-	return text
-}
-
-// peersHeadline has each workload's best and worst case, so that it cannot flatter.
-func peersHeadline(some rows) string {
-	all := slices.DeleteFunc(some.races(), func(r race) bool { return r.lead() == 0 })
-	slices.SortStableFunc(all, func(a, b race) int { return cmp.Compare(b.lead(), a.lead()) })
-	losses := slices.DeleteFunc(slices.Clone(all), func(r race) bool { return r.lead() >= 1 })
-	text := fmt.Sprintf("`tuned` loses to a peer in %d of [%d cases](%s#against-other-kernels). Its best and worst:\n\n",
-		len(losses), len(all), benchmarks) + "| Layer | Formats | Rows | Best peer | `tuned` | Speedup |\n|---|---|--:|--:|--:|--:|\n"
-	for _, workload := range peerWorkloads {
-		own := slices.DeleteFunc(slices.Clone(all), func(r race) bool { return r.tuned.Workload != workload })
-		for i, r := range own {
-			if best := r.best(); i == 0 || i == len(own)-1 {
-				r.layer = "`" + workload + "` " + r.layer
-				text += r.line(fmt.Sprintf("%s `%s`", micros(best), best.Variant), micros(r.tuned))
-			}
-		}
+		text += fmt.Sprintf("| %s | %s | %s | %s | %s | %s |\n", r.layer, r.formats, r.batch, strings.Join(cells, " | "), microsAndShare(r.tuned), r.speedup())
 	}
 	return text
 }

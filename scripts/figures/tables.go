@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
+	"slices"
 	"strconv"
 
 	"github.com/dustin/go-humanize"
@@ -21,14 +23,13 @@ var (
 	tuned             = column{"`tuned`", "variant=tuned", microsAndShare}
 )
 
-var blocks = []block{
+// blocks has the peers' tables first, as peers-headline is read from them.
+var blocks = slices.Concat(peerBlocks, []block{
+	{page: readme, name: "peers-headline", text: func(measured) (string, error) {
+		page, err := os.ReadFile(benchmarks)
+		return peersHeadline(string(page)), err
+	}},
 	{page: readme, name: "headline", alsoReads: []string{"cast", "gemv-baselines", "ffn", "quantize"}, text: headlineTable, alsoWrites: writeChart},
-	{page: readme, name: "peers-headline", alsoReads: namesOf(peerRuns), text: func(m measured) (string, error) {
-		return peersHeadline(m.rows(namesOf(peerRuns)...)), nil
-	}},
-	{page: benchmarks, name: "peers", shows: namesOf(peerRuns), command: peerSuite, text: func(m measured) (string, error) {
-		return peersTables(m.rows(namesOf(peerRuns)...)), nil
-	}},
 	{page: benchmarks, name: "cast", shows: []string{"cast", "cast-large", "cast-published"}, text: castTable},
 	{page: benchmarks, name: "gemv-baselines", shows: []string{"gemv-baselines"}, text: func(m measured) (string, error) {
 		return m.rows("gemv-baselines").table("K×N | Batch", "{k}×{n} | {batch}", append(variants("atomic", "dense"), tuned, floor)...)
@@ -62,7 +63,7 @@ var blocks = []block{
 		page: benchmarks, name: "gate", shows: []string{"unslowed", "slowed", "suite-0"}, alsoReads: namesOf(suiteRuns),
 		text: gateTable, alsoWrites: writeExamples,
 	},
-}
+})
 
 func variants(names ...string) []column { return each("`*`", "variant", micros, names...) }
 
