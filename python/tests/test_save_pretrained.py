@@ -145,6 +145,15 @@ def test_a_loaded_model_is_saved_over_its_own_folder(name, device, tmp_path):
     assert set(os.listdir(folder)) - {"global_scales.json"} == files
 
 
+def test_rwkv_is_saved_only_before_it_rescales_its_weights(device, tmp_path):
+    model = convert(small_model("rwkv", num_hidden_layers=2).to(device))
+    model.save_pretrained(tmp_path / "early")
+    assert_same(from_pretrained(tmp_path / "early"), model, device)
+    with pytest.raises(ValueError, match="before its first call"):
+        model.save_pretrained(tmp_path / "late")
+    assert not (tmp_path / "late").exists()
+
+
 def test_a_layer_that_the_format_cannot_hold_is_refused_before_writing(device, tmp_path):
     models = {
         "no act-order": from_pretrained(whole("gptq-actorder", tmp_path)),

@@ -40,6 +40,11 @@ def save(model: nn.Module, folder: str | os.PathLike[str], max_shard_size: int |
     layers = {path: module for path, module in modules if isinstance(module, PackedLayer)}
     if not isinstance(model, PreTrainedModel) or not layers:
         raise TypeError("save_pretrained takes a transformers model with fp4bench's layers")
+    if getattr(model.base_model, "layers_are_rescaled", False) and model.config.rescale_every > 0:
+        raise ValueError(
+            "RWKV has rescaled its weights for inference, and a loaded copy would rescale them again: "
+            "save it before its first call"
+        )
     names = StoredNames(model)
     tensors: dict[str, Tensor] = {}
     targets: dict[str, list[str]] = defaultdict(list)
