@@ -107,6 +107,14 @@ func TestPrecisionShowsOnlyWhereARowHasOne(t *testing.T) {
 	mustMatch(t, rendered(t, "table", base, next), `^ same .* 16bit-sums in new/1$`)
 }
 
+func TestASkippedRowShowsNoPrecision(t *testing.T) {
+	absent := result.Row{Workload: "cast", Variant: "absent", Status: result.Skipped, Reason: "it is not installed"}
+	absent.Precision = []string{result.SixteenBitSums}
+	if out := rendered(t, "table", resulttest.File(absent)); strings.Contains(out, "precision") || !strings.Contains(out, absent.Reason) {
+		t.Errorf("got\n%s", out)
+	}
+}
+
 func TestALongPrecisionMovesUnderATerminalsTable(t *testing.T) {
 	f := impreciseFile()
 	f.Results[0].Precision = []string{result.SixteenBitSums, result.EightBitWeights}

@@ -64,6 +64,9 @@ func caseSection(rows []result.Row, f *result.File) section {
 	s := section{title: fmt.Sprintf("%s %s on %s", rows[0].Workload, rows[0].Case, shortDevice(f.Device)), columns: caseColumns(roofline)}
 	var precisions []string
 	for _, row := range rows {
+		if row.Status == result.Skipped {
+			row.Precision = nil // nothing was checked under it
+		}
 		s.rows, precisions = append(s.rows, rowCells(row, f.Settings.Statistic, roofline)), append(precisions, precisionText(row.Precision))
 		if details := rowDetails(row); len(details) > 0 {
 			s.notes = append(s.notes, row.Variant+": "+strings.Join(details, "; "))
