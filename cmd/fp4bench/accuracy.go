@@ -62,7 +62,7 @@ func (o *accuracyOptions) run(cmd *cobra.Command, args []string) error {
 		if err := o.checkOutput(c); err != nil {
 			return err
 		}
-		found, runErr := measureAccuracy(cmd, choice, c, schemes)
+		found, runErr := measureAccuracy(cmd, choice, c, schemes, noticesOf(cmd))
 		if found == nil {
 			return runErr
 		}
@@ -84,8 +84,8 @@ func (o *accuracyOptions) checkOutput(c *checkpoint.Checkpoint) error {
 	return atomicfile.Check(o.out)
 }
 
-func measureAccuracy(cmd *cobra.Command, choice device.Choice, c *checkpoint.Checkpoint, schemes []loss.Scheme) (*loss.Report, error) {
-	dev, err := device.Open(choice, noticesOf(cmd))
+func measureAccuracy(cmd *cobra.Command, choice device.Choice, c *checkpoint.Checkpoint, schemes []loss.Scheme, notice func(string)) (*loss.Report, error) {
+	dev, err := device.Open(choice, notice)
 	if err != nil {
 		return nil, err
 	}

@@ -114,7 +114,7 @@ func measureLosses(cmd *cobra.Command, choice device.Choice, path string, m *mod
 		return nil, err
 	}
 	err = checkpoint.Use(path, func(c *checkpoint.Checkpoint) error {
-		found, err := measureAccuracy(cmd, choice, c, schemes)
+		found, err := measureAccuracy(cmd, choice, c, schemes, func(string) {}) // the timed run gives the notice of a CPU
 		if err == nil {
 			rows = found.Schemes
 		}

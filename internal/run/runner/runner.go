@@ -53,7 +53,7 @@ func (r *Runner) Run(ctx context.Context, s suite.Selection) error {
 // RunSelected calls selectOn once the device is open, because default shapes depend on it. A run that stops early
 // still saves and renders its finished rows. Imprecise, wrong or failed rows give a CheckFailure.
 func (r *Runner) RunSelected(ctx context.Context, selectOn func(device.Device) (suite.Selection, error)) error {
-	dev, err := device.Open(r.Device, r.Notify)
+	dev, err := device.Open(r.Device, func(notice string) { r.Notify("notice: " + notice) })
 	if err != nil {
 		return err
 	}
