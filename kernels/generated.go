@@ -297,10 +297,6 @@ func MoeGrouped(a Type, b int64) Kernel {
 	return Kernel(instance("moe_grouped", a, b))
 }
 
-func MoePersistent(a Type, b int64) Kernel {
-	return Kernel(instance("moe_persistent", a, b))
-}
-
 func MoeSum(a Type) Kernel {
 	return Kernel(instance("moe_sum", a))
 }
@@ -632,15 +628,14 @@ type GemvAtomicParams struct {
 }
 
 type GemvParams struct {
-	Weights        PackedWeights `json:"weights"`
-	Batch          int32         `json:"batch"`
-	Gated          bool          `json:"gated"`
-	RowBytes       uint32        `json:"row_bytes"`
-	PrefetchKTiles uint32        `json:"prefetch_k_tiles"`
-	A              Pointer       `json:"a"`
-	GlobalScale    Pointer       `json:"global_scale"`
-	Output         OutputParams  `json:"output"`
-	Early          EarlyStart    `json:"early"`
+	Weights     PackedWeights `json:"weights"`
+	Batch       int32         `json:"batch"`
+	Gated       bool          `json:"gated"`
+	RowBytes    uint32        `json:"row_bytes"`
+	A           Pointer       `json:"a"`
+	GlobalScale Pointer       `json:"global_scale"`
+	Output      OutputParams  `json:"output"`
+	Early       EarlyStart    `json:"early"`
 }
 
 type GemvSplitParams struct {
@@ -724,12 +719,11 @@ type MoeGroupedParams struct {
 }
 
 type MoePairsParams struct {
-	Problem        MoeGroupedParams `json:"problem"`
-	Pairs          int32            `json:"pairs"`
-	KSplits        int32            `json:"k_splits"`
-	PrefetchKTiles uint32           `json:"prefetch_k_tiles"`
-	EarlyBlocks    int32            `json:"early_blocks"`
-	MostAreChosen  bool             `json:"most_are_chosen"`
+	Problem       MoeGroupedParams `json:"problem"`
+	Pairs         int32            `json:"pairs"`
+	KSplits       int32            `json:"k_splits"`
+	EarlyBlocks   int32            `json:"early_blocks"`
+	MostAreChosen bool             `json:"most_are_chosen"`
 }
 
 type MoeSortParams struct {

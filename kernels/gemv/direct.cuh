@@ -42,23 +42,9 @@ struct DirectFragments {
     __syncwarp();  // or the compiler sinks the loads to save registers
     // A false dependency, on a zero that the compiler cannot prove, delays the remaining loads.
     load_runs(p, k_tile, kEarlyRuns, kRunsPerKTile, a[N8Tiles - 1][0].x & (p.batch >> 31));
-    if constexpr (Tiles == 2 && N8Tiles == 1 && kOnHopper) prefetch(p, k_tile + p.prefetch_k_tiles);
   }
 
  private:
-  // A warp's loads share a scoreboard, so only one K tile's can be in flight. That is too few bytes for HBM3e.
-  __device__ static void prefetch(const GemvParams& p, uint32_t k_tile) {
-    if (p.prefetch_k_tiles == 0 || k_tile >= p.weights.k_tiles) return;
-    constexpr uint32_t kScaleBytes = sizeof(typename Format::TileScales);
-    const PackedWeights& w = p.weights;
-    const uint32_t first_tile = blockIdx.x * Tiles, lane = threadIdx.x % kWarpLanes;
-    constexpr uint32_t kSector = Tiles * kPackedTileBytes<Format> / kWarpLanes;
-    prefetch_line(w.packed_tiles + lane * kSector +
-                  uint64_t{kPackedTileBytes<Format>} * (k_tile * w.tiles + first_tile));
-    prefetch_line(w.tile_scales + lane * (Tiles * kScaleBytes) / kWarpLanes +
-                  uint64_t{kScaleBytes} * ((k_tile >> w.scale_shift) * w.tiles + first_tile));
-  }
-
   // With one tile and two n8 tiles, most loads are of activations. It then pays to delay the last run until
   // its neighbour has brought their cache line into L1.
   static constexpr int kEarlyRuns = Tiles == 1 && N8Tiles == 2 && Format::kPairsRuns ? 3 : 4;

@@ -32,7 +32,6 @@ struct GemvParams {
   bool gated;  // see gated.cuh: output.pitch is then half of output.n
   // Apart from batch, or ptxas loads the two as one vector, for which gemv_direct has no registers.
   alignas(8) uint32_t row_bytes;  // of a: a multiple of half a K tile
-  uint32_t prefetch_k_tiles;  // how far ahead of its loads a warp of gemv_direct prefetches into L2, if at all
   const uint8_t* a;
   const float* global_scale;
   OutputParams output;

@@ -145,10 +145,9 @@ __global__ void __launch_bounds__((pipeline_threads(kMaxConsumers<Format, N8Tile
   const auto consumer = [&](int warp) {
     const WarpCoord coord = cta.coord_of(warp);
     const TileOffsets own = cta.offsets_of(coord.tile);
-    constexpr int kBatch = !kLabBatches || Format::Source::kBits > 4 || N8Tiles > 8 ? 1 : N8Tiles > 4 ? 2 : 4;
     float acc[N8Tiles][4] = {};
     pipeline.consume(
-        cta.k_tiles, [&](uint32_t stage) { wgmma_k_tile<Format, kBatch>(acc, WgmmaStage<N8Tiles>{stage, own}); },
+        cta.k_tiles, [&](uint32_t stage) { wgmma_k_tile<Format>(acc, WgmmaStage<N8Tiles>{stage, own}); },
         coord.consumer_group);
     pipeline.sync_consumers();  // the epilogue reuses the stages' memory
     reduce_and_store(cta, pipeline.start, warp, acc);

@@ -61,8 +61,6 @@ struct LaneSources {
   const uint8_t *codes[Tiles], *rows[N8Tiles];
   const typename Format::TileScales* tile_scales[Tiles];
 
-  uint32_t prefetch_k_tiles = 0;
-
   __device__ LaneSources(const ExpertTile<Format> (&tiles)[Tiles], Rows input, const int (&own_rows)[N8Tiles])
       : weights(tiles[0].projection.weights), last_run(2 * input.pitch - kVectorBytes) {
 #pragma unroll
@@ -115,16 +113,6 @@ struct ExpertFragments {
       for (int n8 = 0; n8 < N8Tiles; ++n8) runs[n8][run] = load_rows(from.rows[n8] + byte);
     }
     __syncwarp();  // or the compiler sinks the loads to save registers
-    if constexpr (Tiles == 2 && N8Tiles == 1 && kIsSmallTile<Format> && kOnHopper) {
-      const uint32_t ahead = k_tile + from.prefetch_k_tiles;
-      if (from.prefetch_k_tiles == 0 || ahead >= from.weights.k_tiles) return;
-#pragma unroll
-      for (int tile = 0; tile < Tiles; ++tile) {
-        // A lane's offset, doubled, is a sector of its own.
-        prefetch_line(from.codes[tile] + lane * kVectorBytes + uint64_t{kPackedTileBytes<Format>} * (ahead * tiles));
-        prefetch_line(from.tile_scales[tile] + (ahead >> from.weights.scale_shift) * tiles);
-      }
-    }
   }
 };
 
@@ -132,11 +120,9 @@ struct ExpertFragments {
 template <class Format, int Tiles, int N8Tiles>
 __device__ inline void expert_mainloop(Accumulators<Tiles, N8Tiles>& acc,
                                        const ExpertTile<Format> (&tiles)[Tiles], Rows input,
-                                       const int (&rows)[N8Tiles], KTileRange k_range,
-                                       uint32_t prefetch_k_tiles = 0) {
+                                       const int (&rows)[N8Tiles], KTileRange k_range) {
   using Fragments = ExpertFragments<Format, Tiles, N8Tiles>;
-  LaneSources<Format, Tiles, N8Tiles> from{tiles, input, rows};
-  from.prefetch_k_tiles = prefetch_k_tiles;
+  const LaneSources<Format, Tiles, N8Tiles> from{tiles, input, rows};
   const auto multiply = [&](const Fragments& own) {
     mma_k_tile(acc, own.packed_tiles, [&](int n8, int run) { return own.runs[n8][run]; });
   };

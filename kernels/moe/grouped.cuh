@@ -107,7 +107,7 @@ __global__ void __maxnreg__((kGroupedRegisters<Format, N8Tiles>))
   }
   pdl_wait();
   Accumulators<2, N8Tiles> acc = {};
-  expert_mainloop(acc, sides, p.input, rows, KTileRange{int(k_split), s.k_splits}, s.prefetch_k_tiles);
+  expert_mainloop(acc, sides, p.input, rows, KTileRange{int(k_split), s.k_splits});
   if (s.k_splits > 1) reduce_k_splits(acc, k_split, s.k_splits);
   if (k_split == 0 && pair < s.pairs) store_pair(p, sides, assignments, acc);
 }

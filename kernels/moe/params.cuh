@@ -76,7 +76,6 @@ struct MoeGroupedParams {
 struct MoePairsParams {
   MoeGroupedParams problem;
   int32_t pairs, k_splits;
-  uint32_t prefetch_k_tiles;  // how far ahead of its loads a warp prefetches into L2, if at all
   int32_t early_blocks;  // CTAs that start during the sort
   bool most_are_chosen;  // whether most experts are expected to get a token
 };

@@ -178,7 +178,7 @@ __global__ void __launch_bounds__(pipeline_threads(kMoeConsumers<N8Tiles>),
       float acc[decltype(used)::value][4] = {};
       pipeline.consume(k_tiles, [&](uint32_t stage) {
         fence_proxy_async();
-        wgmma_k_tile<Format, kLabBatches && kIsSmallTile<Format> && N8Tiles <= 2 ? 2 : 1>(acc, WgmmaStage<N8Tiles>{stage, own});
+        wgmma_k_tile<Format>(acc, WgmmaStage<N8Tiles>{stage, own});
       });
       pipeline.sync_consumers();  // the epilogue reuses the stages' memory
       smem_acc.store_tile(warp / kWarpgroupWarps, warp % kWarpgroupWarps, acc);

@@ -31,10 +31,7 @@ func (p Problem) Candidates(gpu launch.GPU) []ops.Candidate {
 // unsplitMMA lists the mma.sync kernels that do not split K over CTAs.
 func (p planner) unsplitMMA() (all []ops.Candidate) {
 	for _, tiles := range p.directTiles() {
-		all = append(all, p.direct(tiles, 0))
-		for prefetches := int64(1); prefetches <= 3 && tiles == 2 && p.directN8Tiles() == 1 && p.gpu.HasWgmma(); prefetches++ {
-			all = append(all, p.direct(tiles, prefetches))
-		}
+		all = append(all, p.direct(tiles))
 	}
 	if p.suitsStaged() {
 		all = append(all, p.staged())

@@ -36,7 +36,7 @@ func (p planner) directTiles() []int64 {
 }
 
 // direct has the most warps in a CTA at which the grid still fits one wave.
-func (p planner) direct(tiles, prefetches int64) ops.Candidate {
+func (p planner) direct(tiles int64) ops.Candidate {
 	with := func(warps int64) launch.Launch {
 		return launch.Launch{Kernel: kernels.GemvDirect(p.Decoder, tiles, p.directN8Tiles()), Config: p.directConfig(tiles, warps)}
 	}
@@ -45,16 +45,12 @@ func (p planner) direct(tiles, prefetches int64) ops.Candidate {
 		warps--
 	}
 	l := with(cmp.Or(warps, min(queuedWarps, p.KTiles)))
-	params, name := p.params(), fmt.Sprintf("direct %d", tiles*kernels.TileColumns)
-	if prefetches > 0 {
-		params.PrefetchKTiles, name = uint32(prefetches*l.Block.X/kernels.WarpLanes), fmt.Sprint(name, " prefetch ", prefetches)
-	}
-	l.Params = params
+	l.Params = p.params()
 	kernel := ops.Direct
 	if p.directN8Tiles() == 1 {
 		kernel = ops.DirectPrefetching
 	}
-	return p.directCandidate(name, kernel, l, tiles, unsplit)
+	return p.directCandidate(fmt.Sprintf("direct %d", tiles*kernels.TileColumns), kernel, l, tiles, unsplit)
 }
 
 // directSplits lists the splits that need at most one CTA per SM.

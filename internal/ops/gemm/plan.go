@@ -187,7 +187,7 @@ func (p planner) params() kernels.GemvParams {
 	params := kernels.GemvParams{
 		Weights: p.At(kernels.At(pack.Packed)), Batch: int32(p.Rows), RowBytes: uint32(2 * p.paddedK),
 		A: p.input(), GlobalScale: optional(p.Format.HasGlobalScale(), quant.GlobalScale.Name),
-		Output: p.product(), Gated: false, PrefetchKTiles: 0, Early: notEarly,
+		Output: p.product(), Gated: false, Early: notEarly,
 	}
 	if p.paddedK != p.K {
 		params.A = kernels.At(padded)

@@ -22,7 +22,6 @@ func (p Problem) Candidates(gpu launch.GPU) (all []ops.Candidate) {
 	for _, g := range plan.groupings() {
 		all = append(all, plan.sortedInto(g))
 	}
-	all = append(all, plan.persistentCandidates()...)
 	if p.ActOrder { // its gather takes 16-bit rows
 		return all
 	}

@@ -187,7 +187,7 @@ func (p planner) onPairs(g groups, layout pack.Layout, pairs int64, params kerne
 			Grid: launch.Dim{X: g.count * blocksEach}, Block: launch.Warps(warps),
 			SharedBytes: warps * 2 * g.rows() * kernels.TileColumns * tensor.F32.Size(),
 		}}
-		own := kernels.MoePairsParams{Problem: params, Pairs: int32(pairs), KSplits: int32(kSplits), PrefetchKTiles: uint32(LabPrefetches * kSplits), EarlyBlocks: 0, MostAreChosen: p.Assignments() >= p.Experts}
+		own := kernels.MoePairsParams{Problem: params, Pairs: int32(pairs), KSplits: int32(kSplits), EarlyBlocks: 0, MostAreChosen: p.Assignments() >= p.Experts}
 		own.Problem.Order = g.blockOrder(blocksEach)
 		if overlapsSort := g.table != kernels.Null && params.Glu != noGLU && p.gpu.HasPDL(); overlapsSort {
 			own.EarlyBlocks = int32(p.gpu.Wave(l))
@@ -249,9 +249,6 @@ func (p planner) downSumWith(layout pack.Layout, maxWarps int64) launch.Launch {
 		},
 	}
 }
-
-// LabPrefetches is an experiment's knob.
-var LabPrefetches int64
 
 // noGLU makes a grouped GEMM store both its sides unchanged.
 var noGLU = kernels.GLU{Activation: kernels.NoActivation, Limit: 0, Alpha: 0}

@@ -1,7 +1,0 @@
-#include "../weights/fp8.cuh"
-#include "persistent.cuh"
-
-void list_kernels() {
-  list_persistent_kernels<FP8<bf16>>();
-  list_persistent_kernels<FP8<f16>>();
-}

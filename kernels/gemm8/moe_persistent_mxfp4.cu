@@ -1,7 +1,0 @@
-#include "../weights/fp4.cuh"
-#include "persistent.cuh"
-
-void list_kernels() {
-  list_persistent_kernels<MXFP4<bf16>>();
-  list_persistent_kernels<MXFP4<f16>>();
-}
