@@ -86,9 +86,9 @@ const MaxExactN8Tiles = 4
 const MaxGatherThreads = 1024
 const MaxGemmWarps = 8
 const MaxGroupedWarps = 16
+const MaxMMAN8Tiles = 2
 const MaxN8Tiles = 8
 const MaxPipelineDepth = 8
-const MaxSmallN8Tiles = 4
 const MaxSplitN8Tiles = 16
 const MaxStagedDepth = 4
 const ModelOptMXFP4 = 6
@@ -295,6 +295,10 @@ func MoeDownSum(a Type) Kernel {
 
 func MoeGrouped(a Type, b int64) Kernel {
 	return Kernel(instance("moe_grouped", a, b))
+}
+
+func MoePersistent(a Type, b int64) Kernel {
+	return Kernel(instance("moe_persistent", a, b))
 }
 
 func MoeSum(a Type) Kernel {
@@ -596,6 +600,7 @@ type Gemm8GroupedParams struct {
 	Groups       int32            `json:"groups"`
 	ColumnBlocks int32            `json:"column_blocks"`
 	SideTiles    int32            `json:"side_tiles"`
+	EarlyBytes   uint32           `json:"early_bytes"`
 	OutputUe8m0  bool             `json:"output_ue8m0"`
 	IsBF16       bool             `json:"is_bf16"`
 }
@@ -727,11 +732,12 @@ type MoePairsParams struct {
 }
 
 type MoeSortParams struct {
-	Routing     Routing `json:"routing"`
-	Table       Pointer `json:"table"`
-	Assignments int32   `json:"assignments"`
-	Groups      int32   `json:"groups"`
-	GroupRows   int32   `json:"group_rows"`
+	Routing      Routing `json:"routing"`
+	Table        Pointer `json:"table"`
+	Assignments  int32   `json:"assignments"`
+	Groups       int32   `json:"groups"`
+	GroupRows    int32   `json:"group_rows"`
+	LargestFirst bool    `json:"largest_first"`
 }
 
 type MoeSumParams struct {

@@ -79,7 +79,8 @@ func TestEachImageIsItsManifestsAndIsWholeAndSmall(t *testing.T) {
 		for name, kernel := range module.Kernels {
 			for _, arch := range []int{750, 800, 900, 1000, 1200} {
 				// Only Hopper has wgmma, which replaces ffn's mma.sync kernels of eight n8 tiles.
-				wanted := arch == 900 || !strings.Contains(module.Name, "wgmma") && !strings.HasPrefix(name, "gemm8_")
+				usesWgmma := strings.Contains(module.Name, "wgmma") || strings.Contains(module.Name, "persistent") || strings.HasPrefix(name, "gemm8_")
+				wanted := arch == 900 || !usesWgmma
 				if strings.HasPrefix(name, "ffn_") && strings.HasSuffix(name, ", 8>") {
 					wanted = arch != 900
 				}

@@ -9,7 +9,7 @@ import (
 type Candidate struct {
 	// Name tells it from the problem's other candidates, in recorded timings.
 	Name string
-	// Work has an entry for each launch.
+	// Work has an entry for each launch, or where that depends on routing, one for each outcome.
 	Work []Work
 	Pass func() Pass
 }
@@ -28,8 +28,8 @@ const (
 	AddPartials       Kernel = "add_partials"
 	Grouped           Kernel = "moe_grouped"
 	GroupedWgmma      Kernel = "moe_wgmma"
-	// GroupedWgmmaSmall has several CTAs on an SM.
-	GroupedWgmmaSmall Kernel = "moe_wgmma, small CTAs"
+	Persistent        Kernel = "moe_persistent"
+	PersistentMMA     Kernel = "moe_persistent, mma.sync"
 	DownSum           Kernel = "moe_down_sum"
 	Dense8            Kernel = "gemm8_dense"
 	Dense8Split       Kernel = "gemm8_dense, split-K"
@@ -38,6 +38,8 @@ const (
 	QuantiseRows      Kernel = "quantise_rows"
 	FFN               Kernel = "ffn_gated"
 	FFNWgmma          Kernel = "ffn_wgmma"
+	// SlicedSort is what sort_in_slices takes beyond the sort in one CTA.
+	SlicedSort Kernel = "moe_sort, in slices"
 	// Elementwise is any small kernel with no MMAs, such as a padding, a sort or a sum.
 	Elementwise Kernel = "elementwise"
 )
@@ -45,13 +47,18 @@ const (
 // Work counts what one launch does. It holds no time, so the constants can be fitted without planning again.
 type Work struct {
 	Kernel Kernel
-	// Decoder, a key of Costs.Dequant, and ScalesPerKTile decide what dequantising costs. For a 16-bit MMA it is the weight format.
+	// Decoder, a key of Costs.Dequant, and ScalesPerKTile decide what dequantising costs.
 	Decoder        string
 	ScalesPerKTile int64
 	// FoldsScales says that the scales multiply the weights, and not the accumulators.
 	FoldsScales bool
+	// PairsRuns says that a lane's activations are 32 consecutive bytes, which halves its requests to L1.
+	PairsRuns bool
 
-	// CTAs is an expectation where it depends on routing. Each of the SMs holds CTAsPerSM at a time.
+	// Improbability is the chance that the launch does other work instead, under another routing.
+	Improbability float64
+
+	// Each of the SMs holds CTAsPerSM at a time.
 	CTAs           float64
 	SMs, CTAsPerSM int64
 
@@ -59,8 +66,13 @@ type Work struct {
 	Warps                         int64
 	KTiles, Tiles, N8Tiles, Depth float64
 
+	// TailN8Tiles, if set, stands in for N8Tiles in a partial last wave.
+	TailN8Tiles float64
+
 	// LoadBytes is what a CTA reads through L2, and DRAMBytes what the whole launch reads from DRAM.
 	LoadBytes, DRAMBytes float64
+	// RereadBytes is the weights that further groups of an expert read again, and may miss in L2.
+	RereadBytes float64
 	// Outputs counts the accumulators that leave a CTA.
 	Outputs float64
 	// ClusterCTAs is above 1 where a cluster reduces split-K. Pulls says that it has no DSMEM reduction buffer.

@@ -23,8 +23,9 @@ type Costs struct {
 
 	// Dequant multiplies DequantNS. A decoder that it lacks counts as 1.
 	Dequant map[string]*float64
-	// A tile's scales take FoldNS to fold into its weights, or else ScaleNS for each scale and n8 tile.
-	FoldNS, ScaleNS float64
+	// A tile's scales take GroupNS each to unpack. Then they take FoldNS to fold into its weights, or else ScaleNS for each scale and
+	// n8 tile.
+	GroupNS, FoldNS, ScaleNS float64
 
 	Kernels map[Kernel]*KernelCosts
 }
@@ -37,16 +38,23 @@ type KernelCosts struct {
 	LaunchNS float64
 	// A CTA's prologue and epilogue take FillNS, WarpNS for each warp and OutputNS for each output.
 	FillNS, WarpNS, OutputNS float64
+	// These are the parts of them that other CTAs' loads, or the next tile's, can overlap.
+	OverlappedNS, OverlappedOutputNS float64
 	// A warp's K tile takes DequantNS for each tile of weights, OperandNS for each n8 tile, and MMANS for each pair of them.
 	DequantNS, OperandNS, MMANS float64
+	// UnpairedNS adds to OperandNS without PairsRuns.
+	UnpairedNS float64
 	// StallNS is what a lone warp waits in a K tile, plus DrainNS for each scale. More warps hide both.
 	StallNS, DrainNS float64
 	// LatencyNS is that of a K tile's loads, and SMRate the bandwidth from L2 to one SM.
 	LatencyNS, SMRate float64
+	// Reread is the share of RereadBytes that comes from DRAM.
+	Reread float64
 	// Overlap is the p of the p-norm over the bounds: 1 adds them, and a large one takes the slowest.
 	Overlap float64
-	// Quantisation is the odds that a partial last wave runs alone, and does not blend into the one before.
-	Quantisation float64
+	// Quantisation is the odds that a partial last wave runs alone, and does not blend into the one before. CTAs drift
+	// apart, so the odds fall as the whole waves to the power of Drift.
+	Quantisation, Drift float64
 }
 
 //go:embed h100.json

@@ -2,10 +2,10 @@ package ops
 
 import "math"
 
-// Estimate is the time of launches that run one after another, in ns.
+// Estimate is the expected time of launches that run one after another, in ns.
 func (c *Costs) Estimate(launches ...Work) (ns float64) {
 	for i := range launches {
-		ns += c.launchNS(&launches[i])
+		ns += (1 - launches[i].Improbability) * c.launchNS(&launches[i])
 	}
 	return ns
 }
@@ -23,8 +23,12 @@ func (c *Costs) launchNS(w *Work) float64 {
 	waves := math.Floor(w.CTAs / slots)
 	whole, rest := c.waveNS(k, w, slots), w.CTAs-waves*slots
 	if rest > 0 {
-		alone := k.Quantisation / (1 + k.Quantisation)
-		ns += alone*c.waveNS(k, w, rest) + (1-alone)*whole*rest/slots
+		alone := k.Quantisation / (math.Pow(waves, k.Drift) + k.Quantisation)
+		tail := *w
+		if w.TailN8Tiles > 0 {
+			tail.N8Tiles, tail.Outputs = w.TailN8Tiles, w.Outputs*w.TailN8Tiles/w.N8Tiles
+		}
+		ns += alone*c.waveNS(k, &tail, rest) + (1-alone)*whole*rest/slots
 	}
 	return ns + waves*whole
 }
@@ -37,11 +41,12 @@ func (c *Costs) waveNS(k *KernelCosts, w *Work, ctas float64) float64 {
 	// A last K iteration that only some warps run is shorter.
 	iterations := (w.KTiles + math.Ceil(w.KTiles)) / 2
 	kTileNS, stallNS := c.kTileNS(k, w)
+	overlapped := k.OverlappedNS + w.Outputs*k.OverlappedOutputNS
 	bounds := [...]float64{
-		w.KTiles*warps*kTileNS + iterations*stallNS/warps,
-		iterations * (k.LatencyNS/max(w.Depth, 1) + kTileNS),
+		w.KTiles*warps*kTileNS + iterations*stallNS/warps + onBusiestSM*w.Outputs*k.OverlappedOutputNS,
+		iterations*(k.LatencyNS/max(w.Depth, 1)+kTileNS) + overlapped,
 		onBusiestSM * w.LoadBytes / k.SMRate,
-		ctas / w.CTAs * w.DRAMBytes / c.DRAMRate,
+		ctas / w.CTAs * (w.DRAMBytes + k.Reread*w.RereadBytes) / c.DRAMRate,
 	}
 	return k.FillNS + float64(w.Warps)*k.WarpNS + norm(k.Overlap, bounds) + w.Outputs*k.OutputNS + c.reductionNS(w)
 }
@@ -52,10 +57,15 @@ func (c *Costs) kTileNS(k *KernelCosts, w *Work) (issue, stall float64) {
 	if factor := c.Dequant[w.Decoder]; factor != nil {
 		dequant *= *factor
 	}
+	operand := k.OperandNS
+	if !w.PairsRuns {
+		operand += k.UnpairedNS
+	}
+	dequant += scales * c.GroupNS
 	if w.FoldsScales {
 		dequant, scales = dequant+c.FoldNS, 0
 	}
-	return w.Tiles*(dequant+w.N8Tiles*(k.MMANS+scales*c.ScaleNS)) + w.N8Tiles*k.OperandNS, k.StallNS + scales*k.DrainNS
+	return w.Tiles*(dequant+w.N8Tiles*(k.MMANS+scales*c.ScaleNS)) + w.N8Tiles*operand, k.StallNS + scales*k.DrainNS
 }
 
 func (c *Costs) reductionNS(w *Work) float64 {

@@ -26,7 +26,7 @@ struct WgmmaPipeline : Pipeline {
   // Every thread must call this. producer() gets its warp's index, and consumer() its warp's index among the
   // consumers. `arrivals` is the arrival count of a stage's full mbarrier.
   template <int MaxConsumers, int BlocksPerSM = 1, int MinForProducer = 24, class Producer, class Consumer>
-  __device__ void run(int arrivals, Producer producer, Consumer consumer) const {
+  __device__ __forceinline__ void run(int arrivals, Producer producer, Consumer consumer) const {
     // setmaxnreg can only redistribute the registers that the CTA was launched with. Asking for more hangs.
     constexpr int kAtStart = (64 << 10) / BlocksPerSM / pipeline_threads(MaxConsumers) / 8 * 8;
     constexpr int kInAll = kAtStart * (1 + MaxConsumers);

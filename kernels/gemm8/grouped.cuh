@@ -14,6 +14,21 @@
 
 constexpr int kGatherWarps = 2;
 
+// As in Group::once_sorted, the next kernel may read the table before its own PDL wait. DRAM would idle
+// during the sort, so the producer warps prefetch the experts' first weights into L2.
+__device__ inline void wait_for_table(const Gemm8GroupedParams& s, uint32_t warp) {
+  const MoeGroupedParams& p = s.problem;
+  if (s.early_bytes > 0 && warp < kWarpgroupWarps) {
+    const uint32_t index = blockIdx.x * kWarpgroupWarps + warp;
+    const int64_t start = index / p.routing.experts * s.early_bytes;
+    if (start + s.early_bytes <= p.left.expert_bytes)
+      prefetch_bulk(p.left.weights.packed_tiles + index % p.routing.experts * p.left.expert_bytes + start,
+                    s.early_bytes);
+  }
+  if (!p.table_is_ready) pdl_wait();
+  pdl_launch_dependents();
+}
+
 // The used groups are the table's first, and a group fills from row 0. Lane 0 reads the expert, and the
 // next lanes the first assignment of each n8 tile, a tile ahead to hide the latency.
 template <int N8Tiles, class Use>
@@ -28,12 +43,14 @@ __device__ inline void for_each_group_tile(const Gemm8GroupedParams& s, Use use)
     return exists ? entry(index)[max(1 + (lane - 1) * kN8Rows, 0)] : kNone;
   };
   int next = sample(blockIdx.x);
+  // Waves alternate in direction, so that no CTA gets the largest group of each.
+  uint32_t step = 2 * (gridDim.x - blockIdx.x) - 1;
 #pragma unroll 1
-  for (uint32_t index = blockIdx.x;; index += gridDim.x) {
+  for (uint32_t index = blockIdx.x;; index += step, step = 2 * gridDim.x - step) {
     const int expert = __shfl_sync(~0u, next, 0);  // provably warp-uniform, as wgmma needs
     if (expert == kNone) return;
     const int n8_tiles = __popc(__ballot_sync(~0u, next != kNone)) - 1;
-    next = sample(index + gridDim.x);
+    next = sample(index + step);
     const int first = index % s.column_blocks * (s.side_tiles + p.tiles_apart);
     use(GroupTile{entry(index) + 1, expert, n8_tiles, {first, first + p.tiles_apart}});
   }
@@ -130,9 +147,7 @@ template <class Decoder, int N8Tiles>
 __global__ void __launch_bounds__((pipeline_threads(max_consumers8<Decoder, 2, N8Tiles>())), 1)
     gemm8_grouped(const __grid_constant__ Gemm8GroupedParams s) {
   const WgmmaPipeline pipeline{s.layout.pipeline};
-  // As in Group::once_sorted, the next kernel may read the table before its own PDL wait.
-  if (!s.problem.table_is_ready) pdl_wait();
-  pdl_launch_dependents();
+  wait_for_table(s, pipeline.warp);
 
   const auto producer = [&](int warp) {
     if (warp < 2) {

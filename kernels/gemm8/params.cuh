@@ -51,7 +51,8 @@ struct Gemm8DenseParams {
   bool is_bf16;
 };
 
-// The tensor maps span every expert, and their box is side_tiles packed tiles. problem.input is unused.
+// The tensor maps span every expert, and their box is side_tiles packed tiles. gemm8_grouped does not use
+// problem.input.
 struct Gemm8GroupedParams {
   TensorMap left_tiles, right_tiles;
   MoeGroupedParams problem;
@@ -62,7 +63,8 @@ struct Gemm8GroupedParams {
   const float* output_scale;
   Gemm8Layout layout;
   int32_t groups, column_blocks, side_tiles;
-  bool output_ue8m0;  // whether the output's block scales are rounded up to powers of two
+  uint32_t early_bytes;  // of some expert's weights, which each producer warp prefetches during the sort
+  bool output_ue8m0;     // whether the output's block scales are rounded up to powers of two
   bool is_bf16;
 };
 

@@ -4,7 +4,7 @@
 //   gemv_atomic   a port of transposed_gemv_atomicadd_kernel   atomic.cuh
 //   gemv_direct   few rows, loaded straight into registers     direct.cuh
 //   gemv_split    gemv_direct with split-K, for a small N      split.cuh
-//   gemv_staged   more rows, through a multistage pipeline     staged.cuh
+//   gemv_staged   wide N, through a multistage pipeline        staged.cuh
 //   gemv_wgmma    many rows on Hopper, with optional split-K   wgmma.cuh
 //
 // The last four are the tuned variant. Start with ../weights/packed.cuh, which has their weight layout and

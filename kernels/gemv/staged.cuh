@@ -1,4 +1,5 @@
-// The tuned GEMV for more rows, where a CTA's tiles must share the activations through shared memory.
+// The tuned GEMV on mma.sync with a multistage pipeline. A CTA's tiles share the activations in shared
+// memory.
 //
 // A stage holds consecutive K tiles of the CTA's weights and activations. Each consumer warp takes one K tile
 // of two tiles from every stage:

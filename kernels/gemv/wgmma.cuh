@@ -14,8 +14,15 @@
 #include "../common/warpgroups.cuh"
 #include "../weights/tile_wgmma.cuh"
 #include "split.cuh"
+#include "staged.cuh"
 
 #if __CUDA_ARCH__ == 900
+
+// With few rows a wgmma is too short to hide FP4's decoding, so several share a fence.
+template <class Format, int N8Tiles>
+constexpr int kWgmmaBatch = Format::kScaling != Scaling::kExact || N8Tiles > 8 ? 1
+                            : N8Tiles > 4                                      ? 2
+                                                                               : 4;
 
 // A consumer warp's group, and its tile in the CTA.
 struct WarpCoord {
@@ -39,15 +46,22 @@ struct WgmmaCta {
   __device__ int rows() const { return min(s.split.problem.batch - first_row, s.block_rows); }
   __device__ uint32_t scales_at() const { return kTilesAt + tiles.count * kPackedTileBytes<Format>; }
 
-  __device__ void copy(int producer, int k_tile, uint32_t stage, MBarrier full) const {
+  // Each producer has a loop of its own, as its instructions compete with the decoding for issue slots.
+  __device__ void produce(const WgmmaPipeline& pipeline, int producer) const {
     if (producer < 2) {
-      full.arrive_expect_tx(s.block_rows * kLineBytes);
-      tma_load_2d(stage + producer * kBoxBytes, s.activations, k_tile * kKTileBytes + producer * kLineBytes,
-                  first_row, full);
+      pipeline.produce(k_tiles, [&](int k_iter, uint32_t stage, MBarrier full) {
+        full.arrive_expect_tx(s.block_rows * kLineBytes);
+        tma_load_2d(stage + producer * kBoxBytes, s.activations,
+                    (first_k_tile + k_iter) * kKTileBytes + producer * kLineBytes, first_row, full);
+      });
     } else if (producer == 2) {
-      tiles.copy_tiles(k_tile, stage + kTilesAt, full);
+      pipeline.produce(k_tiles, [&](int k_iter, uint32_t stage, MBarrier full) {
+        tiles.copy_tiles(first_k_tile + k_iter, stage + kTilesAt, full);
+      });
     } else {
-      tiles.copy_scales(k_tile, stage + scales_at(), full);
+      pipeline.produce(k_tiles, [&](int k_iter, uint32_t stage, MBarrier full) {
+        tiles.copy_scales(first_k_tile + k_iter, stage + scales_at(), full);
+      });
     }
   }
 
@@ -134,9 +148,7 @@ __global__ void __launch_bounds__((pipeline_threads(kMaxConsumers<Format, N8Tile
 
   const auto producer = [&](int warp) {
     if (elect_one()) {
-      pipeline.produce(cta.k_tiles, [&](int k_iter, uint32_t stage, MBarrier full) {
-        cta.copy(warp, cta.first_k_tile + k_iter, stage, full);
-      });
+      cta.produce(pipeline, warp);
       // A tail launch, which starts early under PDL, must not finish before the main launch.
       pdl_wait();
     }
@@ -147,7 +159,10 @@ __global__ void __launch_bounds__((pipeline_threads(kMaxConsumers<Format, N8Tile
     const TileOffsets own = cta.offsets_of(coord.tile);
     float acc[N8Tiles][4] = {};
     pipeline.consume(
-        cta.k_tiles, [&](uint32_t stage) { wgmma_k_tile<Format>(acc, WgmmaStage<N8Tiles>{stage, own}); },
+        cta.k_tiles,
+        [&](uint32_t stage) {
+          wgmma_k_tile<Format, kWgmmaBatch<Format, N8Tiles>>(acc, WgmmaStage<N8Tiles>{stage, own});
+        },
         coord.consumer_group);
     pipeline.sync_consumers();  // the epilogue reuses the stages' memory
     reduce_and_store(cta, pipeline.start, warp, acc);
@@ -168,5 +183,7 @@ void list_wgmma_kernels() {
     instantiate(gemv_wgmma<Format, 18>, gemv_wgmma<Format, 20>, gemv_wgmma<Format, 32>);
   // The alternatives to wgmma for up to 24 rows of a small layer.
   instantiate(gemv_direct<Format, 1, 3>, gemv_split<Format, 3>);
+  // With up to 8 rows, this keeps more bytes in flight than gemv_direct, which pays with HBM3e.
+  instantiate(gemv_staged<Format, 1>);
 #endif
 }

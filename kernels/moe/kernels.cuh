@@ -1,12 +1,13 @@
 // The MoE kernels, from plain to fast:
 //
-//   moe_sort       sorts assignments into groups                          moe_plain.cu
-//   moe_gather     permutes each assignment's row, for act-order          moe_gather.cu
-//   moe_activate   activation(gate) * up                                  moe_plain.cu
-//   moe_sum        sums a token's results, times their routing weights    moe_plain.cu
-//   moe_grouped    the grouped GEMM, with an optional GLU epilogue        grouped.cuh
-//   moe_wgmma      the grouped GEMM on Hopper's wgmma                     wgmma.cuh
-//   moe_down_sum   the down GEMM fused with the sum, for few tokens       down_sum.cuh
+//   moe_sort         sorts assignments into groups                         moe_plain.cu
+//   moe_gather       permutes each assignment's row, for act-order         moe_gather.cu
+//   moe_activate     activation(gate) * up                                 moe_plain.cu
+//   moe_sum          sums a token's results, times their routing weights   moe_plain.cu
+//   moe_grouped      the grouped GEMM, with an optional GLU epilogue       grouped.cuh
+//   moe_wgmma        the same on Hopper's wgmma, for small groups          wgmma.cuh
+//   moe_persistent   the same in persistent CTAs, for any group            ../persistent/grouped.cuh
+//   moe_down_sum     the down GEMM fused with the sum, for few tokens      down_sum.cuh
 //
 // They read gemv's packed layout. ../weights/packed.cuh defines its terms, and these are added:
 //

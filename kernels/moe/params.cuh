@@ -44,6 +44,7 @@ struct MoeSortParams {
   Routing routing;
   int32_t* table;
   int32_t assignments, groups, group_rows;
+  bool largest_first;  // orders the groups by size, which balances a persistent GEMM's CTAs
 };
 
 // How the 1D grid is rasterised, in runs of `run` CTAs. A run is either one group's CTAs, so that unused
@@ -80,8 +81,8 @@ struct MoePairsParams {
   bool most_are_chosen;  // whether most experts are expected to get a token
 };
 
-// A moe_wgmma CTA has one consumer warpgroup a side up to this many n8 tiles, and two above.
-constexpr int kMaxSmallN8Tiles = 4;
+// Groups up to this many n8 tiles can run on mma.sync.
+constexpr int kMaxMMAN8Tiles = 2;
 
 // A stage is | activations | left tiles | right tiles | left scales | right scales |. The tensor maps span
 // every expert, and their box is one side's packed tiles. The rows' assignments follow the stages, at

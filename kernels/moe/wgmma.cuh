@@ -1,10 +1,10 @@
-// The grouped GEMM on wgmma, built like ../gemv/wgmma.cuh. A CTA multiplies a group by some tiles of each
-// side. A stage holds one K tile:
+// The grouped GEMM on wgmma for small groups, built like ../gemv/wgmma.cuh. A CTA multiplies a group by four
+// tiles of each side. A stage holds one K tile:
 //
 //   loaded by              the stage                    read by
 //   producer warps 2, 3    the group's rows, gathered   every warpgroup, as wgmma's B operand
-//   producer warp 0        the left side's tiles        the first half of the consumer warpgroups
-//   producer warp 1        the right side's tiles       the second half
+//   producer warp 0        the left side's tiles        the first consumer warpgroup
+//   producer warp 1        the right side's tiles       the second
 //
 // TMA cannot gather, so the rows are copied with cp.async, into TMA's swizzled layout.
 #pragma once
@@ -20,15 +20,11 @@
 
 constexpr int kGatherLanes = 2 * kWarpLanes;
 
-// Small groups use small CTAs, several to an SM, whose prologues and epilogues overlap others' mainloops.
-template <int N8Tiles>
-constexpr int kMoeConsumers = N8Tiles <= kMaxSmallN8Tiles ? 2 : 4;
+// CTAs are small and several to an SM, so that their prologues and epilogues overlap others' mainloops.
+constexpr int kMoeConsumers = 2;
 
 template <class Format, int N8Tiles>
-__host__ __device__ constexpr int moe_blocks_per_sm() {
-  if (N8Tiles > kMaxSmallN8Tiles) return 1;
-  return N8Tiles < kMaxSmallN8Tiles || kIsSmallTile<Format> ? 3 : 2;
-}
+constexpr int kMoeBlocksPerSM = N8Tiles <= 2 || kIsSmallTile<Format> ? 3 : 2;
 
 // from + rows * row_bytes in one mad.wide. The compiler would hoist each row's offset instead, into registers
 // that a producer lacks.
@@ -40,8 +36,7 @@ __device__ inline const void* rows_below(const void* from, uint32_t rows, uint32
 // A CTA's rows and tiles, and the copies that fill a stage.
 template <class Format, int N8Tiles>
 struct GroupCta {
-  static constexpr int kRows = N8Tiles * kN8Rows, kConsumers = kMoeConsumers<N8Tiles>;
-  static constexpr int kSideTiles = kConsumers / 2 * kWarpgroupWarps;
+  static constexpr int kRows = N8Tiles * kN8Rows, kSideTiles = kWarpgroupWarps;
   static constexpr uint32_t kBoxBytes = WgmmaStage<N8Tiles>::kBoxBytes;
 
   const MoeWgmmaParams& s;
@@ -114,8 +109,8 @@ struct GroupCta {
 // use(n8_tiles) with the smallest of up to three wgmma sizes that holds the group's rows.
 template <int Used, class Format, int N8Tiles, class Use>
 __device__ inline void with_fewest_n8_tiles(const GroupCta<Format, N8Tiles>& cta, Use use) {
-  constexpr int kApart = N8Tiles <= kMaxSmallN8Tiles ? 1 : 2, kFewer = Used - kApart;
-  if constexpr (kFewer > 0 && kFewer >= N8Tiles - 2 * kApart) {
+  constexpr int kFewer = Used - 1;
+  if constexpr (kFewer > 0 && kFewer >= N8Tiles - 2) {
     if (cta.fits(kFewer)) return with_fewest_n8_tiles<kFewer>(cta, use);
   }
   use(std::integral_constant<int, Used>{});
@@ -125,8 +120,7 @@ __device__ inline void with_fewest_n8_tiles(const GroupCta<Format, N8Tiles>& cta
 template <class Format, int N8Tiles>
 __device__ inline void store_group(const GroupCta<Format, N8Tiles>& cta,
                                    SharedAccumulators<kWarpgroupWarps, N8Tiles> smem_acc) {
-  constexpr int kConsumers = kMoeConsumers<N8Tiles>,
-                kThreadsPerRow = kConsumers / 2 * kWarpgroupWarps * kTileColumns / 4;
+  constexpr int kThreadsPerRow = smem_acc.kColumns / 4;
   const MoeGroupedParams& p = cta.p;
   const int thread = threadIdx.x - kWarpgroupLanes, own = thread % kThreadsPerRow * 4;
   const ExpertTile<Format> sides[2] = {{p.left, cta.expert, cta.first_tile(0)},
@@ -134,23 +128,17 @@ __device__ inline void store_group(const GroupCta<Format, N8Tiles>& cta,
   const GroupedEpilogue<Format, 4> epilogue(p, sides, own, wgmma_factor<Format, N8Tiles>());
 #pragma unroll 1
   for (int row = thread / kThreadsPerRow; row < cta.kRows;
-       row += kConsumers * kWarpgroupLanes / kThreadsPerRow) {
+       row += kMoeConsumers * kWarpgroupLanes / kThreadsPerRow) {
     const int assignment = cta.assignment(row);
     if (assignment == kNone) return;
-    const auto acc = [&](int side) {
-      return floats_of(smem_acc.sum_four(side * kConsumers / 2 + own / smem_acc.kColumns, 1, row,
-                                         own % smem_acc.kColumns));
-    };
+    const auto acc = [&](int side) { return floats_of(smem_acc.sum_four(side, 1, row, own)); };
     epilogue(assignment, acc(0), acc(1));
   }
 }
 
 template <class Format, int N8Tiles>
-__global__ void __launch_bounds__(pipeline_threads(kMoeConsumers<N8Tiles>),
-                                  (moe_blocks_per_sm<Format, N8Tiles>()))
+__global__ void __launch_bounds__(pipeline_threads(kMoeConsumers), (kMoeBlocksPerSM<Format, N8Tiles>))
     moe_wgmma(const __grid_constant__ MoeWgmmaParams s) {
-  constexpr int kConsumers = kMoeConsumers<N8Tiles>;
-  static_assert(kConsumers <= kMaxConsumers<Format, N8Tiles>, "the accumulators must fit in registers");
   const WgmmaPipeline pipeline{s.pipeline};
   const GroupCta<Format, N8Tiles> cta{s};
   if (threadIdx.x < cta.kRows) cta.assignment(threadIdx.x) = cta.group.assignment(threadIdx.x);
@@ -186,7 +174,7 @@ __global__ void __launch_bounds__(pipeline_threads(kMoeConsumers<N8Tiles>),
     pipeline.sync_consumers();
     store_group(cta, smem_acc);
   };
-  pipeline.run<kConsumers, moe_blocks_per_sm<Format, N8Tiles>()>(2 * 2 + kGatherLanes, producer, consumer);
+  pipeline.run<kMoeConsumers, kMoeBlocksPerSM<Format, N8Tiles>>(2 * 2 + kGatherLanes, producer, consumer);
 }
 
 #endif
@@ -199,7 +187,6 @@ void list_wgmma_kernels() {
   if constexpr (Format::kScaling == Scaling::kExact && Format::Source::kBits < 8)
     instantiate(moe_wgmma<Format, 1>);
   if constexpr (Format::Source::kBits < 8) instantiate(moe_wgmma<Format, 2>);
-  instantiate(moe_wgmma<Format, 4>, moe_wgmma<Format, 8>);
-  if constexpr (kScalesWeights<Format, 16>) instantiate(moe_wgmma<Format, 12>, moe_wgmma<Format, 16>);
+  instantiate(moe_wgmma<Format, 4>);
 #endif
 }

@@ -6,10 +6,6 @@
 
 constexpr uint32_t kEachByte = 0x01010101;
 
-__device__ inline uint32_t shifted(uint32_t bits, int left) {
-  return left >= 0 ? bits << left : bits >> -left;
-}
-
 // Decodes E2M1 by moving its sign to T's sign, and its other three bits to T's two lowest exponent bits and
 // top mantissa bit. That reads as value / 2^14 in f16 and value / 2^126 in bf16, with 0.5 as a subnormal. A
 // half word's four codes are stored so that one is already in position, and another needs a single shift.
@@ -29,10 +25,24 @@ struct E2M1Codes {
     return code >> 3 << sign_at(place) | (code & 7) << magnitude_at(place);
   }
 
-  __device__ static uint32_t times(uint32_t word, int place, uint32_t factors) {
-    const uint32_t magnitudes = shifted(word, kLowest - magnitude_at(place)) & (7 << kLowest) * 0x10001;
-    const uint32_t tiny = magnitudes | (word << (15 - sign_at(place)) & 0x80008000);
-    return bit_cast<uint32_t>(bit_cast<Pair<T>>(tiny) * bit_cast<Pair<T>>(factors));
+  __device__ static uint32_t times(uint32_t word, int place, T factor) {
+    constexpr uint32_t kMagnitudes = (7 << kLowest) * 0x10001, kSigns = 0x80008000;
+    const int magnitude_shift = kLowest - magnitude_at(place), sign_shift = 15 - sign_at(place);
+    uint32_t tiny = (shifted(word, magnitude_shift) & kMagnitudes) | (word << sign_shift & kSigns);
+    // One IMAD does two left shifts. Its other partial products stay clear of the masks.
+    if (magnitude_shift > sign_shift)
+      tiny = (word & E2M1Codes::place(15, place) * 0x10001) * ((1 << magnitude_shift) + (1 << sign_shift)) &
+             (kMagnitudes | kSigns);
+    return bit_cast<uint32_t>(bit_cast<Pair<T>>(tiny) * Pair<T>{factor, factor});
+  }
+
+  // A run's two scale bytes, zero-extended. A field takes its half of the factors that they make, which
+  // HMUL2 broadcasts at no cost.
+  __device__ static uint32_t bytes_of(uint2 scales, int run) {
+    return __byte_perm(run < 2 ? scales.x : scales.y, 0, run % 2 ? 0x4342 : 0x4140);
+  }
+  __device__ static T factor_of(uint32_t factors, Field<4> field) {
+    return field.lower ? bit_cast<Pair<T>>(factors).y : bit_cast<Pair<T>>(factors).x;
   }
 };
 
@@ -78,9 +88,9 @@ struct NVFP4 : E2M1Codes<T> {
 
   // Returns weight / 128.
   __device__ uint32_t weights(uint32_t word, Field<4> field) const {
-    const uint32_t byte = __byte_perm(field.run < 2 ? scales.x : scales.y, 0,
-                                      0x4040 + 0x0101 * (field.run % 2 * 2 + field.lower));
-    return this->times(word, field.place(), std::is_same_v<T, f16> ? byte << 7 : (byte << 4) + 0x70007000);
+    const uint32_t bytes = this->bytes_of(scales, field.run);
+    const uint32_t factors = std::is_same_v<T, f16> ? bytes << 7 : (bytes << 4) + 0x70007000;
+    return this->times(word, field.place(), this->factor_of(factors, field));
   }
 
   __device__ float scale(int, int) const { return kScaledFactor; }
@@ -89,8 +99,8 @@ struct NVFP4 : E2M1Codes<T> {
   uint2 scales;
 };
 
-// E8M0 scales reach far outside f16's range, so they multiply the f32 accumulators once a block. Only those
-// that pass scales_fit() can be folded into the weights.
+// E8M0 scales reach far outside f16's range, so only those that pass scales_fit() are folded into the
+// weights. Others multiply the f32 accumulators once a block.
 template <class T>
 struct MXFP4 : E2M1Codes<T> {
   using Source = MXFP4Source;
@@ -98,7 +108,7 @@ struct MXFP4 : E2M1Codes<T> {
   static constexpr bool kHasGlobalScale = false, kPairsRuns = false;
   static constexpr Scaling kScaling = Scaling::kExact;
   static constexpr float kScaledFactor = 1;
-  static constexpr bool kScalesAlwaysFit = false;
+  static constexpr bool kScalesAlwaysFit = false, kIsF16 = std::is_same_v<T, f16>;
 
   // Entry `row` has, for each block, a byte for column `row` and one for `row` + 8.
   struct TileScales {
@@ -124,7 +134,7 @@ struct MXFP4 : E2M1Codes<T> {
   __device__ MXFP4(const TileScales& stored, uint32_t lane) : scales(stored.scales[lane / 4]) {}
 
   __device__ uint32_t weights(uint32_t word, Field<4> field) const {
-    return this->times(word, field.place(), std::is_same_v<T, f16> ? 0x74007400 : 0x7e807e80);  // 2^14, 2^126
+    return this->times(word, field.place(), bit_cast<T, uint16_t>(kIsF16 ? 0x7400 : 0x7e80));  // 2^14, 2^126
   }
 
   __device__ float scale(int group, int lower) const {
@@ -135,20 +145,24 @@ struct MXFP4 : E2M1Codes<T> {
   // also be at least 2^-23, or else byte 0, which marks a block of zeros and is far too small to show in an
   // f16 output.
   __device__ bool scales_fit() const {
+    // A sum's top bit compares its byte. Only a byte that does not fit carries into the next.
     const auto misfits = [](uint32_t four) {
-      const uint32_t small = __vcmpltu4(__vsub4(four, kEachByte), kEachByte * (127 - 23 - 1));
-      return __vcmpgtu4(four, kEachByte * (127 + 1)) | (std::is_same_v<T, f16> ? small : 0);
+      const uint32_t positive = four + 127 * kEachByte, large_enough = four + (128 - (127 - 23)) * kEachByte;
+      return (four & ~positive) | (kIsF16 ? positive & ~large_enough : 0);
     };
-    return (misfits(scales.x) | misfits(scales.y)) == 0;
+    return ((misfits(scales.x) | misfits(scales.y)) & 0x80 * kEachByte) == 0;
   }
 
+  // Makes scaled_weights() return zeros.
+  __device__ void clear_scales() { scales.x = scales.y = kIsF16 ? 0 : 0 - 126 * kEachByte; }
+
   __device__ uint32_t scaled_weights(uint32_t word, Field<4> field) const {
-    constexpr bool kIsF16 = std::is_same_v<T, f16>;
-    const uint32_t four = field.run < 2 ? scales.x : scales.y;
-    // The biased exponents of scale * 2^14 in f16, or scale * 2^126 in bf16.
-    const uint32_t exponents = kIsF16 ? __vsubus4(four, kEachByte * (127 - 15 - 14)) : four + kEachByte * 126;
-    const uint32_t twice = __byte_perm(exponents, 0, 0x4040 + 0x0101 * (field.run % 2 * 2 + field.lower));
-    return this->times(word, field.place(), twice << (kIsF16 ? 10 : 7));
+    // The factors are scale * 2^14 in f16, or scale * 2^126 in bf16, which shares scales_fit()'s sums.
+    constexpr uint32_t kF16Bias = uint16_t(15 + 14 - 127) * 0x10001u;
+    const uint2 positive{scales.x + 127 * kEachByte, scales.y + 127 * kEachByte};
+    const uint32_t factors = kIsF16 ? __viaddmax_s16x2(this->bytes_of(scales, field.run), kF16Bias, 0) << 10
+                                    : (this->bytes_of(positive, field.run) - 0x10001) << 7;
+    return this->times(word, field.place(), this->factor_of(factors, field));
   }
 
   uint2 scales;

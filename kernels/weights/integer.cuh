@@ -74,17 +74,25 @@ struct Integer {
       return bit_cast<uint32_t>((offset(q, 0x7f, 0) - offset(z, 0x7f, 0)) +
                                 (offset(q, 0x80, 0) - offset(z, 0x80, 0)));
     } else {
-      return bit_cast<uint32_t>(unpack(word, position) - unpack(zero_word, zero_position));
+      const int in_window = position % kWindow;
+      const uint32_t q = word >> (position - in_window), z = shifted(zero_word, in_window - zero_position);
+      if constexpr (kUsesSubnormals) {
+        const auto factor = bit_cast<Pair<T>>(0x7f007f00u);  // 2^127
+        if (in_window + Bits == kWindow)
+          return bit_cast<uint32_t>(__hfma2(top_field(q), factor, -(top_field(z) * factor)));
+      }
+      constexpr uint32_t kMask = (1 << Bits) - 1;
+      return bit_cast<uint32_t>(offset(q, kMask, in_window) - offset(z, kMask, in_window));
     }
   }
 
   __device__ float scale(int group, int lower) const {
-    const auto pair = bit_cast<Pair<T>>(scales_.pairs[group]);
+    const auto pair = scales_of(group);
     return lower ? pair.y : pair.x;
   }
 
   __device__ uint32_t scaled_weights(uint32_t word, Field<Bits> field) const {
-    const auto both = bit_cast<Pair<T>>(scales_.pairs[field.run * Groups / kRunsPerKTile]);
+    const auto both = scales_of(field.run * Groups / kRunsPerKTile);
     const T own = field.lower ? both.y : both.x;
     return bit_cast<uint32_t>(bit_cast<Pair<T>>(weights(word, field)) * Pair<T>{own, own});
   }
@@ -93,17 +101,30 @@ struct Integer {
   static constexpr int kMantissaBits = std::is_same_v<T, f16> ? 10 : 7;
   static constexpr int kExponentBias = std::is_same_v<T, f16> ? 15 : 127;
 
+  // The bits whose fields share a shift. Each position in them needs its own copy of a zero point.
+  static constexpr int kWindow = kOnHopper && (Bits == 4 || Groups == 1) ? 8
+                                 : 2 * Bits <= kMantissaBits             ? 2 * Bits
+                                                                         : Bits;
+
+  // A byte's top field reaches past bf16's mantissa. But subnormals continue evenly into the first exponent,
+  // so masked alone it reads as code * 2^(-125 - Bits). An FMA scales that to code, or at 4 bits to code / 4.
+  static constexpr bool kUsesSubnormals = Bits < 8 && kWindow > kMantissaBits;
+
+  // The lower column has the top field. Its factor overflows only a scale whose own codes would overflow.
+  __device__ Pair<T> scales_of(int group) const {
+    const auto stored = bit_cast<Pair<T>>(scales_.pairs[group]);
+    return kUsesSubnormals && Bits == 4 ? stored * bit_cast<Pair<T>>(0x40803f80u) : stored;  // 1 and 4
+  }
+
+  __device__ static Pair<T> top_field(uint32_t word) {
+    return bit_cast<Pair<T>>(word & (0x100 - (0x100 >> Bits)) * 0x10001);
+  }
+
   // The magic-number conversion: under the exponent at which bit `position` is worth 1, the masked bits read
   // as 2^(kMantissaBits - position) + code.
   __device__ static Pair<T> offset(uint32_t word, uint32_t mask, int position) {
     const uint32_t exponent = (kExponentBias + kMantissaBits - position) << kMantissaBits;
     return bit_cast<Pair<T>>(mask_and_set(word, (mask << position) * 0x10001, exponent * 0x10001));
-  }
-
-  // Where two fields fit the mantissa, they share a shift.
-  __device__ static Pair<T> unpack(uint32_t word, int position) {
-    constexpr int kWindow = 2 * Bits <= kMantissaBits ? 2 * Bits : Bits;
-    return offset(word >> position / kWindow * kWindow, (1 << Bits) - 1, position % kWindow);
   }
 
   Scales scales_;

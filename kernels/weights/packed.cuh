@@ -39,6 +39,12 @@
 
 constexpr int kRunsPerKTile = 4, kWordsPerVector = kVectorBytes / 4;
 
+#if __CUDA_ARCH__ == 900
+constexpr bool kOnHopper = true;
+#else
+constexpr bool kOnHopper = false;
+#endif
+
 // Whether a format's scale can be folded into its 16-bit weights before the MMA, and how exactly.
 enum class Scaling { kExact, kRounded, kNotOffered };
 
@@ -66,6 +72,10 @@ __device__ inline uint32_t lane_offset(uint32_t lane) {
 template <class Format>
 __device__ constexpr int first_k(int run, int quad_lane) {
   return Format::kPairsRuns ? run / 2 * 64 + 16 * quad_lane + run % 2 * 8 : 32 * run + 8 * quad_lane;
+}
+
+__device__ inline uint32_t shifted(uint32_t bits, int left) {
+  return left >= 0 ? bits << left : bits >> -left;
 }
 
 // One of a lane's eight bit fields for each j: 4 runs by 2 columns.

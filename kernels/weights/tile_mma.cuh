@@ -22,12 +22,6 @@
 
 constexpr int kKTileBytes = kTileK * 2;  // of one row of activations
 
-#if __CUDA_ARCH__ == 900
-constexpr bool kOnHopper = true;
-#else
-constexpr bool kOnHopper = false;
-#endif
-
 // A lane's codes and scales for one packed tile.
 template <class Format>
 struct PackedTile {
@@ -37,6 +31,7 @@ struct PackedTile {
   Format format;
 
   // The A fragment for a run's first or second four values of k.
+  template <bool Scaled = false>
   __device__ FragA fragment(int run, int second) const {
     if constexpr (kIsKMajor<Format>) {
       const auto pair = [&](int lower, int index) {
@@ -48,33 +43,55 @@ struct PackedTile {
       const Field<kBits> upper{run, 0}, lower{run, 1};
       const uint4 v = vectors[upper.vector()];
       const uint32_t first_word = second ? v.z : v.x, second_word = second ? v.w : v.y;
-      return {format.weights(first_word, upper), format.weights(first_word, lower),
-              format.weights(second_word, upper), format.weights(second_word, lower)};
+      const auto pair = [&](uint32_t word, Field<kBits> field) {
+        if constexpr (Scaled) {
+          return format.scaled_weights(word, field);
+        } else {
+          return format.weights(word, field);
+        }
+      };
+      return {pair(first_word, upper), pair(first_word, lower), pair(second_word, upper),
+              pair(second_word, lower)};
     }
   }
 };
 
-// Accumulates one K tile. activations(n8, run) returns the 8 values that start at first_k(run).
+// Accumulates Runs runs from `first`. activations(n8, run) returns the 8 values that start at first_k(run).
+template <bool Scaled, int Runs, class Format, int Tiles, int N8Tiles, class Activations>
+__device__ inline void mma_runs(Accumulators<Tiles, N8Tiles>& acc,
+                                const PackedTile<Format> (&packed_tiles)[Tiles], Activations activations,
+                                int first) {
+  using T = typename Format::Element;
+#pragma unroll
+  for (int run = first; run < first + Runs; ++run) {
+    uint4 a[N8Tiles];
+#pragma unroll
+    for (int n8 = 0; n8 < N8Tiles; ++n8) a[n8] = activations(n8, run);
+    mma_tiles<T>(
+        acc, [&](int tile) { return packed_tiles[tile].template fragment<Scaled>(run, 0); },
+        [&](int n8) { return uint2{a[n8].x, a[n8].y}; });
+    mma_tiles<T>(
+        acc, [&](int tile) { return packed_tiles[tile].template fragment<Scaled>(run, 1); },
+        [&](int n8) { return uint2{a[n8].z, a[n8].w}; });
+  }
+}
+
+// Accumulates one K tile. The whole warp must call this.
 template <class Format, int Tiles, int N8Tiles, class Activations>
 __device__ inline void mma_k_tile(Accumulators<Tiles, N8Tiles>& acc,
                                   const PackedTile<Format> (&packed_tiles)[Tiles], Activations activations) {
-  using T = typename Format::Element;
+  // MXFP4's decoder multiplies anyway, so folding its scales in saves the FFMAs of every block.
+  if constexpr (std::is_same_v<typename Format::Source, MXFP4Source> && kOnHopper) {
+    bool fit = true;
+#pragma unroll
+    for (const auto& packed : packed_tiles) fit &= packed.format.scales_fit();
+    if (__all_sync(~0u, fit)) return mma_runs<true, kRunsPerKTile>(acc, packed_tiles, activations, 0);
+  }
   constexpr int kRunsPerScale = kRunsPerKTile / Format::kScalesPerKTile;
 #pragma unroll
   for (int group = 0; group < Format::kScalesPerKTile; ++group) {
     Accumulators<Tiles, N8Tiles> unscaled = {};
-#pragma unroll
-    for (int run = group * kRunsPerScale; run < (group + 1) * kRunsPerScale; ++run) {
-      uint4 a[N8Tiles];
-#pragma unroll
-      for (int n8 = 0; n8 < N8Tiles; ++n8) a[n8] = activations(n8, run);
-      mma_tiles<T>(
-          unscaled, [&](int tile) { return packed_tiles[tile].fragment(run, 0); },
-          [&](int n8) { return uint2{a[n8].x, a[n8].y}; });
-      mma_tiles<T>(
-          unscaled, [&](int tile) { return packed_tiles[tile].fragment(run, 1); },
-          [&](int n8) { return uint2{a[n8].z, a[n8].w}; });
-    }
+    mma_runs<false, kRunsPerScale>(unscaled, packed_tiles, activations, group * kRunsPerScale);
     for_each_acc<Tiles, N8Tiles>([&](AccCoord at) {
       at.of(acc) += at.of(unscaled) * packed_tiles[at.tile].format.scale(group, at.lower);
     });

@@ -194,18 +194,27 @@ struct WgmmaTile<Format, true> {
 };
 
 // Issues Slices wgmmas from slice `first`, and drains them. Unless Scaled, they overwrite the accumulators.
-template <bool Scaled, int Slices, class Format, int Used, int N8Tiles>
+// Batch of them share a fence and a commit group.
+template <bool Scaled, int Slices, int Batch, class Format, int Used, int N8Tiles>
 __device__ inline void wgmma_slices(float (&acc)[Used][4], WgmmaTile<Format>& packed,
                                     const WgmmaStage<N8Tiles>& staged, int first) {
+  constexpr int kBatch = Batch < Slices ? Batch : Slices;
   fence_accumulators(acc);
 #pragma unroll
-  for (int i = 0; i < Slices; ++i) {
-    FragA weights = packed.template fragment<Scaled>(first + i);
-    fence_fragment(weights);
+  for (int done = 0; done < Slices; done += kBatch) {
+    FragA weights[kBatch];
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      weights[i] = packed.template fragment<Scaled>(first + done + i);
+      fence_fragment(weights[i]);
+    }
     wgmma_fence();
-    wgmma_async<typename Format::Element>(acc, weights, staged.slice(first + i), Scaled || i > 0);
-    // Retiring the previous wgmma frees its A fragment's registers for the next.
-    if (i + 1 < Slices) wgmma_commit_and_wait<1>();
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i)
+      wgmma_async<typename Format::Element>(acc, weights[i], staged.slice(first + done + i),
+                                            Scaled || done + i > 0);
+    // Retiring the previous group frees its A fragments' registers for the next.
+    if (done + kBatch < Slices) wgmma_commit_and_wait<1>();
   }
   wgmma_drain(acc);
 }
@@ -239,7 +248,7 @@ __device__ inline void mma_sync_k_tile(float (&acc)[Used][4], const WgmmaStage<N
 
 // Accumulates one K tile for the first Used n8 tiles. The epilogue must multiply by wgmma_factor(). The whole
 // warpgroup must call this.
-template <class Format, int Used, int N8Tiles>
+template <class Format, int Batch = 1, int Used, int N8Tiles>
 __device__ inline void wgmma_k_tile(float (&acc)[Used][4], const WgmmaStage<N8Tiles>& staged) {
   auto packed = WgmmaTile<Format>::load(staged);
   if constexpr (!kScalesWeights<Format, N8Tiles>) {
@@ -247,18 +256,21 @@ __device__ inline void wgmma_k_tile(float (&acc)[Used][4], const WgmmaStage<N8Ti
 #pragma unroll
     for (int group = 0; group < Format::kScalesPerKTile; ++group) {
       float unscaled[Used][4];
-      wgmma_slices<false, kSlices>(unscaled, packed, staged, group * kSlices);
+      wgmma_slices<false, kSlices, Batch>(unscaled, packed, staged, group * kSlices);
 #pragma unroll
       for (int i = 0; i < 4 * Used; ++i)
         acc[i / 4][i % 4] += unscaled[i / 4][i % 4] * packed.formats[0].scale(group, i % 4 / 2);
     }
   } else if constexpr (Format::kScalesAlwaysFit) {
-    wgmma_slices<true, kSlicesPerKTile>(acc, packed, staged, 0);
+    wgmma_slices<true, kSlicesPerKTile, Batch>(acc, packed, staged, 0);
   } else {
     // A warp cannot skip its warpgroup's wgmma, so one whose scales do not fit feeds it zeros.
     const bool fits = __all_sync(~0u, packed.formats[0].scales_fit());
-    if (!fits) packed = {};
-    wgmma_slices<true, kSlicesPerKTile>(acc, packed, staged, 0);
+#pragma unroll
+    for (Format& format : packed.formats) {
+      if (!fits) format.clear_scales();
+    }
+    wgmma_slices<true, kSlicesPerKTile, Batch>(acc, packed, staged, 0);
     if (!fits) mma_sync_k_tile<Format>(acc, staged);
   }
 }

@@ -52,6 +52,7 @@ struct PackedTile<Unquantised<T>> {
   uint4 vectors[kVectors];
   Unquantised<T> format;
 
+  template <bool Scaled>
   __device__ FragA fragment(int run, int second) const {
     const uint4 upper = vectors[Field<16>{run, 0}.vector()], lower = vectors[Field<16>{run, 1}.vector()];
     return second ? FragA{upper.z, lower.z, upper.w, lower.w} : FragA{upper.x, lower.x, upper.y, lower.y};

@@ -26,8 +26,8 @@ type origin struct {
 // short has all three.
 func layers() []layer {
 	all, random := realLayers(), sizes{rand.New(rand.NewPCG(1, 2))}
-	for i := range 160 {
-		drawn := origin{Random: true, HeldOut: i%5 == 4}
+	for i := range 200 {
+		drawn := origin{Random: true, HeldOut: i >= 160}
 		all = append(all, layer{"gemv", random.gemv(), drawn})
 		switch i % 4 {
 		case 0, 2:
@@ -65,10 +65,10 @@ func quantisedLayers() (all []layer) {
 	moe("experts=32/top-k=8/hidden=7168/inter=256", blocks, "4,40,160,800")
 	moe("experts=32/top-k=4/hidden=1536/inter=2048", int4Int8, "30,200,1200")
 	random := sizes{rand.New(rand.NewPCG(3, 4))}
-	for i := range 15 {
+	for i := range 18 {
 		shape := fmt.Sprintf("%dx%d", random.between(1024, 20000, 128), random.between(512, 30000, 64))
 		batches := fmt.Sprintf("%d,%d,%d", random.between(1, 32, 1), random.between(33, 160, 1), random.between(161, 2048, 1))
-		gemv(shape, []string{blocks, channels, int4, w8a8}[i%4], batches, origin{Random: true, HeldOut: i%5 == 4})
+		gemv(shape, []string{blocks, channels, int4, w8a8}[i%4], batches, origin{Random: true, HeldOut: i >= 15})
 	}
 	return all
 }
@@ -84,10 +84,10 @@ func realLayers() (all []layer) {
 		narrow = "8192x1280 4096x1024 14336x512 131072x64"
 		others = "5120x13824 11008x4096 3584x18944"
 		models = "4096x6144 4096x28672 14336x4096 5120x10240 8192x5120 5120x51200 25600x5120 2304x4096 2048x2304 2304x18432 9216x2304"
-		tokens = "tokens=1,2,4,8,16,32,64,128,256,512,1024/"
+		tokens = "tokens=1,2,4,8,16,32,64,128,256,512,1024,2048,4096/"
 	)
 	add("gemv", "shape=%s/dtype=bf16/batch=1,8,16,24,32,64,82,96,128,256,1024", large)
-	add("gemv", "shape=%s/dtype=bf16/batch=1,9,16,24,64,128", narrow)
+	add("gemv", "shape=%s/dtype=bf16/batch=1,9,16,24,64,128,256,1024", narrow)
 	add("gemv", "shape=%s/dtype=f16/batch=1,8,16", large+" "+others)
 	add("gemv", "shape=%s/dtype=bf16/batch=1,8,16", models)
 	add("gemv", "shape=8192x28672/weights=%s/dtype=f16/batch=1,16,32,64", "int2 int4 int8 nvfp4 mxfp4")
@@ -99,7 +99,7 @@ func realLayers() (all []layer) {
 		experts=128/top-k=4/hidden=2880/inter=2880/weights=mxfp4/activation=gpt-oss
 		experts=8/top-k=2/hidden=4096/inter=14336/weights=int4 experts=256/top-k=8/hidden=7168/inter=256/weights=fp8`) {
 		add("moe", tokens+"%s", experts)
-		add("moe", "tokens=4,16,64,256/routing=skewed/%s", experts)
+		add("moe", "tokens=4,16,64,256,1024/routing=skewed/%s", experts)
 	}
 	return all
 }

@@ -10,10 +10,12 @@ import (
 	"strconv"
 	"strings"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/optimize"
 
 	"github.com/fp4bench/fp4bench/internal/fileio/atomicfile"
 	"github.com/fp4bench/fp4bench/internal/ops"
+	"github.com/fp4bench/fp4bench/internal/parallel"
 )
 
 // fit minimises the samples' loss over the logarithms of the constants, so that they stay positive. With `only`, it moves just
@@ -32,6 +34,7 @@ func fit(timingsPath, tablePath string, only []string) error {
 	f.constants = slices.DeleteFunc(f.constants, func(c constant) bool {
 		return len(only) > 0 && !slices.ContainsFunc(only, func(part string) bool { return strings.Contains(c.key, part) })
 	})
+	f.samples = slices.DeleteFunc(f.samples, func(s *sample) bool { return !slices.ContainsFunc(f.constants, s.dependsOn) })
 	for _, c := range f.constants {
 		f.start = append(f.start, math.Log(*c.value))
 	}
@@ -98,10 +101,13 @@ func (f *fitter) loss(logs []float64) (loss float64) {
 		*c.value = math.Exp(logs[i])
 		loss += ridge * (logs[i] - f.start[i]) * (logs[i] - f.start[i])
 	}
-	for _, s := range f.samples {
-		loss += s.loss(f.costs, f.softness)
-	}
-	return loss
+	each := make([]float64, len(f.samples))
+	parallel.For(int64(len(each)), 16, func(start, end int64) {
+		for i := start; i < end; i++ {
+			each[i] = f.samples[i].loss(f.costs, f.softness)
+		}
+	})
+	return loss + floats.Sum(each)
 }
 
 // gradient takes finite differences of only the launches that a constant reaches.

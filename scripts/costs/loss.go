@@ -2,6 +2,7 @@ package main
 
 import (
 	"math"
+	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/ops"
 )
@@ -15,7 +16,7 @@ type sample struct {
 
 type rival struct {
 	work []ops.Work
-	// logNS is of its measured time, and regret is that less the fastest's.
+	// logNS is of its measured time, and regret is the penalty of that less the fastest's.
 	logNS, regret float64
 	// closeness sums to 1 over the timed rivals, and falls with regret: only those that might be chosen need a good estimate.
 	closeness float64
@@ -29,6 +30,9 @@ const (
 	// Layers that real models have count this many times as much as random ones.
 	realLayerWeight = 5
 )
+
+// penalty is convex, as one large miss is worse than several small ones.
+func penalty(regret float64) float64 { return regret * (1 + 15*regret) }
 
 func samplesOf(timings []timing) (samples []*sample, err error) {
 	var total float64
@@ -44,10 +48,10 @@ func samplesOf(timings []timing) (samples []*sample, err error) {
 		for i, c := range ops.CostsOf(t.Card.Facts).Ranked(candidates) {
 			if micros, timed := t.Micros[c.Name]; timed {
 				regret := math.Log(micros / t.fastest())
-				s.rivals = append(s.rivals, rival{work: c.Work, logNS: math.Log(1e3 * micros), regret: regret, closeness: math.Exp(-6 * regret)})
+				s.rivals = append(s.rivals, rival{work: c.Work, logNS: math.Log(1e3 * micros), regret: penalty(regret), closeness: math.Exp(-6 * regret)})
 				closeness += s.rivals[len(s.rivals)-1].closeness
 			} else if i < maxRivals {
-				s.rivals = append(s.rivals, rival{work: c.Work, regret: untimedRegret})
+				s.rivals = append(s.rivals, rival{work: c.Work, regret: penalty(untimedRegret)})
 			}
 		}
 		for i := range s.rivals {
@@ -59,6 +63,12 @@ func samplesOf(timings []timing) (samples []*sample, err error) {
 		s.weight /= total
 	}
 	return samples, nil
+}
+
+func (s *sample) dependsOn(c constant) bool {
+	return c.key == "" || slices.ContainsFunc(s.rivals, func(r rival) bool {
+		return slices.ContainsFunc(r.work, func(w ops.Work) bool { return c.key == w.Decoder || c.key == string(w.Kernel) })
+	})
 }
 
 // loss has three terms: the squared mean error of the log estimates, their errors' variance, and the expected regret of a softmin

@@ -43,7 +43,7 @@ func TestWrongConstantsFailThatTest(t *testing.T) {
 	for workload, kernel := range map[string]ops.Kernel{"gemv": ops.Wgmma, "moe": ops.GroupedWgmma, "ffn": ops.FFNWgmma} {
 		k := ops.CostsOf(timings[0].Card.Facts).Kernels[kernel]
 		right := *k
-		k.DequantNS, k.MMANS, k.OperandNS = k.DequantNS*10, k.MMANS/10, k.OperandNS/10
+		k.DequantNS, k.MMANS, k.OperandNS = 1000, k.MMANS/10, k.OperandNS/10
 		s, err := scoreOf(timings, workload, false)
 		*k = right
 		if err != nil || isGood(s) {

@@ -59,7 +59,7 @@ func (p planner) candidate(name string, s split, gates bool, gemm func() mainLau
 
 // work fills in what a launch's Work has from the weights and from its split, for CTAs with that many outputs.
 func (p planner) work(w ops.Work, s split) ops.Work {
-	w.Decoder, w.ScalesPerKTile = string(p.Format), p.ScalesPerKTile
+	w.Decoder, w.ScalesPerKTile, w.PairsRuns = p.DequantKey(), p.ScalesPerKTile, p.PairsRuns()
 	w.SMs, w.ClusterCTAs, w.Pulls = p.gpu.UsableSMs(s.clusterBlocks), s.clusterBlocks, s.clusterBlocks > 1 && !s.buffer
 	return w
 }

@@ -93,7 +93,7 @@ func (p planner) directCandidate(name string, kernel ops.Kernel, l launch.Launch
 		return mainLaunches{launches: []launch.Launch{l}, split: s, description: description}
 	}
 	return p.candidate(name, s, tiles == 2, gemm, p.work(ops.Work{
-		Kernel: kernel, CTAs: float64(l.Grid.Count()), CTAsPerSM: p.gpu.Wave(l) / p.gpu.SMs,
+		Kernel: kernel, FoldsScales: p.FoldsScalesOnMMA(p.gpu), CTAs: float64(l.Grid.Count()), CTAsPerSM: p.gpu.Wave(l) / p.gpu.SMs,
 		Warps: warps, KTiles: ctaKTiles / float64(warps), Tiles: float64(tiles), N8Tiles: float64(p.directN8Tiles()), Depth: depth,
 		LoadBytes: ctaKTiles * float64(tiles*p.TileBytes()+p.Rows*kTileBytes), DRAMBytes: float64(p.Bytes()),
 		Outputs: float64(p.Rows * tiles * kernels.TileColumns),

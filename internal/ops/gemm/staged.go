@@ -64,9 +64,12 @@ func (p planner) depths() (minStages, maxStages int64) {
 	return 2, 2
 }
 
-// suitsStaged holds above 8 rows. Above 16, wgmma replaces it.
+// suitsStaged holds up to 16 rows beside wgmma, and elsewhere above 8.
 func (p planner) suitsStaged() bool {
-	return p.n8Tiles() == 2 || p.n8Tiles() > 2 && !p.gpu.HasWgmma()
+	if p.gpu.HasWgmma() {
+		return p.n8Tiles() <= 2
+	}
+	return p.n8Tiles() >= 2
 }
 
 func (p planner) staged() ops.Candidate {
@@ -74,7 +77,7 @@ func (p planner) staged() ops.Candidate {
 	kIters, rows := float64(tensor.CeilDiv(p.KTiles, 1<<s.stageShift)), min(p.Rows, p.blockRows())
 	hasWholePairs := p.Tiles%(2*s.blocks) == 0
 	return p.candidate("staged", unsplit, hasWholePairs, func() mainLaunches { return p.stagedLaunch(s) }, p.work(ops.Work{
-		Kernel: ops.Staged, CTAs: float64(s.blocks * p.rowGroups()), CTAsPerSM: 1,
+		Kernel: ops.Staged, FoldsScales: p.FoldsScalesOnMMA(p.gpu), CTAs: float64(s.blocks * p.rowGroups()), CTAsPerSM: 1,
 		Warps: s.consumers, KTiles: kIters, Tiles: kernels.StagedWarpTiles, N8Tiles: float64(p.n8Tiles()), Depth: float64(s.depth),
 		LoadBytes: kIters*float64(s.weightBytes) + float64(p.KTiles*rows*kTileBytes), DRAMBytes: float64(p.Bytes()),
 		Outputs: float64(rows * tensor.CeilDiv(p.Tiles, s.blocks) * kernels.TileColumns),

@@ -3,10 +3,10 @@ package moe
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/ops"
-	"github.com/fp4bench/fp4bench/internal/ops/pack"
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
@@ -15,13 +15,14 @@ const maxUnsortedTokens = 32
 
 // Candidates lists the kernels and group sizes that the cost model chooses among.
 func (p Problem) Candidates(gpu launch.GPU) (all []ops.Candidate) {
-	plan := planner{p, gpu}
+	plan := p.plannerFor(gpu)
 	if p.Tokens <= maxUnsortedTokens {
 		all = append(all, plan.unsorted())
 	}
 	for _, g := range plan.groupings() {
 		all = append(all, plan.sortedInto(g))
 	}
+	all = append(all, plan.persistentCandidates()...)
 	if p.ActOrder { // its gather takes 16-bit rows
 		return all
 	}
@@ -35,18 +36,17 @@ func (p planner) highLoad() int64 {
 	return min(int64(mean+deviations*math.Sqrt(mean)), p.Tokens)
 }
 
-// groupings has each kernel's group sizes, up to the first that holds nearly every expert's tokens. So few tokens never round
-// their weights.
+// groupings has the group sizes of moe_grouped and moe_wgmma, up to the first that holds every token.
 func (p planner) groupings() (all []groups) {
 	for _, n8Tiles := range groupN8Tiles {
 		g := p.sortedGroups(n8Tiles)
-		if n8Tiles <= maxMMAN8Tiles {
+		if n8Tiles <= kernels.MaxMMAN8Tiles {
 			all = append(all, g)
 		}
 		if p.hasWgmmaFor(n8Tiles) {
 			all = append(all, g.onWgmma())
 		}
-		if g.rows() >= p.Tokens || g.rows() >= p.highLoad() && n8Tiles >= kernels.MaxExactN8Tiles {
+		if g.rows() >= p.Tokens {
 			break
 		}
 	}
@@ -54,11 +54,11 @@ func (p planner) groupings() (all []groups) {
 }
 
 func (p planner) unsorted() ops.Candidate {
-	each := groups{kernels.Null, p.Assignments(), 1, 1, false}
+	each := groups{table: kernels.Null, count: p.Assignments(), n8Tiles: 1, sideTiles: 1}
 	gateUp, downSum := p.gateUp(each, true), p.downSum()
 	return p.candidate("unsorted", p.on16Bits(steps{gateUp: []launch.Launch{gateUp}, down: []launch.Launch{downSum}}, ops.Pass{
 		Workspaces: p.workspaces(gatedRows), Description: "no sort, and the sum fused",
-	}), p.groupedWork(each, gateUp, p.Up, p.upMatrices()), p.downSumWork(downSum))
+	}), p.groupedWork(each, gateUp, p.Up, p.upMatrices()), p.downSumWork(each, downSum))
 }
 
 func (p planner) sortedInto(g groups) ops.Candidate {
@@ -68,16 +68,15 @@ func (p planner) sortedInto(g groups) ops.Candidate {
 	}
 	all := steps{[]launch.Launch{p.sort(g)}, []launch.Launch{gateUp}, []launch.Launch{down, p.sum()}}
 	return p.candidate(fmt.Sprint(name, " ", g.rows()), p.on16Bits(all, ops.Pass{
-		Workspaces:    append(p.workspaces(gatedRows, resultsRows), g.workspace()),
-		Description:   fmt.Sprintf("groups of %d rows", g.rows()),
-		RoundsWeights: pack.Of(p.Gate.Shape).RoundsWeights(g.n8Tiles),
-	}), p.groupedWork(g, gateUp, p.Up, p.upMatrices()), p.groupedWork(g, down, p.Down, 1), p.sortAndSumWork())
+		Workspaces:  append(p.workspaces(gatedRows, resultsRows), g.workspace()),
+		Description: fmt.Sprintf("groups of %d rows", g.rows()),
+	}), p.groupedWork(g, gateUp, p.Up, p.upMatrices()), p.groupedWork(g, down, p.Down, 1), p.sortAndSumWork(g))
 }
 
 // candidate chains the launches with PDL.
-func (p planner) candidate(name string, pass ops.Pass, work ...ops.Work) ops.Candidate {
+func (p planner) candidate(name string, pass ops.Pass, work ...[]ops.Work) ops.Candidate {
 	for i := 1; i < len(pass.Launches); i++ {
 		pass.Launches[i].PDL = p.gpu.HasPDL()
 	}
-	return ops.Candidate{Name: name, Work: work, Pass: func() ops.Pass { return p.afterPadding(pass) }}
+	return ops.Candidate{Name: name, Work: slices.Concat(work...), Pass: func() ops.Pass { return p.afterPadding(pass) }}
 }

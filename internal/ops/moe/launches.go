@@ -28,8 +28,11 @@ const (
 // planner makes the launches of kernels/moe from a shape and a GPU's facts.
 type planner struct {
 	Problem
-	gpu launch.GPU
+	gpu      launch.GPU
+	routings []routing
 }
+
+func (p Problem) plannerFor(gpu launch.GPU) planner { return planner{p, gpu, p.likelyRoutings()} }
 
 // groups is the groups of one grouped GEMM: a range of the table, or with no table one for each assignment.
 type groups struct {
@@ -38,6 +41,8 @@ type groups struct {
 	// sideTiles is the tiles of each side in a CTA on wgmma, or in a warp on mma.sync.
 	sideTiles int64
 	usesWgmma bool
+	// largestFirst has the sort order them by size.
+	largestFirst bool
 }
 
 func (g groups) rows() int64       { return g.n8Tiles * kernels.N8Rows }
@@ -57,7 +62,7 @@ func (p planner) n8Tiles() int64 {
 }
 
 func (p planner) sortedGroups(n8Tiles int64) groups {
-	return groups{kernels.At(Table), p.MaxGroups(p.Assignments(), n8Tiles*kernels.N8Rows), n8Tiles, 1, false}
+	return groups{table: kernels.At(Table), count: p.MaxGroups(p.Assignments(), n8Tiles*kernels.N8Rows), n8Tiles: n8Tiles, sideTiles: 1}
 }
 
 func rowsOf(operand string, width int64) kernels.Rows {
@@ -96,22 +101,26 @@ func (p planner) pad() launch.Launch {
 	}
 }
 
+func (p planner) sortsInSlices(g groups) bool {
+	return g.largestFirst || p.Assignments() > kernels.SortThreads*kernels.SortThreadAssignments
+}
+
 // sort has few CTAs, as each reads all the assignments.
 func (p planner) sort(g groups) launch.Launch {
 	const maxBlocks = 32
-	blocks := min(tensor.CeilDiv(p.Assignments(), kernels.SortThreads), maxBlocks)
-	if blocks <= kernels.SortThreadAssignments {
-		blocks = 1
+	blocks := int64(1)
+	if p.sortsInSlices(g) {
+		blocks = min(tensor.CeilDiv(p.Assignments(), kernels.SortThreads), maxBlocks)
 	}
 	return launch.Launch{
 		Kernel: kernels.MoeSort,
 		Config: launch.Config{
 			Grid: launch.Dim{X: blocks}, Block: launch.Dim{X: kernels.SortThreads},
-			SharedBytes: (3*p.Experts + 1) * tensor.I32.Size(),
+			SharedBytes: 4 * p.Experts * tensor.I32.Size(),
 		},
 		Params: kernels.MoeSortParams{
 			Routing: p.routing(), Table: g.table,
-			Assignments: int32(p.Assignments()), Groups: int32(g.count), GroupRows: int32(g.rows()),
+			Assignments: int32(p.Assignments()), Groups: int32(g.count), GroupRows: int32(g.rows()), LargestFirst: g.largestFirst,
 		},
 	}
 }

@@ -18,7 +18,7 @@ func (p Problem) Plan(gpu launch.GPU) ops.Pass {
 
 // Sorted is the usual serving design, with nothing fused.
 func (p Problem) Sorted(gpu launch.GPU) ops.Pass {
-	plan := planner{p, gpu}
+	plan := p.plannerFor(gpu)
 	g := plan.sortedGroups(plan.n8Tiles())
 	all := steps{[]launch.Launch{plan.sort(g)}, []launch.Launch{plan.gateUp(g, false), plan.activate()}, []launch.Launch{plan.groupedDown(g), plan.sum()}}
 	return plan.afterPadding(plan.on16Bits(all, ops.Pass{
@@ -30,11 +30,12 @@ func (p Problem) Sorted(gpu launch.GPU) ops.Pass {
 // Looped launches each chosen expert's GEMMs separately. loads counts each one's assignments. The caller must write Table, which
 // is tableBytes long, in groups of groupRows.
 func (p Problem) Looped(gpu launch.GPU, loads []int64) (_ ops.Pass, groupRows, tableBytes int64) {
-	plan := planner{p, gpu}
+	plan := p.plannerFor(gpu)
 	all := groups{table: kernels.At(Table), n8Tiles: plan.n8Tiles(), sideTiles: 1}
 	var gateUps, downs []launch.Launch
 	for _, load := range loads {
-		own := groups{all.table.Plus(all.tableBytes()), tensor.CeilDiv(load, all.rows()), all.n8Tiles, 1, false}
+		own := all
+		own.table, own.count = all.table.Plus(all.tableBytes()), tensor.CeilDiv(load, all.rows())
 		gateUps, downs = append(gateUps, plan.gateUp(own, false)), append(downs, plan.groupedDown(own))
 		all.count += own.count
 	}

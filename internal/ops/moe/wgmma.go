@@ -7,11 +7,8 @@ import (
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// maxMMAN8Tiles is the largest group of kernels/moe/grouped.cuh. Only kernels/moe/wgmma.cuh has larger ones.
-const maxMMAN8Tiles = 2
-
-// groupN8Tiles lists the group sizes of both kernels.
-var groupN8Tiles = []int64{1, 2, 4, 8, 12, 16}
+// groupN8Tiles lists the group sizes of kernels/moe/grouped.cuh and wgmma.cuh.
+var groupN8Tiles = []int64{1, 2, 4}
 
 // hasWgmmaFor reports whether the weights have that instance of moe_wgmma.
 func (p planner) hasWgmmaFor(n8Tiles int64) bool {
@@ -23,19 +20,11 @@ func (p planner) hasWgmmaFor(n8Tiles int64) bool {
 }
 
 // fewestN8Tiles is the smallest wgmma that a partly filled group can take: see with_fewest_n8_tiles.
-func (g groups) fewestN8Tiles() float64 {
-	if g.n8Tiles <= kernels.MaxSmallN8Tiles {
-		return float64(max(g.n8Tiles-2, 1))
-	}
-	return float64(g.n8Tiles - 4)
-}
+func (g groups) fewestN8Tiles() float64 { return float64(max(g.n8Tiles-2, 1)) }
 
-// onWgmma is the groups on moe_wgmma, whose larger CTAs have two warpgroups a side.
+// onWgmma is the groups on moe_wgmma, which has a warpgroup for each side.
 func (g groups) onWgmma() groups {
 	g.usesWgmma, g.sideTiles = true, kernels.WarpgroupWarps
-	if g.n8Tiles > kernels.MaxSmallN8Tiles {
-		g.sideTiles *= 2
-	}
 	return g
 }
 

@@ -47,14 +47,13 @@ func (p planner) quantisesInEpilogue(g groups) bool {
 }
 
 func (p planner) candidate8(gateUpCTA, downCTA gemm8.CTA) ops.Candidate {
-	g := p.sortedGroups(gateUpCTA.N8Tiles)
-	g.sideTiles = gateUpCTA.Tiles() / 2
+	g := p.persistentGroups(gateUpCTA.N8Tiles, gateUpCTA.Warpgroups)
 	x := gemm8.Rows{Name: quantisedInput, Format: p.ActQuant(), Count: p.Tokens, K: p.Hidden}
 	gated := gemm8.Rows{Name: quantisedGated, Format: p.ActQuant(), Count: p.Assignments(), K: p.Inter}
 	between, into, rows := []launch.Launch{gated.Quantise(p.gpu, p.gatedQuantiser(), downCTA.Decoder)}, (*gemm8.Rows)(nil), p.workspaces(gatedRows, resultsRows)
-	work := []ops.Work{p.sortAndSumWork(), {Kernel: ops.QuantiseRows, CTAs: 1, SMs: 1, CTAsPerSM: 1, DRAMBytes: float64(p.Assignments() * p.Inter * (p.DType.Size() + 1))}}
+	betweenWork := []ops.Work{{Kernel: ops.QuantiseRows, CTAs: 1, SMs: 1, CTAsPerSM: 1, DRAMBytes: float64(p.Assignments() * p.Inter * (p.DType.Size() + 1))}}
 	if p.quantisesInEpilogue(g) {
-		between, into, rows, work = nil, &gated, p.workspaces(resultsRows), work[:1]
+		between, into, rows, betweenWork = nil, &gated, p.workspaces(resultsRows), nil
 	}
 	gateUp, gateUpWork := p.grouped8(g, gateUpCTA, p.gateUpGEMM(g, true), x, into)
 	down, downWork := p.grouped8(g, downCTA, p.downGEMM(g), gated, nil)
@@ -67,40 +66,33 @@ func (p planner) candidate8(gateUpCTA, downCTA gemm8.CTA) ops.Candidate {
 	}
 	gateUpCTA.Decoder.StatePrecision(&pass, p.Up.Shape, p.Hidden)
 	downCTA.Decoder.StatePrecision(&pass, p.Down.Shape, p.Inter)
-	return p.candidate(fmt.Sprintf("wgmma8 %dx%d", g.rows(), gateUpCTA.Tiles()*kernels.TileColumns), pass, append([]ops.Work{gateUpWork, downWork}, work...)...)
+	return p.candidate(fmt.Sprintf("wgmma8 %dx%d", g.rows(), gateUpCTA.Tiles()*kernels.TileColumns), pass, gateUpWork, downWork, betweenWork, p.sortAndSumWork(g))
 }
 
 // grouped8 writes the GEMM's 16-bit outputs, or if `into` is set, quantises them there.
-func (p planner) grouped8(g groups, cta gemm8.CTA, gemm groupedGEMM, input gemm8.Rows, into *gemm8.Rows) (launch.Launch, ops.Work) {
+func (p planner) grouped8(g groups, cta gemm8.CTA, gemm groupedGEMM, input gemm8.Rows, into *gemm8.Rows) (launch.Launch, []ops.Work) {
 	none := kernels.Rows{First: kernels.Null, Pitch: 0}
 	gemm.params.Input = none
-	output, outputScale := kernels.QuantisedRows{Codes: kernels.Null, Scales: kernels.Null, Pitch: 0, ScalePitch: 0}, kernels.Null
 	if into != nil {
-		gemm.params.LeftOutput, gemm.params.RightOutput, output = none, none, into.Params()
-		if p.ActQuant().HasGlobalScale() {
-			outputScale = p.gatedQuantiser().GlobalScale
-		}
+		gemm.params.LeftOutput, gemm.params.RightOutput = none, none
 	}
 	items := g.count * gemm.blocksEach
 	grid := min(items, p.gpu.SMs)
-	extras := gemm8.Extras{Epilogue: cta.Warpgroups * 2 * kernels.ScatterLines * kernels.LineBytes}
-	layout, config := cta.Layout(p.gpu, gemm.layout, gemm.layout.KTiles*tensor.CeilDiv(items, grid), extras)
+	depth := min(gemm.layout.KTiles*tensor.CeilDiv(items, grid), p.persistentDepth(g, gemm.layout))
+	layout, config := cta.Layout(p.gpu, gemm.layout, depth, gemm8.Extras{Epilogue: g.scatterBytes()})
 	config.Grid.X = grid
-	l := launch.Launch{Kernel: kernelOf(cta), Config: config, Params: kernels.Gemm8GroupedParams{
-		LeftTiles: p.tilesMap(g, gemm.layout, gemm.params.Left), RightTiles: p.tilesMap(g, gemm.layout, gemm.params.Right),
-		Problem: gemm.params, Input: input.Params(), Output: output, OutputScale: outputScale, Layout: layout,
-		OutputUe8m0: p.ActQuant() == quant.ActFP8BlockUE8M0,
-		Groups:      int32(g.count), ColumnBlocks: int32(gemm.blocksEach), SideTiles: int32(g.sideTiles), IsBF16: p.DType == tensor.BF16,
-	}}
+	params := p.persistentParams(g, gemm, layout)
+	params.Input, params.OutputUe8m0 = input.Params(), p.ActQuant() == quant.ActFP8BlockUE8M0
+	if into != nil {
+		params.Output = into.Params()
+		if p.ActQuant().HasGlobalScale() {
+			params.OutputScale = p.gatedQuantiser().GlobalScale
+		}
+	}
 
-	busy := p.expectedGroups(g.rows())
-	rows := float64(p.Assignments()) / busy
-	work := cta.Decoder.Work(ops.Work{
-		Kernel: ops.Grouped8, CTAs: busy * float64(gemm.blocksEach), SMs: p.gpu.SMs, Warps: g.sideTiles,
-		KTiles: float64(gemm.layout.KTiles), N8Tiles: float64(cta.N8Tiles), Depth: float64(layout.Pipeline.Depth),
-		LoadBytes: float64(gemm.layout.KTiles) * (float64(cta.Tiles()*gemm.layout.TileBytes()) + rows*kernels.TileK),
-		DRAMBytes: p.expectedGroups(p.Tokens) * float64(gemm.matrices*gemm.layout.Bytes()), Outputs: rows * float64(cta.Tiles()*kernels.TileColumns),
+	return launch.Launch{Kernel: kernelOf(cta), Config: config, Params: params}, p.overOutcomes(g, func(o outcome) ops.Work {
+		work := cta.Decoder.Work(p.persistentWork(g, gemm, o, 2, int64(layout.Pipeline.Depth), 1))
+		work.Kernel, work.Tiles = ops.Grouped8, float64(cta.Sides)
+		return work
 	})
-	work.Tiles = float64(cta.Sides)
-	return l, work
 }

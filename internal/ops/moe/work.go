@@ -1,7 +1,7 @@
 package moe
 
 import (
-	"gonum.org/v1/gonum/stat/distuv"
+	"math"
 
 	"github.com/fp4bench/fp4bench/internal/gpu/launch"
 	"github.com/fp4bench/fp4bench/internal/ops"
@@ -10,55 +10,38 @@ import (
 	"github.com/fp4bench/fp4bench/kernels"
 )
 
-// expectedGroups is the mean number of groups of that many rows, under uniform routing. An expert's load is binomial, and it
-// has a further group for each multiple of rows that the load exceeds.
-func (p planner) expectedGroups(rows int64) float64 {
-	if p.TopK == p.Experts {
-		return float64(p.Experts * tensor.CeilDiv(p.Tokens, rows))
-	}
-	load, each := distuv.Binomial{N: float64(p.Tokens), P: float64(p.TopK) / float64(p.Experts)}, 0.0
-	if load.StdDev() > float64(rows) {
-		return float64(p.Experts) * (load.Mean()/float64(rows) + 0.5) // the last group is half full
-	}
-	const negligible = 1e-3
-	for filled, more := int64(0), 1.0; more > negligible; filled += rows {
-		more = load.Survival(float64(filled))
-		each += more
-	}
-	return float64(p.Experts) * each
+// reading fills in what a launch's Work has from its weights: that many matrices of the layout.
+func (p planner) reading(w ops.Work, layout pack.Layout, matrices int64, o outcome) ops.Work {
+	w.Decoder, w.ScalesPerKTile, w.PairsRuns, w.SMs = layout.DequantKey(), layout.ScalesPerKTile, layout.PairsRuns(), p.gpu.SMs
+	bytes := float64(matrices * layout.Bytes())
+	w.DRAMBytes, w.RereadBytes = o.experts*bytes, max(o.busy-o.experts, 0)*bytes
+	return w
 }
 
-// groupedWork is a grouped GEMM's, over that many matrices of w's shape.
-func (p planner) groupedWork(g groups, l launch.Launch, w Projection, matrices int64) ops.Work {
-	layout, busy := pack.Of(w.Shape), float64(g.count)
-	if g.table != kernels.Null {
-		busy = p.expectedGroups(g.rows())
-	}
-	rows, warps := float64(p.Assignments())/busy, l.Block.X/kernels.WarpLanes
-	work := ops.Work{
-		Decoder: string(layout.Format), ScalesPerKTile: layout.ScalesPerKTile,
-		CTAs: busy * float64(l.Grid.X/g.count), SMs: p.gpu.SMs, CTAsPerSM: p.gpu.Wave(l) / p.gpu.SMs,
-		DRAMBytes: p.expectedGroups(p.Tokens) * float64(matrices*layout.Bytes()),
-	}
-	var tiles, rowReads int64 // in a CTA
-	switch params := l.Params.(type) {
-	case kernels.MoeWgmmaParams:
-		tiles, rowReads = 2*g.sideTiles, 1
-		work.Kernel, work.Warps, work.Tiles, work.KTiles = ops.GroupedWgmma, tiles, 1, float64(layout.KTiles)
-		if g.n8Tiles <= kernels.MaxSmallN8Tiles {
-			work.Kernel = ops.GroupedWgmmaSmall
+// groupedWork is moe_grouped's or moe_wgmma's, over that many matrices of w's shape.
+func (p planner) groupedWork(g groups, l launch.Launch, w Projection, matrices int64) []ops.Work {
+	layout, warps, ctasPerSM := pack.Of(w.Shape), l.Block.X/kernels.WarpLanes, p.gpu.Wave(l)/p.gpu.SMs
+	return p.overOutcomes(g, func(o outcome) ops.Work {
+		work := p.reading(ops.Work{CTAs: o.busy * float64(l.Grid.X/g.count), CTAsPerSM: ctasPerSM}, layout, matrices, o)
+		var tiles, rowReads int64 // in a CTA
+		switch params := l.Params.(type) {
+		case kernels.MoeWgmmaParams:
+			tiles, rowReads = 2*g.sideTiles, 1
+			work.Kernel, work.Warps, work.Tiles, work.KTiles = ops.GroupedWgmma, tiles, 1, float64(layout.KTiles)
+			work.FoldsScales = layout.FoldsScales(g.n8Tiles)
+			work.N8Tiles, work.Depth = max(o.n8Tiles(1), g.fewestN8Tiles()), float64(params.Pipeline.Depth)
+		case kernels.MoePairsParams:
+			rowReads = warps / int64(params.KSplits)
+			tiles = 2 * rowReads
+			work.Kernel, work.Warps, work.Tiles, work.KTiles = ops.Grouped, warps, 2, float64(layout.KTiles)/float64(params.KSplits)
+			work.FoldsScales = layout.FoldsScalesOnMMA(p.gpu)
+			work.N8Tiles, work.Depth = float64(g.n8Tiles), mmaDepth(layout, g.n8Tiles)
 		}
-		work.FoldsScales = layout.FoldsScales(g.n8Tiles)
-		work.N8Tiles, work.Depth = max(p.expectedGroups(kernels.N8Rows)/busy, g.fewestN8Tiles()), float64(params.Pipeline.Depth)
-	case kernels.MoePairsParams:
-		rowReads = warps / int64(params.KSplits)
-		tiles = 2 * rowReads
-		work.Kernel, work.Warps, work.Tiles, work.KTiles = ops.Grouped, warps, 2, float64(layout.KTiles)/float64(params.KSplits)
-		work.N8Tiles, work.Depth = float64(g.n8Tiles), mmaDepth(layout, g.n8Tiles)
-	}
-	work.LoadBytes = float64(layout.KTiles) * (float64(tiles*layout.TileBytes()) + float64(rowReads*2*kernels.TileK)*rows)
-	work.Outputs = rows * float64(tiles*kernels.TileColumns)
-	return work
+		rows := float64(p.Assignments()) / o.busy
+		work.LoadBytes = float64(layout.KTiles) * (float64(tiles*layout.TileBytes()) + float64(rowReads*2*kernels.TileK)*rows)
+		work.Outputs = rows * float64(tiles*kernels.TileColumns)
+		return work
+	})
 }
 
 // mmaDepth is 2 where kernels/moe/expert.cuh double-buffers.
@@ -69,18 +52,45 @@ func mmaDepth(layout pack.Layout, n8Tiles int64) float64 {
 	return 1
 }
 
-func (p planner) downSumWork(l launch.Launch) ops.Work {
-	layout, warps := pack.Of(p.Down.Shape), l.Block.X/kernels.WarpLanes
-	kTiles := p.TopK * layout.KTiles
-	return ops.Work{
-		Kernel: ops.DownSum, Decoder: string(layout.Format), ScalesPerKTile: layout.ScalesPerKTile,
-		CTAs: float64(l.Grid.Count()), SMs: p.gpu.SMs, CTAsPerSM: p.gpu.Wave(l) / p.gpu.SMs,
-		Warps: warps, KTiles: float64(kTiles) / float64(warps), Tiles: 1, N8Tiles: 1, Depth: mmaDepth(layout, 1),
-		LoadBytes: float64(kTiles * (layout.TileBytes() + 2*kernels.TileK)), DRAMBytes: p.expectedGroups(p.Tokens) * float64(layout.Bytes()),
-		Outputs: kernels.TileColumns,
+// persistentWork counts each output tile as a CTA. MMA sizes are multiples of step. The schedule is static, so the slowest CTA
+// has larger groups than the mean, the more so the fewer it has.
+func (p planner) persistentWork(g groups, gemm groupedGEMM, o outcome, step, depth, activationBytes int64) ops.Work {
+	layout, tiles, ctas := gemm.layout, 2*g.sideTiles, o.busy*float64(gemm.blocksEach)
+	waves := math.Ceil(ctas / float64(p.gpu.SMs))
+	if !g.largestFirst {
+		waves = math.Sqrt(waves)
 	}
+	slowest := func(mean, largest float64) float64 { return mean + max(largest-mean, 0)/waves }
+	largest := min(o.largestLoad(), float64(g.rows()))
+	rows := slowest(float64(p.Assignments())/o.busy, largest)
+	// Sorted by size, the last wave may have only the few rows that overflowed their experts' first groups.
+	var tailN8Tiles float64
+	if g.largestFirst && (o.busy-o.experts)*float64(gemm.blocksEach) >= math.Mod(ctas, float64(p.gpu.SMs)) {
+		tailN8Tiles = kernels.MaxExactN8Tiles
+	}
+	return p.reading(ops.Work{
+		TailN8Tiles: tailN8Tiles, CTAs: ctas, CTAsPerSM: 1, Warps: g.sideTiles, Tiles: 2, KTiles: float64(layout.KTiles), Depth: float64(depth),
+		N8Tiles:   slowest(o.n8Tiles(step), float64(tensor.RoundUp(int64(largest+kernels.N8Rows-1)/kernels.N8Rows, step))),
+		LoadBytes: float64(layout.KTiles) * (float64(tiles*layout.TileBytes()) + rows*float64(activationBytes*kernels.TileK)),
+		Outputs:   rows * float64(tiles*kernels.TileColumns),
+	}, layout, gemm.matrices, o)
 }
 
-func (p planner) sortAndSumWork() ops.Work {
-	return ops.Work{Kernel: ops.Elementwise, CTAs: 1, SMs: 1, CTAsPerSM: 1, DRAMBytes: float64(p.Assignments() * p.Hidden * p.DType.Size())}
+func (p planner) downSumWork(each groups, l launch.Launch) []ops.Work {
+	layout, warps := pack.Of(p.Down.Shape), l.Block.X/kernels.WarpLanes
+	kTiles := p.TopK * layout.KTiles
+	work := ops.Work{
+		Kernel: ops.DownSum, FoldsScales: layout.FoldsScalesOnMMA(p.gpu), CTAs: float64(l.Grid.Count()), CTAsPerSM: p.gpu.Wave(l) / p.gpu.SMs,
+		Warps: warps, KTiles: float64(kTiles) / float64(warps), Tiles: 1, N8Tiles: 1, Depth: mmaDepth(layout, 1),
+		LoadBytes: float64(kTiles * (layout.TileBytes() + 2*kernels.TileK)), Outputs: kernels.TileColumns,
+	}
+	return p.overOutcomes(each, func(o outcome) ops.Work { return p.reading(work, layout, 1, o) })
+}
+
+func (p planner) sortAndSumWork(g groups) []ops.Work {
+	work := []ops.Work{{Kernel: ops.Elementwise, CTAs: 1, SMs: 1, CTAsPerSM: 1, DRAMBytes: float64(p.Assignments() * p.Hidden * p.DType.Size())}}
+	if p.sortsInSlices(g) {
+		work = append(work, ops.Work{Kernel: ops.SlicedSort, CTAs: 1, SMs: 1, CTAsPerSM: 1})
+	}
+	return work
 }

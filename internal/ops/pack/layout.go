@@ -75,9 +75,17 @@ func (l Layout) TileRows() []Strided {
 // PairsRuns reports whether a lane's runs are adjacent in pairs, which needs one scale to span half a K tile.
 func (l Layout) PairsRuns() bool { return !l.Format.IsFP4() && l.OneScaleSpans(kernels.TileK/2) }
 
+// DequantKey names the decoder in the cost model. Its instructions differ between the dtypes.
+func (l Layout) DequantKey() string { return string(l.Format) + " to " + l.DType.Flag() }
+
 // FoldsScales is kScalesWeights in kernels/weights/tile_wgmma.cuh.
 func (l Layout) FoldsScales(n8Tiles int64) bool {
 	return l.Format.IsFP4() || l.Format == quant.Unquantised || l.RoundsWeights(n8Tiles)
+}
+
+// FoldsScalesOnMMA is the same for mma_k_tile in kernels/weights/tile_mma.cuh.
+func (l Layout) FoldsScalesOnMMA(gpu launch.GPU) bool {
+	return l.Format == quant.NVFP4 || l.Format == quant.MXFP4 && gpu.HasWgmma()
 }
 
 // RoundsWeights reports whether a wgmma of that size folds scales that it cannot fold exactly.

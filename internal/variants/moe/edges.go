@@ -51,6 +51,8 @@ func edgeCases(large bool) []sweep.Case {
 		// Full groups of each size, and a last one with a single row.
 		grid(along("tokens", 129), sizes(2, 2, 160, 32), everyFormat("128", "32", "64"), bothDTypes, biased, evenly, everyTiling),
 		grid(along("tokens", 70), sizes(3, 2, 1171, 157), int4, f16, biased, along("routing", skewed), everyTiling),
+		// More tiles than SMs, in groups of every size, so that a persistent CTA takes several. Both orders of the sort.
+		grid(along("tokens", 450), sizes(40, 4, 64, 512), int4, along("dtype", "bf16"), silu, along("routing", skewed), everyTiling),
 		grid(along("tokens", 1, 4), sizes(19, 19, 64, 32), int4, f16, biased, evenly),
 		grid(along("tokens", 600, 2049), sizes(1100, 2, 8, 8), int4, f16, silu, evenly), // more of both than the sort has threads, in one CTA and in five
 		grid(along("tokens", 3, 9, 17), sizes(40, 3, 96, 64), int4, f16, biased, evenly, sweep.Along("data", specialData...), everyTiling),

@@ -1,0 +1,7 @@
+#include "../weights/fp8.cuh"
+#include "grouped.cuh"
+
+void list_kernels() {
+  list_persistent_kernels<FP8Channel<bf16>>();
+  list_persistent_kernels<FP8Channel<f16>>();
+}

@@ -1,0 +1,7 @@
+#include "../weights/fp4.cuh"
+#include "grouped.cuh"
+
+void list_kernels() {
+  list_persistent_kernels<MXFP4<bf16>>();
+  list_persistent_kernels<MXFP4<f16>>();
+}
