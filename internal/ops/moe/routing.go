@@ -72,7 +72,7 @@ func groupsOfOne(load distuv.Binomial, rows float64) (mean, variance, covariance
 	case load.Variance() == 0:
 		return math.Ceil(load.Mean() / rows), 0, 0
 	case load.StdDev() > rows: // the last group's fill is uniform
-		return load.Mean()/rows + 0.5, load.Variance()/(rows*rows) + 1.0/12, load.Variance() / rows
+		return (load.Mean() + (rows-1)/2) / rows, load.Variance()/(rows*rows) + 1.0/12, load.Variance() / rows
 	}
 	certain := max(math.Floor((load.Mean()-deviations*load.StdDev())/rows), 0)
 	var further, squared float64
