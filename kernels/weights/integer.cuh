@@ -110,7 +110,7 @@ struct Integer {
   // so masked alone it reads as code * 2^(-125 - Bits). An FMA scales that to code, or at 4 bits to code / 4.
   static constexpr bool kUsesSubnormals = Bits < 8 && kWindow > kMantissaBits;
 
-  // The lower column has the top field. Its factor overflows only a scale whose own codes would overflow.
+  // The lower column has the top field. A scale that its factor would overflow is refused when it is read.
   __device__ Pair<T> scales_of(int group) const {
     const auto stored = bit_cast<Pair<T>>(scales_.pairs[group]);
     return kUsesSubnormals && Bits == 4 ? stored * bit_cast<Pair<T>>(0x40803f80u) : stored;  // 1 and 4

@@ -119,6 +119,18 @@ def test_a_symmetric_layer_takes_only_centred_zero_points(weights):
 
 
 @pytest.mark.parametrize(
+    ("scale", "message"),
+    [(1.99 * 2.0**125, "on a CUDA device"), (-(2.0**126), "below 2"), (torch.nan, "must be finite")],
+)
+def test_an_int4_scale_that_the_decoder_would_overflow_is_refused(scale, message):
+    layer = Linear(384, 16, dtype=torch.bfloat16)
+    tensors = layer._quantised(torch.randn(1, 16, 384))
+    tensors["scales"][..., 1, 9] = scale
+    with pytest.raises(ValueError, match=message):
+        layer.load_tensors(**tensors)
+
+
+@pytest.mark.parametrize(
     ("x", "error", "message"),
     [
         (torch.zeros(2, 256), TypeError, "takes torch.bfloat16, and the input is torch.float32"),

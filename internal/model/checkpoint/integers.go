@@ -7,6 +7,7 @@ import (
 
 	"github.com/fp4bench/fp4bench/internal/model"
 	"github.com/fp4bench/fp4bench/internal/parallel"
+	"github.com/fp4bench/fp4bench/internal/quant"
 	"github.com/fp4bench/fp4bench/internal/tensor"
 )
 
@@ -16,6 +17,9 @@ type integers struct {
 	codes, zeros, scales []byte
 	symmetry             model.Symmetry
 }
+
+// int4ScaleLimit is where a code of 4 overflows bf16. kernels/weights/integer.cuh multiplies scales by that.
+const int4ScaleLimit = 0x1p126
 
 func (l *Layer) readIntegers(w *Weights) (s integers, err error) {
 	s.Weights, s.symmetry = w, l.stated.Symmetry
@@ -37,6 +41,9 @@ func (l *Layer) readIntegers(w *Weights) (s integers, err error) {
 	l.DType.Widen(scales, s.scales)
 	if !isFinite(scales...) {
 		return s, errNotFinite
+	}
+	if largest := quant.Largest(scales); w.Format == quant.Int4 && largest >= int4ScaleLimit {
+		return s, fmt.Errorf("it has a scale of %g, and int4 scales must be below 2^126", largest)
 	}
 	return s, nil
 }

@@ -81,6 +81,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		{"gptq", says(`"bits"`, `"rotation": "hadamard", "bits"`), "quantization_config.rotation"},
 		{"ct-mxfp4", starts(".weight_scale", 0xff), "NaN or infinity"},
 		{"awq", starts(".scales", 0xff, 0xff), "NaN or infinity"},
+		{"ct-w4a16", starts(".weight_scale", 0x80, 0xfe), "must be below 2^126"},
 		{"bf16-sharded", starts(".weight", 0x80, 0x7f), "NaN or infinity"},
 		{"bf16-sharded", with(".weight", zeros(tensor.U8, 2048, 1)), "a format that fp4bench does not read"},
 		{"bf16-sharded", with(".weight", zeros(tensor.BF16, 32)), "not a linear layer"},

@@ -62,6 +62,8 @@ def pack(workload: str, flags: str, sources: Mapping[str, Tensor]) -> dict[str, 
     tensors = {name: dense(tensor.detach()).view(-1).view(torch.uint8) for name, tensor in sources.items()}
     if "symmetric" in packing["params"]:
         check_zero_points(tensors, packing["params"])
+    if (packing["params"].get("weights"), packing["params"].get("dtype")) == ("int4", "bf16"):
+        check_int4_scales(tensors)
     weights = {
         name: tensors[name].clone()
         if name in tensors
@@ -83,3 +85,10 @@ def check_zero_points(tensors: Mapping[str, Tensor], params: Mapping[str, str]) 
         centred = int((fields == 1 << bits - 1).sum())
         if centred < groups or centred + int((fields == 0).sum()) < fields.numel():
             raise ValueError(f"the layer is symmetric, and {name} has other zero points than {1 << bits - 1}")
+
+
+def check_int4_scales(tensors: Mapping[str, Tensor]) -> None:
+    """kernels/weights/integer.cuh multiplies bf16 scales by 4, which must not overflow."""
+    for name, scales in tensors.items():
+        if name.endswith("scales") and not (scales.view(torch.bfloat16).abs() < 2.0**126).all():
+            raise ValueError(f"{name} must be finite and below 2^126")
