@@ -143,7 +143,7 @@ func describeDevice(d result.Device) string {
 	text := fmt.Sprintf("%s (%s:%d)", d.Name, d.Kind, d.Index)
 	switch {
 	case d.Kind == result.CPU:
-		text = "CPU figures, from Go versions of the kernels: " + d.Name
+		text = "CPU figures, which say nothing about a GPU: " + d.Name
 		if d.Processors > 0 {
 			text += ", " + plural(d.Processors, "core")
 		}
