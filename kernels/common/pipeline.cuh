@@ -70,11 +70,11 @@ struct Pipeline : PipelineShape {
     advance(at);
   }
 
- private:
   __device__ void advance(Cursor& at) const {
     if (++at.slot == depth) at = {0, at.parity ^ 1};
   }
 
+ private:
   __device__ static MBarrier full(uint32_t slot) { return {16 * slot}; }
   __device__ static MBarrier empty(uint32_t slot) { return {16 * slot + 8}; }
 

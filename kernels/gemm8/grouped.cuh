@@ -80,48 +80,65 @@ __device__ inline void produce_side(const Gemm8GroupedParams& s, const WgmmaPipe
   });
 }
 
-// Eight lanes copy a row's line, so a warp copies its half of an n8 tile at a time. Rows with no assignment
-// keep stale bytes, and their results are discarded.
+// A gather lane's share of a group. Eight lanes copy a row's line, so a warp copies its half of an n8 tile at
+// a time. Each lane keeps a value for every 64th row, and the lanes that copy that row get it by a shuffle.
+template <int N8Tiles>
+struct GatherLane {
+  static constexpr int kAtOnce = kN8Rows / kGatherWarps, kLineLanes = kWarpLanes / kAtOnce;
+  static constexpr int kN8PerRegister = kWarpLanes / kAtOnce,
+                       kRegisters = (N8Tiles + kN8PerRegister - 1) / kN8PerRegister;
+
+  const uint32_t warp, lane = threadIdx.x % kWarpLanes;
+  const uint32_t first_row = lane / kAtOnce * kN8Rows + warp * kAtOnce + lane % kAtOnce;
+
+  __device__ uint32_t kept_row(int i) const { return i * kN8PerRegister * kN8Rows + first_row; }
+  __device__ int assignment(GroupTile tile, int i) const {
+    return kept_row(i) < N8Tiles * kN8Rows ? tile.assignments[kept_row(i)] : kNone;
+  }
+
+  // Where its vector lies in a line, and in an n8 tile before the swizzle.
+  __device__ uint32_t in_line() const { return lane % kLineLanes * kVectorBytes; }
+  __device__ uint32_t in_tile() const { return (warp * kWarpLanes + lane) * kVectorBytes; }
+
+  template <class Value>
+  __device__ Value of_copied_row(const Value (&kept)[kRegisters], int n8) const {
+    return __shfl_sync(~0u, kept[n8 / kN8PerRegister], n8 % kN8PerRegister * kAtOnce + lane / kLineLanes);
+  }
+};
+
+// Rows with no assignment keep stale bytes, and their results are discarded.
 template <class Decoder, int N8Tiles>
 __device__ inline void gather_rows(const Gemm8GroupedParams& s, const WgmmaPipeline& pipeline,
                                    uint32_t warp) {
-  constexpr int kAtOnce = kN8Rows / kGatherWarps, kLineLanes = kWarpLanes / kAtOnce;
-  constexpr int kN8PerRegister = kWarpLanes / kAtOnce,
-                kRegisters = (N8Tiles + kN8PerRegister - 1) / kN8PerRegister;
-  const uint32_t lane = threadIdx.x % kWarpLanes,
-                 own_row = lane / kAtOnce * kN8Rows + warp * kAtOnce + lane % kAtOnce;
-  const uint32_t place = swizzled((warp * kWarpLanes + lane) * kVectorBytes);
+  const GatherLane<N8Tiles> own{warp};
+  const uint32_t place = swizzled(own.in_tile());
   const int k_tiles = s.problem.left.weights.k_tiles;
   Pipeline::Cursor cursor;
   pdl_wait();  // the consumers wait through the full mbarriers
   for_each_group_tile<N8Tiles>(s, [&](GroupTile tile) {
-    // The input row of group row own_row + 64 * i.
-    int sources[kRegisters];
+    int sources[own.kRegisters];  // input rows
 #pragma unroll
-    for (int i = 0; i < kRegisters; ++i) {
-      const uint32_t row = i * kN8PerRegister * kN8Rows + own_row;
-      const int assignment = row < N8Tiles * kN8Rows ? tile.assignments[row] : kNone;
+    for (int i = 0; i < own.kRegisters; ++i) {
+      const int assignment = own.assignment(tile, i);
       sources[i] = assignment == kNone ? kNone : int(uint32_t(assignment) / s.problem.assignments_per_row);
     }
 #pragma unroll 1
     for (int k_tile = 0; k_tile < k_tiles; ++k_tile) {
       pipeline.produce_one(cursor, [&](uint32_t stage, MBarrier full) {
-        const uint8_t* column = s.input.codes + (k_tile * kTileK + lane % kLineLanes * kVectorBytes);
+        const uint8_t* column = s.input.codes + (k_tile * kTileK + own.in_line());
 #pragma unroll
         for (int n8 = 0; n8 < N8Tiles; ++n8) {
-          const int source = __shfl_sync(~0u, sources[n8 / kN8PerRegister],
-                                         n8 % kN8PerRegister * kAtOnce + lane / kLineLanes);
+          const int source = own.of_copied_row(sources, n8);
           if (source != kNone)
             cp_async_16(stage + n8 * kSwizzleBytes + place,
                         column + uint64_t{uint32_t(source)} * s.input.pitch);
         }
         if (Decoder::kScales == Scales::kBothEachKTile || k_tile + 1 == k_tiles) {
 #pragma unroll
-          for (int i = 0; i < kRegisters; ++i) {
+          for (int i = 0; i < own.kRegisters; ++i) {
             if (sources[i] == kNone) continue;
-            cp_async_4(
-                stage + s.layout.row_scales_at + (i * kN8PerRegister * kN8Rows + own_row) * sizeof(float),
-                s.input.scales + (k_tile * s.input.scale_pitch + sources[i]));
+            cp_async_4(stage + s.layout.row_scales_at + own.kept_row(i) * sizeof(float),
+                       s.input.scales + (k_tile * s.input.scale_pitch + sources[i]));
           }
         }
         cp_async_mbarrier_arrive(full);

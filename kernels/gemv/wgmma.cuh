@@ -46,7 +46,6 @@ struct WgmmaCta {
   __device__ int rows() const { return min(s.split.problem.batch - first_row, s.block_rows); }
   __device__ uint32_t scales_at() const { return kTilesAt + tiles.count * kPackedTileBytes<Format>; }
 
-  // Each producer has a loop of its own, as its instructions compete with the decoding for issue slots.
   __device__ void produce(const WgmmaPipeline& pipeline, int producer) const {
     if (producer < 2) {
       pipeline.produce(k_tiles, [&](int k_iter, uint32_t stage, MBarrier full) {

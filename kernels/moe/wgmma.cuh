@@ -15,6 +15,7 @@
 #include "../weights/tile_wgmma.cuh"
 #include "epilogue.cuh"
 #include "group.cuh"
+#include "smallest_mma.cuh"
 
 #if __CUDA_ARCH__ == 900
 
@@ -105,17 +106,6 @@ struct GroupCta {
   }
 };
 
-// Groups are sized for the busiest expert, and an empty row costs wgmma as much as a full one. So this calls
-// use(n8_tiles) with the smallest of up to three wgmma sizes that holds the group's rows.
-template <int Used, class Format, int N8Tiles, class Use>
-__device__ inline void with_fewest_n8_tiles(const GroupCta<Format, N8Tiles>& cta, Use use) {
-  constexpr int kFewer = Used - 1;
-  if constexpr (kFewer > 0 && kFewer >= N8Tiles - 2) {
-    if (cta.fits(kFewer)) return with_fewest_n8_tiles<kFewer>(cta, use);
-  }
-  use(std::integral_constant<int, Used>{});
-}
-
 // A thread takes four columns of both sides, in strided rows.
 template <class Format, int N8Tiles>
 __device__ inline void store_group(const GroupCta<Format, N8Tiles>& cta,
@@ -162,7 +152,8 @@ __global__ void __launch_bounds__(pipeline_threads(kMoeConsumers), (kMoeBlocksPe
     const uint32_t scales_at = cta.scales_at(side) + cta.tiles(side).scales_of(warp % cta.kSideTiles);
     const TileOffsets own = TileOffsets::of<Format>(cta.tiles_at(0), warp, scales_at);
     const SharedAccumulators<kWarpgroupWarps, N8Tiles> smem_acc{pipeline.start};
-    with_fewest_n8_tiles<N8Tiles>(cta, [&](auto used) {
+    const auto fits = [&](int n8_tiles) { return cta.fits(n8_tiles); };
+    with_smallest_mma<N8Tiles, true>(fits, [&](auto used) {
       float acc[decltype(used)::value][4] = {};
       pipeline.consume(k_tiles, [&](uint32_t stage) {
         fence_proxy_async();

@@ -3,6 +3,7 @@
 // loads.
 #pragma once
 
+#include "../moe/smallest_mma.cuh"
 #include "gather.cuh"
 #include "sides.cuh"
 
@@ -25,18 +26,6 @@ __host__ __device__ constexpr int max_persistent_consumers() {
   return registers <= 56 ? 4 : registers <= 112 ? 3 : 2;
 }
 
-// Calls use(n8 tiles) with the smallest MMA that holds n8_tiles. Sizes are closest near the group's, which
-// the planner sets a little above the mean load.
-template <int N8Tiles, int Used = N8Tiles, class Use>
-__device__ inline void with_smallest_mma(int n8_tiles, Use use) {
-  constexpr bool kIsSmall = N8Tiles <= kMaxMMAN8Tiles;
-  constexpr int kFewer = Used - (kIsSmall ? 1 : Used > N8Tiles - 6 ? 2 : 4);
-  if constexpr (kFewer >= (kIsSmall ? 1 : N8Tiles <= 6 ? 2 : 4)) {
-    if (n8_tiles <= kFewer) return with_smallest_mma<N8Tiles, kFewer>(n8_tiles, use);
-  }
-  use(std::integral_constant<int, Used>{});
-}
-
 template <class Format, int N8Tiles>
 __device__ __forceinline__ void consume_16bit_groups(const Gemm8GroupedParams& s,
                                                      const WgmmaPipeline& pipeline, uint32_t warp) {
@@ -54,7 +43,8 @@ __device__ __forceinline__ void consume_16bit_groups(const Gemm8GroupedParams& s
       }
     }();
     float product[2][N8Tiles][4];
-    with_smallest_mma<N8Tiles>(tile.n8_tiles, [&](auto used) __attribute__((always_inline)) {
+    const auto fits = [&](int n8_tiles) { return tile.n8_tiles <= n8_tiles; };
+    with_smallest_mma<N8Tiles>(fits, [&](auto used) __attribute__((always_inline)) {
       constexpr int kUsed = decltype(used)::value;
       float acc[2][kUsed][4] = {};
 #pragma unroll 1

@@ -100,7 +100,8 @@ func (p Problem) OtherPasses(gpu launch.GPU) (passes []ops.Pass) {
 }
 
 // otherPasses8 is OtherPasses for 8-bit activations. In turn, a shape is plain, splits K, or does so in two consumer groups too.
-// A persistent one gets few SMs, so that even a small case gives a CTA several tiles, and if it can, a halved tail.
+// One that cannot split over CTAs also gets two groups. A persistent one gets few SMs, so that even a small case gives a CTA
+// several tiles, and if it can, a halved tail.
 func (p planner) otherPasses8(shapes []tiling8, splits []split) (passes []ops.Pass) {
 	for i, t := range shapes {
 		if i%3 > 0 && t.canSplit() {
@@ -110,6 +111,9 @@ func (p planner) otherPasses8(shapes []tiling8, splits []split) (passes []ops.Pa
 			}
 			passes = append(passes, p.pass8(t))
 			continue
+		}
+		if grouped, suits := p.withTwoGroups(t); suits && !t.canSplit() {
+			passes = append(passes, p.pass8(grouped))
 		}
 		few := p
 		few.gpu.SMs = 3

@@ -26,9 +26,10 @@ type tiling8 struct {
 
 func (t tiling8) kernel() kernels.Kernel { return kernels.Gemm8Dense(t.Decoder.Type, t.N8Tiles) }
 
-func (t tiling8) canSplit() bool {
-	return t.N8Tiles <= kernels.MaxSplitN8Tiles && t.Decoder != gemm8.Swapped
-}
+func (t tiling8) canReduce() bool { return t.N8Tiles <= kernels.MaxSplitN8Tiles }
+
+// canSplit is for split-K over CTAs. With the weights as B, only consumer groups split it.
+func (t tiling8) canSplit() bool { return t.canReduce() && t.Decoder != gemm8.Swapped }
 
 // reduces reports whether partial sums meet in the stages' memory. Such a CTA is not persistent.
 func (t tiling8) reduces() bool { return t.split != unsplit || t.ConsumerGroups > 1 }
@@ -86,7 +87,7 @@ func (p planner) blockShapes8() (all []tiling8) {
 
 // storeBoxes is the size of a warpgroup's buffer for TMA stores: its whole tile, or what leaves enough stages.
 func (p planner) storeBoxes(t tiling8) int64 {
-	if !p.storesByTMA() || t.reduces() {
+	if !p.storesByTMA() || t.reduces() && t.Decoder != gemm8.Swapped {
 		return 0
 	}
 	step, boxes := int64(kernels.StoreBoxMultiple), t.N8Tiles
@@ -113,7 +114,7 @@ func (p planner) withHalvedTail(t tiling8) (_ tiling8, suits bool) {
 // withTwoGroups suits a tiling that leaves each consumer group a K tile, and two stages.
 func (p planner) withTwoGroups(t tiling8) (_ tiling8, suits bool) {
 	t.ConsumerGroups = 2
-	if !t.canSplit() || t.Consumers() > p.gpu.MaxConsumers(t.kernel()) || p.KTiles < 2*t.ways() {
+	if !t.canReduce() || t.Consumers() > p.gpu.MaxConsumers(t.kernel()) || p.KTiles < 2*t.ways() {
 		return t, false
 	}
 	t = p.withSplit8(t, t.split)
@@ -175,13 +176,11 @@ func (p planner) wholeBlocks(t tiling8) int64 {
 }
 
 func (p planner) layout8(t tiling8) (kernels.Gemm8Layout, launch.Config) {
-	var extras gemm8.Extras
+	extras := gemm8.Extras{Epilogue: t.Warpgroups * p.storeBoxes(t) * kernels.SwizzleBytes}
 	switch {
 	case t.reduces():
 		extras.InStages = t.TransposeBytes(t.N8Tiles)
-	case p.storesByTMA():
-		extras.Epilogue = t.Warpgroups * p.storeBoxes(t) * kernels.SwizzleBytes
-	default:
+	case !p.storesByTMA():
 		extras.Epilogue = t.TransposeBytes(kernels.EpilogueN8Tiles)
 	}
 	if t.buffer {
@@ -203,8 +202,7 @@ func (p planner) work8(t tiling8) []ops.Work {
 		}, t.split))
 		if t.Decoder == gemm8.Swapped {
 			work.Kernel = ops.Dense8Swapped
-		}
-		if t.reduces() {
+		} else if t.reduces() {
 			work.Kernel = ops.Dense8Split
 		}
 		return work

@@ -19,9 +19,6 @@ func (p planner) hasWgmmaFor(n8Tiles int64) bool {
 	return p.gpu.HasWgmma() && exists(p.Gate) && exists(p.Down)
 }
 
-// fewestN8Tiles is the smallest wgmma that a partly filled group can take: see with_fewest_n8_tiles.
-func (g groups) fewestN8Tiles() float64 { return float64(max(g.n8Tiles-2, 1)) }
-
 // onWgmma is the groups on moe_wgmma, which has a warpgroup for each side.
 func (g groups) onWgmma() groups {
 	g.usesWgmma, g.sideTiles = true, kernels.WarpgroupWarps

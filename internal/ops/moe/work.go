@@ -29,7 +29,7 @@ func (p planner) groupedWork(g groups, l launch.Launch, w Projection, matrices i
 			tiles, rowReads = 2*g.sideTiles, 1
 			work.Kernel, work.Warps, work.Tiles, work.KTiles = ops.GroupedWgmma, tiles, 1, float64(layout.KTiles)
 			work.FoldsScales = layout.FoldsScales(g.n8Tiles)
-			work.N8Tiles, work.Depth = max(o.n8Tiles(1), g.fewestN8Tiles()), float64(params.Pipeline.Depth)
+			work.N8Tiles, work.Depth = o.n8Tiles(1), float64(params.Pipeline.Depth)
 		case kernels.MoePairsParams:
 			rowReads = warps / int64(params.KSplits)
 			tiles = 2 * rowReads
