@@ -66,11 +66,15 @@ func (p planner) sortedInto(g groups) ops.Candidate {
 	if g.usesWgmma {
 		name = "wgmma"
 	}
+	return p.aroundGEMMs(fmt.Sprint(name, " ", g.rows()), g, gateUp, down, ops.Pass{Description: fmt.Sprintf("groups of %d rows", g.rows())},
+		p.groupedWork(g, gateUp, p.Up, p.upMatrices()), p.groupedWork(g, down, p.Down, 1))
+}
+
+// aroundGEMMs adds the sort, the sum and the workspaces to two grouped GEMMs on 16-bit rows.
+func (p planner) aroundGEMMs(name string, g groups, gateUp, down launch.Launch, pass ops.Pass, gateUpWork, downWork []ops.Work) ops.Candidate {
 	all := steps{[]launch.Launch{p.sort(g)}, []launch.Launch{gateUp}, []launch.Launch{down, p.sum()}}
-	return p.candidate(fmt.Sprint(name, " ", g.rows()), p.on16Bits(all, ops.Pass{
-		Workspaces:  append(p.workspaces(gatedRows, resultsRows), g.workspace()),
-		Description: fmt.Sprintf("groups of %d rows", g.rows()),
-	}), p.groupedWork(g, gateUp, p.Up, p.upMatrices()), p.groupedWork(g, down, p.Down, 1), p.sortAndSumWork(g))
+	pass.Workspaces = append(p.workspaces(gatedRows, resultsRows), g.workspace())
+	return p.candidate(name, p.on16Bits(all, pass), gateUpWork, downWork, p.sortAndSumWork(g))
 }
 
 // candidate chains the launches with PDL.

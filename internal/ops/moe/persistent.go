@@ -79,12 +79,10 @@ func (p planner) persistentCandidate(g groups) ops.Candidate {
 	gateUp, gateUpWork := p.persistent(g, p.gateUpGEMM(g, true))
 	down, downWork := p.persistent(g, p.downGEMM(g))
 	columns := 2 * g.sideTiles * kernels.TileColumns
-	all := steps{[]launch.Launch{p.sort(g)}, []launch.Launch{gateUp}, []launch.Launch{down, p.sum()}}
-	return p.candidate(fmt.Sprintf("persistent %dx%d", g.rows(), columns), p.on16Bits(all, ops.Pass{
-		Workspaces:    append(p.workspaces(gatedRows, resultsRows), g.workspace()),
+	return p.aroundGEMMs(fmt.Sprintf("persistent %dx%d", g.rows(), columns), g, gateUp, down, ops.Pass{
 		Description:   fmt.Sprintf("persistent CTAs on groups of %d rows by %d columns", g.rows(), columns),
 		RoundsWeights: pack.Of(p.Gate.Shape).RoundsWeights(g.n8Tiles),
-	}), gateUpWork, downWork, p.sortAndSumWork(g))
+	}, gateUpWork, downWork)
 }
 
 // persistent launches moe_persistent, whose stage is | activations | packed tiles | tile scales |.
