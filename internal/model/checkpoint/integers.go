@@ -39,10 +39,11 @@ func (l *Layer) readIntegers(w *Weights) (s integers, err error) {
 	}
 	scales := make([]float32, l.scales.Elements())
 	l.DType.Widen(scales, s.scales)
-	if !isFinite(scales...) {
+	largest := quant.Largest(scales)
+	if !isFinite(largest) {
 		return s, errNotFinite
 	}
-	if largest := quant.Largest(scales); w.Format == quant.Int4 && largest >= int4ScaleLimit {
+	if w.Format == quant.Int4 && largest >= int4ScaleLimit {
 		return s, fmt.Errorf("it has a scale of %g, and int4 scales must be below 2^126", largest)
 	}
 	return s, nil
