@@ -55,7 +55,7 @@ def test_code_that_reads_a_weight_compiles_whole(act_quant):
 
 def test_a_saved_layer_loads_only_into_its_like(tmp_path):
     saved = Linear(256, 64, "int4")
-    saved.packed.random_()
+    saved.packed.random_(0x7E)  # as a scale's high byte, anything larger may be refused
     torch.save(saved.state_dict(), tmp_path / "layer.pt")
     state = torch.load(tmp_path / "layer.pt")
 
@@ -128,6 +128,23 @@ def test_an_int4_scale_that_the_decoder_would_overflow_is_refused(scale, message
     tensors["scales"][..., 1, 9] = scale
     with pytest.raises(ValueError, match=message):
         layer.load_tensors(**tensors)
+
+
+@pytest.mark.parametrize("make", [lambda: Linear(384, 16), lambda: Experts(2, 128, 128)])
+def test_a_saved_layer_with_such_a_scale_is_refused_too(make):
+    saved, loaded = make().bfloat16(), make().bfloat16()
+    shape = _operators.shape_of(saved.WORKLOAD, saved.flags)
+    name, where = next(iter(shape.dtype_dependent.items()))
+    last_matrix = getattr(saved, name).view(int(shape.params.get("experts", 1)), -1)[-1]
+    scale = last_matrix[where["offset"] + where["pitch"] :][:2].view(torch.bfloat16)
+    scale.fill_(1.99 * 2.0**125)
+    loaded.load_state_dict(saved.state_dict())
+    scale.fill_(2.0**126)
+    with pytest.raises(ValueError, match="below 2"):
+        loaded.load_state_dict(saved.state_dict())
+    assert not torch.equal(getattr(loaded, name), getattr(saved, name))
+    with pytest.raises(ValueError, match="below 2"):
+        loaded.__setstate__(dict(vars(saved)))  # as the first release pickled it
 
 
 @pytest.mark.parametrize(

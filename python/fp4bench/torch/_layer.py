@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from fp4bench.torch._formats import BLOCKS, Format
 from fp4bench.torch._migrate import FIRST_LAYOUT, migrated
 from fp4bench.torch._operators import DTYPES, dtype_flag, shape_of
-from fp4bench.torch._repack import repacked
+from fp4bench.torch._repack import dtype_dependent_spans, repacked
 from fp4bench.torch._rounding import quantised
-from fp4bench.torch._weights import Device, as_text, pack, packing_device
+from fp4bench.torch._weights import Device, as_text, check_int4_scales, pack, packing_device
 
 SIXTEEN_BITS = (torch.bfloat16, torch.float16)
 
@@ -151,7 +151,19 @@ class PackedLayer(nn.Module):
             raise ValueError(
                 f"{layer} has no _extra_state, which gives its weights' shape, format and layout"
             )
+        self._check_saved_scales(state, prefix)
         super()._load_from_state_dict(state, prefix, *rest)
+
+    def _check_saved_scales(self, saved: dict[str, Tensor], prefix: str = "") -> None:
+        """Leaves a missing or misshapen tensor for load_state_dict to report."""
+        shape = shape_of(self.WORKLOAD, self.flags)
+        scales = (
+            (key, spans)
+            for name in shape.dtype_dependent
+            if (key := prefix + name) in saved and saved[key].shape == (shape.weights[name],)
+            for spans in dtype_dependent_spans(saved[key], name, shape)
+        )
+        check_int4_scales(scales, shape.params)
 
     def __getstate__(self) -> dict[str, object]:
         return {**super().__getstate__(), "_layout_version": self.description()["layout-version"]}
@@ -166,6 +178,7 @@ class PackedLayer(nn.Module):
         if version == FIRST_LAYOUT:
             for name in self.weight_names:
                 self._buffers[name] = migrated(self._buffers[name], name, shape)
+            self._check_saved_scales(self._buffers)  # later layouts were checked when they were packed
         elif version != shape.layout_version:
             raise ValueError(
                 f"the layer was saved with layout-version={version}, and this one has {shape.layout_version}"

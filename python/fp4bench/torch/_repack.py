@@ -1,9 +1,19 @@
 """Turns packed weights for f16 kernels into those for bf16, or back."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 
 from fp4bench.torch._operators import Shape
+
+
+def dtype_dependent_spans(weights: Tensor, name: str, shape: Shape) -> Iterator[Tensor]:
+    """For each matrix, a view of the bytes that depend on the dtype: integer scales, or FP4 codes."""
+    where = shape.dtype_dependent[name]
+    for matrix in weights.view(int(shape.params.get("experts", 1)), -1):
+        spans = matrix.narrow(0, where["offset"], where["count"] * where["pitch"])
+        yield spans.view(where["count"], where["pitch"])[:, : where["bytes"]]
 
 
 def repacked(weights: Tensor, name: str, shape: Shape, dtype: torch.dtype) -> Tensor:
@@ -14,9 +24,7 @@ def repacked(weights: Tensor, name: str, shape: Shape, dtype: torch.dtype) -> Te
     if not where or not where["bytes"]:
         return weights
     weights = weights.clone()  # a state dict may alias the old buffer
-    for matrix in weights.view(int(shape.params.get("experts", 1)), -1):
-        spans = matrix.narrow(0, where["offset"], where["count"] * where["pitch"])
-        spans = spans.view(where["count"], where["pitch"])[:, : where["bytes"]]
+    for spans in dtype_dependent_spans(weights, name, shape):
         if shape.params["weights"].startswith("int"):
             spans.view(dtype).copy_(spans.view(shape.dtype).to(dtype))
         else:

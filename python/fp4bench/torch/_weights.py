@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
 import torch
@@ -62,8 +62,8 @@ def pack(workload: str, flags: str, sources: Mapping[str, Tensor]) -> dict[str, 
     tensors = {name: dense(tensor.detach()).view(-1).view(torch.uint8) for name, tensor in sources.items()}
     if "symmetric" in packing["params"]:
         check_zero_points(tensors, packing["params"])
-    if (packing["params"].get("weights"), packing["params"].get("dtype")) == ("int4", "bf16"):
-        check_int4_scales(tensors)
+    scales = ((name, tensor) for name, tensor in tensors.items() if name.endswith("scales"))
+    check_int4_scales(scales, packing["params"])
     weights = {
         name: tensors[name].clone()
         if name in tensors
@@ -87,8 +87,10 @@ def check_zero_points(tensors: Mapping[str, Tensor], params: Mapping[str, str]) 
             raise ValueError(f"the layer is symmetric, and {name} has other zero points than {1 << bits - 1}")
 
 
-def check_int4_scales(tensors: Mapping[str, Tensor]) -> None:
-    """kernels/weights/integer.cuh multiplies bf16 scales by 4, which must not overflow."""
-    for name, scales in tensors.items():
-        if name.endswith("scales") and not (scales.view(torch.bfloat16).abs() < 2.0**126).all():
-            raise ValueError(f"{name} must be finite and below 2^126")
+def check_int4_scales(named: Iterable[tuple[str, Tensor]], params: Mapping[str, str]) -> None:
+    """kernels/weights/integer.cuh multiplies int4's bf16 scales by 4, which must not overflow."""
+    if (params.get("weights"), params.get("dtype")) != ("int4", "bf16"):
+        return
+    for name, scales in named:
+        if not scales.is_meta and not (scales.view(torch.bfloat16).abs() < 2.0**126).all():
+            raise ValueError(f"int4 scales must be finite and below 2^126, and those in {name} are not")
