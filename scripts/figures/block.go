@@ -21,12 +21,14 @@ type block struct {
 	text    func(measured) (string, error)
 	// alsoWrites, if set, writes the files that go with it.
 	alsoWrites func(measured) error
+	// onlyByName is for a table of another GPU than the H100.
+	onlyByName bool
 }
 
-// blocksNamed takes no names as all of them.
+// blocksNamed takes no names as all of the H100's.
 func blocksNamed(names []string) (chosen []block, err error) {
 	if len(names) == 0 {
-		return blocks, nil
+		return slices.DeleteFunc(slices.Clone(blocks), func(b block) bool { return b.onlyByName }), nil
 	}
 	var known []string
 	for _, b := range blocks {

@@ -3,7 +3,7 @@
 //
 //	go build ./cmd/fp4bench && go run ./scripts/figures [TABLE...]
 //
-// Without names it does every table.
+// Without names it does every table but h200.
 // A measurement whose file is already in the folder is not repeated. So a run can be resumed, or its
 // folder taken to a machine with no GPU.
 package main

@@ -40,6 +40,7 @@ var measurements = slices.Concat([]measurement{
 	{"w4a8", w4a8},
 	{"w4a8-rounded", w4a8 + " --precision 8bit-weights"},
 	{"quantize", "fp4bench quantize --scheme nvfp4,mxfp4,e2m1 --amax given,compute"},
+	{"h200", "fp4bench suite --cases scripts/figures/h200.txt"},
 	{"pytorch", "python3 scripts/figures/pytorch.py fp4bench"},
 	{"decode", "python3 scripts/figures/decode.py"},
 	{"cast-published", "fp4bench cast --preset published --runs 50"},

@@ -16,9 +16,12 @@ type race struct {
 	peers                 rows
 }
 
+// layerSizes labels the workloads that have rows.
+var layerSizes = map[string]string{"gemv": "{k}×{n}", "moe": "{experts}×{hidden}×{inter}"}
+
 func (r rows) races() (all []race) {
 	for _, row := range r.where("variant=tuned") {
-		layer := label(map[string]string{"gemv": "{k}×{n}", "moe": "{experts}×{hidden}×{inter}"}[row.Workload], row)
+		layer := label(layerSizes[row.Workload], row)
 		peers := slices.DeleteFunc(slices.Clone(r), func(peer result.Row) bool { return peer.Case != row.Case || peer.Variant == row.Variant })
 		all = append(all, race{layer, row.Params["formats"], cmp.Or(row.Params["batch"], row.Params["tokens"]), row, peers})
 	}

@@ -18,6 +18,7 @@ const readme, guide, benchmarks = "README.md", "docs/guide.md", "docs/benchmarks
 
 var (
 	quantisedGemvRuns = []string{"w8a8-block", "w8a8-channel", "w8a8-int8", "w4a8", "w4a8-rounded"}
+	baseline          = column{"Baseline", "", micros} // a case's first row
 	floor             = column{"Floor", "variant=tuned", floorMicros}
 	roofline          = column{"Roofline", "variant=tuned", func(r result.Row) string { return digits(r.RooflineNS() / 1e3) }}
 	tuned             = column{"`tuned`", "variant=tuned", microsAndShare}
@@ -58,6 +59,7 @@ var blocks = slices.Concat(peerBlocks, []block{
 	{page: benchmarks, name: "decode", shows: []string{"decode"}, text: decodeTable},
 	{page: guide, name: "decode-guide", alsoReads: []string{"decode"}, text: generateTable},
 	{page: benchmarks, name: "quantize", shows: []string{"quantize"}, text: quantizeTable},
+	{page: benchmarks, name: "h200", shows: []string{"h200"}, text: h200Tables, onlyByName: true},
 	{page: benchmarks, name: "references", shows: []string{"pytorch"}, text: referencesTable},
 	{
 		page: benchmarks, name: "gate", shows: []string{"unslowed", "slowed", "suite-0"}, alsoReads: namesOf(suiteRuns),
@@ -90,8 +92,7 @@ func headlineTable(m measured) (string, error) {
 			all = append(all, row)
 		}
 	}
-	// A case's first row is its baseline.
-	text, err := all.table("Case", "{case}", column{"Baseline", "", micros}, tuned, floor)
+	text, err := all.table("Case", "{case}", baseline, tuned, floor)
 	return "Median kernel time in µs with a cold cache, on an " + m["cast"].Device.Name + ":\n\n" + text, err
 }
 
