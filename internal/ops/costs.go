@@ -57,16 +57,30 @@ type KernelCosts struct {
 	Quantisation, Drift float64
 }
 
-//go:embed h100.json
-var h100Table []byte
+var (
+	//go:embed h100.json
+	h100Table []byte
+	//go:embed h200.json
+	h200Table []byte
 
-var h100 = sync.OnceValue(func() *Costs {
-	var c Costs
-	if err := json.Unmarshal(h100Table, &c); err != nil {
-		panic(err) // it is part of the binary
+	h100, h200 = parsedOnce(h100Table), parsedOnce(h200Table)
+)
+
+func parsedOnce(table []byte) func() *Costs {
+	return sync.OnceValue(func() *Costs {
+		var c Costs
+		if err := json.Unmarshal(table, &c); err != nil {
+			panic(err) // it is part of the binary
+		}
+		return &c
+	})
+}
+
+// CostsOf tells an H200 from an H100 by its larger L2. No other GPU has been fitted, so the rest get the H100's table.
+func CostsOf(gpu launch.GPU) *Costs {
+	const h100CacheBytes = 50 << 20
+	if gpu.Capability == launch.Hopper && gpu.CacheBytes > h100CacheBytes {
+		return h200()
 	}
-	return &c
-})
-
-// CostsOf gives the H100's table, as no other GPU has been fitted.
-func CostsOf(launch.GPU) *Costs { return h100() }
+	return h100()
+}

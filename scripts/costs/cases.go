@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 )
 
@@ -22,21 +23,24 @@ type origin struct {
 	MayRound bool `json:"may_round,omitempty"`
 }
 
-// layers has those of real models, and then seeded random ones. The workloads alternate, so that a recording that is cut
-// short has all three.
+// layers has those of real models, and then seeded random ones. Those held out come first, and the workloads alternate, so
+// that a recording that is cut short has every kind.
 func layers() []layer {
-	all, random := realLayers(), sizes{rand.New(rand.NewPCG(1, 2))}
+	byHeldOut, random := map[bool][]layer{}, sizes{rand.New(rand.NewPCG(1, 2))}
 	for i := range 200 {
-		drawn := origin{Random: true, HeldOut: i >= 160}
-		all = append(all, layer{"gemv", random.gemv(), drawn})
+		heldOut := i >= 160
+		add := func(workload, flags string) {
+			byHeldOut[heldOut] = append(byHeldOut[heldOut], layer{workload, flags, origin{Random: true, HeldOut: heldOut}})
+		}
+		add("gemv", random.gemv())
 		switch i % 4 {
 		case 0, 2:
-			all = append(all, layer{"moe", random.moe(), drawn})
+			add("moe", random.moe())
 		case 1:
-			all = append(all, layer{"ffn", random.ffn(), drawn})
+			add("ffn", random.ffn())
 		}
 	}
-	return append(all, quantisedLayers()...)
+	return slices.Concat(realLayers(), quantisedLayers(), byHeldOut[true], byHeldOut[false])
 }
 
 // quantisedLayers have 8-bit activations.

@@ -92,8 +92,8 @@ type fitter struct {
 	softness float64
 }
 
-// ridge keeps a constant that the timings do not determine near its start.
-const ridge = 1e-5
+// ridge keeps a constant that few timings reach near its start. Without it, a kernel's estimate runs wild on other shapes.
+const ridge = 1e-3
 
 // loss also leaves each rival's estimate and slope at these constants.
 func (f *fitter) loss(logs []float64) (loss float64) {

@@ -7,7 +7,7 @@ import (
 
 const kib, mib = 1 << 10, 1 << 20
 
-// gpus has one card for each build and each size of SM.
+// gpus has one card for each build, each size of SM and each table of the cost model.
 var gpus = map[string]launch.GPU{
 	"T4":             card(750, 750, 40, 4*mib, 1024, 16, 64*kib, 0),
 	"A100":           card(800, 800, 108, 40*mib, 2048, 32, 164*kib, kib),
@@ -16,6 +16,7 @@ var gpus = map[string]launch.GPU{
 	"H100":           card(900, 900, 132, 50*mib, 2048, 32, 228*kib, kib),
 	"H100, a slice":  card(900, 900, 16, 6*mib, 2048, 32, 228*kib, kib),
 	"H100, portable": card(900, 750, 132, 50*mib, 2048, 32, 228*kib, kib),
+	"H200":           card(900, 900, 132, 60*mib, 2048, 32, 228*kib, kib),
 	"B200":           card(1000, 1000, 148, 126*mib, 2048, 32, 228*kib, kib),
 	"RTX 5090":       card(1200, 1200, 170, 96*mib, 1536, 24, 100*kib, kib),
 }
