@@ -20,7 +20,6 @@ var (
 	quantisedGemvRuns = []string{"w8a8-block", "w8a8-channel", "w8a8-int8", "w4a8", "w4a8-rounded"}
 	baseline          = column{"Baseline", "", micros} // a case's first row
 	floor             = column{"Floor", "variant=tuned", floorMicros}
-	roofline          = column{"Roofline", "variant=tuned", func(r result.Row) string { return digits(r.RooflineNS() / 1e3) }}
 	tuned             = column{"`tuned`", "variant=tuned", microsAndShare}
 )
 
@@ -50,10 +49,7 @@ var blocks = slices.Concat(peerBlocks, []block{
 		return m.rows("ffn-rows").table("m", "{m}", append(variants("unfused", "fused"), gain)...)
 	}},
 	{page: benchmarks, name: "ffn-many", shows: []string{"ffn-many"}, text: func(m measured) (string, error) {
-		return m.rows("ffn-many").table("m", "{m}", append(variants("cublaslt-fused"), tuned, roofline)...)
-	}},
-	{page: benchmarks, name: "moe-baselines", shows: []string{"suite-0"}, text: func(m measured) (string, error) {
-		return m.rows("suite-0").where("workload=moe").table("Tokens", "{tokens}", append(variants("looped", "sorted"), tuned)...)
+		return m.rows("ffn-many").table("m", "{m}", append(variants("cublaslt-fused"), tuned)...)
 	}},
 	{page: benchmarks, name: "act-quant", shows: quantisedGemvRuns, text: actQuantTable},
 	{page: benchmarks, name: "decode", shows: []string{"decode"}, text: decodeTable},
@@ -144,7 +140,6 @@ func decodeTable(m measured) (string, error) {
 		return "", err
 	}
 	others, err := m.rows("decode").where("batch=1").table("Variant", "fp4bench",
-		column{"`generate()`, tokens/s", "variant=generate", tokensASecond},
 		column{"A layer's four GEMMs, µs", "variant=chain", micros},
 		column{"`convert`, s", "variant=convert", func(r result.Row) string { return fmt.Sprintf("%.1f", r.MedianNS/1e9) }},
 		column{"A first call at a new row count, µs", "variant=new-rows", micros})
