@@ -26,21 +26,24 @@ type origin struct {
 // layers has those of real models, and then seeded random ones. Those held out come first, and the workloads alternate, so
 // that a recording that is cut short has every kind.
 func layers() []layer {
-	byHeldOut, random := map[bool][]layer{}, sizes{rand.New(rand.NewPCG(1, 2))}
-	for i := range 200 {
-		heldOut := i >= 160
-		add := func(workload, flags string) {
-			byHeldOut[heldOut] = append(byHeldOut[heldOut], layer{workload, flags, origin{Random: true, HeldOut: heldOut}})
-		}
-		add("gemv", random.gemv())
+	random := sizes{rand.New(rand.NewPCG(1, 2))}
+	fitted := random.layers(160, origin{Random: true})
+	heldOut := random.layers(40, origin{Random: true, HeldOut: true})
+	return slices.Concat(realLayers(), quantisedLayers(), heldOut, fitted)
+}
+
+// layers draws so many of gemv, half as many of moe, and a quarter as many of ffn.
+func (s sizes) layers(count int, from origin) (all []layer) {
+	for i := range count {
+		all = append(all, layer{"gemv", s.gemv(), from})
 		switch i % 4 {
 		case 0, 2:
-			add("moe", random.moe())
+			all = append(all, layer{"moe", s.moe(), from})
 		case 1:
-			add("ffn", random.ffn())
+			all = append(all, layer{"ffn", s.ffn(), from})
 		}
 	}
-	return slices.Concat(realLayers(), quantisedLayers(), byHeldOut[true], byHeldOut[false])
+	return all
 }
 
 // quantisedLayers have 8-bit activations.

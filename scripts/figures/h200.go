@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -14,8 +13,7 @@ func h200Tables(m measured) (string, error) {
 	}
 	var layers, others rows
 	for _, row := range m.rows("h200") {
-		if sizes := layerSizes[row.Workload]; sizes != "" {
-			row.Params["layer"], row.Params["rows"] = label(sizes, row), cmp.Or(row.Params["batch"], row.Params["tokens"])
+		if row.Params["layer"] != "" {
 			layers = append(layers, row)
 		} else {
 			others = append(others, row)

@@ -11,19 +11,14 @@ import (
 
 // race is one case's rows.
 type race struct {
-	layer, formats, batch string
-	tuned                 result.Row
-	peers                 rows
+	tuned result.Row
+	peers rows
 }
-
-// layerSizes labels the workloads that have rows.
-var layerSizes = map[string]string{"gemv": "{k}×{n}", "moe": "{experts}×{hidden}×{inter}"}
 
 func (r rows) races() (all []race) {
 	for _, row := range r.where("variant=tuned") {
-		layer := label(layerSizes[row.Workload], row)
 		peers := slices.DeleteFunc(slices.Clone(r), func(peer result.Row) bool { return peer.Case != row.Case || peer.Variant == row.Variant })
-		all = append(all, race{layer, row.Params["formats"], cmp.Or(row.Params["batch"], row.Params["tokens"]), row, peers})
+		all = append(all, race{row, peers})
 	}
 	return all
 }
@@ -68,7 +63,7 @@ func peersTable(all rows) string {
 				cells[at] = string(peer.Status)
 			}
 		}
-		text += fmt.Sprintf("| %s | %s | %s | %s | %s | %s |\n", r.layer, r.formats, r.batch, strings.Join(cells, " | "), microsAndShare(r.tuned), r.speedup())
+		text += fmt.Sprintf("| %s | %s | %s | %s |\n", label("{layer} | {formats} | {rows}", r.tuned), strings.Join(cells, " | "), microsAndShare(r.tuned), r.speedup())
 	}
 	return text
 }

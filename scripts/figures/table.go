@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,13 +11,17 @@ import (
 )
 
 // rows are result rows whose Params also have their "workload", "variant" and "formats" and, as "run", their measurement.
+// Those of gemv and moe have their sizes as "layer", and their batch or tokens as "rows".
 type rows []result.Row
+
+var layerSizes = map[string]string{"gemv": "{k}×{n}", "moe": "{experts}×{hidden}×{inter}"}
 
 func (m measured) rows(names ...string) (all rows) {
 	for _, name := range names {
 		for _, row := range m[name].Results {
 			row.Params = maps.Clone(row.Params)
 			row.Params["run"], row.Params["workload"], row.Params["variant"] = name, row.Workload, row.Variant
+			row.Params["layer"], row.Params["rows"] = label(layerSizes[row.Workload], row), cmp.Or(row.Params["batch"], row.Params["tokens"])
 			row.Params["formats"] = label("`{weights}`", row)
 			if row.Params["act-quant"] != "" {
 				row.Params["formats"] += label("×`{act-quant}`", row)
