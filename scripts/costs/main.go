@@ -21,7 +21,7 @@ func main() {
 	var err error
 	switch flag.Arg(0) {
 	case "record":
-		err = record(context.Background(), timings, flag.Args()[1:])
+		err = record(context.Background(), *gpu, timings, flag.Args()[1:])
 	case "fit":
 		err = fit(timings, table, flag.Args()[1:])
 	case "report":

@@ -24,7 +24,7 @@ import (
 const rivalsPerKernel = 12
 
 // record times each case whose choice the file lacks, and saves the file after each layer.
-func record(ctx context.Context, path string, workloads []string) (err error) {
+func record(ctx context.Context, name, path string, workloads []string) (err error) {
 	all, err := readTimings(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -35,6 +35,9 @@ func record(ctx context.Context, path string, workloads []string) (err error) {
 	}
 	r := &recorder{gpu: gpu, card: &card{gpu.Info().Name, gpu.Facts()}, timings: all, weights: device.Buffers{}}
 	defer func() { err = errors.Join(err, r.freeWeights(), gpu.Close()) }()
+	if err := r.card.mustBe(name); err != nil {
+		return err
+	}
 	var failed int
 	for _, l := range layers() {
 		if len(workloads) > 0 && !slices.Contains(workloads, l.workload) {

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"io"
 	"maps"
 	"os"
@@ -36,6 +37,14 @@ func (t timing) fastest() float64 { return slices.Min(slices.Collect(maps.Values
 type card struct {
 	Name  string     `json:"name"`
 	Facts launch.GPU `json:"facts"`
+}
+
+// mustBe keeps one GPU's timings out of another's file.
+func (c card) mustBe(gpu string) error {
+	if !strings.Contains(c.Name, strings.ToUpper(gpu)) {
+		return fmt.Errorf("this GPU is an %s, and -gpu is %s", c.Name, gpu)
+	}
+	return nil
 }
 
 func readTimings(path string) (all []timing, err error) {

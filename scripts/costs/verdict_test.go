@@ -68,3 +68,13 @@ func TestWrongConstantsFailThatTest(t *testing.T) {
 		}
 	}
 }
+
+func TestAFileTakesOnlyItsOwnGPU(t *testing.T) {
+	for own, other := range map[string]string{"h100": "h200", "h200": "h100"} {
+		for _, each := range recorded(t, own) {
+			if each.Card.mustBe(own) != nil || each.Card.mustBe(other) == nil {
+				t.Fatalf("%s.jsonl has timings of an %s", own, each.Card.Name)
+			}
+		}
+	}
+}
